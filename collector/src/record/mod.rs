@@ -1,0 +1,105 @@
+//! The record model: all that a source can say and a sink can hear.
+//!
+//! A source makes [`Record`]s whose [`Links`] are blank. The correlator fills those in, and adds
+//! the events that only it can know.
+
+mod account;
+mod gpu;
+mod host;
+mod links;
+mod memory;
+mod process;
+mod text;
+mod time;
+
+pub use account::{Account, Loss};
+pub use gpu::{
+    Counter, CounterValue, Direction, Kernel, Operation, Placement, Registers, Sample, Transfer,
+    WaveState, Work,
+};
+pub use host::{Call, Domain, Mark, Range, RangeEnd, RangeScope};
+pub use links::{Damage, Extent, GpuTotals, Launch, Links, RangeSummary, RecordId, Unreported};
+pub use memory::{CodeObject, Memory, MemoryAction, Pool, Usage};
+pub use process::{Agent, AgentId, AgentKind, Process, ProcessEnd, ProcessKey, Thread, Tid};
+pub use text::{Fields, FieldsBuilder, Interner, Text};
+pub use time::{Anchor, AnchorOrigin, Interval, Nanos};
+
+/// The number that joins a call to the GPU work that it launched. It is unique within a process
+/// at best, and 0 means that there is none.
+pub type Correlation = u64;
+
+/// One thing that happened in one process.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    /// The process. Its [`Event::Process`] is the first record with this key.
+    pub process: ProcessKey,
+    /// What happened.
+    pub event: Event,
+    /// What the correlator found out about it.
+    pub links: Links,
+}
+
+impl Record {
+    /// A record that has not been through the correlator.
+    pub fn new(process: ProcessKey, event: Event) -> Self {
+        Self { process, event, links: Links::default() }
+    }
+}
+
+/// The kinds of record.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// Introduces a process.
+    Process(Box<Process>),
+    /// Names a thread. Threads need no introduction.
+    Thread(Thread),
+    /// Describes a CPU or GPU, before any record that uses it. Agents need no introduction.
+    Agent(Box<Agent>),
+    /// Ties the process's clock to the wall clock, from here on.
+    Clock(Anchor),
+    /// A call of a runtime's function.
+    Call(Call),
+    /// A ROCTx range, whole or just begun.
+    Range(Range),
+    /// The end of a range that came without one.
+    RangeEnd(RangeEnd),
+    /// A ROCTx mark.
+    Mark(Mark),
+    /// A kernel, copy or fill.
+    Work(Box<Work>),
+    /// An allocation or release of memory or scratch.
+    Memory(Box<Memory>),
+    /// The loading of GPU code.
+    CodeObject(Box<CodeObject>),
+    /// A reading of a counter over time. Counters of one dispatch are in its [`Kernel`].
+    Counter(Box<Counter>),
+    /// A sample of a wave's program counter.
+    Sample(Box<Sample>),
+    /// Records that did not reach us.
+    Loss(Loss),
+    /// From the correlator: a range is over, and so is all that it launched. Each range gets one.
+    RangeSummary(Box<RangeSummary>),
+    /// From the correlator: work that was launched and never heard of again.
+    Unreported(Box<Unreported>),
+    /// The last record of a process. The correlator adds it where the source does not.
+    ProcessEnd(Box<ProcessEnd>),
+}
+
+impl Event {
+    /// When it happened, for the kinds that a source puts on the timeline. A point in time, and a
+    /// range that is still open, has no length.
+    pub fn interval(&self) -> Option<Interval> {
+        Some(match self {
+            Self::Call(call) => call.time,
+            Self::Range(range) => Interval::new(range.start, range.end.unwrap_or(range.start)),
+            Self::Mark(mark) => Interval::at(mark.time),
+            Self::Work(work) => work.time,
+            Self::Memory(memory) => memory.time,
+            Self::CodeObject(code) => Interval::at(code.time),
+            Self::Counter(counter) => Interval::at(counter.time),
+            Self::Sample(sample) => Interval::at(sample.time),
+            _ => return None,
+        })
+    }
+}

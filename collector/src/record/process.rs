@@ -1,0 +1,95 @@
+//! Who is traced: processes, their threads, and the CPUs and GPUs that they see.
+
+use super::{Account, Fields, Nanos, Text};
+
+/// Tells processes apart within one stream of records, which process IDs cannot do across hosts,
+/// containers and runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessKey(pub u32);
+
+/// The system's ID of a thread, or 0 where it is not known.
+pub type Tid = u32;
+
+/// A traced process.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Process {
+    /// The system's ID for it, or 0 where it is not known.
+    pub pid: u32,
+    /// The program's name, without its folder or arguments.
+    pub name: Option<Text>,
+    /// The host's name.
+    pub host: Option<Text>,
+    /// What the records were taken from, such as `rocpd`.
+    pub source: Text,
+    /// No later than its first record. With `pid` and `host`, this identifies the run.
+    pub start: Nanos,
+    /// Further facts that are safe to publish, under the names that they get in outputs.
+    pub properties: Fields,
+}
+
+/// The end of a process, or of its tracing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ProcessEnd {
+    /// When. The correlator raises it to the end of the process's last record.
+    pub time: Nanos,
+    /// What became of its records. The correlator fills it in.
+    pub account: Account,
+}
+
+/// A thread's name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Thread {
+    /// The thread.
+    pub tid: Tid,
+    /// Its name.
+    pub name: Text,
+}
+
+/// A CPU or GPU within one process: its node number, which counts CPUs first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AgentId(pub u32);
+
+/// What an agent is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AgentKind {
+    /// A CPU socket, and the host memory beside it.
+    Cpu,
+    /// A GPU.
+    #[default]
+    Gpu,
+    /// Something else, such as a network card.
+    Other,
+}
+
+/// A CPU or GPU.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Agent {
+    /// How records refer to it.
+    pub id: AgentId,
+    /// What it is.
+    pub kind: AgentKind,
+    /// Its number among the agents of its kind: HIP's ordinal where the source knows that.
+    pub ordinal: u32,
+    /// The architecture of a GPU, such as `gfx942`, or the model of a CPU.
+    pub name: Text,
+    /// The product's name, which may be as vague as `AMD Radeon Graphics`.
+    pub product: Text,
+    /// The PCI address, such as `0000:c1:00.0`.
+    pub pci_address: Option<Text>,
+    /// The UUID, such as `GPU-3f1c0a5e8d7b2c64`.
+    pub uuid: Option<Text>,
+    /// Further facts, named as rocprofv3's agent columns are, in lower case: `simd_count`.
+    pub properties: Fields,
+}
+
+impl Agent {
+    /// What people call it: `GPU 0`.
+    pub fn label(&self) -> String {
+        let kind = match self.kind {
+            AgentKind::Cpu => "CPU",
+            AgentKind::Gpu => "GPU",
+            AgentKind::Other => "Device",
+        };
+        format!("{kind} {}", self.ordinal)
+    }
+}

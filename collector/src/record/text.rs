@@ -1,0 +1,223 @@
+//! Shared strings, so that a name which a million records carry is stored and hashed once.
+
+use std::borrow::Borrow;
+use std::fmt::{self, Write};
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
+
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
+
+/// An immutable string that is cheap to clone, compare and use as a key.
+///
+/// Its hash differs from run to run: derive lasting IDs from [`Text::as_str`].
+#[derive(Clone)]
+pub struct Text(Arc<Hashed>);
+
+struct Hashed {
+    hash: u64,
+    text: Box<str>,
+}
+
+impl Text {
+    /// The string.
+    pub fn as_str(&self) -> &str {
+        &self.0.text
+    }
+}
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+        Self(Arc::new(Hashed { hash: HASHER.hash_one(text), text: text.into() }))
+    }
+}
+
+impl Default for Text {
+    fn default() -> Self {
+        "".into()
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Text {}
+
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
+    }
+}
+
+/// Hands out one [`Text`] for equal strings. It starts afresh when it holds 4 MB, so endless
+/// distinct names cost time but no memory.
+#[derive(Default)]
+pub struct Interner {
+    known: HashSet<ByContent>,
+    bytes: usize,
+}
+
+impl Interner {
+    const MAX_BYTES: usize = 4 << 20;
+    const BYTES_PER_ENTRY: usize = 64;
+
+    /// The shared copy of `text`.
+    pub fn intern(&mut self, text: &str) -> Text {
+        if let Some(known) = self.known.get(text) {
+            return known.0.clone();
+        }
+        if self.bytes > Self::MAX_BYTES {
+            *self = Self::default();
+        }
+        self.bytes += text.len() + Self::BYTES_PER_ENTRY;
+        let text = Text::from(text);
+        self.known.insert(ByContent(text.clone()));
+        text
+    }
+}
+
+/// Hashes as `str` does, so that it can be looked up by one.
+#[derive(PartialEq, Eq)]
+struct ByContent(Text);
+
+impl Hash for ByContent {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.as_str().hash(state);
+    }
+}
+
+impl Borrow<str> for ByContent {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Named values in their order, such as a call's arguments. They share one [`Text`], because
+/// programs repeat whole argument lists.
+///
+/// ```
+/// use rocspan_collector::record::Fields;
+///
+/// let args = Fields::from_iter([("size", 1024), ("flags", 0)]);
+/// assert_eq!(args.get("size"), Some("1024"));
+/// ```
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Fields(pub(crate) Option<Text>);
+
+/// Ends each name and each value. No C string holds one.
+const SEPARATOR: char = '\0';
+
+impl Fields {
+    /// Each name with its value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        let mut parts = self.0.as_deref().unwrap_or_default().split(SEPARATOR);
+        std::iter::from_fn(move || Some((parts.next()?, parts.next()?)))
+    }
+
+    /// The value of the first field with this name.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.iter().find_map(|(key, value)| (key == name).then_some(value))
+    }
+
+    /// Whether there are no fields.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+impl<N: AsRef<str>, V: fmt::Display> FromIterator<(N, V)> for Fields {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(fields: I) -> Self {
+        let mut builder = FieldsBuilder::default();
+        fields.into_iter().for_each(|(name, value)| builder.push(name.as_ref(), value));
+        builder.take(&mut Interner::default())
+    }
+}
+
+impl fmt::Debug for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// Makes [`Fields`] one after another, without allocating for a list that was seen before.
+#[derive(Default)]
+pub struct FieldsBuilder(String);
+
+impl FieldsBuilder {
+    /// Adds a field.
+    pub fn push(&mut self, name: &str, value: impl fmt::Display) {
+        self.append(name);
+        self.0.push(SEPARATOR);
+        let _ = write!(Escaping(self), "{value}"); // writing to a string cannot fail
+        self.0.push(SEPARATOR);
+    }
+
+    /// The fields that were added since the last call.
+    pub fn take(&mut self, interner: &mut Interner) -> Fields {
+        let fields = Fields((!self.0.is_empty()).then(|| interner.intern(&self.0)));
+        self.0.clear();
+        fields
+    }
+
+    fn append(&mut self, text: &str) {
+        if text.as_bytes().contains(&0) {
+            self.0.push_str(&text.replace(SEPARATOR, "\u{fffd}"));
+        } else {
+            self.0.push_str(text);
+        }
+    }
+}
+
+struct Escaping<'a>(&'a mut FieldsBuilder);
+
+impl Write for Escaping<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.append(text);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nul_in_a_value_does_not_shift_later_fields() {
+        let fields = Fields::from_iter([("a", "x\0y"), ("b", "")]);
+        assert_eq!(fields.iter().collect::<Vec<_>>(), [("a", "x\u{fffd}y"), ("b", "")]);
+    }
+
+    #[test]
+    fn the_interner_forgets_but_its_texts_stay_equal() {
+        let mut interner = Interner::default();
+        let first = interner.intern("kernel");
+        (0..200_000).for_each(|n| drop(interner.intern(&n.to_string())));
+        assert!(interner.known.len() < 100_000);
+        assert_eq!(first, interner.intern("kernel"));
+    }
+}

@@ -1,0 +1,125 @@
+//! Where records go.
+
+use crate::record::Record;
+
+/// Why a sink cannot go on. The message names the destination and the cause.
+pub type SinkError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A destination for correlated records.
+///
+/// A record comes after every record that its [`Links`](crate::record::Links) name. Records are
+/// not in time order. A sink that is dropped without [`finish`](Sink::finish) was abandoned.
+pub trait Sink: Send {
+    /// Takes the next records.
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError>;
+
+    /// Makes what was written so far outlive this process. A live source calls it regularly, so
+    /// it must not wait for a network.
+    fn flush(&mut self) -> Result<(), SinkError> {
+        Ok(())
+    }
+
+    /// Completes the output, and says what became of it.
+    fn finish(self: Box<Self>) -> Result<Report, SinkError>;
+}
+
+/// What a sink has to tell the user at the end.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    /// What went where, one phrase for each output: `1,204 spans to http://localhost:4318`.
+    pub written: Vec<String>,
+    /// Further lines, such as trace IDs.
+    pub notes: Vec<String>,
+    /// What did not arrive, and why. Any of these makes the export a failure.
+    pub failures: Vec<String>,
+}
+
+/// Feeds several sinks. One that fails is dropped and named in the report; the others go on.
+#[derive(Default)]
+pub struct FanOut {
+    sinks: Vec<Box<dyn Sink>>,
+    failures: Vec<String>,
+}
+
+impl FanOut {
+    /// Adds a sink.
+    pub fn push(&mut self, sink: impl Sink + 'static) {
+        self.sinks.push(Box::new(sink));
+    }
+
+    /// Fails only once no sink is left.
+    fn each(
+        &mut self,
+        mut action: impl FnMut(&mut dyn Sink) -> Result<(), SinkError>,
+    ) -> Result<(), SinkError> {
+        self.sinks.retain_mut(|sink| {
+            action(sink.as_mut()).map_err(|error| self.failures.push(error.to_string())).is_ok()
+        });
+        if self.sinks.is_empty() && !self.failures.is_empty() {
+            return Err(self.failures.join("; ").into());
+        }
+        Ok(())
+    }
+}
+
+impl Sink for FanOut {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        self.each(|sink| sink.write(records))
+    }
+
+    fn flush(&mut self) -> Result<(), SinkError> {
+        self.each(|sink| sink.flush())
+    }
+
+    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
+        let mut all = Report { failures: self.failures, ..Report::default() };
+        for sink in self.sinks {
+            match sink.finish() {
+                Ok(report) => {
+                    all.written.extend(report.written);
+                    all.notes.extend(report.notes);
+                    all.failures.extend(report.failures);
+                }
+                Err(error) => all.failures.push(error.to_string()),
+            }
+        }
+        Ok(all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Takes so many batches, and then fails.
+    struct Takes(u32);
+
+    impl Sink for Takes {
+        fn write(&mut self, _: &[Record]) -> Result<(), SinkError> {
+            self.0 = self.0.checked_sub(1).ok_or("full")?;
+            Ok(())
+        }
+
+        fn finish(self: Box<Self>) -> Result<Report, SinkError> {
+            Ok(Report { written: vec![format!("room for {}", self.0)], ..Report::default() })
+        }
+    }
+
+    #[test]
+    fn a_failed_sink_is_reported_and_the_others_go_on() {
+        let mut sinks = FanOut::default();
+        sinks.push(Takes(1));
+        sinks.push(Takes(5));
+        (0..3).for_each(|_| sinks.write(&[]).unwrap());
+        let report = Box::new(sinks).finish().unwrap();
+        assert_eq!(report.written, ["room for 2"]);
+        assert_eq!(report.failures, ["full"]);
+    }
+
+    #[test]
+    fn the_last_failure_stops_the_source() {
+        let mut sinks = FanOut::default();
+        sinks.push(Takes(0));
+        assert_eq!(sinks.write(&[]).unwrap_err().to_string(), "full");
+    }
+}

@@ -1,0 +1,4 @@
+//! The sinks of rocspan: Perfetto files and OpenTelemetry spans.
+
+pub mod kernel_name;
+pub mod output_file;

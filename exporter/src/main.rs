@@ -1,0 +1,3 @@
+//! The `rocspan` command.
+
+fn main() {}
