@@ -1,0 +1,1 @@
+"""What the tests and benchmarks share: the command, its real consumers, and inputs."""

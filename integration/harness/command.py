@@ -1,0 +1,61 @@
+"""Builds and runs the `rocspan` command."""
+
+import functools
+import json
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.places import ROOT
+
+# Only there to end a hang: no test measures time.
+TIMEOUT_S = 300
+
+
+@functools.cache
+def binary(release: bool = False) -> Path:
+    """The command of this checkout, built once. $ROCSPAN names another one."""
+    if named := os.environ.get("ROCSPAN"):
+        return Path(named).resolve()
+    build = ["cargo", "build", "--quiet", "--message-format=json-render-diagnostics"]
+    build += ["--release"] if release else []
+    output = subprocess.run(build, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
+    programs = (json.loads(line).get("executable") for line in output.splitlines())
+    return next(Path(path) for path in programs if path and Path(path).name == "rocspan")
+
+
+def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Ours, without the settings that could send a test's spans to a developer's own back end."""
+    ambient = ("OTEL_", "TRACEPARENT", "TRACESTATE")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(ambient)}
+    return {**kept, **(extra or {})}
+
+
+@dataclass(frozen=True)
+class Rocspan:
+    """Runs the command in `folder`, and captures its output as text."""
+
+    folder: Path
+
+    def __call__(
+        self, *args: str | Path, env: Mapping[str, str] | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(
+            [binary(), *args],
+            cwd=self.folder,
+            env=environment(env),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT_S,
+        )
+        if check and done.returncode != 0:
+            raise AssertionError(f"rocspan exited with {done.returncode}:\n{done.stderr}")
+        return done
+
+    def export(self, *inputs: Path, name: str = "out.pftrace") -> Path:
+        """Exports to a file in `folder`, and returns its path."""
+        self("export", *inputs, "-o", name)
+        return self.folder / name

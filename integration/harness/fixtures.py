@@ -1,0 +1,31 @@
+"""The pytest fixtures that every test file may use."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness.command import Rocspan
+from harness.places import CORPUS
+from harness.receiver import Receiver, receiving
+
+
+@pytest.fixture
+def rocspan(tmp_path: Path) -> Rocspan:
+    """The command, run in the test's own folder."""
+    return Rocspan(tmp_path)
+
+
+@pytest.fixture
+def receiver(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Receiver]:
+    """A receiver of the test's own."""
+    with receiving(tmp_path_factory.mktemp("receiver") / "received.jsonl") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def corpus() -> Path:
+    """The folder of real recordings. A test that asks for it is skipped where it is absent."""
+    if not CORPUS.is_dir():
+        pytest.skip("the corpus is absent: there is no ../shared/corpus beside the checkout")
+    return CORPUS

@@ -1,0 +1,114 @@
+"""The OpenTelemetry Collector's own OTLP receiver, on loopback."""
+
+import json
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.places import installed
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Span:
+    """A span with its values decoded. `parent_id` is empty for a root."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str
+    name: str
+    start: int
+    end: int
+    attributes: Json
+    resource: Json
+    raw: Json
+
+
+def _value(tagged: Json) -> Any:
+    if "intValue" in tagged:
+        return int(tagged["intValue"])
+    if "arrayValue" in tagged:
+        return [_value(item) for item in tagged["arrayValue"].get("values", [])]
+    return next(iter(tagged.values()), None)
+
+
+def attributes(owner: Json) -> Json:
+    """The attributes of an OTLP/JSON span, resource, event or data point."""
+    return {pair["key"]: _value(pair["value"]) for pair in owner.get("attributes", [])}
+
+
+def read_requests(path: Path) -> list[Json]:
+    """The requests in a file of OTLP/JSON lines."""
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def read_spans(path: Path) -> list[Span]:
+    """The spans in a file of OTLP/JSON lines."""
+    return [
+        Span(
+            trace_id=span.get("traceId", ""),
+            span_id=span.get("spanId", ""),
+            parent_id=span.get("parentSpanId", ""),
+            name=span.get("name", ""),
+            start=int(span.get("startTimeUnixNano", 0)),
+            end=int(span.get("endTimeUnixNano", 0)),
+            attributes=attributes(span),
+            resource=resource,
+            raw=span,
+        )
+        for request in read_requests(path)
+        for group in request.get("resourceSpans", [])
+        for resource in [attributes(group.get("resource", {}))]
+        for scope in group.get("scopeSpans", [])
+        for span in scope.get("spans", [])
+    ]
+
+
+def free_ports(count: int) -> list[int]:
+    """Distinct loopback ports that nothing listened on a moment ago."""
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in held]
+
+
+@dataclass(frozen=True)
+class Receiver:
+    """A request is in `log` before its sender has the reply, so no test has to wait."""
+
+    grpc: str
+    http: str
+    log: Path
+
+    def requests(self) -> list[Json]:
+        return read_requests(self.log)
+
+    def spans(self) -> list[Span]:
+        return read_spans(self.log)
+
+
+@contextmanager
+def receiving(log: Path) -> Iterator[Receiver]:
+    """Runs a receiver that writes what it accepts to `log`."""
+    # Another program may take a port between our look and the receiver's start.
+    for _ in range(5):
+        ports = [str(port) for port in free_ports(2)]
+        command = [str(installed("bin/otlp-sink")), *ports]
+        with (
+            log.open("wb") as output,
+            subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE) as sink,
+        ):
+            try:
+                assert sink.stderr is not None
+                said = sink.stderr.readline()
+                if said == b"ready\n":
+                    grpc, http = (f"http://127.0.0.1:{port}" for port in ports)
+                    yield Receiver(grpc, http, log)
+                    return
+            finally:
+                sink.kill()
+    raise RuntimeError(f"otlp-sink did not start: {said.decode()}")
