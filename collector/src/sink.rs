@@ -23,6 +23,18 @@ pub trait Sink: Send {
     fn finish(self: Box<Self>) -> Result<Report, SinkError>;
 }
 
+/// Keeps every record, which suits tests and small traces.
+impl Sink for Vec<Record> {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        self.extend_from_slice(records);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
+        Ok(Report::default())
+    }
+}
+
 /// What a sink has to tell the user at the end.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {

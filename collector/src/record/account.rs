@@ -32,7 +32,7 @@ pub struct Account {
     pub linked: u64,
     /// Operations that were launched and never reported.
     pub unreported: u64,
-    /// Launches and work that a live correlator stopped waiting for, to bound its memory.
+    /// Launches, work and ranges that a live correlator stopped waiting for, to bound its memory.
     pub evicted: u64,
     /// Records whose times cannot be true.
     pub damaged: u64,

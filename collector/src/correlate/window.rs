@@ -1,0 +1,61 @@
+//! The records that are on their way to the sinks.
+//!
+//! They linger, because a HIP call learns of its work only from the HSA calls inside it.
+
+use std::collections::VecDeque;
+
+use crate::record::Record;
+use crate::sink::{Sink, SinkError};
+
+/// How many records linger. A launch with more than this inside it gets late arrows.
+pub const LINGER: usize = 1 << 15;
+const BATCH: usize = 1 << 10;
+
+/// A record's place among all that ever entered the window.
+#[derive(Clone, Copy)]
+pub struct Position(usize);
+
+#[derive(Default)]
+pub struct Window {
+    records: VecDeque<Record>,
+    released: usize,
+}
+
+impl Window {
+    /// Where the next record will be.
+    pub fn next_position(&self) -> Position {
+        Position(self.released + self.records.len())
+    }
+
+    pub fn push(&mut self, record: Record) {
+        self.records.push_back(record);
+    }
+
+    /// The record, unless the sinks have it already.
+    pub fn get_mut(&mut self, position: Position) -> Option<&mut Record> {
+        self.records.get_mut(position.0.checked_sub(self.released)?)
+    }
+
+    pub fn release_old(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
+        while self.records.len() >= LINGER + BATCH {
+            self.release_batch(sink)?;
+        }
+        Ok(())
+    }
+
+    pub fn release_all(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
+        while !self.records.is_empty() {
+            self.release_batch(sink)?;
+        }
+        Ok(())
+    }
+
+    fn release_batch(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
+        let oldest = self.records.as_slices().0;
+        let count = oldest.len().min(BATCH);
+        let written = sink.write(&oldest[..count]);
+        self.records.drain(..count);
+        self.released += count;
+        written
+    }
+}
