@@ -8,6 +8,7 @@ import pytest
 from harness.command import Rocspan
 from harness.places import CORPUS
 from harness.receiver import Receiver, receiving
+from harness.rig import RUNTIMES, Rig
 
 
 @pytest.fixture
@@ -21,6 +22,12 @@ def receiver(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Receiver]:
     """A receiver of the test's own."""
     with receiving(tmp_path_factory.mktemp("receiver") / "received.jsonl") as running:
         yield running
+
+
+@pytest.fixture(params=RUNTIMES)
+def rig(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Rig:
+    """Runs the test once on each runtime."""
+    return Rig(request.param, tmp_path_factory.mktemp("device") / "device.log")
 
 
 @pytest.fixture(scope="session")

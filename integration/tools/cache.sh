@@ -62,6 +62,7 @@ digest() {
 
 # forky_apt ARG...: apt-get on Debian's "forky" suite, which has packages that stable lacks. All its
 # state, and ./archives/*.deb, stay in the current folder, so it needs no root and changes no system.
+# $ALSO_SUITE names a second suite.
 forky_apt() {
   local mirror apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/sources.list"
     -o Dir::Etc::SourceParts=/dev/null -o "Dir::State::Lists=$PWD/lists"
@@ -73,7 +74,8 @@ forky_apt() {
     mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | sed -n '\,/debian/$,p' | sed -n 1p)
     [ -n "$mirror" ] || die "apt has no Debian mirror among its sources"
     mkdir -p lists/partial archives/partial
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror forky main" >sources.list
+    printf 'deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n' \
+      "$mirror" forky "$mirror" "${ALSO_SUITE:-forky}" | uniq >sources.list
     "${apt[@]}" update
   fi
   "${apt[@]}" "$@"

@@ -1,0 +1,44 @@
+// What the HIP programs share.
+#pragma once
+
+#include "program.h"
+
+#include <hip/hip_runtime.h>
+#include <roctracer/roctx.h>
+
+#define CHECK(call)                                                                                \
+    do {                                                                                           \
+        hipError_t status = (call);                                                                \
+        if (status != hipSuccess) {                                                                \
+            fprintf(stderr, "%s failed: %s\n", #call, hipGetErrorName(status));                    \
+            exit(1);                                                                               \
+        }                                                                                          \
+    } while (0)
+
+// Takes the ordered time on a real GPU too, whose constant clock runs at 100 MHz.
+extern "C" __global__ void timed_kernel(order o)
+{
+    for (uint64_t start = wall_clock64(); wall_clock64() - start < o.duration_ns / 10;) {
+    }
+}
+
+inline void launch(hipStream_t stream, unsigned number, long count, uint64_t ns = 0)
+{
+    while (count--)
+        timed_kernel<<<1, 64, 0, stream>>>(order_for(number, ns));
+    CHECK(hipGetLastError());
+}
+
+inline void launch_and_wait(long count)
+{
+    launch(nullptr, 0, count);
+    CHECK(hipDeviceSynchronize());
+}
+
+// HIP reports finished work on a thread of its own, and has no call that waits for that.
+inline void let_the_runtime_report() { usleep(500000); }
+
+struct Range {
+    explicit Range(const char *name) { roctxRangePush(name); }
+    ~Range() { roctxRangePop(); }
+};

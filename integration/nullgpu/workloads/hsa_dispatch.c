@@ -1,0 +1,93 @@
+/* hsa_dispatch [kernels]
+ * Plain HSA. On every GPU: a copy of 1 MiB in, some kernels, and a copy of 256 KiB out. Only the
+ * last kernel has a completion signal. Their code is in ARCHITECTURE.hsaco beside the program. */
+#include "hsa_program.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+
+static hsa_executable_symbol_t load_kernel(hsa_agent_t gpu, const char *folder)
+{
+    char name[64], *path;
+    hsa_code_object_reader_t reader;
+    hsa_executable_t executable;
+    hsa_executable_symbol_t symbol;
+    CHECK(hsa_agent_get_info(gpu, HSA_AGENT_INFO_NAME, name));
+    REQUIRE(asprintf(&path, "%s/%s.hsaco", folder, name) > 0);
+    CHECK(hsa_code_object_reader_create_from_file(open(path, O_RDONLY), &reader));
+    CHECK(hsa_executable_create_alt(HSA_PROFILE_FULL, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL,
+                                    &executable));
+    CHECK(hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, NULL));
+    CHECK(hsa_executable_freeze(executable, NULL));
+    CHECK(hsa_executable_get_symbol_by_name(executable, "timed_kernel.kd", &gpu, &symbol));
+    return symbol;
+}
+
+static void dispatch(hsa_queue_t *queue, uint64_t object, struct order *order,
+                     hsa_signal_t completion)
+{
+    uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
+    while (index - hsa_queue_load_read_index_scacquire(queue) >= queue->size)
+        usleep(100);
+    hsa_kernel_dispatch_packet_t *p =
+        (hsa_kernel_dispatch_packet_t *)queue->base_address + index % queue->size;
+    *p = (hsa_kernel_dispatch_packet_t){
+        .header = HSA_PACKET_TYPE_INVALID,
+        .setup = 2 << HSA_KERNEL_DISPATCH_PACKET_SETUP_DIMENSIONS,
+        .workgroup_size_x = 32,
+        .workgroup_size_y = 2,
+        .workgroup_size_z = 1,
+        .grid_size_x = 32 * (index + 1),
+        .grid_size_y = 6,
+        .grid_size_z = 1,
+        .kernel_object = object,
+        .kernarg_address = order,
+        .completion_signal = completion,
+    };
+    uint16_t header = HSA_PACKET_TYPE_KERNEL_DISPATCH | 1 << HSA_PACKET_HEADER_BARRIER |
+                      HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE |
+                      HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
+    __atomic_store_n(&p->header, header, __ATOMIC_RELEASE);
+    hsa_signal_store_screlease(queue->doorbell_signal, index);
+}
+
+static void exercise(unsigned number, const char *folder, long kernels)
+{
+    hsa_agent_t gpu = gpus[number];
+    hsa_executable_symbol_t symbol = load_kernel(gpu, folder);
+    void *host = allocate(cpu, gpu, 1 << 20), *device = allocate(gpu, gpu, 1 << 20);
+    struct order *orders = allocate(cpu, gpu, kernels * sizeof *orders);
+    uint64_t object;
+    hsa_queue_t *queue;
+    hsa_signal_t done;
+    CHECK(
+        hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &object));
+    CHECK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_SINGLE, NULL, NULL, 0, 0, &queue));
+    CHECK(hsa_signal_create(1, 0, NULL, &done));
+
+    CHECK(hsa_amd_memory_async_copy(device, gpu, host, cpu, 1 << 20, 0, NULL, done));
+    await(done);
+    hsa_signal_store_screlease(done, 1);
+    for (long i = 0; i < kernels; i++) {
+        orders[i] = order_for(number, 5000 * (1 + i % 10));
+        dispatch(queue, object, &orders[i], i + 1 == kernels ? done : (hsa_signal_t){0});
+    }
+    await(done);
+    hsa_signal_store_screlease(done, 1);
+    CHECK(hsa_amd_memory_async_copy(host, cpu, device, gpu, 1 << 18, 0, NULL, done));
+    await(done);
+
+    CHECK(hsa_signal_destroy(done));
+    CHECK(hsa_queue_destroy(queue));
+}
+
+int main(int argc, char **argv)
+{
+    const char *folder = dirname(argv[0]);
+    CHECK(hsa_init());
+    CHECK(hsa_iterate_agents(note_agent, NULL));
+    for (unsigned i = 0; i < gpu_count; i++)
+        exercise(i, folder, argument(argc, argv, 1, 100));
+    CHECK(hsa_shut_down());
+    return gpu_count ? 0 : 1;
+}

@@ -1,0 +1,48 @@
+// server [seconds]
+// 32 threads share 8 streams. Each serves requests until the time is up: allocate, copy in,
+// simple_kernel, copy out, wait, free.
+#include "hip_program.h"
+
+#include <chrono>
+#include <thread>
+#include <vector>
+
+using namespace std::chrono;
+
+constexpr unsigned THREADS = 32, STREAMS = 8, BLOCK = 256, COUNT = 65536;
+
+__global__ void simple_kernel(order, float *data)
+{
+    data[blockIdx.x * blockDim.x + threadIdx.x] += 1.0f;
+}
+
+static void serve(hipStream_t stream, unsigned number, steady_clock::time_point until)
+{
+    constexpr size_t bytes = COUNT * sizeof(float);
+    float *host, *device;
+    CHECK(hipHostMalloc(&host, bytes));
+    while (steady_clock::now() < until) {
+        CHECK(hipMalloc(&device, bytes));
+        CHECK(hipMemcpyAsync(device, host, bytes, hipMemcpyHostToDevice, stream));
+        simple_kernel<<<COUNT / BLOCK, BLOCK, 0, stream>>>(order_for(number, 0), device);
+        CHECK(hipMemcpyAsync(host, device, bytes, hipMemcpyDeviceToHost, stream));
+        CHECK(hipStreamSynchronize(stream));
+        CHECK(hipFree(device));
+        std::this_thread::sleep_for(100ms);
+    }
+    CHECK(hipHostFree(host));
+}
+
+int main(int argc, char **argv)
+{
+    auto until = steady_clock::now() + seconds(argument(argc, argv, 1, 30));
+    hipStream_t streams[STREAMS];
+    for (hipStream_t &stream : streams)
+        CHECK(hipStreamCreate(&stream));
+
+    std::vector<std::thread> workers;
+    for (unsigned t = 0; t < THREADS; t++)
+        workers.emplace_back(serve, streams[t % STREAMS], t % STREAMS, until);
+    for (std::thread &worker : workers)
+        worker.join();
+}
