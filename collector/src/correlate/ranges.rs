@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use foldhash::HashMap;
 
 use crate::record::{
-    Correlation, Damage, Extent, GpuTotals, Interval, Nanos, Operation, Placement, Range,
-    RangeScope, RangeSummary, RecordId, Text, Tid, Work,
+    Correlation, Damage, Extent, GpuTotals, Interval, Nanos, Placement, Range, RangeScope,
+    RangeSummary, RecordId, Text, Tid, Work,
 };
 
 /// How many of a thread's newest open ranges are tried as the one around a record.
@@ -131,16 +131,8 @@ impl Ranges {
 
     pub fn credit(&mut self, range: Option<RecordId>, work: &Work, damage: Option<Damage>) {
         let Some(node) = range.and_then(|id| self.nodes.get_mut(&id)) else { return };
-        let timed = damage != Some(Damage::NoStart);
-        let ns = if timed { work.time.duration() } else { 0 };
-        node.totals += match &work.operation {
-            Operation::Kernel(_) => GpuTotals { kernels: 1, kernel_ns: ns, ..Default::default() },
-            Operation::Transfer(transfer) => {
-                let copy_bytes = transfer.bytes.unwrap_or(0);
-                GpuTotals { copies: 1, copy_ns: ns, copy_bytes, ..Default::default() }
-            }
-        };
-        if timed {
+        node.totals += GpuTotals::of(work, damage);
+        if damage != Some(Damage::NoStart) {
             let (line, time) = (work.placement.line(), work.time.forward());
             node.cover(Extent { line, time, operations: 1 });
         }

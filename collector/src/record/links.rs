@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use super::{Correlation, Interval, Nanos, Placement, Text, Tid};
+use super::{Correlation, Interval, Nanos, Operation, Placement, Text, Tid, Work};
 
 /// Numbers a process's records in the order in which they reached the correlator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -100,6 +100,20 @@ pub struct GpuTotals {
     pub copy_ns: u64,
     /// The sum of their sizes, where those are known.
     pub copy_bytes: u64,
+}
+
+impl GpuTotals {
+    /// Of one operation. One that has no start adds no time.
+    pub fn of(work: &Work, damage: Option<Damage>) -> Self {
+        let ns = if damage == Some(Damage::NoStart) { 0 } else { work.time.duration() };
+        match &work.operation {
+            Operation::Kernel(_) => Self { kernels: 1, kernel_ns: ns, ..Self::default() },
+            Operation::Transfer(transfer) => {
+                let copy_bytes = transfer.bytes.unwrap_or(0);
+                Self { copies: 1, copy_ns: ns, copy_bytes, ..Self::default() }
+            }
+        }
+    }
 }
 
 impl std::ops::AddAssign for GpuTotals {

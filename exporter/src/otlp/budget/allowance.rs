@@ -1,0 +1,47 @@
+//! How many spans may be sent now.
+
+use rocspan_collector::record::Nanos;
+
+/// How many seconds' worth may be saved up, or owed.
+const SECONDS: f64 = 10.;
+/// Once it is spent, this many seconds' worth must gather, so that what is kept comes in stretches.
+const SECONDS_TO_REOPEN: f64 = 0.1;
+
+/// A token bucket on the clock of the records.
+pub struct Allowance {
+    per_second: f64,
+    balance: f64,
+    now: Nanos,
+    open: bool,
+}
+
+impl Allowance {
+    pub fn new(per_second: u32) -> Self {
+        let per_second = f64::from(per_second);
+        Self { per_second, balance: per_second * SECONDS, now: 0, open: true }
+    }
+
+    pub fn now(&self) -> Nanos {
+        self.now
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open
+    }
+
+    pub fn advance(&mut self, time: Nanos) {
+        let seconds = time.saturating_sub(self.now) as f64 / 1e9;
+        self.now = self.now.max(time);
+        self.change(seconds * self.per_second);
+    }
+
+    pub fn spend(&mut self, spans: u64) {
+        self.change(-(spans as f64));
+    }
+
+    fn change(&mut self, by: f64) {
+        let most = self.per_second * SECONDS;
+        self.balance = (self.balance + by).clamp(-most, most);
+        self.open = self.balance > if self.open { 0. } else { self.per_second * SECONDS_TO_REOPEN };
+    }
+}

@@ -1,0 +1,45 @@
+//! How long steps usually take.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use rocspan_collector::record::{Interval, RangeSummary};
+
+use crate::otlp::traceparent::RangeText;
+
+const RECENT: usize = 64;
+const MOST_KINDS: usize = 4096;
+/// Less than this is the noise of a busy host.
+const NOTICEABLE_NS: u64 = 1_000_000;
+
+/// The recent durations of each kind of step.
+#[derive(Default)]
+pub struct Pace(HashMap<String, VecDeque<u64>>);
+
+/// `step 17` and `step 18` are of one kind.
+pub fn kind(name: &str) -> String {
+    RangeText::new(name).name.chars().filter(|it| !it.is_ascii_digit()).take(100).collect()
+}
+
+impl Pace {
+    pub fn knows(&self, kind: &str) -> bool {
+        self.0.contains_key(kind)
+    }
+
+    /// Notes a step, which lasts until its work is done. It is slow if it took twice as long as
+    /// three quarters of the recent ones of its kind.
+    pub fn is_slow(&mut self, kind: String, step: &RangeSummary) -> bool {
+        let whole = step.extents.iter().map(|it| it.time).fold(step.time.forward(), Interval::hull);
+        let duration = whole.duration();
+        if self.0.len() >= MOST_KINDS {
+            self.0.clear();
+        }
+        let recent = self.0.entry(kind).or_default();
+        let quick = |other: &&u64| **other < duration / 2 && duration - **other >= NOTICEABLE_NS;
+        let slow =
+            !recent.is_empty() && recent.iter().filter(quick).count() * 4 >= recent.len() * 3;
+        recent.truncate(RECENT - 1);
+        recent.push_front(duration);
+        slow
+    }
+}

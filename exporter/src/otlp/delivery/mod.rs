@@ -1,0 +1,75 @@
+//! Gets requests of any signal to a receiver, from a thread of its own.
+
+mod answer;
+mod courier;
+mod endpoint;
+mod queue;
+mod tls;
+mod transport;
+mod unsent;
+
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use rocspan_collector::sink::{Report, SinkError};
+use tokio::sync::oneshot;
+
+use super::signal::{Outlet, Parcel, Signal};
+use courier::Courier;
+pub use endpoint::Endpoint;
+pub use queue::Backlog;
+use queue::{End, Queue};
+use transport::Transport;
+
+/// What to do about a receiver that is slow or absent.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// The sender cannot wait, so what does not fit in memory goes to disk.
+    pub live: bool,
+    /// How long to keep trying: if `live`, from the end of the run; otherwise, for each request.
+    pub deadline: Duration,
+    /// Whether what does not arrive is kept in a file for `rocspan send`.
+    pub keep_unsent: bool,
+}
+
+/// A queue of requests, and the thread that sends them. Dropping it abandons them.
+pub struct Delivery {
+    queue: End,
+    finishing: oneshot::Sender<()>,
+    courier: JoinHandle<Report>,
+}
+
+impl Delivery {
+    /// Starts the thread. It connects when there is something to send.
+    pub fn start<S: Signal>(endpoint: Endpoint<S>, policy: Policy) -> Result<Self, SinkError> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let [queue, far_end] = Queue::new(policy.live).ends();
+        let courier = Courier::new(Transport::new(endpoint)?, far_end, policy);
+        let (finishing, finished) = oneshot::channel();
+        let thread = std::thread::Builder::new().name(format!("otlp-{}", S::NAME));
+        let courier = thread.spawn(move || {
+            let report = runtime.block_on(courier.run(finished));
+            runtime.shutdown_background(); // a name look-up may hang past the deadline
+            report
+        })?;
+        Ok(Self { queue, finishing, courier })
+    }
+
+    /// A view of the queue that any thread may keep.
+    pub fn backlog(&self) -> Backlog {
+        self.queue.backlog.clone()
+    }
+}
+
+impl Outlet for Delivery {
+    fn send(&mut self, parcel: Parcel) -> Result<(), SinkError> {
+        self.queue.push(parcel);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
+        drop(self.queue);
+        let _ = self.finishing.send(()); // the courier may be done already
+        self.courier.join().map_err(|_| "the thread that sends OTLP failed".into())
+    }
+}

@@ -1,0 +1,34 @@
+//! OpenTelemetry spans, and the delivery of OTLP requests.
+//!
+//! A record goes through the span `budget`, becomes `spans`, is batched and `encode`d by
+//! `opentelemetry-otlp`, and leaves by an [`Outlet`]: a [`Delivery`] or [`JsonLines`].
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use rocspan::otlp::{Delivery, Endpoint, Options, OtlpSink, Policy, Traces};
+//!
+//! let endpoint = Endpoint::<Traces>::new(Some("http://localhost:4318"))?;
+//! let policy = Policy { live: false, deadline: Duration::from_secs(60), keep_unsent: true };
+//! let sink = OtlpSink::new(Delivery::start(endpoint, policy)?, Options::default())?;
+//! # Ok::<(), rocspan_collector::sink::SinkError>(())
+//! ```
+
+mod budget;
+mod delivery;
+mod encode;
+mod json_lines;
+mod resource;
+mod settings;
+mod signal;
+mod sink;
+mod spans;
+#[cfg(test)]
+mod tests;
+mod traceparent;
+
+pub use delivery::{Backlog, Delivery, Endpoint, Policy};
+pub use json_lines::{JsonLines, read_requests};
+pub use resource::Resources;
+pub use signal::{Outlet, Parcel, Signal, Traces};
+pub use sink::{Options, OtlpSink};
+pub use spans::{Detail, Observer};

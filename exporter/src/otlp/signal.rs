@@ -1,0 +1,90 @@
+//! What differs between OTLP's signals, and the encoded requests that all of them make.
+
+use bytes::Bytes;
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use prost::Message;
+use rocspan_collector::sink::{Report, SinkError};
+use serde::Serialize;
+
+/// The export request of one signal.
+pub trait Signal: Message + Clone + Default + Serialize + 'static {
+    /// Its name in paths and variables: `traces`.
+    const NAME: &str;
+    /// What it carries, for messages: `spans`.
+    const ITEMS: &str;
+    /// Its gRPC method.
+    const GRPC_PATH: &str;
+
+    /// How many items it holds.
+    fn items(&self) -> u64;
+
+    /// Keeps the items for which `keep`, called once for each in order, says so.
+    fn retain(&mut self, keep: impl FnMut() -> bool);
+}
+
+/// A request with spans.
+pub type Traces = ExportTraceServiceRequest;
+
+impl Signal for Traces {
+    const NAME: &str = "traces";
+    const ITEMS: &str = "spans";
+    const GRPC_PATH: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
+
+    fn items(&self) -> u64 {
+        let scopes = self.resource_spans.iter().flat_map(|group| &group.scope_spans);
+        scopes.map(|scope| scope.spans.len() as u64).sum()
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut() -> bool) {
+        self.resource_spans.retain_mut(|group| {
+            group.scope_spans.retain_mut(|scope| {
+                scope.spans.retain(|_| keep());
+                !scope.spans.is_empty()
+            });
+            !group.scope_spans.is_empty()
+        });
+    }
+}
+
+/// A request in protobuf's encoding.
+#[derive(Clone, Debug)]
+pub struct Parcel {
+    /// The encoded request.
+    pub body: Bytes,
+    /// How many items it holds.
+    pub items: u64,
+}
+
+impl Parcel {
+    /// Encodes a request.
+    pub fn of(request: &impl Signal) -> Self {
+        Self { body: request.encode_to_vec().into(), items: request.items() }
+    }
+
+    /// The request in OTLP/JSON, on one line.
+    pub(super) fn json<S: Signal>(&self) -> Result<Vec<u8>, SinkError> {
+        Ok(serde_json::to_vec(&S::decode(self.body.clone())?)?)
+    }
+
+    /// Two requests with half of the items each, unless there is only one item.
+    pub(super) fn halves<S: Signal>(&self) -> Option<[Self; 2]> {
+        let whole = S::decode(self.body.clone()).ok().filter(|_| self.items > 1)?;
+        Some([(whole.clone(), true), (whole, false)].map(|(mut half, first)| {
+            let mut seen = 0;
+            half.retain(|| {
+                seen += 1;
+                (seen <= self.items / 2) == first
+            });
+            Self::of(&half)
+        }))
+    }
+}
+
+/// Where requests go: a receiver or a file.
+pub trait Outlet: Send {
+    /// Takes the next request.
+    fn send(&mut self, parcel: Parcel) -> Result<(), SinkError>;
+
+    /// Completes the delivery, and says what became of it.
+    fn finish(self: Box<Self>) -> Result<Report, SinkError>;
+}

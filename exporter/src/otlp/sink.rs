@@ -1,0 +1,156 @@
+//! The sink that makes spans.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Instant;
+
+use opentelemetry::trace::SpanContext;
+use rocspan_collector::record::{Event, Process, ProcessEnd, ProcessKey, Record};
+use rocspan_collector::sink::{Report, Sink, SinkError};
+
+use super::budget::{Budget, Verdict};
+use super::encode::Encoder;
+use super::resource::Resources;
+use super::signal::Outlet;
+use super::spans::{Detail, Observer, ProcessSpans, Shared};
+use super::traceparent;
+
+/// How much may wait in the batches of all processes.
+const MOST_BATCHED_BYTES: usize = 4 << 20;
+
+/// Which spans are made.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// What becomes a span.
+    pub detail: Detail,
+    /// The most spans a second, for records that all have one clock.
+    pub budget: Option<NonZeroU32>,
+    /// The records come as they happen, so traces are also closed by age.
+    pub live: bool,
+    /// The span that the run is under.
+    pub parent: Option<SpanContext>,
+    /// What is added to each process's resource.
+    pub resources: Resources,
+}
+
+impl Options {
+    /// With the parent and the resource attributes that the environment names.
+    pub fn from_environment() -> Result<Self, String> {
+        let (parent, resources) = (traceparent::from_environment(), Resources::from_environment()?);
+        Ok(Self { parent, resources, ..Self::default() })
+    }
+}
+
+/// Sends records as spans: each range, the calls inside it, and the GPU work under its call.
+pub struct OtlpSink {
+    budget: Option<Budget>,
+    started: Option<Instant>,
+    processes: Processes,
+}
+
+struct Processes {
+    open: BTreeMap<ProcessKey, ProcessSpans>,
+    shared: Shared,
+    resources: Resources,
+    encoder: Encoder,
+    /// The first error since the caller was last told.
+    outcome: Result<(), SinkError>,
+}
+
+impl OtlpSink {
+    /// A sink whose requests go to `outlet`.
+    pub fn new(outlet: impl Outlet + 'static, options: Options) -> Result<Self, SinkError> {
+        let Options { detail, budget, live, parent, resources } = options;
+        let processes = Processes {
+            open: BTreeMap::new(),
+            shared: Shared::new(detail, parent),
+            resources,
+            encoder: Encoder::new(Box::new(outlet))?,
+            outcome: Ok(()),
+        };
+        let budget = budget.map(|per_second| Budget::new(per_second.get(), detail));
+        Ok(Self { budget, started: live.then(Instant::now), processes })
+    }
+
+    /// Tells `observer` of each kernel, copy and range as its span is made, which may be long after
+    /// its record was written, or never. That is what exemplars need.
+    pub fn observe(&mut self, observer: Observer) {
+        self.processes.shared.observer = Some(observer);
+    }
+
+    #[cfg(test)]
+    pub(super) fn age_by(&mut self, time: std::time::Duration) {
+        self.started = self.started.map(|started| started - time);
+    }
+}
+
+impl Sink for OtlpSink {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        let mut pass = |record: &Record, verdict| self.processes.push(record, verdict);
+        for record in records {
+            match &mut self.budget {
+                Some(budget) => budget.push(record, &mut pass),
+                None => pass(record, Verdict::Kept),
+            }
+        }
+        let batched: usize = self.processes.open.values().map(|it| it.batch.bytes()).sum();
+        if batched > MOST_BATCHED_BYTES {
+            self.processes.send_all()?;
+        }
+        std::mem::replace(&mut self.processes.outcome, Ok(()))
+    }
+
+    fn flush(&mut self) -> Result<(), SinkError> {
+        let Processes { open, shared, .. } = &mut self.processes;
+        shared.age = self.started.map(|started| started.elapsed()).unwrap_or_default();
+        open.values_mut().for_each(|process| process.flush(shared));
+        self.processes.send_all()
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
+        while let Some((&key, _)) = self.processes.open.first_key_value() {
+            self.processes.end(key, None)?;
+        }
+        let mut report = self.processes.encoder.finish()?;
+        report.notes.extend(self.budget.as_ref().and_then(Budget::note));
+        report.notes.extend(self.processes.shared.notes());
+        Ok(report)
+    }
+}
+
+impl Processes {
+    fn push(&mut self, record: &Record, verdict: Verdict) {
+        if self.outcome.is_ok() {
+            self.outcome = self.take(record, verdict);
+        }
+    }
+
+    fn take(&mut self, record: &Record, verdict: Verdict) -> Result<(), SinkError> {
+        let process = self.open.entry(record.process).or_insert_with(|| {
+            let nameless = Process::default();
+            let known =
+                if let Event::Process(process) = &record.event { process } else { &nameless };
+            ProcessSpans::new(known, self.resources.of(known))
+        });
+        match (&record.event, verdict) {
+            (Event::ProcessEnd(end), _) => return self.end(record.process, Some(end)),
+            (Event::Work(work), Verdict::LeftOut) => process.count(work, &record.links),
+            (_, Verdict::LeftOut) => {}
+            _ => process.push(record, verdict, &mut self.shared),
+        }
+        if process.batch.is_full() {
+            self.encoder.send(&process.resource(), &mut process.batch)?;
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, key: ProcessKey, last: Option<&ProcessEnd>) -> Result<(), SinkError> {
+        let Some(process) = self.open.remove(&key) else { return Ok(()) };
+        self.encoder.send(&process.resource(), &mut process.finish(last, &mut self.shared))
+    }
+
+    fn send_all(&mut self) -> Result<(), SinkError> {
+        let mut waiting = self.open.values_mut().filter(|process| process.batch.bytes() > 0);
+        waiting.try_for_each(|process| self.encoder.send(&process.resource(), &mut process.batch))
+    }
+}

@@ -1,0 +1,133 @@
+//! The spans and events of what threads do.
+
+use foldhash::HashMap;
+use rocspan_collector::record::{
+    Account, Call, Domain, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Range,
+    RangeSummary, RecordId, Text, Thread, Tid,
+};
+
+use super::draft::{Attributes, Draft, MOST_LINKS, Moment, Role};
+use crate::otlp::traceparent::RangeText;
+
+pub const CATEGORY: &str = "rocm.category";
+pub const CORRELATION: &str = "rocm.correlation_id";
+/// Marks a copy of a range or call, in a trace that has some of its children.
+pub const CONTINUATION: &str = "rocspan.continuation";
+
+/// A bound on what a range's span gains when it ends.
+pub const SUMMARY_BYTES: usize = 400;
+
+#[derive(Default)]
+pub struct Threads(HashMap<Tid, Text>);
+
+impl Threads {
+    const MOST: usize = 1 << 16;
+
+    pub fn name(&mut self, thread: &Thread) {
+        if self.0.len() >= Self::MOST {
+            self.0.clear();
+        }
+        self.0.insert(thread.tid, thread.name.clone());
+    }
+
+    pub fn call(&self, call: &Call, links: &Links) -> Draft {
+        let mut attributes = self.on(call.thread, call.correlation);
+        attributes.text(CATEGORY, call.domain.library());
+        attributes.known("rocm.result", call.result);
+        for (name, value) in call.args.iter() {
+            attributes.text(["rocm.arg.", name].concat(), value);
+        }
+        if call.unfinished {
+            attributes.flag("rocspan.unfinished");
+        }
+        let time = attributes.times(call.time, links.damage);
+        let draft = Draft::new(Role::Record(links.id), &call.name, time, attributes);
+        Draft { failed: call.result.is_some_and(|it| is_error(&call.domain, it)), ..draft }
+    }
+
+    /// Stands in for the launch of the record `work`.
+    pub fn launch(&self, launch: &Launch, work: RecordId) -> Draft {
+        let mut attributes = self.on(launch.thread, 0);
+        attributes.flag(CONTINUATION);
+        Draft::new(Role::LaunchOf(work), &launch.name, launch.time.forward(), attributes)
+    }
+
+    /// A range whose end is not known yet ends at the end of time.
+    pub fn range(&self, range: &Range, text: &RangeText, links: &Links) -> Draft {
+        let mut attributes = self.on(range.thread, range.correlation);
+        attributes.word(CATEGORY, "roctx");
+        if text.requests.len() > 1 {
+            attributes.number("rocm.requests", text.requests.len() as u64);
+        }
+        let mut time = attributes
+            .times(Interval::new(range.start, range.end.unwrap_or(range.start)), links.damage);
+        if range.end.is_none() {
+            time.end = Nanos::MAX;
+        }
+        let draft = Draft::new(Role::Record(links.id), &text.name, time, attributes);
+        Draft { links: text.requests.iter().take(MOST_LINKS).cloned().collect(), ..draft }
+    }
+
+    pub fn mark(&self, mark: &Mark) -> Moment {
+        let mut attributes = self.on(mark.thread, mark.correlation);
+        attributes.word(CATEGORY, "roctx");
+        Moment::new(&mark.name, mark.time, attributes)
+    }
+
+    pub fn on(&self, thread: Tid, correlation: u64) -> Attributes {
+        let mut attributes = Attributes::with_capacity(6);
+        attributes.known("thread.id", Some(thread).filter(|it| *it != 0));
+        if let Some(name) = self.0.get(&thread) {
+            attributes.text("thread.name", name);
+        }
+        attributes.known(CORRELATION, Some(correlation).filter(|it| *it != 0));
+        attributes
+    }
+}
+
+/// Some statuses other than success are ordinary answers.
+fn is_error(domain: &Domain, status: i32) -> bool {
+    const HIP_ERROR_NOT_READY: i32 = 600;
+    const HSA_STATUS_INFO_BREAK: i32 = 1;
+    const NCCL_IN_PROGRESS: i32 = 7;
+    match status {
+        0 => false,
+        HIP_ERROR_NOT_READY => !domain.is_hip(),
+        HSA_STATUS_INFO_BREAK => !domain.is_hsa(),
+        NCCL_IN_PROGRESS => *domain != Domain::Rccl,
+        _ => true,
+    }
+}
+
+pub fn add_summary(range: &mut Draft, summary: &RangeSummary) {
+    if range.time.end == Nanos::MAX {
+        range.time = summary.time.forward();
+    }
+    add_totals(&mut range.attributes, summary.totals);
+    let on_gpus = summary.extents.iter().map(|extent| extent.time).reduce(Interval::hull);
+    range.attributes.known("rocm.gpu.extent_ns", on_gpus.map(Interval::duration));
+}
+
+pub fn add_totals(attributes: &mut Attributes, totals: GpuTotals) {
+    attributes.number("rocm.gpu.kernels", totals.kernels);
+    attributes.number("rocm.gpu.kernel_ns", totals.kernel_ns);
+    attributes.number("rocm.gpu.copies", totals.copies);
+    attributes.number("rocm.gpu.copy_ns", totals.copy_ns);
+    attributes.number("rocm.gpu.copy_bytes", totals.copy_bytes);
+}
+
+pub fn add_account(attributes: &mut Attributes, account: &Account) {
+    for (name, count) in account.counts() {
+        attributes.number(format!("rocspan.{name}"), count);
+    }
+    for (cause, count) in &account.lost {
+        attributes.number(format!("rocspan.lost.{}", cause.replace(' ', "_")), *count);
+    }
+}
+
+pub fn loss(loss: &Loss) -> Moment {
+    let mut attributes = Attributes::default();
+    attributes.text("rocspan.cause", &loss.cause);
+    attributes.number("rocspan.count", loss.count);
+    Moment::new("Records lost", loss.time, attributes)
+}

@@ -1,0 +1,89 @@
+//! What the spans of all processes have in common.
+
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use opentelemetry::trace::SpanContext;
+use opentelemetry::{InstrumentationScope, SpanId, TraceId};
+use rocspan_collector::record::Record;
+
+use super::Detail;
+use super::draft::Size;
+use super::ids::Seed;
+use crate::kernel_name::KernelNames;
+
+/// Is shown each [`Work`](rocspan_collector::record::Work) and
+/// [`RangeSummary`](rocspan_collector::record::RangeSummary) record with the IDs of its span.
+pub type Observer = Box<dyn FnMut(&Record, TraceId, SpanId) + Send>;
+
+/// How many trace IDs are printed. Links lead from those traces to the rest.
+const MOST_LISTED: usize = 20;
+
+pub struct Shared {
+    pub detail: Detail,
+    /// The span that the whole run is under.
+    pub parent: Option<SpanContext>,
+    pub observer: Option<Observer>,
+    /// How long a live run has been going. For a recording it stays zero.
+    pub age: Duration,
+    pub(super) scope: InstrumentationScope,
+    pub(super) kernel_names: KernelNames,
+    pub(super) guests: Guests,
+    seeds: HashSet<Seed>,
+    listed: Vec<TraceId>,
+    traces: u64,
+}
+
+impl Shared {
+    pub fn new(detail: Detail, parent: Option<SpanContext>) -> Self {
+        let scope =
+            InstrumentationScope::builder("rocspan").with_version(env!("CARGO_PKG_VERSION"));
+        let (observer, age, kernel_names, guests, seeds, listed, traces) = Default::default();
+        let scope = scope.build();
+        Self { detail, parent, observer, age, scope, kernel_names, guests, seeds, listed, traces }
+    }
+
+    /// Two recordings that name no process and start alike must still not share IDs.
+    pub(super) fn unique(&mut self, mut seed: Seed) -> Seed {
+        while !self.seeds.insert(seed) {
+            seed = seed.with("again");
+        }
+        seed
+    }
+
+    pub(super) fn note(&mut self, trace: TraceId) {
+        self.traces += 1;
+        if self.listed.len() < MOST_LISTED {
+            self.listed.push(trace);
+        }
+    }
+
+    /// The traces that have our spans, for the user to look up.
+    pub fn notes(&self) -> Vec<String> {
+        let more = self.traces - self.listed.len() as u64;
+        let more = (more > 0).then(|| format!("and {} more traces", indicatif::HumanCount(more)));
+        self.listed.iter().map(|trace| format!("trace {trace}")).chain(more).collect()
+    }
+}
+
+/// How much we have put into the traces of others, for those that were used lately.
+#[derive(Default)]
+pub struct Guests {
+    newer: HashMap<TraceId, Size>,
+    older: HashMap<TraceId, Size>,
+}
+
+impl Guests {
+    const GENERATION: usize = 1 << 14;
+
+    pub fn size(&self, trace: TraceId) -> Size {
+        self.newer.get(&trace).or_else(|| self.older.get(&trace)).copied().unwrap_or_default()
+    }
+
+    pub fn add(&mut self, trace: TraceId, more: Size) {
+        self.newer.insert(trace, self.size(trace) + more);
+        if self.newer.len() >= Self::GENERATION {
+            self.older = std::mem::take(&mut self.newer);
+        }
+    }
+}

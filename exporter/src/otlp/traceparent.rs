@@ -1,0 +1,139 @@
+//! W3C trace contexts, in the environment and in the text of ranges.
+
+use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
+
+use super::settings::variable;
+
+/// `00-`, the trace, `-`, the span, `-` and the flags.
+const LENGTH: usize = 55;
+const LABEL: &str = "traceparent";
+
+/// The span that `TRACEPARENT` and `TRACESTATE` name, if it is sampled. By the W3C's rule, a value
+/// that is not valid starts a new trace.
+pub fn from_environment() -> Option<SpanContext> {
+    let parent = parse(&variable("TRACEPARENT")?).filter(SpanContext::is_sampled)?;
+    let state = variable("TRACESTATE").and_then(|it| it.parse().ok()).unwrap_or_default();
+    Some(SpanContext::new(parent.trace_id(), parent.span_id(), parent.trace_flags(), true, state))
+}
+
+/// A range's text, taken apart.
+#[derive(Debug, PartialEq)]
+pub struct RangeText {
+    /// The text without its traceparents, so that it is the same for every request.
+    pub name: String,
+    /// The requests that are sampled. The others have no trace to be in.
+    pub requests: Vec<SpanContext>,
+    /// Whether the text names only one request.
+    pub single: bool,
+}
+
+impl RangeText {
+    pub fn new(text: &str) -> Self {
+        let (mut name, mut requests, mut rest) = (String::new(), Vec::new(), text);
+        while let Some((at, found)) = find(rest) {
+            let before = trim(&rest[..at]);
+            let label =
+                before.len().checked_sub(LABEL.len()).and_then(|at| before.split_at_checked(at));
+            let unlabelled = label.filter(|(_, end)| end.eq_ignore_ascii_case(LABEL));
+            name.push_str(unlabelled.map_or(before, |(start, _)| trim(start)));
+            requests.push(found);
+            rest = rest[at + LENGTH..].trim_start_matches(['"', '\'', ']', ')', '}']);
+        }
+        name.push_str(rest);
+        requests.sort_by_key(|it| (it.trace_id().to_bytes(), it.span_id().to_bytes()));
+        requests.dedup();
+        let single = requests.len() == 1;
+        if !requests.is_empty() {
+            name = match name.trim_matches(|it: char| it.is_whitespace() || ",;:|".contains(it)) {
+                "" if single => "request".into(),
+                "" => "batch".into(),
+                words => words.into(),
+            };
+        }
+        requests.retain(SpanContext::is_sampled);
+        Self { name, requests, single }
+    }
+}
+
+/// Cuts what stood between a word and a traceparent.
+fn trim(text: &str) -> &str {
+    text.trim_end_matches(|it: char| it.is_whitespace() || "=:,;|@#\"'[({".contains(it))
+}
+
+fn find(text: &str) -> Option<(usize, SpanContext)> {
+    let is_word = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_hexdigit);
+    text.match_indices("00-").find_map(|(at, _)| {
+        let alone = !is_word(text.as_bytes().get(at + LENGTH));
+        Some((at, parse(text.get(at..at + LENGTH).filter(|_| alone)?)?))
+    })
+}
+
+fn parse(text: &str) -> Option<SpanContext> {
+    let mut fields = text.split('-');
+    let mut hex = |digits: usize| {
+        let field = fields.next().filter(|it| it.len() == digits && !it.starts_with('+'))?;
+        u128::from_str_radix(field, 16).ok()
+    };
+    let (_version, trace, span, flags) =
+        (hex(2).filter(|it| *it != 0xff)?, hex(32)?, hex(16)?, hex(2)?);
+    let (trace, span) = (TraceId::from(trace), SpanId::from(span as u64));
+    let found = SpanContext::new(trace, span, TraceFlags::new(flags as u8), true, TraceState::NONE);
+    found.is_valid().then_some(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const A: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    const B: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-03";
+
+    fn read(text: &str) -> (String, usize) {
+        let found = RangeText::new(text);
+        (found.name, found.requests.len())
+    }
+
+    #[test]
+    fn one_is_found_however_it_is_written() {
+        for text in [
+            format!("decode {A}"),
+            format!("decode traceparent={A}"),
+            format!("decode [Traceparent: {}]", A.to_uppercase()),
+            format!("decode {{'traceparent': '{A}'}}"),
+            format!("{A} decode"),
+            format!("decode {A},{A}"),
+        ] {
+            assert_eq!(read(&text), ("decode".into(), 1), "{text}");
+        }
+        assert_eq!(read(A), ("request".into(), 1));
+    }
+
+    #[test]
+    fn a_batch_has_several() {
+        assert_eq!(read(&format!("step ['{A}', '{B}'] of 8")), ("step of 8".into(), 2));
+        let with_unsampled = RangeText::new(&format!("{A} {}", B.replace("-03", "-00")));
+        assert!(!with_unsampled.single && with_unsampled.requests.len() == 1);
+    }
+
+    #[test]
+    fn what_only_looks_like_one_stays_text() {
+        let zero = format!("00-{}-b7ad6b7169203331-01", "0".repeat(32));
+        for text in [&zero, &A[..54], &format!("{A}0"), " 100-200, ", ""] {
+            assert_eq!(read(text), (text.into(), 0));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_text_around_one_leaves_it_found(before in "(00-|\\PC){0,30}", after in "(00-|\\PC){0,60}") {
+            prop_assert_eq!(read(&format!("{before}{A} {after}")).1, 1);
+        }
+    }
+}
