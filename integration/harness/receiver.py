@@ -3,7 +3,7 @@
 import json
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,6 +84,11 @@ class Receiver:
     http: str
     log: Path
 
+    def over(self, protocol: str) -> tuple[str, dict[str, str]]:
+        """The URL and the environment that make rocspan speak `grpc`, `http/protobuf` and so on."""
+        url = self.grpc if protocol == "grpc" else self.http
+        return url, {"OTEL_EXPORTER_OTLP_PROTOCOL": protocol}
+
     def requests(self) -> list[Json]:
         return read_requests(self.log)
 
@@ -92,12 +97,12 @@ class Receiver:
 
 
 @contextmanager
-def receiving(log: Path) -> Iterator[Receiver]:
-    """Runs a receiver that writes what it accepts to `log`."""
+def receiving(log: Path, *flags: str, ports: Sequence[int] = ()) -> Iterator[Receiver]:
+    """Runs a receiver that writes what it accepts to `log`. `otlp-sink.go` lists the flags."""
     # Another program may take a port between our look and the receiver's start.
     for _ in range(5):
-        ports = [str(port) for port in free_ports(2)]
-        command = [str(installed("bin/otlp-sink")), *ports]
+        chosen = [str(port) for port in ports or free_ports(2)]
+        command = [str(installed("bin/otlp-sink")), *flags, *chosen]
         with (
             log.open("wb") as output,
             subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE) as sink,
@@ -106,7 +111,7 @@ def receiving(log: Path) -> Iterator[Receiver]:
                 assert sink.stderr is not None
                 said = sink.stderr.readline()
                 if said == b"ready\n":
-                    grpc, http = (f"http://127.0.0.1:{port}" for port in ports)
+                    grpc, http = (f"http://127.0.0.1:{port}" for port in chosen)
                     yield Receiver(grpc, http, log)
                     return
             finally:
