@@ -1,0 +1,87 @@
+"""Compares a Perfetto file with the recording that it was made from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from harness import reference, timeline
+from harness.reference import Event, Recording
+from harness.reference.model import MEMORY, WORK
+from harness.timeline import Slice, Timeline
+
+# Slices that stand for no record of the input.
+DERIVED = ("gpu_range", "rocspan")
+
+Key = tuple[str, int, int]
+
+
+def _key(item: Event | Slice) -> Key:
+    return item.category, item.start, item.end
+
+
+def _fits(event: Event, found: Slice) -> bool:
+    """Whether a slice with the right times is also the right one, in the right place."""
+    track = found.track
+    if event.pid not in (None, track.pid):
+        return False
+    if event.category in MEMORY:
+        return True
+    if (event.correlation or 0) != (found.correlation or 0):
+        return False
+    if event.category not in WORK:
+        return found.name == event.name and event.tid in (0, track.tid)
+    if event.category == "kernel" and found.full_name != event.name:
+        return False
+    if event.gpu not in (None, track.number("GPU")):
+        return False
+    if event.stream is not None:
+        return event.stream == track.number("Stream")
+    return event.queue in (None, track.number("Queue"))
+
+
+def mistimed(events: Iterable[Event], slices: Iterable[Slice]) -> list[Event]:
+    """The events for which no slice of their category has the same start and end."""
+    left = Counter(map(_key, slices))
+    wrong = []
+    for event in events:
+        left[_key(event)] -= 1
+        if left[_key(event)] < 0:
+            wrong.append(event)
+    return wrong
+
+
+def differences(expected: Recording, actual: Timeline) -> Iterator[str]:
+    """Everything that is missing, misplaced or made up."""
+    yield from (f"import error: {error}" for error in actual.import_errors)
+
+    unclaimed: dict[Key, list[Slice]] = defaultdict(list)
+    for found in actual.slices:
+        if found.category not in DERIVED:
+            unclaimed[_key(found)].append(found)
+    events: dict[int, Event] = {}
+    for event in expected.events:
+        candidates = unclaimed[_key(event)]
+        if match := next((found for found in candidates if _fits(event, found)), None):
+            candidates.remove(match)
+            events[match.id] = event
+        else:
+            yield f"no slice for {event}"
+    yield from (f"no record for {found}" for left in unclaimed.values() for found in left)
+
+    wanted = Counter[tuple[Event | Slice | int, Event | Slice | int]](expected.arrows)
+    for call, work in actual.arrows:
+        pair = events.get(call.id, call.id), events.get(work.id, work.id)
+        wanted[pair] -= 1
+        if wanted[pair] < 0 or call.track.process != work.track.process:
+            yield f"a false arrow from {call} to {work}"
+    yield from (f"no arrow for {arrow}" for arrow in +wanted)
+
+
+def assert_exact(trace: Path, *inputs: Path, arguments: bool = False) -> Timeline:
+    """Fails unless `trace` holds just what `inputs` do. Returns it, for further questions."""
+    expected, actual = reference.read(*inputs), timeline.load(trace, arguments)
+    assert expected.events, f"no timed record in {inputs}"
+    wrong = list(differences(expected, actual))
+    shown = wrong if len(wrong) <= 10 else [*wrong[:5], "...", *wrong[-5:]]
+    assert not wrong, f"{len(wrong)} differences:\n" + "\n".join(line[:700] for line in shown)
+    return actual
