@@ -3,4 +3,17 @@
 
 pub mod correlate;
 pub mod record;
+pub mod recording;
 pub mod sink;
+
+/// The settings of a property test that tries the same cases each time.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

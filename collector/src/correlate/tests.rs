@@ -1,7 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::record::*;
@@ -168,7 +167,7 @@ fn play(script: &Script) -> Vec<(u32, Event)> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..Default::default() })]
+    #![proptest_config(crate::seeded(256))]
 
     #[test]
     fn work_finds_its_call_and_range_in_any_order(script in scripts()) {

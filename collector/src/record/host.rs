@@ -70,6 +70,14 @@ pub struct Call {
     pub unfinished: bool,
 }
 
+impl Call {
+    /// A call that returned, with no arguments, result or work.
+    pub fn new(thread: Tid, time: Interval, domain: Domain, name: Text, id: Correlation) -> Self {
+        let (launched, args, result, unfinished) = Default::default();
+        Self { thread, time, domain, name, correlation: id, launched, args, result, unfinished }
+    }
+}
+
 /// How a range was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RangeScope {
@@ -97,6 +105,14 @@ pub struct Range {
     pub correlation: Correlation,
     /// How many [`Work`](super::Work) records carry that ID, as some do when calls are not traced.
     pub launched: u32,
+}
+
+impl Range {
+    /// A whole range that nests on its thread.
+    pub fn new(thread: Tid, time: Interval, name: Text, correlation: Correlation) -> Self {
+        let (start, end, scope) = (time.start, Some(time.end), RangeScope::Thread);
+        Self { thread, name, start, end, scope, correlation, launched: 0 }
+    }
 }
 
 /// Ends a [`Range`] that came without an end. Its [`Links::range`](super::Links) is that range.

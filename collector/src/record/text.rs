@@ -148,6 +148,20 @@ impl Fields {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
+
+    /// Adds a name or a value to a list for [`from_terminated`](Self::from_terminated).
+    pub(crate) fn terminate(list: &mut Vec<u8>, text: &[u8]) {
+        list.extend(text.iter().map(|byte| if *byte == 0 { b' ' } else { *byte }));
+        list.push(SEPARATOR as u8);
+    }
+
+    /// Takes the list. Checking it whole is faster than checking that each part is UTF-8.
+    pub(crate) fn from_terminated(list: &mut Vec<u8>, interner: &mut Interner) -> Self {
+        let text = str::from_utf8(list).map_or_else(|_| String::from_utf8_lossy(list), Into::into);
+        let fields = Self((!text.is_empty()).then(|| interner.intern(&text)));
+        list.clear();
+        fields
+    }
 }
 
 impl<N: AsRef<str>, V: fmt::Display> FromIterator<(N, V)> for Fields {

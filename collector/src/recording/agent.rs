@@ -1,0 +1,52 @@
+//! rocprofv3's description of an agent, as CSV columns or as JSON.
+
+use serde_json::Value;
+
+use crate::record::{Agent, AgentId, AgentKind, Fields};
+
+pub fn kind(name: &str) -> AgentKind {
+    match name.trim().to_ascii_uppercase().as_str() {
+        "CPU" => AgentKind::Cpu,
+        "GPU" => AgentKind::Gpu,
+        _ => AgentKind::Other,
+    }
+}
+
+/// From properties that are named as the CSV columns are.
+pub fn describe(id: AgentId, kind: AgentKind, ordinal: u32, properties: Fields) -> Agent {
+    let text = |name| properties.get(name).unwrap_or_default().into();
+    let number = |name| properties.get(name)?.parse::<u32>().ok();
+    let pci_address = number("location_id").filter(|_| kind == AgentKind::Gpu).map(|location| {
+        let (bus, device, function) = (location >> 8, (location >> 3) & 31, location & 7);
+        let domain = number("domain").unwrap_or(0);
+        format!("{domain:04x}:{bus:02x}:{device:02x}.{function}").as_str().into()
+    });
+    let (name, product) = (text("name"), text("product_name"));
+    Agent { id, kind, ordinal, name, product, pci_address, uuid: None, properties }
+}
+
+/// From the object that rocpd and JSON files hold.
+pub fn from_json(id: AgentId, kind: AgentKind, ordinal: u32, json: &Value) -> Agent {
+    let mut properties: Vec<(String, String)> = Vec::new();
+    let mut add = |name: String, value: &Value| match value {
+        Value::String(text) => properties.push((name, text.clone())),
+        Value::Number(number) => properties.push((name, number.to_string())),
+        _ => {}
+    };
+    for (name, value) in json.as_object().into_iter().flatten() {
+        match name.as_str() {
+            "size" | "type" => {}
+            "fw_version" => add(name.clone(), &value["uCode"]),
+            "sdma_fw_version" => add(name.clone(), &value["uCodeSDMA"]),
+            "workgroup_max_dim" | "grid_max_dim" => {
+                ["x", "y", "z"].iter().for_each(|axis| add(format!("{name}_{axis}"), &value[axis]));
+            }
+            _ => add(name.clone(), value),
+        }
+    }
+    // ROCm prints the first eight bytes as one little-endian number.
+    let byte = |index| json["uuid"]["bytes"][format!("value{index}")].as_u64().unwrap_or(0) as u8;
+    let unique = u64::from_le_bytes(std::array::from_fn(byte));
+    let uuid = (unique != 0).then(|| format!("GPU-{unique:016x}").as_str().into());
+    Agent { uuid, ..describe(id, kind, ordinal, properties.into_iter().collect()) }
+}

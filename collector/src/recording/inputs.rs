@@ -1,0 +1,164 @@
+//! Finds the recordings among the files and folders that a user names.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use walkdir::WalkDir;
+
+use super::csv::{self, CsvFile};
+use super::format::Format;
+use super::intake::{InputFile, Intake};
+use super::{InputError, Progress, Recording, clock, rocpd};
+
+const WHAT_WE_READ: &str = "rocspan reads rocpd databases and rocprofv3's CSV files";
+
+/// The recordings that some files and folders hold.
+#[derive(Default)]
+pub struct Inputs {
+    databases: Vec<InputFile>,
+    /// By folder.
+    tables: BTreeMap<PathBuf, Vec<CsvFile>>,
+    /// Each file's device and inode.
+    seen: HashSet<(u64, u64)>,
+    notes: Vec<String>,
+}
+
+impl Inputs {
+    /// Looks at each file, and through each folder. Formats are recognised by content. A named
+    /// file must be a recording, and a folder must hold one.
+    pub fn find(paths: &[impl AsRef<Path>]) -> Result<Self, InputError> {
+        let mut inputs = Self::default();
+        let mut passed_over = None;
+        for path in paths.iter().map(AsRef::as_ref) {
+            let found = fs::metadata(path).map_err(|error| InputError::io(path, &error))?;
+            if found.is_dir() {
+                inputs.add_folder(path)?;
+            } else if !found.is_file() {
+                return Err(InputError::new(path, "it is a pipe or device: save it to a file"));
+            } else {
+                match inputs.add_file(path)? {
+                    Some(Refusal::Derived(cause)) => passed_over = Some((path, cause)),
+                    Some(refusal) => return Err(InputError::new(path, refusal.cause())),
+                    None => {}
+                }
+            }
+        }
+        // `run/*.csv` names the statistics too, and that is no mistake.
+        if let Some((path, cause)) = passed_over.filter(|_| inputs.seen.is_empty()) {
+            return Err(InputError::new(path, cause));
+        }
+        Ok(inputs)
+    }
+
+    /// Every file that [`read`](Self::read) takes something from.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let anchors = self.sources().filter_map(|file| Some(clock::beside(&file.path)?.0));
+        self.sources().map(|file| file.path.clone()).chain(anchors).collect()
+    }
+
+    /// Reads all of them, through temporary files that only their owner can open.
+    pub fn read(self, progress: Progress<'_>) -> Result<Recording, InputError> {
+        let mut intake = Intake::new(self.sources().map(|file| file.bytes).sum(), progress);
+        // The richer format comes first, and so is the one that counts where a run is there twice.
+        for database in &self.databases {
+            rocpd::read(database, &mut intake)?;
+        }
+        for files in self.tables.into_values() {
+            csv::read_folder(files, &mut intake)?;
+        }
+        Ok(intake.finish(self.notes))
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &InputFile> {
+        self.databases.iter().chain(self.tables.values().flatten().map(|table| &table.file))
+    }
+
+    fn add_folder(&mut self, folder: &Path) -> Result<(), InputError> {
+        let (mut any, mut foreign) = (false, Vec::new());
+        let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+        let visible = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        for entry in walk.filter_entry(visible) {
+            let path = match entry {
+                Ok(entry) if entry.file_type().is_file() => entry.into_path(),
+                Ok(_) => continue,
+                Err(error) => {
+                    let path = error.path().unwrap_or(folder);
+                    match error.io_error() {
+                        // A loop, or a stray link to nothing, hides no recording.
+                        Some(cause) if path.is_dir() || csv::is_rocprofv3_name(path) => {
+                            return Err(InputError::io(path, cause));
+                        }
+                        _ => continue,
+                    }
+                }
+            };
+            let expected = csv::is_rocprofv3_name(&path);
+            match self.add_file(&path) {
+                Ok(None) => any = true,
+                Ok(Some(Refusal::Foreign(cause))) => foreign.push(InputError::new(&path, cause)),
+                Ok(Some(Refusal::Unknown(cause))) if expected => {
+                    return Err(InputError::new(&path, cause));
+                }
+                Ok(Some(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if !any {
+            let none = InputError::new(folder, format!("it holds no recording: {WHAT_WE_READ}"));
+            return Err(foreign.into_iter().next().unwrap_or(none));
+        }
+        self.notes.extend(foreign.iter().map(|refusal| format!("skipped {refusal}")));
+        Ok(())
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<Option<Refusal>, InputError> {
+        let failed = |error| InputError::io(path, &error);
+        let format = Format::of(path).map_err(failed)?;
+        let found = fs::metadata(path).map_err(failed)?;
+        let file = InputFile::new(path, &found);
+        let mut is_new = || self.seen.insert((found.dev(), found.ino()));
+        match format {
+            Format::Database => match rocpd::refusal(path)? {
+                Some(cause) => return Ok(Some(Refusal::Foreign(cause))),
+                None if is_new() => self.databases.push(file),
+                None => {}
+            },
+            Format::Csv(header) if is_new() => {
+                let folder = fs::canonicalize(file.folder()).map_err(failed)?;
+                self.tables.entry(folder).or_default().push(CsvFile { file, header });
+            }
+            Format::Csv(_) => {}
+            Format::Foreign(name) => {
+                return Ok(Some(Refusal::Foreign(format!("it is {name}: {WHAT_WE_READ}"))));
+            }
+            Format::Derived(name) => {
+                let cause = format!("it is {name}, and not a recording: name its folder");
+                return Ok(Some(Refusal::Derived(cause)));
+            }
+            Format::Empty => return Ok(Some(Refusal::Unknown("the file is empty".into()))),
+            Format::Unknown => {
+                return Ok(Some(Refusal::Unknown(format!("not a recording: {WHAT_WE_READ}"))));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Why a file is not read. Whether that is an error depends on how it was come upon.
+enum Refusal {
+    Foreign(String),
+    Derived(String),
+    Unknown(String),
+}
+
+impl Refusal {
+    fn cause(self) -> String {
+        let (Self::Foreign(cause) | Self::Derived(cause) | Self::Unknown(cause)) = self;
+        cause
+    }
+}

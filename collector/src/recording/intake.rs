@@ -1,0 +1,116 @@
+//! Where readers put what they find, in any order.
+
+use std::fs::Metadata;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use super::order::Order;
+use super::twins::Spans;
+use super::{InputError, Progress, Recording, clock};
+use crate::record::{Anchor, Event, Interval, Process, ProcessKey, Work};
+
+/// The latest time that Perfetto can hold.
+pub const LATEST: u64 = i64::MAX.cast_unsigned();
+
+/// A file to read.
+#[derive(Clone)]
+pub struct InputFile {
+    pub path: PathBuf,
+    pub bytes: u64,
+    pub modified_unix_ns: u64,
+}
+
+impl InputFile {
+    pub fn new(path: &Path, found: &Metadata) -> Self {
+        let modified = found.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let modified_unix_ns = modified.map_or(0, |since| since.as_nanos() as u64);
+        Self { path: path.into(), bytes: found.len(), modified_unix_ns }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
+    }
+
+    pub fn error(&self, cause: impl std::fmt::Display) -> InputError {
+        InputError::new(&self.path, cause)
+    }
+}
+
+/// A process that a reader has found.
+pub struct Traced {
+    pub process: Process,
+    /// The first file that told of it.
+    pub file: InputFile,
+    /// What has no place on the timeline: agents, threads' names and losses.
+    pub preamble: Vec<Event>,
+    /// The wall clock, if the recording has it.
+    pub anchor: Option<Anchor>,
+    pub spans: Spans,
+}
+
+pub struct Intake<'a> {
+    processes: Vec<Traced>,
+    order: Order,
+    progress: Progress<'a>,
+    bytes_done: u64,
+    bytes_in_all: u64,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(bytes_in_all: u64, progress: Progress<'a>) -> Self {
+        let (processes, order) = Default::default();
+        Self { processes, order, progress, bytes_done: 0, bytes_in_all }
+    }
+
+    /// Its `start` is found from its records.
+    pub fn add_process(&mut self, process: Process, file: &InputFile) -> ProcessKey {
+        let (preamble, anchor, spans) = Default::default();
+        self.processes.push(Traced { process, file: file.clone(), preamble, anchor, spans });
+        ProcessKey(self.processes.len() as u32 - 1)
+    }
+
+    pub fn traced(&mut self, key: ProcessKey) -> &mut Traced {
+        &mut self.processes[key.0 as usize]
+    }
+
+    /// From the first start to the last end of the process's records so far.
+    pub fn span(&self, key: ProcessKey) -> Option<Interval> {
+        self.processes[key.0 as usize].spans.whole()
+    }
+
+    /// Takes a record. A call's or range's `launched` is raised to the work that is found for it.
+    pub fn push(&mut self, key: ProcessKey, event: Event) -> io::Result<()> {
+        if event.interval().is_none() && !matches!(event, Event::RangeEnd(_)) {
+            self.traced(key).preamble.push(event);
+            return Ok(());
+        }
+        self.traced(key).spans.cover(&event);
+        self.order.push(key, event)
+    }
+
+    /// Takes a kernel as a file of counters gives it. Its counters join the record of the same
+    /// dispatch, and it stands in for that record where there is none.
+    pub fn push_counted(&mut self, key: ProcessKey, kernel: Box<Work>) -> io::Result<()> {
+        self.traced(key).spans.cover_counted(kernel.time);
+        self.order.push_counted(key, kernel)
+    }
+
+    /// Says that `share` of a file has been read.
+    pub fn advance(&self, file: &InputFile, share: f64) {
+        let bytes = self.bytes_done as f64 + file.bytes as f64 * share.min(1.0);
+        (self.progress)(bytes / self.bytes_in_all.max(1) as f64);
+    }
+
+    pub fn done_with(&mut self, file: &InputFile) {
+        self.advance(file, 1.0);
+        self.bytes_done += file.bytes;
+    }
+
+    pub fn finish(mut self, notes: Vec<String>) -> Recording {
+        for traced in self.processes.iter_mut().filter(|traced| traced.anchor.is_none()) {
+            traced.anchor = clock::recorded(traced);
+        }
+        Recording::new(self.processes, self.order, notes)
+    }
+}

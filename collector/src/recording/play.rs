@@ -1,0 +1,108 @@
+//! Plays what was read through the correlator.
+
+use std::collections::BTreeSet;
+
+use super::intake::Traced;
+use super::order::Order;
+use super::{Progress, clock, twins};
+use crate::correlate::Correlator;
+use crate::record::{Account, Event, ProcessKey, Record};
+use crate::sink::{Sink, SinkError};
+
+/// How many records go to the correlator between two offers to the sink.
+const STRIDE: u64 = 1024;
+
+/// Recordings that were read whole and found sound.
+pub struct Recording {
+    processes: Vec<Traced>,
+    order: Order,
+    notes: Vec<String>,
+    start_unix_ns: Option<u64>,
+}
+
+/// What [`Recording::play`] did.
+pub struct Played {
+    /// What became of the records.
+    pub account: Account,
+    /// What was left out of the input, and why, as lines for the user.
+    pub notes: Vec<String>,
+}
+
+impl Recording {
+    pub(super) fn new(processes: Vec<Traced>, order: Order, notes: Vec<String>) -> Self {
+        Self { processes, order, notes, start_unix_ns: None }
+    }
+
+    /// Whether it has no record at all.
+    pub fn is_empty(&self) -> bool {
+        let has_loss =
+            |traced: &Traced| traced.preamble.iter().any(|e| matches!(e, Event::Loss(_)));
+        self.order.len() == 0 && !self.processes.iter().any(has_loss)
+    }
+
+    /// Says when the first record was made, in nanoseconds since 1970. Without this, the time is
+    /// the recording's own where it has one, and is else estimated from when its file was written.
+    pub fn start_at(&mut self, unix_ns: u64) {
+        self.start_unix_ns = Some(unix_ns);
+    }
+
+    /// Gives `sink` every record, correlated, one process after another. The sink is still to be
+    /// finished.
+    pub fn play(self, sink: &mut dyn Sink, progress: Progress<'_>) -> Result<Played, SinkError> {
+        let Self { mut processes, order, mut notes, start_unix_ns } = self;
+        clock::settle(&mut processes, start_unix_ns);
+        let twins = twins::find(&processes);
+        notes.extend(twin_notes(&processes, &twins));
+
+        let total = order.len().max(1) as f64;
+        let mut ordered = order.finish()?;
+        let mut correlator = Correlator::recording();
+        let mut done = 0;
+        for (index, (traced, twin)) in processes.into_iter().zip(twins).enumerate() {
+            let key = ProcessKey(index as u32);
+            let shown = !twin.as_ref().is_some_and(|twin| twin.wholly);
+            if shown {
+                introduction(traced).for_each(|event| correlator.push(Record::new(key, event)));
+            }
+            while let Some(event) = ordered.next_of(key)? {
+                if !twin.as_ref().is_some_and(|twin| twin.covers(&event)) {
+                    correlator.push(Record::new(key, event));
+                }
+                done += 1;
+                if done % STRIDE == 0 {
+                    correlator.drain(sink)?;
+                    progress(done as f64 / total);
+                }
+            }
+            if shown {
+                correlator.push(Record::new(key, Event::ProcessEnd(Box::default())));
+                correlator.drain(sink)?;
+            }
+        }
+        if ordered.repeats > 0 {
+            notes.push(format!("{} records stood twice, and count once", ordered.repeats));
+        }
+        Ok(Played { account: correlator.finish(sink)?, notes })
+    }
+}
+
+fn introduction(traced: Traced) -> impl Iterator<Item = Event> {
+    let Traced { mut process, mut preamble, anchor, spans, .. } = traced;
+    process.start = spans.whole().unwrap_or_default().start;
+    for event in &mut preamble {
+        if let Event::Loss(loss) = event {
+            loss.time = loss.time.max(process.start);
+        }
+    }
+    let process = Event::Process(Box::new(process));
+    [process].into_iter().chain(anchor.map(Event::Clock)).chain(preamble)
+}
+
+fn twin_notes(processes: &[Traced], twins: &[Option<twins::Twin>]) -> BTreeSet<String> {
+    let note = |(traced, twin): (&Traced, &Option<twins::Twin>)| {
+        let original = &processes[twin.as_ref()?.of];
+        let (repeat, original) = (traced.file.path.display(), original.file.path.display());
+        Some(format!("{repeat} is of the same run as {original}: what both hold counts once"))
+    };
+    processes.iter().zip(twins).filter_map(note).collect()
+}

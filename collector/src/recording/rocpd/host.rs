@@ -1,0 +1,159 @@
+//! Calls, ranges and marks. What others call the correlation ID is an event's `stack_id`.
+
+use std::io;
+
+use foldhash::HashMap;
+use serde::Deserialize;
+
+use super::database::{Fault, Row, Tables};
+use super::info::Info;
+use crate::record::{
+    Call, Counter, CounterValue, Event, Fields, Interner, Interval, Mark, ProcessKey, Range,
+    RangeScope, Text,
+};
+use crate::recording::InputError;
+use crate::recording::intake::{InputFile, Intake};
+use crate::recording::order::sorter::{Sorted, Sorter};
+use crate::recording::vocabulary::{self, Category};
+
+/// Calls, each with its process, by the ID of their event.
+pub type Calls = Sorter<1, (u32, Call)>;
+
+/// The arguments of each event.
+pub fn arguments(tables: &Tables) -> Result<Sorted<1, Fields>, InputError> {
+    let mut sorter = Sorter::default();
+    let mut texts = Interner::default();
+    let (mut event, mut list) = (0, Vec::new());
+    tables.each_row("SELECT event_id, name, value FROM {rocpd_arg}", |row| {
+        let next = row.whole(0)?;
+        if next != event && !list.is_empty() {
+            sorter.push([event], &Fields::from_terminated(&mut list, &mut texts))?;
+        }
+        event = next;
+        Fields::terminate(&mut list, row.bytes(1));
+        Fields::terminate(&mut list, row.bytes(2));
+        Ok(())
+    })?;
+    let last = sorter.push([event], &Fields::from_terminated(&mut list, &mut texts));
+    last.and_then(|()| sorter.finish()).map_err(|error| tables.error(error))
+}
+
+/// Gives ranges, marks and counters to `intake`, and returns the calls, which lack their arguments.
+pub fn calls(
+    tables: &Tables,
+    info: &Info,
+    file: &InputFile,
+    intake: &mut Intake<'_>,
+) -> Result<Calls, InputError> {
+    let mut reader = Reader {
+        tables,
+        info,
+        strings: HashMap::default(),
+        calls: Calls::default(),
+        texts: Interner::default(),
+    };
+    let (total, mut done) = (tables.count("rocpd_region")?, 0);
+    let sql = "SELECT r.pid, r.tid, r.name_id, r.event_id, e.category_id, e.stack_id, e.extdata,
+        r.start, r.end FROM {rocpd_region} r LEFT JOIN {rocpd_event} e ON e.id = r.event_id";
+    tables.each_row(sql, |row| {
+        done += 1;
+        if done % 8192 == 0 {
+            intake.advance(file, done as f64 / total as f64);
+        }
+        reader.take(row, row.interval(7)?, intake)
+    })?;
+    // Marks, and calls of no length. A sample that has a counter's value is a reading of it.
+    let sql = "SELECT t.pid, t.tid, t.name_id, s.event_id, e.category_id, e.stack_id, e.extdata,
+        s.timestamp, c.name, c.agent_id, v.value FROM {rocpd_sample} s
+        JOIN {rocpd_track} t ON t.id = s.track_id LEFT JOIN {rocpd_event} e ON e.id = s.event_id
+        LEFT JOIN {rocpd_pmc_event} v ON v.event_id = s.event_id
+        LEFT JOIN {rocpd_info_pmc} c ON c.id = v.pmc_id";
+    tables.each_row(sql, |row| {
+        let time = row.time(7)?;
+        if row.bytes(8).is_empty() {
+            return reader.take(row, Interval::at(time), intake);
+        }
+        let reading =
+            CounterValue { name: reader.texts.intern(&row.text(8)), value: row.real(10)? };
+        let counter = Counter { time, agent: info.agent(row.maybe(9)?), reading };
+        Ok(intake.push(info.process(row.whole(0)?)?, Event::Counter(Box::new(counter)))?)
+    })?;
+    Ok(reader.calls)
+}
+
+/// Gives the calls to `intake`, each with its arguments.
+pub fn join(
+    calls: Calls,
+    mut arguments: Sorted<1, Fields>,
+    intake: &mut Intake<'_>,
+) -> io::Result<()> {
+    let mut calls = calls.finish()?;
+    while let Some((event, (process, mut call))) = calls.next()? {
+        while arguments.peek().is_some_and(|next| *next <= event)
+            && let Some((of, more)) = arguments.next()?
+        {
+            if of == event && call.args.is_empty() {
+                call.args = more;
+            } else if of == event {
+                call.args = call.args.iter().chain(more.iter()).collect();
+            }
+        }
+        intake.push(ProcessKey(process), Event::Call(call))?;
+    }
+    Ok(())
+}
+
+struct Reader<'a> {
+    tables: &'a Tables,
+    info: &'a Info,
+    /// The rows of `rocpd_string` that were needed, and what each means as a category.
+    strings: HashMap<u64, (Text, Category)>,
+    texts: Interner,
+    calls: Calls,
+}
+
+#[derive(Default, Deserialize)]
+struct Extdata {
+    message: Option<String>,
+}
+
+impl Reader<'_> {
+    const MAX_STRINGS: usize = 1 << 14;
+
+    fn take(&mut self, row: Row<'_>, time: Interval, intake: &mut Intake<'_>) -> Result<(), Fault> {
+        let process = self.info.process(row.whole(0)?)?;
+        let thread = self.info.thread(row.maybe(1)?);
+        let name = self.string(row.maybe(2)?)?.0.clone();
+        let correlation = row.maybe(5)?.unwrap_or(0);
+        if let Category::Call(domain) = self.string(row.maybe(4)?)?.1.clone() {
+            let call = Call::new(thread, time, domain, name, correlation);
+            return Ok(self.calls.push([row.maybe(3)?.unwrap_or(u64::MAX)], &(process.0, call))?);
+        }
+        // A marker's row is named after the function that made it.
+        let by_start_and_stop = name.starts_with("roctxProcessRange");
+        let extdata: Extdata = serde_json::from_str(&row.text(6)).unwrap_or_default();
+        let name = extdata.message.map_or(name, |message| self.texts.intern(&message));
+        let event = if time.start == time.end {
+            Event::Mark(Mark { thread, name, time: time.start, correlation })
+        } else {
+            let scope = if by_start_and_stop { RangeScope::Process } else { RangeScope::Thread };
+            Event::Range(Range { scope, ..Range::new(thread, time, name, correlation) })
+        };
+        Ok(intake.push(process, event)?)
+    }
+
+    fn string(&mut self, id: Option<u64>) -> Result<&(Text, Category), Fault> {
+        let id = id.unwrap_or(u64::MAX);
+        if !self.strings.contains_key(&id) {
+            if self.strings.len() == Self::MAX_STRINGS {
+                self.strings.clear();
+            }
+            let sql =
+                format!("SELECT string FROM {{rocpd_string}} WHERE id = {}", id.cast_signed());
+            let text: Text =
+                self.tables.one(&sql, |row| Ok((*row.text(0)).into()))?.unwrap_or_default();
+            self.strings.insert(id, (text.clone(), vocabulary::category(&text)));
+        }
+        Ok(&self.strings[&id])
+    }
+}

@@ -1,0 +1,59 @@
+//! Reads rocpd databases of schema 3.x.
+//!
+//! It reads the base tables, whose columns only grow within 3.x, and none of the views. The
+//! environment and the command's arguments are in the file, and are never read out of it.
+
+mod database;
+mod gpu;
+mod host;
+mod info;
+
+use std::path::Path;
+
+use super::InputError;
+use super::intake::{InputFile, Intake};
+use crate::record::{Event, Loss};
+use database::{Database, Tables};
+use info::Info;
+
+/// Later 3.x schemas have these too.
+const UNREAD_TABLES: [&str; 3] = ["rocpd_gpu_pc_sample", "rocpd_hip_event", "rocpd_graph_launch"];
+
+/// Why a SQLite file is no rocpd database, if that can be told without unpacking it.
+pub fn refusal(path: &Path) -> Result<Option<String>, InputError> {
+    Database::open_plain(path)?.map_or(Ok(None), |database| database.refusal())
+}
+
+pub fn read(file: &InputFile, intake: &mut Intake<'_>) -> Result<(), InputError> {
+    let database = Database::open(&file.path)?;
+    if let Some(cause) = database.refusal()? {
+        return Err(file.error(cause));
+    }
+    for tables in database.runs()? {
+        let info = Info::read(&tables, file, intake)?;
+        // The arguments are most of the rows, so they get the other core.
+        let (arguments, calls) = std::thread::scope(|scope| {
+            let other = tables.reopen();
+            let arguments = scope.spawn(|| host::arguments(&other?));
+            let calls = gpu::read(&tables, &info, intake)
+                .and_then(|()| host::calls(&tables, &info, file, intake));
+            (arguments.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), calls)
+        });
+        host::join(calls?, arguments?, intake).map_err(|error| file.error(error))?;
+        count_unread(&tables, &info, intake)?;
+    }
+    intake.done_with(file);
+    Ok(())
+}
+
+fn count_unread(tables: &Tables, info: &Info, intake: &mut Intake<'_>) -> Result<(), InputError> {
+    let Some(key) = info.any_process() else { return Ok(()) };
+    for table in UNREAD_TABLES {
+        let count = if tables.has(table)? { tables.count(table)? } else { 0 };
+        if count > 0 {
+            let cause = format!("rows of {table}, which is not read").as_str().into();
+            intake.traced(key).preamble.push(Event::Loss(Loss { cause, count, time: 0 }));
+        }
+    }
+    Ok(())
+}

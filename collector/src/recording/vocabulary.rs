@@ -1,0 +1,93 @@
+//! rocprofv3's words for things, which all its formats share. Letter case does not matter.
+
+use crate::record::{AgentId, Direction, Domain, MemoryAction, Pool, Transfer};
+
+/// What a row of an API table is.
+#[derive(Clone)]
+pub enum Category {
+    Call(Domain),
+    /// A ROCTx range or mark.
+    Marker,
+}
+
+/// From a name such as `HIP_RUNTIME_API_EXT`.
+pub fn category(name: &str) -> Category {
+    let name = name.trim().to_ascii_lowercase();
+    let mut words = name.split('_');
+    Category::Call(match (words.next().unwrap_or_default(), words.next().unwrap_or_default()) {
+        ("marker", "control" | "name") => Domain::Other("roctx_api".into()),
+        ("marker", _) => return Category::Marker,
+        ("hip", "compiler") => Domain::HipCompiler,
+        ("hip", _) => Domain::Hip,
+        ("hsa", "amd") => Domain::HsaAmd,
+        ("hsa", "image") => Domain::HsaImage,
+        ("hsa", "finalize") => Domain::HsaFinalize,
+        ("hsa", _) => Domain::Hsa,
+        ("rccl", _) => Domain::Rccl,
+        ("", _) => Domain::Other("other".into()),
+        (library, _) => Domain::Other(library.into()),
+    })
+}
+
+/// From a name such as `MEMORY_COPY_HOST_TO_DEVICE`.
+pub fn direction(name: &str) -> Direction {
+    [
+        ("HOST_TO_HOST", Direction::HostToHost),
+        ("HOST_TO_DEVICE", Direction::HostToDevice),
+        ("DEVICE_TO_HOST", Direction::DeviceToHost),
+        ("DEVICE_TO_DEVICE", Direction::DeviceToDevice),
+    ]
+    .into_iter()
+    .find_map(|(ending, direction)| ends_with(name, ending).then_some(direction))
+    .unwrap_or_default()
+}
+
+/// The agent on whose tracks a copy is shown: its GPU, and the source if both ends are GPUs.
+pub fn copying_agent(copy: &Transfer) -> AgentId {
+    let (first, second) = match copy.direction {
+        Direction::HostToDevice | Direction::Fill => (copy.destination, copy.source),
+        _ => (copy.source, copy.destination),
+    };
+    first.or(second).unwrap_or_default()
+}
+
+/// From a name such as `MEMORY_ALLOCATION_VMEM_FREE`, `SCRATCH_MEMORY_ALLOC` or `ALLOC`.
+pub fn memory_action(name: &str) -> Option<MemoryAction> {
+    [
+        ("ALLOC", MemoryAction::Allocate),
+        ("ALLOCATE", MemoryAction::Allocate),
+        ("FREE", MemoryAction::Free),
+        ("RECLAIM", MemoryAction::Reclaim),
+    ]
+    .into_iter()
+    .find_map(|(ending, action)| ends_with(name, ending).then_some(action))
+}
+
+/// From the same names, or from rocpd's `REAL`, `VIRTUAL` and `SCRATCH`.
+pub fn pool(name: &str) -> Pool {
+    let has = |word: &str| name.split('_').any(|part| part.trim().eq_ignore_ascii_case(word));
+    if has("SCRATCH") {
+        Pool::Scratch
+    } else if has("VMEM") || has("VIRTUAL") {
+        Pool::Virtual
+    } else {
+        Pool::Heap
+    }
+}
+
+/// Without what marks the symbol as a kernel's descriptor.
+pub fn kernel_name(symbol: &str) -> &str {
+    let endings = [".kd", " [clone .kd]"];
+    endings.iter().find_map(|ending| symbol.strip_suffix(ending)).unwrap_or(symbol)
+}
+
+/// `WAITCNT` from `ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_WAITCNT`, and the like.
+pub fn sample_term(name: &str) -> &str {
+    let lead_ins = ["_REASON_", "_INSTRUCTION_TYPE_"];
+    lead_ins.iter().find_map(|lead_in| name.split_once(lead_in)).map_or(name, |(_, term)| term)
+}
+
+fn ends_with(name: &str, ending: &str) -> bool {
+    let name = name.trim_end().as_bytes();
+    name[name.len().saturating_sub(ending.len())..].eq_ignore_ascii_case(ending.as_bytes())
+}
