@@ -1,36 +1,44 @@
 //! Files that sinks write. They are their owner's alone.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-
-use tempfile::TempPath;
 
 /// A file that a sink writes. It is not buffered, and its errors name it.
 pub struct OutputFile {
     path: PathBuf,
     file: File,
-    /// Where the bytes wait until [`commit`](Self::commit), and the place that they then take.
-    staged: Option<(TempPath, PathBuf)>,
+    /// Where the bytes go on [`commit`](Self::commit), if they are not there yet.
+    target: Option<Target>,
     bytes: u64,
 }
 
+struct Target {
+    path: PathBuf,
+    replace: bool,
+}
+
+impl Target {
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+}
+
 impl OutputFile {
-    /// A file that takes the place of `path` on [`commit`](Self::commit), and leaves no trace if
-    /// it is dropped. A pipe or device is written as it is.
+    /// A file that takes the place of `path` on [`commit`](Self::commit). Until then it has no
+    /// name, so it leaves no trace however the process ends. A pipe or device is written as it is.
     pub fn staged(path: &Path) -> io::Result<Self> {
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
             return Self::in_place(path);
         }
-        // Through a link, it is the link's target that gets replaced.
-        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let folder = target.parent().unwrap_or(&target);
-        let (file, temporary) = fs::metadata(folder)
-            .and_then(|_| tempfile::Builder::new().prefix(".rocspan-").tempfile_in(folder))
-            .map_err(|error| named(path, error))?
-            .into_parts();
-        Ok(Self { path: path.into(), file, staged: Some((temporary, target)), bytes: 0 })
+        Self::stage(path, true)
+    }
+
+    /// The same, under the first name of `stem.extension`, `stem-2.extension` ... that is free.
+    pub fn staged_new(stem: &str, extension: &str) -> io::Result<Self> {
+        let free = names(stem, extension).find(|path| path.symlink_metadata().is_err());
+        Self::stage(&free.unwrap_or_default(), false)
     }
 
     /// A file that is at `path` from the start, so that what was written outlives the writer.
@@ -41,10 +49,15 @@ impl OutputFile {
         {
             fs::remove_file(old).map_err(|error| named(path, error))?;
         }
-        let file =
-            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
-        let file = file.map_err(|error| named(path, error))?;
-        Ok(Self { path: path.into(), file, staged: None, bytes: 0 })
+        Self::open(path, OpenOptions::new().create(true).truncate(true))
+    }
+
+    /// The same, under the first free name, as for [`staged_new`](Self::staged_new).
+    pub fn in_place_new(stem: &str, extension: &str) -> io::Result<Self> {
+        let mut tries = names(stem, extension)
+            .map(|path| Self::open(&path, OpenOptions::new().create_new(true)));
+        let taken = |error: &io::Error| error.kind() == io::ErrorKind::AlreadyExists;
+        tries.find(|tried| !tried.as_ref().is_err_and(taken)).ok_or(io::ErrorKind::AlreadyExists)?
     }
 
     /// The name that it was asked for under.
@@ -53,12 +66,45 @@ impl OutputFile {
     }
 
     /// Puts the file in its place, and returns its size.
-    pub fn commit(self) -> io::Result<u64> {
-        if let Some((temporary, target)) = self.staged {
-            temporary.persist(target).map_err(|failed| named(&self.path, failed.error))?;
-        }
-        Ok(self.bytes)
+    pub fn commit(mut self) -> io::Result<u64> {
+        let Some(target) = self.target else { return Ok(self.bytes) };
+        // Not every file system can give a name to a file that has none, so it is copied.
+        let mut place = || {
+            let mut whole =
+                tempfile::Builder::new().prefix(".rocspan-").tempfile_in(target.folder())?;
+            self.file.rewind()?;
+            io::copy(&mut self.file, whole.as_file_mut())?;
+            match target.replace {
+                true => whole.persist(&target.path)?,
+                false => whole.persist_noclobber(&target.path)?,
+            };
+            Ok(self.bytes)
+        };
+        place().map_err(|error| named(&self.path, error))
     }
+
+    fn stage(path: &Path, replace: bool) -> io::Result<Self> {
+        // Through a link, it is the link's target that gets replaced.
+        let absolute = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let target = Target { path: absolute, replace };
+        let file = fs::metadata(target.folder())
+            .and_then(|_| tempfile::tempfile_in(target.folder()))
+            .map_err(|error| named(path, error))?;
+        Ok(Self { path: path.into(), file, target: Some(target), bytes: 0 })
+    }
+
+    fn open(path: &Path, options: &mut OpenOptions) -> io::Result<Self> {
+        let file =
+            options.write(true).mode(0o600).open(path).map_err(|error| named(path, error))?;
+        Ok(Self { path: path.into(), file, target: None, bytes: 0 })
+    }
+}
+
+fn names(stem: &str, extension: &str) -> impl Iterator<Item = PathBuf> {
+    (1..u32::MAX).map(move |number| match number {
+        1 => format!("{stem}.{extension}").into(),
+        _ => format!("{stem}-{number}.{extension}").into(),
+    })
 }
 
 impl Write for OutputFile {

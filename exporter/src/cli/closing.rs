@@ -1,0 +1,64 @@
+//! What a command says at its end. It all goes to standard error, which leaves standard output
+//! to a traced program.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use indicatif::HumanCount;
+use rocspan_collector::record::Account;
+use rocspan_collector::sink::Report;
+
+/// Prints a line. Names from a recording cannot steer the terminal, and a closed one is no error.
+pub fn say(line: impl Display) {
+    let line = line.to_string().replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+    let _ = writeln!(std::io::stderr(), "rocspan: {line}");
+}
+
+/// Says what was read, linked, written and lost. Returns whether all outputs got everything.
+pub fn report(account: &Account, report: &Report) -> bool {
+    report.notes.iter().for_each(say);
+    say(closing_line(account, &report.written));
+    report.failures.iter().for_each(|failure| say(format_args!("error: {failure}")));
+    report.failures.is_empty()
+}
+
+fn closing_line(account: &Account, written: &[String]) -> String {
+    let read = listed(&[
+        (account.calls, "call"),
+        (account.markers, "marker"),
+        (account.kernels, "kernel"),
+        (account.copies, "copy"),
+        (account.others, "other record"),
+    ]);
+    let mut parts = vec![format!("read {}", read.as_deref().unwrap_or("no records"))];
+    if account.operations() > 0 {
+        let (linked, all) = (HumanCount(account.linked), HumanCount(account.operations()));
+        parts.push(format!("linked {linked} of {all} GPU operations to their launch"));
+    }
+    let doubts = [
+        (account.unreported, "operation"),
+        (account.damaged, "record"),
+        (account.evicted, "record"),
+    ];
+    let endings = ["launched and never reported", "with damaged times", "not waited for"];
+    for (count, ending) in doubts.into_iter().zip(endings) {
+        parts.extend(listed(&[count]).map(|count| format!("{count} {ending}")));
+    }
+    let written = if written.is_empty() { "nothing".into() } else { written.join(" and ") };
+    parts.push(format!("wrote {written}"));
+    let lost = account.lost.iter().map(|(cause, n)| format!("{} ({cause})", HumanCount(*n)));
+    let lost = lost.collect::<Vec<_>>().join(", ");
+    parts.push(format!("lost {}", if lost.is_empty() { "0" } else { &lost }));
+    parts.join("; ")
+}
+
+/// `1 call, 1,200 copies`, without what there is none of.
+fn listed(counts: &[(u64, &str)]) -> Option<String> {
+    let phrase = |&(count, noun): &(u64, &str)| match (count, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) => format!("{} {stem}ies", HumanCount(count)),
+        (_, None) => format!("{} {noun}s", HumanCount(count)),
+    };
+    let phrases: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(phrase).collect();
+    (!phrases.is_empty()).then(|| phrases.join(", "))
+}

@@ -1,0 +1,67 @@
+//! `rocspan export`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{anyhow, bail};
+use rocspan_collector::recording::Inputs;
+use rocspan_collector::sink::Sink;
+
+use super::outputs::{Mode, Outputs};
+use super::progress::Bar;
+use super::{closing, start_time};
+
+const EXAMPLES: &str = "\
+Examples:
+  rocspan export app_results.db -o app.pftrace
+  rocspan export rocprof_output/ --otlp http://localhost:4318 --start-time now";
+
+/// Convert recordings: rocpd databases and rocprofv3's CSV files
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Export {
+    /// Files or folders, gzipped or not; the format is recognised by content
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+
+    #[command(flatten)]
+    outputs: Outputs,
+
+    /// When the recording began: `now`, a date and time such as 2026-03-01T14:30:00Z, or seconds
+    /// since 1970 [default: the recording's own clock, else an estimate from the file's time]
+    #[arg(long, value_name = "TIME", value_parser = start_time::parse)]
+    start_time: Option<u64>,
+}
+
+impl Export {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let inputs = Inputs::find(&self.inputs)?;
+        let mode = Mode::Export { inputs: &inputs.files() };
+        let mut sinks = Box::new(self.outputs.open(mode, &stem(&self.inputs[0]))?);
+
+        let bar = Bar::new();
+        let mut recording = inputs.read(&bar.stage("reading", 0.0..0.5))?;
+        if recording.is_empty() {
+            bail!("{}: the recording is empty: it has no records", self.inputs[0].display());
+        }
+        if let Some(unix_ns) = self.start_time {
+            recording.start_at(unix_ns);
+        }
+        let played = recording.play(&mut *sinks, &bar.stage("writing", 0.5..1.0));
+        drop(bar);
+        let played = played.map_err(|error| anyhow!(error))?;
+
+        let report = sinks.finish().map_err(|error| anyhow!(error))?;
+        played.notes.iter().for_each(closing::say);
+        let succeeded = closing::report(&played.account, &report);
+        Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+/// What to call the output: `app` for `app_results.db.gz`.
+fn stem(input: &Path) -> String {
+    let absolute = input.canonicalize().unwrap_or_else(|_| input.into());
+    let name = if absolute.is_dir() { absolute.file_name() } else { absolute.file_prefix() };
+    let name = name.map_or("trace".into(), |name| name.to_string_lossy());
+    name.strip_suffix("_results").unwrap_or(&name).to_owned()
+}

@@ -1,0 +1,35 @@
+//! The `rocspan` command.
+
+mod closing;
+mod export;
+mod outputs;
+mod progress;
+mod start_time;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Traces AMD GPUs, and exports the traces to Perfetto and OpenTelemetry.
+#[derive(Parser)]
+#[command(name = "rocspan", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Export(export::Export),
+}
+
+/// Does what the command line says.
+pub fn main() -> ExitCode {
+    let done = match Cli::parse().command {
+        Command::Export(export) => export.run(),
+    };
+    done.unwrap_or_else(|error| {
+        closing::say(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,160 @@
+//! GPU work, the ranges that launched it, memory, counters and samples.
+
+use std::cmp::Reverse;
+
+use rocspan_collector::record::{
+    CodeObject, Counter, Damage, Extent, Launch, Links, Memory, MemoryAction, Operation, Pool,
+    RangeSummary, Sample, Text, Unreported, Work,
+};
+use rocspan_protos::track_event::Type;
+
+use super::details;
+use super::process::{ProcessWriter, Shared};
+use super::tracks::Topic;
+
+/// So many projections are gathered and sorted before they are written. An inner range is summed
+/// up before the outer one, and must be written after it to be drawn inside it.
+const PROJECTIONS_HELD: usize = 1 << 14;
+
+/// A range, over the work that it launched on one stream.
+pub struct Projection {
+    name: Text,
+    depth: u32,
+    extent: Extent,
+}
+
+impl ProcessWriter {
+    pub fn work(&mut self, work: &Work, links: &Links, shared: &mut Shared) {
+        let arrow = links.launch.as_deref().and_then(|launch| {
+            let id = self.arrows.arrive(launch, 1);
+            // Perfetto would turn an arrow round that points back in time.
+            let drawable = work.time.start >= launch.time.start;
+            drawable.then(|| id.unwrap_or_else(|| self.late_arrow(launch, shared)))
+        });
+        let (category, name, full_name) = match &work.operation {
+            Operation::Kernel(kernel) => {
+                let name = shared.kernel_names.get(&kernel.name);
+                ("kernel", name.short.clone(), name.full.clone())
+            }
+            Operation::Transfer(copy) => {
+                let name = shared.label(copy.direction.label());
+                ("copy", name.clone(), name)
+            }
+        };
+        let packets = &mut shared.packets;
+        let time = work.time.forward();
+        let slot = self.tracks.for_slice(&Topic::Work(work.placement.line()), time, packets);
+        let mut begin = packets.event(Type::SliceBegin, slot).named(category, &name);
+        details::damage(&mut begin, links.damage, work.time);
+        details::work(&mut begin, work, &name, &full_name);
+        arrow.into_iter().for_each(|id| begin.terminating_flow(id));
+        details::correlation(&mut begin, work.correlation);
+        begin.at(time.start);
+        packets.event(Type::SliceEnd, slot).at(time.end);
+    }
+
+    pub fn unreported(&mut self, missing: &Unreported, links: &Links, shared: &mut Shared) {
+        let launch = links.launch.as_deref();
+        let arrow = launch.map(|launch| {
+            let id = self.arrows.arrive(launch, missing.count);
+            id.unwrap_or_else(|| self.late_arrow(launch, shared))
+        });
+        let name = shared.label("Unreported work");
+        let slot = self.tracks.for_point(&Topic::Unreported, &mut shared.packets);
+        let mut instant = shared.packets.event(Type::Instant, slot).named("unreported", &name);
+        instant.text("launch", launch.map(|launch| &*launch.name));
+        instant.int("count", Some(missing.count));
+        instant.int("awaited_until", Some(missing.until));
+        arrow.into_iter().for_each(|id| instant.terminating_flow(id));
+        details::correlation(&mut instant, missing.correlation);
+        instant.at(launch.map_or(missing.until, |launch| launch.time.forward().end));
+    }
+
+    /// Starts an arrow from an instant inside a call that is already written.
+    fn late_arrow(&mut self, launch: &Launch, shared: &mut Shared) -> u64 {
+        let (id, name) = (shared.arrow_ids.take(1).start, shared.label("Launch"));
+        let slot = self.tracks.for_point(&Topic::Thread(launch.thread), &mut shared.packets);
+        let mut instant = shared.packets.event(Type::Instant, slot).named("rocspan", &name);
+        instant.flow(id);
+        instant.at(launch.time.start);
+        id
+    }
+
+    pub fn project(&mut self, range: &RangeSummary, shared: &mut Shared) {
+        let project = |&extent| Projection { name: range.name.clone(), depth: range.depth, extent };
+        self.projections.extend(range.extents.iter().map(project));
+        if self.projections.len() >= PROJECTIONS_HELD {
+            self.write_projections(shared);
+        }
+    }
+
+    pub fn write_projections(&mut self, shared: &mut Shared) {
+        let packets = &mut shared.packets;
+        self.projections
+            .sort_by_key(|p| (p.extent.time.start, Reverse(p.extent.time.end), p.depth));
+        for Projection { name, extent, .. } in self.projections.drain(..) {
+            let slot = self.tracks.for_slice(&Topic::Ranges(extent.line), extent.time, packets);
+            let mut begin = packets.event(Type::SliceBegin, slot).named("gpu_range", &name);
+            begin.int("operations", Some(extent.operations));
+            begin.at(extent.time.start);
+            packets.event(Type::SliceEnd, slot).at(extent.time.end);
+        }
+    }
+
+    pub fn memory(&mut self, memory: &Memory, links: &Links, shared: &mut Shared) {
+        let name = shared.label(match (memory.pool, memory.action) {
+            (Pool::Heap, MemoryAction::Allocate) => "Allocate",
+            (Pool::Heap, _) => "Free",
+            (Pool::Virtual, MemoryAction::Allocate) => "Allocate virtual",
+            (Pool::Virtual, _) => "Free virtual",
+            (Pool::Scratch, MemoryAction::Allocate) => "Allocate scratch",
+            (Pool::Scratch, MemoryAction::Free) => "Free scratch",
+            (Pool::Scratch, MemoryAction::Reclaim) => "Reclaim scratch",
+        });
+        let agent = memory.agent.or(memory.usage.map(|usage| usage.agent));
+        let scratch = memory.pool == Pool::Scratch;
+        let (category, topic) = match scratch {
+            true => ("scratch", Topic::Scratch(agent)),
+            false => ("memory", Topic::Allocations(agent)),
+        };
+        let packets = &mut shared.packets;
+        let time = memory.time.forward();
+        let slot = self.tracks.for_slice(&topic, time, packets);
+        let mut begin = packets.event(Type::SliceBegin, slot).named(category, &name);
+        details::damage(&mut begin, links.damage, memory.time);
+        details::memory(&mut begin, memory);
+        details::correlation(&mut begin, memory.correlation);
+        begin.at(time.start);
+        packets.event(Type::SliceEnd, slot).at(time.end);
+
+        if let Some(usage) = memory.usage.filter(|_| links.damage != Some(Damage::NoStart)) {
+            let topic = if scratch { Topic::ScratchInUse } else { Topic::MemoryInUse }(usage.agent);
+            let slot = self.tracks.for_point(&topic, packets);
+            packets.event(Type::Counter, slot).counter(usage.bytes).at(time.start);
+        }
+    }
+
+    pub fn code_object(&mut self, code: &CodeObject, shared: &mut Shared) {
+        let name = shared.label("Load code object");
+        let slot = self.tracks.for_point(&Topic::CodeObjects, &mut shared.packets);
+        let mut instant = shared.packets.event(Type::Instant, slot).named("code_object", &name);
+        details::code_object(&mut instant, code);
+        instant.at(code.time);
+    }
+
+    pub fn counter(&mut self, counter: &Counter, shared: &mut Shared) {
+        let topic = Topic::Counter(counter.agent, counter.reading.name.clone());
+        let slot = self.tracks.for_point(&topic, &mut shared.packets);
+        let event = shared.packets.event(Type::Counter, slot);
+        event.real_counter(counter.reading.value).at(counter.time);
+    }
+
+    pub fn sample(&mut self, sample: &Sample, shared: &mut Shared) {
+        let name = sample.instruction.clone().unwrap_or_else(|| shared.label("Sample"));
+        let slot = self.tracks.for_point(&Topic::Samples, &mut shared.packets);
+        let mut instant = shared.packets.event(Type::Instant, slot).named("sample", &name);
+        details::sample(&mut instant, sample);
+        details::correlation(&mut instant, sample.correlation);
+        instant.at(sample.time);
+    }
+}

@@ -1,0 +1,90 @@
+//! Writes Perfetto files, for ui.perfetto.dev and the trace processor.
+//!
+//! ```
+//! use rocspan::output_file::OutputFile;
+//! use rocspan::perfetto::PerfettoSink;
+//! use rocspan_collector::recording::Inputs;
+//! use rocspan_collector::sink::Sink;
+//!
+//! let folder = tempfile::tempdir()?;
+//! let file = OutputFile::staged(&folder.path().join("app.pftrace"))?;
+//! let mut sink = Box::new(PerfettoSink::new(file)?);
+//! Inputs::find(&["../examples/recording"])?.read(&|_| {})?.play(&mut *sink, &|_| {})?;
+//! assert!(sink.finish()?.written[0].contains("app.pftrace"));
+//! # Ok::<(), rocspan_collector::sink::SinkError>(())
+//! ```
+
+mod arrows;
+mod chunks;
+mod details;
+mod gpu;
+mod host;
+mod info;
+mod lanes;
+mod packets;
+mod process;
+mod tracks;
+
+use std::collections::BTreeMap;
+use std::io;
+
+use rocspan_collector::record::{Event, Process, ProcessKey, Record};
+use rocspan_collector::sink::{Report, Sink, SinkError};
+
+use crate::output_file::OutputFile;
+use chunks::Chunks;
+use process::{ProcessWriter, Shared};
+
+/// Writes records as they come. What has been flushed opens whatever happens afterwards.
+pub struct PerfettoSink {
+    chunks: Chunks,
+    shared: Shared,
+    processes: BTreeMap<ProcessKey, ProcessWriter>,
+}
+
+impl PerfettoSink {
+    /// Starts a trace in `file`.
+    pub fn new(file: OutputFile) -> io::Result<Self> {
+        let (shared, processes) = Default::default();
+        Ok(Self { chunks: Chunks::new(file)?, shared, processes })
+    }
+
+    fn write_record(&mut self, record: &Record) {
+        let shared = &mut self.shared;
+        let writer = self.processes.entry(record.process).or_insert_with(|| match &record.event {
+            Event::Process(process) => ProcessWriter::new(process, shared),
+            event => {
+                let start = event.interval().unwrap_or_default().start;
+                ProcessWriter::new(&Process { start, ..Process::default() }, shared)
+            }
+        });
+        writer.write(record, shared);
+        if let Event::ProcessEnd(_) = record.event {
+            self.processes.remove(&record.process);
+        }
+    }
+}
+
+impl Sink for PerfettoSink {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        for record in records {
+            self.write_record(record);
+            // Only between records, so that a file which is cut off has no half of one.
+            self.chunks.offer(&mut self.shared.packets.bytes)?;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<(), SinkError> {
+        self.processes.values_mut().for_each(|writer| writer.flush(&mut self.shared));
+        Ok(self.chunks.flush(&mut self.shared.packets.bytes)?)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
+        self.flush()?;
+        let file = self.chunks.finish()?;
+        let path = file.path().display().to_string();
+        let size = indicatif::DecimalBytes(file.commit()?);
+        Ok(Report { written: vec![format!("{path} ({size})")], ..Report::default() })
+    }
+}
