@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import reference, timeline
 from harness.reference import Event, Recording
-from harness.reference.model import MEMORY, WORK
+from harness.reference.model import MEMORY, SAMPLE, WORK
 from harness.timeline import Slice, Timeline
 
 # Slices that stand for no record of the input.
@@ -19,12 +19,12 @@ def _key(item: Event | Slice) -> Key:
     return item.category, item.start, item.end
 
 
-def _fits(event: Event, found: Slice) -> bool:
+def _fits(event: Event, found: Slice, pids: dict[int | None, int]) -> bool:
     """Whether a slice with the right times is also the right one, in the right place."""
     track = found.track
-    if event.pid not in (None, track.pid):
+    if event.pid not in (None, pids.get(track.process)):
         return False
-    if event.category in MEMORY:
+    if event.category in (*MEMORY, SAMPLE):
         return True
     if (event.correlation or 0) != (found.correlation or 0):
         return False
@@ -58,10 +58,13 @@ def differences(expected: Recording, actual: Timeline) -> Iterator[str]:
     for found in actual.slices:
         if found.category not in DERIVED:
             unclaimed[_key(found)].append(found)
+    # A process whose ID another one has taken is shown under a substitute.
+    introductions = (found for found in actual.of("rocspan") if "pid" in found.arguments)
+    pids = {found.track.process: found.arguments["pid"] for found in introductions}
     events: dict[int, Event] = {}
     for event in expected.events:
         candidates = unclaimed[_key(event)]
-        if match := next((found for found in candidates if _fits(event, found)), None):
+        if match := next((found for found in candidates if _fits(event, found, pids)), None):
             candidates.remove(match)
             events[match.id] = event
         else:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 WORK = ("kernel", "copy")
 MEMORY = ("memory", "scratch")
+SAMPLE = "sample"
 RANGE = "roctx"
 
 
@@ -30,7 +31,7 @@ class Event(NamedTuple):
 
     @property
     def is_call(self) -> bool:
-        return self.category not in (*WORK, *MEMORY, RANGE)
+        return self.category not in (*WORK, *MEMORY, RANGE, SAMPLE)
 
 
 class Arrow(NamedTuple):

@@ -4,7 +4,7 @@ import csv
 import re
 from pathlib import Path
 
-from harness.reference.model import Event, category_of
+from harness.reference.model import SAMPLE, Event, category_of
 
 Row = dict[str, str]
 
@@ -30,7 +30,7 @@ def _number(row: Row, column: str) -> int | None:
     return int(cell.removeprefix("Agent ")) if cell else None
 
 
-def _event(row: Row, gpus: list[int | None]) -> Event | None:
+def _event(row: Row, gpus: list[int]) -> Event | None:
     agent = None
     if "Domain" in row:
         category, name = category_of(row["Domain"]), row["Function"]
@@ -53,7 +53,7 @@ def _event(row: Row, gpus: list[int | None]) -> Event | None:
         pid=_number(row, "Process_Id"),
         tid=_number(row, "Thread_Id"),
         agent=agent,
-        gpu=gpus.index(agent) if agent in gpus else None,
+        gpu=gpus.index(agent) if agent is not None and agent in gpus else None,
         stream=_number(row, "Stream_Id"),
         queue=_number(row, "Queue_Id"),
     )
@@ -61,11 +61,12 @@ def _event(row: Row, gpus: list[int | None]) -> Event | None:
 
 def read(files: list[Path]) -> list[Event]:
     every = [row for file in files for row in rows(file)]
-    gpus = [_number(row, "Logical_Node_Id") for row in every if row.get("Agent_Type") == "GPU"]
+    gpus = sorted(int(row["Logical_Node_Id"]) for row in every if row.get("Agent_Type") == "GPU")
     # A counter file repeats a dispatch for each counter, and the kernel file may have it as well.
     unique: dict[object, Event] = {}
     for row in sorted(every, key=lambda row: "Counter_Name" in row):
         if "Start_Timestamp" in row and (event := _event(row, gpus)):
             dispatch = row.get("Dispatch_Id")
             unique.setdefault((event.tid, dispatch) if dispatch else event, event)
-    return list(unique.values())
+    sampled = (int(row["Sample_Timestamp"]) for row in every if "Sample_Timestamp" in row)
+    return [*unique.values(), *(Event(SAMPLE, "", time, time) for time in sampled)]
