@@ -16,6 +16,7 @@ class Cost:
     cpu_seconds: float
     peak_bytes: int
     stdout: str
+    stderr: str
 
 
 def measure(*command: str | Path) -> Cost:
@@ -30,4 +31,5 @@ def measure(*command: str | Path) -> Cost:
         stderr.seek(0)
         if child.returncode != 0:
             raise SystemExit(f"{command[0]} exited with {child.returncode}:\n{stderr.read()}")
-        return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, stdout.read())
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Cost(seconds, cpu_seconds, usage.ru_maxrss * 1024, stdout.read(), stderr.read())

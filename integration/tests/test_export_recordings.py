@@ -5,9 +5,10 @@ from collections import Counter
 import pytest
 
 from harness import reference, timeline
+from harness.corpus import cases
 from harness.exactness import assert_exact, mistimed
 from harness.packets import decompressed
-from harness.places import CORPUS, EXAMPLE
+from harness.places import EXAMPLE
 from harness.reference.rocprofv3_csv import rows
 
 STATS_CATEGORIES = {
@@ -17,12 +18,6 @@ STATS_CATEGORIES = {
     "memory_allocation": "memory",
     "scratch_memory": "scratch",
 }
-
-
-def cases(*patterns, keep=lambda path: True):
-    """Without the corpus there is still one case, so that the skip has a name."""
-    found = [path for pattern in patterns for path in sorted(CORPUS.glob(pattern)) if keep(path)]
-    return pytest.mark.parametrize("case", [str(p.relative_to(CORPUS)) for p in found] or ["none"])
 
 
 def check(rocspan, *inputs):

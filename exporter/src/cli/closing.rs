@@ -16,8 +16,13 @@ pub fn say(line: impl Display) {
 
 /// Says what was read, linked, written and lost. Returns whether all outputs got everything.
 pub fn report(account: &Account, report: &Report) -> bool {
+    conclude(closing_line(account, &report.written), report)
+}
+
+/// Says the report's notes, `line` and its failures. Returns whether there were none.
+pub fn conclude(line: impl Display, report: &Report) -> bool {
     report.notes.iter().for_each(say);
-    say(closing_line(account, &report.written));
+    say(line);
     report.failures.iter().for_each(|failure| say(format_args!("error: {failure}")));
     report.failures.is_empty()
 }

@@ -2,8 +2,10 @@
 
 mod closing;
 mod export;
+mod otlp;
 mod outputs;
 mod progress;
+mod send;
 mod start_time;
 
 use std::process::ExitCode;
@@ -21,12 +23,14 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Export(export::Export),
+    Send(send::Send),
 }
 
 /// Does what the command line says.
 pub fn main() -> ExitCode {
     let done = match Cli::parse().command {
         Command::Export(export) => export.run(),
+        Command::Send(send) => send.run(),
     };
     done.unwrap_or_else(|error| {
         closing::say(format_args!("error: {error:#}"));

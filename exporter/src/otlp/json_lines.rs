@@ -2,10 +2,9 @@
 
 use std::io::{BufRead, Read, Write};
 
-use indicatif::HumanCount;
 use rocspan_collector::sink::{Report, SinkError};
 
-use super::signal::{Outlet, Parcel, Signal, Traces};
+use super::signal::{Outlet, Parcel, Signal, Traces, counted};
 use crate::output_file::OutputFile;
 
 /// Several times what the Collector takes in one request.
@@ -31,7 +30,8 @@ impl Outlet for JsonLines {
     }
 
     fn finish(self: Box<Self>) -> Result<Report, SinkError> {
-        let written = format!("{} spans to {}", HumanCount(self.spans), self.file.path().display());
+        let written =
+            format!("{} to {}", counted::<Traces>(self.spans), self.file.path().display());
         self.file.commit()?;
         Ok(Report { written: vec![written], ..Report::default() })
     }

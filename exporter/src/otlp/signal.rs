@@ -1,6 +1,7 @@
 //! What differs between OTLP's signals, and the encoded requests that all of them make.
 
 use bytes::Bytes;
+use indicatif::HumanCount;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
 use rocspan_collector::sink::{Report, SinkError};
@@ -10,8 +11,8 @@ use serde::Serialize;
 pub trait Signal: Message + Clone + Default + Serialize + 'static {
     /// Its name in paths and variables: `traces`.
     const NAME: &str;
-    /// What it carries, for messages: `spans`.
-    const ITEMS: &str;
+    /// What it carries, for messages: `span`.
+    const ITEM: &str;
     /// Its gRPC method.
     const GRPC_PATH: &str;
 
@@ -27,7 +28,7 @@ pub type Traces = ExportTraceServiceRequest;
 
 impl Signal for Traces {
     const NAME: &str = "traces";
-    const ITEMS: &str = "spans";
+    const ITEM: &str = "span";
     const GRPC_PATH: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 
     fn items(&self) -> u64 {
@@ -44,6 +45,11 @@ impl Signal for Traces {
             !group.scope_spans.is_empty()
         });
     }
+}
+
+/// `1,204 spans`.
+pub(super) fn counted<S: Signal>(items: u64) -> String {
+    format!("{} {}{}", HumanCount(items), S::ITEM, if items == 1 { "" } else { "s" })
 }
 
 /// A request in protobuf's encoding.

@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use indicatif::HumanCount;
 use rocspan_collector::sink::Report;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -13,7 +12,7 @@ use super::answer::{Answer, explained};
 use super::queue::End;
 use super::transport::Transport;
 use super::unsent::Unsent;
-use crate::otlp::signal::{Parcel, Signal};
+use crate::otlp::signal::{Parcel, Signal, counted};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -162,8 +161,8 @@ impl<S: Signal> Courier<S> {
     fn notice(&mut self, text: &str) {
         if self.last_notice.is_none_or(|last| last.elapsed() >= Duration::from_secs(60)) {
             self.last_notice = Some(Instant::now());
-            let (items, endpoint) = (S::ITEMS, &self.transport.endpoint);
-            let line = format!("rocspan: cannot send {items} to {endpoint}: {text}\n");
+            let (item, endpoint) = (S::ITEM, &self.transport.endpoint);
+            let line = format!("rocspan: cannot send {item}s to {endpoint}: {text}\n");
             let _ = std::io::stderr().write_all(line.as_bytes()); // nobody may be listening
         }
     }
@@ -180,18 +179,18 @@ impl<S: Signal> Courier<S> {
     }
 
     fn report(&self) -> Report {
-        let (items, endpoint) = (S::ITEMS, &self.transport.endpoint);
+        let endpoint = &self.transport.endpoint;
         let Tally { arrived, retries, throttled, splits } = self.tally;
         let mut report = Report::default();
-        report.written.push(format!("{} {items} to {endpoint}", HumanCount(arrived)));
+        report.written.push(format!("{} to {endpoint}", counted::<S>(arrived)));
         if retries + splits > 0 {
             report.notes.push(format!(
                 "requests to {endpoint}: {retries} retried, {throttled} throttled, {splits} split for size"
             ));
         }
         for (cause, count) in self.queue.failures() {
-            let count = HumanCount(count);
-            report.failures.push(format!("{count} {items} did not arrive at {endpoint}: {cause}"));
+            let items = counted::<S>(count);
+            report.failures.push(format!("{items} did not arrive at {endpoint}: {cause}"));
         }
         report.failures.extend(self.unsent.lines::<S>());
         report

@@ -1,15 +1,15 @@
 //! The file that keeps what did not arrive.
 
+use std::env::{current_dir, temp_dir};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use indicatif::HumanCount;
 use rocspan_collector::sink::SinkError;
 
 use crate::otlp::json_lines::line;
-use crate::otlp::signal::{Parcel, Signal};
+use crate::otlp::signal::{Parcel, Signal, counted};
 
 /// Room for a full queue. It stops a long run whose every request is refused from filling a disk.
 const MOST_BYTES: u64 = 8 << 30;
@@ -33,8 +33,8 @@ impl Unsent {
     /// What the user needs to know about the file.
     pub fn lines<S: Signal>(&self) -> impl Iterator<Item = String> {
         let kept = self.file.as_ref().filter(|_| self.kept > 0).map(|(_, path)| {
-            let (count, items, path) = (HumanCount(self.kept), S::ITEMS, path.display());
-            format!("{count} {items} are kept; send them with: rocspan send {path} --otlp URL")
+            let (items, path) = (counted::<S>(self.kept), path.display());
+            format!("kept {items} for later: rocspan send {path} --otlp URL")
         });
         let trouble = self.trouble.as_ref();
         kept.into_iter().chain(trouble.map(|why| format!("cannot keep all that is unsent: {why}")))
@@ -47,7 +47,7 @@ impl Unsent {
         let (file, _) = match &self.file {
             Some(made) => made,
             None => {
-                self.file.insert(create(Path::new(".")).or_else(|_| create(&std::env::temp_dir()))?)
+                self.file.insert(current_dir().and_then(create).or_else(|_| create(temp_dir()))?)
             }
         };
         let line = line::<S>(parcel)?;
@@ -59,7 +59,7 @@ impl Unsent {
 }
 
 /// A new file that only its owner can read.
-fn create(folder: &Path) -> io::Result<(File, PathBuf)> {
+fn create(folder: PathBuf) -> io::Result<(File, PathBuf)> {
     let mut name = tempfile::Builder::new();
     Ok(name.prefix("rocspan-unsent-").suffix(".otlp.jsonl").tempfile_in(folder)?.keep()?)
 }

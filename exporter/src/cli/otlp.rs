@@ -1,0 +1,86 @@
+//! The options that make and send spans.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use rocspan::otlp::{
+    Delivery, Detail, Endpoint, JsonLines, Options, OtlpSink, Outlet, Policy, Traces,
+};
+use rocspan::output_file::OutputFile;
+
+/// Where spans are sent.
+#[derive(clap::Args)]
+pub struct Receiver {
+    /// Send spans to an OTLP receiver, such as http://localhost:4318 (port 4317 means gRPC); with
+    /// no URL, to where OTEL_EXPORTER_OTLP_ENDPOINT says
+    #[arg(long = "otlp", value_name = "URL")]
+    url: Option<Option<String>>,
+
+    /// How long to keep trying a receiver; in a live run, from the program's end. What is unsent
+    /// then is kept for `rocspan send`
+    #[arg(long = "otlp-deadline", value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    pub deadline: Duration,
+}
+
+#[derive(clap::Args)]
+pub struct Otlp {
+    #[command(flatten)]
+    pub receiver: Receiver,
+
+    /// What becomes a span
+    #[arg(
+        long = "otlp-detail",
+        value_name = "LEVEL",
+        value_enum,
+        ignore_case = true,
+        default_value_t
+    )]
+    detail: Detail,
+
+    /// In a live run, send about this many spans a second at most, by reducing steps that are not
+    /// slow to their totals; 0 for no limit
+    #[arg(long = "otlp-budget", value_name = "SPANS", default_value_t = 10_000)]
+    budget: u32,
+}
+
+impl Receiver {
+    /// The delivery to the receiver, if one was asked for.
+    pub fn start(&self, live: bool) -> anyhow::Result<Option<Delivery>> {
+        let Some(url) = &self.url else { return Ok(None) };
+        let endpoint = Endpoint::<Traces>::new(url.as_deref()).map_err(|error| anyhow!(error))?;
+        let policy = Policy { live, deadline: self.deadline, keep_unsent: true };
+        Delivery::start(endpoint, policy).map(Some).map_err(|error| anyhow!(error))
+    }
+}
+
+impl Otlp {
+    /// The sink that `--otlp` asks for, if it does.
+    pub fn to_receiver(&self, live: bool) -> anyhow::Result<Option<OtlpSink>> {
+        let budget = NonZeroU32::new(self.budget).filter(|_| live);
+        self.receiver.start(live)?.map(|delivery| self.sink(delivery, live, budget)).transpose()
+    }
+
+    /// A file has no budget: it takes every span.
+    pub fn to_file(&self, file: OutputFile, live: bool) -> anyhow::Result<OtlpSink> {
+        self.sink(JsonLines::new(file), live, None)
+    }
+
+    fn sink(
+        &self,
+        outlet: impl Outlet + 'static,
+        live: bool,
+        budget: Option<NonZeroU32>,
+    ) -> anyhow::Result<OtlpSink> {
+        let ambient = Options::from_environment().map_err(|error| anyhow!(error))?;
+        let options = Options { detail: self.detail, budget, live, ..ambient };
+        OtlpSink::new(outlet, options).map_err(|error| anyhow!(error))
+    }
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let spelled = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
+    seconds.or_else(spelled).ok_or("write it as 500ms, 30s or 5m")
+}

@@ -1,0 +1,52 @@
+//! `rocspan send`.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow, ensure};
+use rocspan::otlp::{Delivery, Outlet, read_requests};
+
+use super::closing;
+use super::otlp::Receiver;
+
+/// Send spans from files: those that could not be sent before, or that -o FILE.otlp.jsonl wrote
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  rocspan send rocspan-unsent-*.otlp.jsonl --otlp http://localhost:4318"
+)]
+pub struct Send {
+    /// Files of OTLP/JSON, with one request on each line; they are left as they are
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    receiver: Receiver,
+}
+
+impl Send {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let delivery = self.receiver.start(false)?;
+        let mut delivery = Box::new(delivery.context("say where to send them, with --otlp URL")?);
+        let faults = self.files.iter().filter_map(|path| {
+            let fault = send(path, &mut delivery).err()?;
+            Some(format!("{}: {fault:#}", path.display()))
+        });
+        let faults: Vec<_> = faults.collect();
+        let mut report = delivery.finish().map_err(|error| anyhow!(error))?;
+        report.failures.extend(faults);
+        let succeeded =
+            closing::conclude(format_args!("sent {}", report.written.concat()), &report);
+        Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+/// What comes before a fault is sent, since a file may have been cut off.
+fn send(path: &Path, delivery: &mut Delivery) -> anyhow::Result<()> {
+    let mut requests = read_requests(BufReader::new(File::open(path)?)).peekable();
+    ensure!(requests.peek().is_some(), "it is empty");
+    requests.try_for_each(|request| {
+        delivery.send(request.map_err(|error| anyhow!(error))?).map_err(|error| anyhow!(error))
+    })
+}

@@ -1,0 +1,165 @@
+"""Recordings as spans, judged by the Collector's own receiver."""
+
+import json
+import re
+from collections import Counter
+
+import pytest
+
+from harness import reference
+from harness.corpus import cases
+from harness.places import EXAMPLE
+from harness.receiver import read_spans
+from harness.spans import assert_complete, assert_sound, of_category
+from harness.synthetic import Run
+
+TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+
+
+def export(rocspan, receiver, *args, protocol="http/protobuf", env=None):
+    url, chosen = receiver.over(protocol)
+    return rocspan("export", *args, "--otlp", url, env={**chosen, **(env or {})})
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+@pytest.mark.parametrize("protocol", ["grpc", "http/protobuf", "http/json"])
+def test_each_gpu_operation_arrives_under_its_launch(rocspan, receiver, protocol, compression):
+    env = {"OTEL_EXPORTER_OTLP_COMPRESSION": compression}
+    said = export(rocspan, receiver, EXAMPLE, protocol=protocol, env=env).stderr
+    spans = receiver.spans()
+    assert_complete(spans, reference.read(EXAMPLE))
+    assert f"{len(spans)} spans to" in said
+    assert set(re.findall(r"trace ([0-9a-f]{32})", said)) == {span.trace_id for span in spans}
+    assert not list(rocspan.folder.iterdir())
+
+
+@pytest.mark.parametrize(("protocol", "detail"), [("grpc", "all"), ("http/protobuf", "gpu")])
+@cases("rocpd/*", "rocprofv3-csv/*", "same-run/*")
+def test_the_corpus_arrives_whole_and_keeps_its_secrets(
+    rocspan, receiver, corpus, case, protocol, detail
+):
+    export(rocspan, receiver, corpus / case, "--otlp-detail", detail, protocol=protocol)
+    assert b"CANARY" not in receiver.log.read_bytes()
+    assert_complete(receiver.spans(), reference.read(corpus / case), detail)
+
+
+def test_ranges_alone_carry_the_totals_of_their_work(rocspan, receiver):
+    export(rocspan, receiver, EXAMPLE, "--otlp-detail", "ranges")
+    spans, recording = receiver.spans(), reference.read(EXAMPLE)
+    assert_sound(spans)
+    assert {span.attributes.get("rocm.category") for span in spans} == {"roctx", None}
+    found = [(s.end - s.start, s.attributes["rocm.gpu.kernel_ns"]) for s in spans if s.parent_id]
+    kernels = [arrow for arrow in recording.arrows if arrow.work.category == "kernel"]
+
+    def launched_in(it):
+        inside = (
+            k for call, k in kernels if call.tid == it.tid and it.start <= call.start < it.end
+        )
+        return sum(kernel.end - kernel.start for kernel in inside)
+
+    expected = [
+        (it.end - it.start, launched_in(it)) for it in recording.ranges if it.end > it.start
+    ]
+    assert sorted(found) == sorted(expected)
+
+
+def test_a_file_holds_what_a_receiver_gets_and_can_be_sent_later(rocspan, receiver):
+    rocspan("export", EXAMPLE, "-o", "out.otlp.jsonl")
+    file = rocspan.folder / "out.otlp.jsonl"
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert_complete(read_spans(file), reference.read(EXAMPLE))
+    rocspan("send", file, "--otlp", receiver.http)
+    sent = receiver.spans()
+    export(rocspan, receiver, EXAMPLE)
+    assert [span.raw for span in receiver.spans()] == [span.raw for span in sent] * 2
+
+
+def test_the_wall_clock_is_given_or_marked_as_a_guess(rocspan, receiver):
+    export(rocspan, receiver, EXAMPLE)
+    guessed = receiver.spans()
+    export(rocspan, receiver, EXAMPLE, "--start-time", "1800000000", "--otlp-detail", "all")
+    given = receiver.spans()[len(guessed) :]
+    assert {span.resource["rocspan.wall_clock"] for span in guessed} == {"estimated"}
+    assert {span.resource["rocspan.wall_clock"] for span in given} == {"given"}
+    assert min(span.start for span in given) == 1_800_000_000 * 10**9
+
+
+def test_the_environment_names_the_receiver_the_service_and_the_parent(rocspan, receiver):
+    env = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": receiver.http,
+        "OTEL_SERVICE_NAME": "trainer",
+        "OTEL_RESOURCE_ATTRIBUTES": "service.name=other, team=a%2Cb",
+        "TRACEPARENT": f"00-{TRACE}-{PARENT}-01",
+        "TRACESTATE": "vendor=7",
+    }
+    rocspan("export", EXAMPLE, "-o", "out.pftrace", env=env)
+    assert not receiver.spans(), "a variable alone must not make data leave"
+    rocspan("export", EXAMPLE, "--otlp", env=env)
+    spans = receiver.spans()
+    assert_sound(spans, remote=[PARENT])
+    found = {(s.trace_id, s.resource["service.name"], s.resource["team"]) for s in spans}
+    assert found == {(TRACE, "trainer", "a,b")}
+    assert [span.raw["traceState"] for span in spans if span.parent_id == PARENT] == ["vendor=7"]
+
+
+def test_long_names_fit_requests_and_traces(rocspan, receiver, tmp_path):
+    run = Run()
+    for n in range(1, 1201):
+        run.call(n, n * 100, n * 100 + 50)
+        run.kernel(n, n * 100 + 60, n * 100 + 90, name=f"k{n % 7}_" + "x" * 10_000)
+    said = export(rocspan, receiver, run.write(tmp_path / "in"), protocol="grpc").stderr
+    spans = receiver.spans()
+    assert_complete(spans, reference.read(tmp_path / "in"))
+    assert {len(s.attributes["rocm.kernel.name"]) for s in of_category(spans, "kernel")} == {10_003}
+    json_bytes = Counter()
+    for span in spans:
+        json_bytes[span.trace_id] += len(json.dumps(span.raw))
+    assert max(json_bytes.values()) < 5_000_000
+    assert "split" not in said
+
+
+def test_processes_with_the_same_correlation_ids_stay_apart(rocspan, receiver, tmp_path):
+    for pid in (100, 200):
+        run = Run(pid)
+        run.call(1, 100, 200 + pid)
+        run.kernel(1, 500, 600 + pid)
+        run.write(tmp_path / "in")
+    export(rocspan, receiver, tmp_path / "in")
+    spans = receiver.spans()
+    assert_complete(spans, reference.read(tmp_path / "in"))
+    assert len({(span.resource["process.pid"], span.trace_id) for span in spans}) == 2
+
+
+def test_a_range_with_a_traceparent_is_in_that_trace_and_a_batch_links(rocspan, receiver, tmp_path):
+    other = f"00-{'ab' * 16}-{'cd' * 8}-01"
+    run = Run()
+    run.range(1, 100, 400, f"prefill 00-{TRACE}-{PARENT}-01")
+    run.range(2, 500, 800, f"decode 00-{TRACE}-{PARENT}-01 {other}")
+    for id, start in ((3, 200), (4, 600)):
+        run.call(id, start, start + 50)
+        run.kernel(id, start + 900, start + 950)
+    export(rocspan, receiver, run.write(tmp_path / "in"))
+    spans = receiver.spans()
+    assert_sound(spans, remote=[PARENT])
+    in_request = sorted(span.name for span in spans if span.trace_id == TRACE)
+    assert in_request == ["hipLaunchKernel", "prefill", "scale"]
+    [batch] = (span for span in spans if span.name == "decode")
+    assert {link["traceId"] for link in batch.raw["links"]} == {TRACE, "ab" * 16}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "udp"),
+        ("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "soon"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "Authorization: CANARY"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "team"),
+    ],
+)
+def test_a_bad_setting_is_named_and_nothing_is_replaced(rocspan, receiver, name, value):
+    old = rocspan.folder / "old.pftrace"
+    old.write_text("old")
+    args = ["export", EXAMPLE, "-o", old, "--otlp", receiver.http]
+    done = rocspan(*args, env={name: value}, check=False)
+    assert done.returncode != 0 and name in done.stderr and "CANARY" not in done.stderr
+    assert old.read_text() == "old" and not receiver.spans()
