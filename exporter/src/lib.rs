@@ -1,9 +1,12 @@
 //! The sinks of rocspan: Perfetto files and OpenTelemetry spans.
 
+pub mod busy;
 pub mod kernel_name;
 pub mod otlp;
 pub mod output_file;
 pub mod perfetto;
+
+pub use rocspan_collector::classify;
 
 /// The settings of a property test that tries the same cases each time.
 #[cfg(test)]
