@@ -254,6 +254,6 @@ fn count(account: &mut Account, record: &Record) {
         }
         Event::Unreported(missing) => account.unreported += u64::from(missing.count),
         Event::Loss(loss) => *account.lost.entry(loss.cause.to_string()).or_default() += loss.count,
-        other => account.others += u64::from(other.interval().is_some()),
+        other => account.others += u64::from(other.interval().is_some() || other.is_untimed()),
     }
 }

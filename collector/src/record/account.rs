@@ -26,7 +26,7 @@ pub struct Account {
     pub kernels: u64,
     /// Copies and fills.
     pub copies: u64,
-    /// Allocations, releases, code objects, counter readings and samples.
+    /// Allocations, releases, code objects, counter readings, samples, and records without times.
     pub others: u64,
     /// The kernels and copies that were joined to the call that launched them.
     pub linked: u64,

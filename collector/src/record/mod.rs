@@ -4,6 +4,7 @@
 //! the events that only it can know.
 
 mod account;
+mod deep;
 mod gpu;
 mod host;
 mod links;
@@ -13,6 +14,7 @@ mod text;
 mod time;
 
 pub use account::{Account, Loss};
+pub use deep::{Cycles, Instruction, Piece, SideContent, SideFile, ThreadTrace, WaveSite};
 pub use gpu::{
     Counter, CounterValue, Direction, Kernel, Operation, Placement, Registers, Sample, Transfer,
     WaveState, Work,
@@ -76,6 +78,12 @@ pub enum Event {
     Counter(Box<Counter>),
     /// A sample of a wave's program counter.
     Sample(Box<Sample>),
+    /// A kernel whose counters were recorded and whose times were not. Its `time` is zero.
+    UntimedKernel(Box<Work>),
+    /// A piece of a decoded thread trace. These follow the process's records that have times.
+    ThreadTrace(Box<ThreadTrace>),
+    /// A file that belongs to the trace.
+    SideFile(Box<SideFile>),
     /// Records that did not reach us.
     Loss(Loss),
     /// From the correlator: a range is over, and so is all that it launched. Each range gets one.
@@ -101,5 +109,10 @@ impl Event {
             Self::Sample(sample) => Interval::at(sample.time),
             _ => return None,
         })
+    }
+
+    /// Whether it is a source's record that has no place on the process's clock.
+    pub fn is_untimed(&self) -> bool {
+        matches!(self, Self::UntimedKernel(_) | Self::ThreadTrace(_) | Self::SideFile(_))
     }
 }

@@ -42,7 +42,7 @@ pub struct Traced {
     pub process: Process,
     /// The first file that told of it.
     pub file: InputFile,
-    /// What has no place on the timeline: agents, threads' names and losses.
+    /// What has no place on the timeline: agents, threads' names, side files and losses.
     pub preamble: Vec<Event>,
     /// The wall clock, if the recording has it.
     pub anchor: Option<Anchor>,
@@ -81,7 +81,9 @@ impl<'a> Intake<'a> {
 
     /// Takes a record. A call's or range's `launched` is raised to the work that is found for it.
     pub fn push(&mut self, key: ProcessKey, event: Event) -> io::Result<()> {
-        if event.interval().is_none() && !matches!(event, Event::RangeEnd(_)) {
+        let is_ordered =
+            matches!(event, Event::RangeEnd(_) | Event::UntimedKernel(_) | Event::ThreadTrace(_));
+        if event.interval().is_none() && !is_ordered {
             self.traced(key).preamble.push(event);
             return Ok(());
         }

@@ -35,9 +35,8 @@ impl Recording {
 
     /// Whether it has no record at all.
     pub fn is_empty(&self) -> bool {
-        let has_loss =
-            |traced: &Traced| traced.preamble.iter().any(|e| matches!(e, Event::Loss(_)));
-        self.order.len() == 0 && !self.processes.iter().any(has_loss)
+        let mut preambles = self.processes.iter().flat_map(|traced| &traced.preamble);
+        self.order.len() == 0 && !preambles.any(|e| matches!(e, Event::Loss(_)) || e.is_untimed())
     }
 
     /// Says when the first record was made, in nanoseconds since 1970. Without this, the time is

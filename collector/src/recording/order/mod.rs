@@ -61,6 +61,11 @@ impl Position {
             Event::Mark(mark) => (Rank::Other, mark.thread, mark.correlation),
             Event::Memory(memory) => (Rank::Other, memory.thread, memory.correlation),
             Event::Work(work) => (Rank::Other, work.thread, work.correlation),
+            // The sort is stable, so these come last, in the order in which they were read.
+            Event::ThreadTrace(_) => {
+                time = Interval::at(Nanos::MAX);
+                (Rank::Other, 0, 0)
+            }
             _ => (Rank::Other, 0, 0),
         };
         Self { process, time, rank, thread, correlation }

@@ -2,13 +2,15 @@
 
 use super::pack::{Pack, Packer, Unpacker, pack_as, pack_enum, pack_struct};
 use crate::record::{
-    AgentId, Call, CodeObject, Counter, CounterValue, Direction, Domain, Event, Interval, Kernel,
-    Mark, Memory, MemoryAction, Operation, Placement, Pool, Range, RangeEnd, RangeScope, Registers,
-    Sample, Transfer, Usage, WaveState, Work,
+    AgentId, Call, CodeObject, Counter, CounterValue, Direction, Domain, Event, Instruction,
+    Interval, Kernel, Mark, Memory, MemoryAction, Operation, Piece, Placement, Pool, Range,
+    RangeEnd, RangeScope, Registers, Sample, ThreadTrace, Transfer, Usage, WaveSite, WaveState,
+    Work,
 };
 
 pack_enum!(Event: 0 Call(call), 1 Range(range), 2 RangeEnd(end), 3 Mark(mark), 4 Work(work),
-    5 Memory(memory), 6 CodeObject(code), 7 Counter(counter), 8 Sample(sample); _);
+    5 Memory(memory), 6 CodeObject(code), 7 Counter(counter), 8 Sample(sample),
+    9 UntimedKernel(work), 10 ThreadTrace(trace); _);
 
 pack_as!(Interval, (u64, u64), |time| (time.start, time.end.wrapping_sub(time.start)), |(
     start,
@@ -48,3 +50,9 @@ pack_struct!(CounterValue: name, value);
 pack_struct!(Sample: time, correlation, dispatch_id, exec_mask, location, instruction, source_line,
     wave);
 pack_struct!(WaveState: issued, instruction_type, stall_reason, wave_count);
+
+pack_struct!(ThreadTrace: dispatch_id, site, cycle, cycles, piece);
+pack_struct!(WaveSite: engine, unit, simd, slot);
+pack_enum!(Piece: 0 Wave(kernel), 1 Instruction(instruction), 2 State(state), 3 Enter(kernel),
+    4 Leave(kernel), 5 Counter(reading));
+pack_struct!(Instruction: text, kind, stall_cycles, source_line, location);
