@@ -105,13 +105,15 @@ pub struct Range {
     pub correlation: Correlation,
     /// How many [`Work`](super::Work) records carry that ID, as some do when calls are not traced.
     pub launched: u32,
+    /// What the program said about it, such as an operator's shapes.
+    pub args: Fields,
 }
 
 impl Range {
     /// A whole range that nests on its thread.
     pub fn new(thread: Tid, time: Interval, name: Text, correlation: Correlation) -> Self {
         let (start, end, scope) = (time.start, Some(time.end), RangeScope::Thread);
-        Self { thread, name, start, end, scope, correlation, launched: 0 }
+        Self { thread, name, start, end, scope, correlation, launched: 0, args: Fields::default() }
     }
 }
 

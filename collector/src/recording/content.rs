@@ -7,6 +7,8 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
+use super::limits;
+
 /// Reads a file, and unpacks it if it is gzipped.
 pub struct Content {
     bytes: Box<dyn Read + Send>,
@@ -22,8 +24,11 @@ impl Content {
         let len = file.metadata()?.len();
         let mut buffered = BufReader::with_capacity(1 << 16, file.try_clone()?);
         let gzipped = buffered.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-        let bytes: Box<dyn Read + Send> =
-            if gzipped { Box::new(MultiGzDecoder::new(buffered)) } else { Box::new(buffered) };
+        let bytes: Box<dyn Read + Send> = if gzipped {
+            Box::new(Unpacked(MultiGzDecoder::new(buffered), 0))
+        } else {
+            Box::new(buffered)
+        };
         Ok(Self { bytes, file, len, gzipped })
     }
 
@@ -45,6 +50,18 @@ impl Content {
     /// How much of the file has been read, from 0 to 1.
     pub fn share_read(&self) -> f64 {
         (&self.file).stream_position().unwrap_or(0) as f64 / self.len.max(1) as f64
+    }
+}
+
+/// With how much it has given.
+struct Unpacked(MultiGzDecoder<BufReader<File>>, u64);
+
+impl Read for Unpacked {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1 += count as u64;
+        limits::check_unpacked(self.0.get_mut().stream_position()?, self.1)?;
+        Ok(count)
     }
 }
 

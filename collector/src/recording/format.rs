@@ -3,15 +3,31 @@
 use std::io;
 use std::path::Path;
 
+use prost::Message;
+use rocspan_protos::TracePacket;
+
 use super::content::Content;
 use super::csv::Header;
+use super::vocabulary::FROM_NVIDIA;
 
 /// How much of a file is looked at.
 const HEAD: u64 = 1 << 16;
 
+/// How files that we do not read start.
+const MAGIC: [(&[u8], &str); 6] = [
+    (b"\xfd7zXZ\0", "compressed with xz, and must be unpacked first"),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd, and must be unpacked first"),
+    (b"BZh91AY&SY", "compressed with bzip2, and must be unpacked first"),
+    (b"PK\x03\x04", "a zip archive or a spreadsheet's workbook"),
+    (b"\x1f\x8b", "gzipped twice, and must be unpacked first"),
+    (b"\x03\x42OTF2", "an OTF2 archive"),
+];
+
 pub enum Format {
     /// A SQLite database, which only its tables can tell more of.
     Database,
+    /// A trace of PyTorch's profiler.
+    Kineto,
     /// One of rocprofv3's CSV tables.
     Csv(Header),
     /// Made by a profiler, and not read by us. It has a name: "a Perfetto file".
@@ -25,12 +41,53 @@ pub enum Format {
 impl Format {
     pub fn of(path: &Path) -> io::Result<Self> {
         let head = Content::open_text(path)?.head(HEAD)?;
-        Ok(if head.trim_ascii().is_empty() {
-            Self::Empty
-        } else if head.starts_with(b"SQLite format 3\0") {
-            Self::Database
-        } else {
-            Header::recognise(&head)
-        })
+        if head.trim_ascii().is_empty() {
+            return Ok(Self::Empty);
+        }
+        Ok(binary(&head).or_else(|| json(&head)).unwrap_or_else(|| text(&head)))
     }
+}
+
+fn binary(head: &[u8]) -> Option<Format> {
+    if head.starts_with(b"SQLite format 3\0") {
+        return Some(Format::Database);
+    }
+    if head.get(257..262) == Some(b"ustar") {
+        return Some(Format::Foreign("a tar archive, and must be unpacked first"));
+    }
+    if let Some((_, name)) = MAGIC.iter().find(|(magic, _)| head.starts_with(magic)) {
+        return Some(Format::Foreign(name));
+    }
+    // Each packet is field 1 of the trace. That key is a line break, so text may start alike.
+    let mut rest = head.strip_prefix(b"\n").filter(|_| head.iter().any(|byte| *byte < b'\t'))?;
+    TracePacket::decode_length_delimited(&mut rest).ok()?;
+    Some(Format::Foreign("a Perfetto file that another tool wrote"))
+}
+
+fn json(head: &[u8]) -> Option<Format> {
+    head.trim_ascii_start().first().filter(|first| matches!(first, b'{' | b'['))?;
+    let text = String::from_utf8_lossy(head).to_ascii_lowercase();
+    let has = |names: &[&str]| names.iter().any(|name| text.contains(&format!("\"{name}\"")));
+    let has_events = has(&["traceevents", "ph"]);
+    let of_kineto = ["cpu_op", "cuda_runtime", "python_function", "external id", "correlation"];
+    Some(if has(&["deviceproperties", "basetimenanoseconds"]) || has_events && has(&of_kineto) {
+        let of_nvidia = has(&["cupti_version", "cudalaunchkernel"]);
+        if of_nvidia { Format::Foreign(FROM_NVIDIA) } else { Format::Kineto }
+    } else if has_events && has(&["beginns", "cpu hip api", "cpu hsa api"]) {
+        Format::Foreign("a JSON file of rocprof v1 or v2")
+    } else if has_events {
+        Format::Foreign("a Chrome trace that PyTorch did not write")
+    } else if has(&["resourcespans", "resourcemetrics"]) {
+        Format::Derived("OTLP output")
+    } else {
+        return None;
+    })
+}
+
+fn text(head: &[u8]) -> Format {
+    let starts = |start: &[u8]| head.trim_ascii_start().starts_with(start);
+    if starts(b"dispatch[") || starts(b"Dispatch_ID(") || starts(b"Record_ID(") {
+        return Format::Foreign("text of rocprof v1 or v2");
+    }
+    Header::recognise(head)
 }

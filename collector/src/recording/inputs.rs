@@ -11,14 +11,22 @@ use walkdir::WalkDir;
 use super::csv::{self, CsvFile};
 use super::format::Format;
 use super::intake::{InputFile, Intake};
-use super::{InputError, Progress, Recording, clock, rocpd};
+use super::{InputError, Progress, Recording, clock, kineto, rocpd};
 
-const WHAT_WE_READ: &str = "rocspan reads rocpd databases and rocprofv3's CSV files";
+const WHAT_WE_READ: &str =
+    "rocspan reads rocpd databases, rocprofv3's CSV files and PyTorch traces";
+
+/// The formats in which one file is a whole recording, the richest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Whole {
+    Database,
+    Kineto,
+}
 
 /// The recordings that some files and folders hold.
 #[derive(Default)]
 pub struct Inputs {
-    databases: Vec<InputFile>,
+    wholes: Vec<(Whole, InputFile)>,
     /// By folder.
     tables: BTreeMap<PathBuf, Vec<CsvFile>>,
     /// Each file's device and inode.
@@ -41,6 +49,13 @@ impl Inputs {
             } else {
                 match inputs.add_file(path)? {
                     Some(Refusal::Derived(cause)) => passed_over = Some((path, cause)),
+                    // `run/*` names rocprofv3's own Perfetto file too.
+                    Some(Refusal::Foreign(cause))
+                        if path.to_string_lossy().ends_with("results.pftrace") =>
+                    {
+                        inputs.notes.push(format!("skipped {}", InputError::new(path, &cause)));
+                        passed_over = Some((path, cause));
+                    }
                     Some(refusal) => return Err(InputError::new(path, refusal.cause())),
                     None => {}
                 }
@@ -60,11 +75,16 @@ impl Inputs {
     }
 
     /// Reads all of them, through temporary files that only their owner can open.
-    pub fn read(self, progress: Progress<'_>) -> Result<Recording, InputError> {
+    pub fn read(mut self, progress: Progress<'_>) -> Result<Recording, InputError> {
         let mut intake = Intake::new(self.sources().map(|file| file.bytes).sum(), progress);
         // The richer format comes first, and so is the one that counts where a run is there twice.
-        for database in &self.databases {
-            rocpd::read(database, &mut intake)?;
+        self.wholes.sort_by_key(|(format, _)| *format);
+        for (format, file) in &self.wholes {
+            match format {
+                Whole::Database => rocpd::read(file, &mut intake)?,
+                Whole::Kineto => kineto::read(file, &mut intake)?,
+            }
+            intake.done_with(file);
         }
         for files in self.tables.into_values() {
             csv::read_folder(files, &mut intake)?;
@@ -73,7 +93,10 @@ impl Inputs {
     }
 
     fn sources(&self) -> impl Iterator<Item = &InputFile> {
-        self.databases.iter().chain(self.tables.values().flatten().map(|table| &table.file))
+        self.wholes
+            .iter()
+            .map(|(_, file)| file)
+            .chain(self.tables.values().flatten().map(|table| &table.file))
     }
 
     fn add_folder(&mut self, folder: &Path) -> Result<(), InputError> {
@@ -125,14 +148,15 @@ impl Inputs {
         match format {
             Format::Database => match rocpd::refusal(path)? {
                 Some(cause) => return Ok(Some(Refusal::Foreign(cause))),
-                None if is_new() => self.databases.push(file),
+                None if is_new() => self.wholes.push((Whole::Database, file)),
                 None => {}
             },
             Format::Csv(header) if is_new() => {
                 let folder = fs::canonicalize(file.folder()).map_err(failed)?;
                 self.tables.entry(folder).or_default().push(CsvFile { file, header });
             }
-            Format::Csv(_) => {}
+            Format::Kineto if is_new() => self.wholes.push((Whole::Kineto, file)),
+            Format::Csv(_) | Format::Kineto => {}
             Format::Foreign(name) => {
                 return Ok(Some(Refusal::Foreign(format!("it is {name}: {WHAT_WE_READ}"))));
             }

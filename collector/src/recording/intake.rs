@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 use super::order::Order;
 use super::twins::Spans;
 use super::{InputError, Progress, Recording, clock};
-use crate::record::{Anchor, Event, Interval, Process, ProcessKey, Work};
+use crate::record::{Anchor, Event, Interval, Loss, Process, ProcessKey, Work};
 
 /// The latest time that Perfetto can hold.
 pub const LATEST: u64 = i64::MAX.cast_unsigned();
@@ -55,12 +55,13 @@ pub struct Intake<'a> {
     progress: Progress<'a>,
     bytes_done: u64,
     bytes_in_all: u64,
+    records_read: u64,
 }
 
 impl<'a> Intake<'a> {
     pub fn new(bytes_in_all: u64, progress: Progress<'a>) -> Self {
         let (processes, order) = Default::default();
-        Self { processes, order, progress, bytes_done: 0, bytes_in_all }
+        Self { processes, order, progress, bytes_done: 0, bytes_in_all, records_read: 0 }
     }
 
     /// Its `start` is found from its records.
@@ -96,6 +97,28 @@ impl<'a> Intake<'a> {
     pub fn push_counted(&mut self, key: ProcessKey, kernel: Box<Work>) -> io::Result<()> {
         self.traced(key).spans.cover_counted(kernel.time);
         self.order.push_counted(key, kernel)
+    }
+
+    /// Counts records that cannot be used.
+    pub fn lose(&mut self, key: ProcessKey, cause: &str, count: u64) {
+        let preamble = &mut self.traced(key).preamble;
+        match preamble.iter_mut().rfind(|e| matches!(e, Event::Loss(loss) if &*loss.cause == cause))
+        {
+            Some(Event::Loss(loss)) => loss.count += count,
+            _ if count > 0 => {
+                preamble.push(Event::Loss(Loss { cause: cause.into(), count, time: 0 }))
+            }
+            _ => {}
+        }
+    }
+
+    /// Counts a record, and now and then asks what share of its file has been read.
+    #[inline]
+    pub fn count_read(&mut self, file: &InputFile, share: impl FnOnce() -> f64) {
+        self.records_read += 1;
+        if self.records_read.is_multiple_of(8192) {
+            self.advance(file, share());
+        }
     }
 
     /// Says that `share` of a file has been read.

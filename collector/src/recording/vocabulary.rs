@@ -1,6 +1,11 @@
-//! rocprofv3's words for things, which all its formats share. Letter case does not matter.
+//! The words for things that several formats share: rocprofv3's, in any letter case, and
+//! roctracer's.
 
 use crate::record::{AgentId, Direction, Domain, MemoryAction, Pool, Transfer};
+
+/// What roctracer calls a kernel whose name it does not know.
+pub const UNNAMED_KERNEL: &str = "KernelExecution";
+pub const FROM_NVIDIA: &str = "a trace of NVIDIA GPUs";
 
 /// What a row of an API table is.
 #[derive(Clone)]
@@ -40,6 +45,39 @@ pub fn direction(name: &str) -> Direction {
     .into_iter()
     .find_map(|(ending, direction)| ends_with(name, ending).then_some(direction))
     .unwrap_or_default()
+}
+
+/// From a function's name. `library` is taken where that does not tell.
+pub fn domain_of(function: &str, library: &str) -> Result<Domain, String> {
+    let starts = |start| function.starts_with(start);
+    if starts("cuda") || starts("cuLaunch") {
+        return Err(format!("it is {FROM_NVIDIA}, which rocspan does not read"));
+    }
+    Ok(match () {
+        () if starts("__hip") => Domain::HipCompiler,
+        () if starts("hip") || library == "hip" => Domain::Hip,
+        () if starts("hsa_amd_") => Domain::HsaAmd,
+        () if starts("hsa_ext_image") || starts("hsa_ext_sampler") => Domain::HsaImage,
+        () if starts("hsa_") => Domain::Hsa,
+        () if starts("nccl") => Domain::Rccl,
+        () => Domain::Other(library.into()),
+    })
+}
+
+/// From roctracer's name for a copy or fill, such as `CopyHostToDevice2D`.
+pub fn transfer(name: &str) -> Option<Direction> {
+    if matches!(name, "FillBuffer" | "FillImage") {
+        return Some(Direction::Fill);
+    }
+    let way = name.strip_prefix("Copy").or_else(|| name.strip_prefix("hcMemcpy"))?;
+    Some(match way.strip_suffix("2D").unwrap_or(way) {
+        "HostToHost" => Direction::HostToHost,
+        "HostToDevice" => Direction::HostToDevice,
+        "DeviceToHost" => Direction::DeviceToHost,
+        "DeviceToDevice" => Direction::DeviceToDevice,
+        "Image" | "ImageToBuffer" | "BufferToImage" => Direction::Unknown,
+        _ => return None,
+    })
 }
 
 /// The agent on whose tracks a copy is shown: its GPU, and the source if both ends are GPUs.

@@ -46,6 +46,7 @@ impl ProcessWriter {
         let slot = track.slot(place, packets);
         let mut begin = packets.event(Type::SliceBegin, slot).named("roctx", &range.name);
         begin.text("scope", (!nests).then_some("process"));
+        begin.fields("args", &range.args);
         details::damage(&mut begin, links.damage, recorded);
         details::correlation(&mut begin, range.correlation);
         begin.at(range.start);

@@ -1,9 +1,8 @@
 //! The agents of a run, and the cells that refer to them.
 
-use super::number;
 use super::table::{Column, Table};
 use crate::record::{Agent, AgentId, AgentKind};
-use crate::recording::{InputError, agent};
+use crate::recording::{InputError, agent, number};
 
 /// IDs from here on are given to agents that are known only as `GPU 2` and the like.
 const UNLISTED: u32 = 1 << 16;

@@ -3,7 +3,6 @@
 mod agents;
 mod header;
 mod names;
-mod number;
 mod processes;
 mod rows;
 mod table;

@@ -6,15 +6,14 @@ use std::io::{self, BufReader, Read};
 
 use csv::{ByteRecord, ReaderBuilder};
 
+use super::CsvFile;
 use super::header::same_name;
-use super::{CsvFile, number};
 use crate::record::{Interval, Nanos};
-use crate::recording::InputError;
 use crate::recording::content::Content;
 use crate::recording::intake::LATEST;
+use crate::recording::limits::{MAX_RECORD_BYTES, too_long};
+use crate::recording::{InputError, number};
 
-/// The longest row. Kernel names reach some kilobytes.
-const MAX_ROW_BYTES: usize = 16 << 20;
 const CUT_OFF: &str = "the file is cut off within this row";
 
 /// A column of the table.
@@ -183,11 +182,8 @@ struct Watched {
 
 impl Read for Watched {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.row_bytes > MAX_ROW_BYTES {
-            let limit = MAX_ROW_BYTES >> 20;
-            return Err(io::Error::other(format!(
-                "the row is longer than the limit of {limit} MB"
-            )));
+        if self.row_bytes > MAX_RECORD_BYTES {
+            return Err(too_long("the row"));
         }
         let count = self.content.read(buffer)?;
         self.row_bytes += count;

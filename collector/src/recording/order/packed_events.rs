@@ -23,7 +23,7 @@ pack_as!(AgentId, u32, |agent| agent.0, AgentId);
 pack_struct!(Call: thread, time, domain, name, correlation, launched, args, result, unfinished);
 pack_enum!(Domain: 0 Hip, 1 HipCompiler, 2 Hsa, 3 HsaAmd, 4 HsaImage, 5 HsaFinalize, 6 Rccl,
     7 Other(name));
-pack_struct!(Range: thread, name, start, end, scope, correlation, launched);
+pack_struct!(Range: thread, name, start, end, scope, correlation, launched, args);
 pack_enum!(RangeScope: 0 Thread, 1 Process);
 pack_struct!(RangeEnd: correlation, time, unfinished);
 pack_struct!(Mark: thread, name, time, correlation);

@@ -42,7 +42,6 @@ pub fn read(file: &InputFile, intake: &mut Intake<'_>) -> Result<(), InputError>
         host::join(calls?, arguments?, intake).map_err(|error| file.error(error))?;
         count_unread(&tables, &info, intake)?;
     }
-    intake.done_with(file);
     Ok(())
 }
 

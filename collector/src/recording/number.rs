@@ -4,8 +4,8 @@
 type Cause = &'static str;
 
 const NOT_WHOLE: Cause = "is not a whole number from 0 to 2^64";
-const ROUNDED: Cause = "was rounded by a spreadsheet, and its last digits are gone: \
-    use the file as rocprofv3 wrote it";
+pub const ROUNDED: Cause = "was rounded by a spreadsheet, and its last digits are gone: \
+    use the file as the profiler wrote it";
 const AMBIGUOUS: Cause = "may have a decimal mark or a thousands mark: save the file without these";
 
 /// `delimiter` is the file's, and tells which mark is the decimal one.

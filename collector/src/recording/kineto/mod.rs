@@ -1,0 +1,237 @@
+//! Reads the traces of PyTorch's profiler, Kineto. Operators and annotations become ranges.
+
+mod event;
+mod micros;
+mod ranks;
+
+use super::InputError;
+use super::intake::{InputFile, Intake};
+use super::json::{self, Read, Walker, Whole};
+use super::requests::{self, Requests};
+use super::vocabulary;
+use crate::record::{
+    AgentId, Call, Counter, CounterValue, Direction, Event, Fields, FieldsBuilder, Interner,
+    Kernel, Mark, Operation, Placement, ProcessKey, Range, Thread, Transfer, Work,
+};
+use event::{Args, TraceEvent, signed};
+use ranks::{Header, Rank, Ranks};
+
+/// Arguments that only tie the file's events together, or that a record has a field for.
+const BOOKKEEPING: [&str; 14] = [
+    "External id",
+    "Ev Idx",
+    "Record function id",
+    "Python id",
+    "Python parent id",
+    "Python module id",
+    "Sequence number",
+    "Fwd thread id",
+    "cid",
+    "correlation",
+    "correlation_raw",
+    "pid_raw",
+    "rank",
+    "kernel",
+];
+
+/// What an RCCL kernel says of its collective.
+const COLLECTIVE: [&str; 9] = [
+    "Collective name",
+    "In msg nelems",
+    "Out msg nelems",
+    "Group size",
+    "dtype",
+    "Process Group Name",
+    "Process Group Description",
+    "Process Group Ranks",
+    "Seq",
+];
+
+pub fn read(file: &InputFile, intake: &mut Intake<'_>) -> Result<(), InputError> {
+    json::documents(file, |json| {
+        let (ranks, requests, texts, fields) = Default::default();
+        let mut reader = Reader { file, intake, ranks, requests, texts, fields };
+        let mut header = Header::default();
+        if json.peek()? == Some(b'[') {
+            reader.events(json)?;
+        } else {
+            json.object(|json, key| match key {
+                "traceevents" => reader.events(json),
+                _ => header.read(key, json),
+            })?;
+        }
+        reader.requests.finish(reader.intake)?;
+        reader.ranks.describe(&header, reader.intake);
+        Ok(())
+    })
+}
+
+struct Reader<'a, 'b> {
+    file: &'a InputFile,
+    intake: &'a mut Intake<'b>,
+    ranks: Ranks,
+    requests: Requests,
+    texts: Interner,
+    fields: FieldsBuilder,
+}
+
+impl Reader<'_, '_> {
+    fn events(&mut self, json: &mut Walker) -> Read {
+        json.array(|json| {
+            self.intake.count_read(self.file, || json.share_read());
+            json.item(|item| self.take(&item.parse()?))
+        })
+    }
+
+    fn take(&mut self, event: &TraceEvent<'_>) -> Read {
+        let rank = event.args.whole("rank").filter(|_| event.args.get("pid_raw").is_some());
+        let pid = event.args.get("pid_raw").or(event.pid).and_then(signed);
+        let pid = pid.and_then(|pid| u32::try_from(pid).ok());
+        let category = event.cat.to_ascii_lowercase();
+        match (&*event.ph, category.as_str(), pid) {
+            ("X", "kernel" | "gpu_memcpy" | "gpu_memset" | "memcpy" | "memset", _) => {
+                self.work(event, &category, rank, pid)
+            }
+            // Projections and arrows are made afresh, and the rest is the profiler's own.
+            (_, "gpu_user_annotation" | "overhead", _) | ("s" | "t" | "f", ..) | (.., None) => {
+                Ok(())
+            }
+            ("M", _, Some(pid)) => self.name(event, rank, pid),
+            (phase, _, Some(pid)) => {
+                let key = self.ranks.of_host((rank, pid), self.file, self.intake);
+                match (phase, category.as_str()) {
+                    ("X", "cuda_runtime" | "cuda_driver" | "runtime") => self.call(event, key),
+                    ("X", _) => self.range(event, key),
+                    ("i" | "I", _) => self.instant(event, key),
+                    _ => {
+                        self.intake.lose(key, "events of a kind that Kineto does not write", 1);
+                        Ok(())
+                    }
+                }
+            }
+        }
+    }
+
+    fn name(&mut self, event: &TraceEvent<'_>, rank: Rank, pid: u32) -> Read {
+        let (Some(key), Some(name)) =
+            (self.ranks.named(rank, pid), event.args.parse::<String>("name"))
+        else {
+            return Ok(());
+        };
+        // A thread is called `thread 4711 (python3)`.
+        let thread = name.split_once(" (").and_then(|(_, name)| name.strip_suffix(')'));
+        match (&*event.name, thread) {
+            ("process_name", _) if rank.is_none() && pid != 0 => {
+                self.intake.traced(key).process.name = Some(name.as_str().into());
+            }
+            ("thread_name", Some(name)) => {
+                let thread = Thread { tid: event.thread(), name: name.into() };
+                self.intake.push(key, Event::Thread(thread))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn range(&mut self, event: &TraceEvent<'_>, key: ProcessKey) -> Read {
+        let range = Range::new(event.thread(), event.time()?, self.texts.intern(&event.name), 0);
+        let args = self.fields(&event.args, |name| !BOOKKEEPING.contains(&name));
+        Ok(self.intake.push(key, Event::Range(Range { args, ..range }))?)
+    }
+
+    fn instant(&mut self, event: &TraceEvent<'_>, key: ProcessKey) -> Read {
+        let time = event.time()?.start;
+        let Some(bytes) = event.args.whole::<u64>("Total Allocated") else {
+            let (thread, name) = (event.thread(), self.texts.intern(&event.name));
+            return Ok(self
+                .intake
+                .push(key, Event::Mark(Mark { thread, name, time, correlation: 0 }))?);
+        };
+        let name = match event.args.whole::<u32>("Device Id") {
+            Some(device) => self.texts.intern(&format!("PyTorch bytes on cuda:{device}")),
+            None => self.texts.intern("PyTorch bytes on the host"),
+        };
+        let reading = CounterValue { name, value: bytes as f64 };
+        Ok(self
+            .intake
+            .push(key, Event::Counter(Box::new(Counter { time, agent: None, reading })))?)
+    }
+
+    fn call(&mut self, event: &TraceEvent<'_>, key: ProcessKey) -> Read {
+        let (args, domain) = (&event.args, vocabulary::domain_of(&event.name, "hip")?);
+        let name = self.texts.intern(&event.name);
+        let mut call = Call::new(event.thread(), event.time()?, domain, name, correlation(args));
+        call.args = self.fields(args, |name| !BOOKKEEPING.contains(&name));
+        let request = if event.name.contains("Launch") {
+            let lds_bytes = args.whole("shared memory");
+            Operation::Kernel(Kernel { lds_bytes, ..launch(&event.name, args) })
+        } else if let Some(bytes) = args.whole("bytes").or_else(|| args.whole("size")) {
+            Operation::Transfer(Transfer {
+                bytes: Some(bytes),
+                source_address: args.whole("src"),
+                destination_address: args.whole("dst"),
+                ..Transfer::default()
+            })
+        } else {
+            return Ok(self.intake.push(key, Event::Call(call))?);
+        };
+        Ok(self.requests.call(key, call, request)?)
+    }
+
+    fn work(&mut self, event: &TraceEvent<'_>, kind: &str, rank: Rank, pid: Option<u32>) -> Read {
+        let args = &event.args;
+        let key = self.ranks.of_gpu(rank, self.file, self.intake);
+        let agent = AgentId(args.whole("device").or(pid).unwrap_or(0));
+        self.ranks.devices.insert((key, agent));
+        self.ranks.largest_group =
+            self.ranks.largest_group.max(args.whole("Group size").unwrap_or(0));
+        let operation = if kind == "kernel" {
+            let name = self.texts.intern(vocabulary::kernel_name(&event.name));
+            Operation::Kernel(Kernel { name, ..launch("", args) })
+        } else {
+            let direction =
+                if kind.ends_with("set") { Direction::Fill } else { direction(&event.name) };
+            Operation::Transfer(Transfer {
+                direction,
+                bytes: args.whole("bytes"),
+                ..Transfer::default()
+            })
+        };
+        let stream = args.whole("stream").or(Some(event.thread().into()));
+        let placement = Placement { agent, stream, queue: None };
+        let (time, correlation) = (event.time()?, correlation(args));
+        let collective = self.fields(args, |name| COLLECTIVE.contains(&name));
+        let work = Work { time, correlation, thread: 0, placement, operation };
+        Ok(self.requests.work(key, work, collective)?)
+    }
+
+    /// Under names that a query can spell: `input_dims` for `Input Dims`.
+    fn fields(&mut self, args: &Args<'_>, keep: fn(&str) -> bool) -> Fields {
+        for (name, value) in args.texts(keep) {
+            self.fields.push(&name.to_ascii_lowercase().replace(' ', "_"), value);
+        }
+        self.fields.take(&mut self.texts)
+    }
+}
+
+/// A file that was merged from several has the recorded ID under another name.
+fn correlation(args: &Args<'_>) -> u64 {
+    args.whole("correlation_raw").or_else(|| args.whole("correlation")).unwrap_or(0)
+}
+
+fn launch(function: &str, args: &Args<'_>) -> Kernel {
+    let grid = args.parse::<[Whole; 3]>("grid").map(|grid| grid.map(|size| size.0));
+    let block = args.parse::<[Whole<u32>; 3]>("block").map(|block| block.map(|size| size.0));
+    requests::launch(function, grid, block)
+}
+
+/// From `Memcpy HtoD (Host -> Device)`, or from roctracer's name for it.
+fn direction(name: &str) -> Direction {
+    match name.split(' ').nth(1) {
+        Some("HtoH") => Direction::HostToHost,
+        Some("HtoD") => Direction::HostToDevice,
+        Some("DtoH") => Direction::DeviceToHost,
+        Some("DtoD" | "PtoP") => Direction::DeviceToDevice,
+        _ => vocabulary::transfer(name).unwrap_or_default(),
+    }
+}

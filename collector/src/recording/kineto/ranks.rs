@@ -1,0 +1,123 @@
+//! The processes of a trace, and what its header says of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use crate::record::{Agent, AgentId, Anchor, AnchorOrigin, Event, Process, ProcessKey};
+use crate::recording::intake::{InputFile, Intake};
+use crate::recording::json::{Read, Time, Walker, Whole};
+
+/// Old versions have no base, and count from 1970. No host has been up for so long.
+const SURELY_UNIX_NS: u64 = 1_000_000_000_000_000_000;
+
+/// It may stand before or after the events.
+#[derive(Default)]
+pub struct Header {
+    base_ns: Option<u64>,
+    host: Option<String>,
+    job: Job,
+    devices: Vec<Device>,
+}
+
+#[derive(Default, Deserialize)]
+struct Job {
+    rank: Option<Whole>,
+    world_size: Option<Whole>,
+}
+
+#[derive(Deserialize)]
+struct Device {
+    id: Whole<u32>,
+    #[serde(default)]
+    name: String,
+}
+
+impl Header {
+    pub fn read(&mut self, key: &str, json: &mut Walker) -> Read {
+        match key {
+            "basetimenanoseconds" => self.base_ns = Some(json.value::<Time>()?.0),
+            "host_name" => self.host = json.value()?,
+            "distributedinfo" => self.job = json.value::<Option<_>>()?.unwrap_or_default(),
+            "deviceproperties" => self.devices = json.value::<Option<_>>()?.unwrap_or_default(),
+            _ => json.skip()?,
+        }
+        Ok(())
+    }
+
+    /// Events often number a GPU by its node, and the header does not, but most hosts have one model.
+    fn product(&self, device: AgentId) -> &str {
+        let alike = self.devices.windows(2).all(|pair| pair[0].name == pair[1].name);
+        let found = self.devices.iter().find(|known| alike || known.id.0 == device.0);
+        found.map_or("", |device| &device.name)
+    }
+}
+
+/// Only a file that was merged from several gives its events a rank.
+pub type Rank = Option<u64>;
+
+#[derive(Default)]
+pub struct Ranks {
+    /// The process ID is 0 until the host has told it.
+    processes: BTreeMap<(Rank, u32), ProcessKey>,
+    /// The process of the last host event.
+    latest: BTreeMap<Rank, ProcessKey>,
+    pub devices: BTreeSet<(ProcessKey, AgentId)>,
+    /// The largest group that took part in a collective.
+    pub largest_group: u64,
+}
+
+impl Ranks {
+    pub fn of_host(
+        &mut self,
+        (rank, pid): (Rank, u32),
+        file: &InputFile,
+        intake: &mut Intake<'_>,
+    ) -> ProcessKey {
+        let key = self.processes.get(&(rank, pid)).copied().unwrap_or_else(|| {
+            let new = || Process { source: "kineto".into(), ..Process::default() };
+            let unnamed = self.processes.remove(&(rank, 0));
+            let key = unnamed.unwrap_or_else(|| intake.add_process(new(), file));
+            intake.traced(key).process.pid = pid;
+            self.processes.insert((rank, pid), key);
+            key
+        });
+        self.latest.insert(rank, key);
+        key
+    }
+
+    /// A GPU's event names no process. Kineto writes it after the host's.
+    pub fn of_gpu(&mut self, rank: Rank, file: &InputFile, intake: &mut Intake<'_>) -> ProcessKey {
+        self.latest.get(&rank).copied().unwrap_or_else(|| self.of_host((rank, 0), file, intake))
+    }
+
+    pub fn named(&self, rank: Rank, pid: u32) -> Option<ProcessKey> {
+        self.processes.get(&(rank, pid)).copied()
+    }
+
+    pub fn describe(self, header: &Header, intake: &mut Intake<'_>) {
+        let merged = self.latest.keys().flatten().last().map(|last| last.saturating_add(1));
+        let counted = merged.map(|ranks| ranks.max(self.largest_group));
+        let world_size = header.job.world_size.map(|size| size.0).or(counted);
+        for ((rank, _), key) in self.processes {
+            let time = intake.span(key).unwrap_or_default().start;
+            let base_ns = header.base_ns.or((time > SURELY_UNIX_NS).then_some(0));
+            let traced = intake.traced(key);
+            traced.anchor = base_ns.map(|base_ns| Anchor {
+                time,
+                unix_ns: base_ns + time,
+                origin: AnchorOrigin::Recorded,
+            });
+            let facts =
+                [("rank", rank.or(header.job.rank.map(|r| r.0))), ("world_size", world_size)];
+            traced.process.properties =
+                facts.into_iter().filter_map(|(n, v)| Some((n, v?))).collect();
+            traced.process.host = header.host.as_deref().filter(|_| rank.is_none()).map(Into::into);
+        }
+        for (key, id) in self.devices {
+            let agent =
+                Agent { id, ordinal: id.0, product: header.product(id).into(), ..Agent::default() };
+            intake.traced(key).preamble.push(Event::Agent(Box::new(agent)));
+        }
+    }
+}
