@@ -14,6 +14,9 @@ use rocspan_protos::{
     BuiltinClock, ClockSnapshot, InternedData, InternedString, TracePacket, TrackDescriptor,
 };
 
+/// Holds what needs no state. Perfetto would ascribe events to any thread that their own sequence
+/// had described.
+const PLAIN_SEQUENCE: u32 = 1;
 /// A sequence may have clocks of its own, with these IDs and the next 63.
 const FIRST_CLOCK: usize = 64;
 const CLOCKS: usize = 64;
@@ -134,12 +137,15 @@ impl Packets {
     }
 
     pub fn describe(&mut self, track: TrackDescriptor) {
-        self.write(TracePacket { track_descriptor: Some(track), ..Default::default() });
+        self.write(
+            PLAIN_SEQUENCE,
+            TracePacket { track_descriptor: Some(track), ..Default::default() },
+        );
     }
 
     /// Ties the trace's clock to the wall clock. Perfetto refuses a pair earlier than the last.
     pub fn wall_clock(&mut self, time: Nanos, unix_ns: u64) {
-        self.snapshot(time, clock(BuiltinClock::Realtime as u32, unix_ns));
+        self.snapshot(PLAIN_SEQUENCE, time, clock(BuiltinClock::Realtime as u32, unix_ns));
     }
 
     /// Starts an event. Nothing is written before [`Draft::at`].
@@ -157,21 +163,22 @@ impl Packets {
     fn renew_if_due(&mut self) {
         let Sequence { id, interned_bytes, wasted_bytes, .. } = self.sequence;
         if id == 0 || interned_bytes > MAX_INTERNED_BYTES || wasted_bytes > interned_bytes + 4096 {
-            self.sequence = Sequence { id: id + 1, ..Sequence::default() };
+            let id = id.max(PLAIN_SEQUENCE) + 1;
+            self.sequence = Sequence { id, ..Sequence::default() };
             let sequence_flags = Some(SequenceFlags::SeqIncrementalStateCleared as u32);
-            self.write(TracePacket { sequence_flags, ..Default::default() });
+            self.write(id, TracePacket { sequence_flags, ..Default::default() });
         }
     }
 
-    fn write(&mut self, mut packet: TracePacket) {
-        packet.trusted_packet_sequence_id = Some(self.sequence.id.max(1));
+    fn write(&mut self, sequence: u32, mut packet: TracePacket) {
+        packet.trusted_packet_sequence_id = Some(sequence);
         prost::encoding::message::encode(1, &packet, &mut self.bytes);
     }
 
-    fn snapshot(&mut self, time: Nanos, other: Clock) {
+    fn snapshot(&mut self, sequence: u32, time: Nanos, other: Clock) {
         let clocks = vec![clock(BuiltinClock::Boottime as u32, time), other];
         let clock_snapshot = Some(ClockSnapshot { clocks });
-        self.write(TracePacket { clock_snapshot, ..Default::default() });
+        self.write(sequence, TracePacket { clock_snapshot, ..Default::default() });
     }
 
     /// The clock to name, if not the trace's own, and the time on it.
@@ -179,7 +186,11 @@ impl Packets {
     fn read_clock(&mut self, index: usize, time: Nanos) -> (Option<u64>, u64) {
         let id = (FIRST_CLOCK + index) as u32;
         let last = self.sequence.clocks[index].unwrap_or_else(|| {
-            self.snapshot(time, Clock { is_incremental: Some(true), ..clock(id, time) });
+            self.snapshot(
+                self.sequence.id,
+                time,
+                Clock { is_incremental: Some(true), ..clock(id, time) },
+            );
             time
         });
         if time < last {

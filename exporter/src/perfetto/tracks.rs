@@ -110,7 +110,9 @@ impl Tracks {
         facts.dedup();
         let facts =
             if facts.is_empty() { String::new() } else { format!(" ({})", facts.join(", ")) };
-        self.agent_names.insert(agent.id, agent.label() + &facts);
+        // Perfetto lists a process's tracks by name, and its GPUs should come first.
+        let side = if agent.kind == AgentKind::Gpu { "" } else { "Host " };
+        self.agent_names.insert(agent.id, format!("{side}{}{facts}", agent.label()));
     }
 
     /// Describes the agents that were never introduced and have run nothing.
@@ -119,7 +121,7 @@ impl Tracks {
         let mut waiting: Vec<_> = waiting.map(|(agent, _)| *agent).collect();
         waiting.sort_unstable();
         for agent in waiting {
-            self.agent(agent, Some(format!("Agent {}", agent.0)), packets);
+            self.agent(agent, Some(format!("Other agent {}", agent.0)), packets);
         }
     }
 
@@ -167,6 +169,7 @@ impl Tracks {
             Topic::MemoryInUse(agent) => {
                 counter(Unit::SizeBytes, under(Some(*agent), "Memory in use", AFTER_STREAMS))
             }
+            Topic::Allocations(None) => under(None, "Other allocations", 0),
             Topic::Allocations(agent) => under(*agent, "Allocations", AFTER_STREAMS + 1),
             Topic::ScratchInUse(agent) => {
                 counter(Unit::SizeBytes, under(Some(*agent), "Scratch in use", AFTER_STREAMS + 2))
@@ -175,7 +178,7 @@ impl Tracks {
             Topic::Counter(agent, name) => {
                 counter(Unit::Unspecified, under(*agent, name, AFTER_STREAMS + 4))
             }
-            Topic::CodeObjects => under(None, "Code objects", 0),
+            Topic::CodeObjects => under(None, "Loaded code", 0),
             Topic::Samples => under(None, "PC samples", 0),
             Topic::Unreported => under(None, "Unreported work", 0),
             Topic::Info => under(None, "Trace info", 0),
