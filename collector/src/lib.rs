@@ -5,6 +5,7 @@ pub mod classify;
 pub mod correlate;
 pub mod record;
 pub mod recording;
+pub mod rocprofv3;
 pub mod sink;
 
 /// The settings of a property test that tries the same cases each time.

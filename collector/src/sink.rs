@@ -35,6 +35,20 @@ impl Sink for Vec<Record> {
     }
 }
 
+impl Sink for Box<dyn Sink> {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        (**self).write(records)
+    }
+
+    fn flush(&mut self) -> Result<(), SinkError> {
+        (**self).flush()
+    }
+
+    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
+        (*self).finish()
+    }
+}
+
 /// What a sink has to tell the user at the end.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
@@ -44,6 +58,14 @@ pub struct Report {
     pub notes: Vec<String>,
     /// What did not arrive, and why. Any of these makes the export a failure.
     pub failures: Vec<String>,
+}
+
+impl std::ops::AddAssign for Report {
+    fn add_assign(&mut self, other: Self) {
+        self.written.extend(other.written);
+        self.notes.extend(other.notes);
+        self.failures.extend(other.failures);
+    }
 }
 
 /// Feeds several sinks. One that fails is dropped and named in the report; the others go on.
@@ -87,11 +109,7 @@ impl Sink for FanOut {
         let mut all = Report { failures: self.failures, ..Report::default() };
         for sink in self.sinks {
             match sink.finish() {
-                Ok(report) => {
-                    all.written.extend(report.written);
-                    all.notes.extend(report.notes);
-                    all.failures.extend(report.failures);
-                }
+                Ok(report) => all += report,
                 Err(error) => all.failures.push(error.to_string()),
             }
         }

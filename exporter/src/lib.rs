@@ -1,10 +1,12 @@
-//! The sinks of rocspan: Perfetto files and OpenTelemetry spans.
+//! The sinks of rocspan: Perfetto files, OpenTelemetry spans, and rocprofv3's CSV and JSON.
 
 pub mod busy;
 pub mod kernel_name;
+pub mod naming;
 pub mod otlp;
 pub mod output_file;
 pub mod perfetto;
+pub mod rocprofv3;
 
 pub use rocspan_collector::classify;
 

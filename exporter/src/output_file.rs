@@ -66,21 +66,23 @@ impl OutputFile {
     }
 
     /// Puts the file in its place, and returns its size.
-    pub fn commit(mut self) -> io::Result<u64> {
-        let Some(target) = self.target else { return Ok(self.bytes) };
+    pub fn commit(self) -> io::Result<u64> {
+        self.seal()?.commit()
+    }
+
+    /// Does all of [`commit`](Self::commit) that needs room on the disk, and closes the file.
+    pub fn seal(self) -> io::Result<Sealed> {
+        let Self { path, mut file, target, bytes } = self;
         // Not every file system can give a name to a file that has none, so it is copied.
-        let mut place = || {
+        let copy = |target: Target| {
             let mut whole =
                 tempfile::Builder::new().prefix(".rocspan-").tempfile_in(target.folder())?;
-            self.file.rewind()?;
-            io::copy(&mut self.file, whole.as_file_mut())?;
-            match target.replace {
-                true => whole.persist(&target.path)?,
-                false => whole.persist_noclobber(&target.path)?,
-            };
-            Ok(self.bytes)
+            file.rewind()?;
+            io::copy(&mut file, whole.as_file_mut())?;
+            Ok((whole.into_temp_path(), target))
         };
-        place().map_err(|error| named(&self.path, error))
+        let waiting = target.map(copy).transpose().map_err(|error| named(&path, error))?;
+        Ok(Sealed { path, waiting, bytes })
     }
 
     fn stage(path: &Path, replace: bool) -> io::Result<Self> {
@@ -97,6 +99,25 @@ impl OutputFile {
         let file =
             options.write(true).mode(0o600).open(path).map_err(|error| named(path, error))?;
         Ok(Self { path: path.into(), file, target: None, bytes: 0 })
+    }
+}
+
+/// A whole file that has only to take its name. If it is dropped before that, it is removed.
+pub struct Sealed {
+    path: PathBuf,
+    waiting: Option<(tempfile::TempPath, Target)>,
+    bytes: u64,
+}
+
+impl Sealed {
+    /// Puts the file in its place, and returns its size.
+    pub fn commit(self) -> io::Result<u64> {
+        let placed = match self.waiting {
+            Some((whole, Target { path, replace: true })) => whole.persist(path),
+            Some((whole, Target { path, .. })) => whole.persist_noclobber(path),
+            None => Ok(()),
+        };
+        placed.map(|()| self.bytes).map_err(|failed| named(&self.path, failed.error))
     }
 }
 
@@ -119,6 +140,6 @@ impl Write for OutputFile {
     }
 }
 
-fn named(path: &Path, error: io::Error) -> io::Error {
+pub(crate) fn named(path: &Path, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
 }

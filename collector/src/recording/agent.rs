@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::record::{Agent, AgentId, AgentKind, Fields};
+use crate::rocprofv3::BIT_FIELDS;
 
 pub fn kind(name: &str) -> AgentKind {
     match name.trim().to_ascii_uppercase().as_str() {
@@ -36,12 +37,10 @@ pub fn from_json(id: AgentId, kind: AgentKind, ordinal: u32, json: &Value) -> Ag
     for (name, value) in json.as_object().into_iter().flatten() {
         match name.as_str() {
             "size" | "type" => {}
-            "fw_version" => add(name.clone(), &value["uCode"]),
-            "sdma_fw_version" => add(name.clone(), &value["uCodeSDMA"]),
             "workgroup_max_dim" | "grid_max_dim" => {
                 ["x", "y", "z"].iter().for_each(|axis| add(format!("{name}_{axis}"), &value[axis]));
             }
-            _ => add(name.clone(), value),
+            _ => add(name.clone(), packed(name, value).as_ref().unwrap_or(value)),
         }
     }
     // ROCm prints the first eight bytes as one little-endian number.
@@ -49,4 +48,14 @@ pub fn from_json(id: AgentId, kind: AgentKind, ordinal: u32, json: &Value) -> Ag
     let unique = u64::from_le_bytes(std::array::from_fn(byte));
     let uuid = (unique != 0).then(|| format!("GPU-{unique:016x}").as_str().into());
     Agent { uuid, ..describe(id, kind, ordinal, properties.into_iter().collect()) }
+}
+
+/// The number that CSV has for an object of bit fields.
+fn packed(name: &str, object: &Value) -> Option<Value> {
+    let (_, fields) =
+        BIT_FIELDS.iter().find(|(packed, _)| *packed == name && object.is_object())?;
+    let pack = |bits: u64, (field, width): &(&str, u32)| {
+        bits << width | (object[field].as_u64().unwrap_or(0) % (1 << width))
+    };
+    Some(fields.iter().rev().fold(0, pack).into())
 }

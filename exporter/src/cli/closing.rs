@@ -8,21 +8,31 @@ use indicatif::HumanCount;
 use rocspan_collector::record::Account;
 use rocspan_collector::sink::Report;
 
+use super::log_level::LogLevel;
+
 /// Prints a line. Names from a recording cannot steer the terminal, and a closed one is no error.
 pub fn say(line: impl Display) {
     let line = line.to_string().replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
-    let _ = writeln!(std::io::stderr(), "rocspan: {line}");
+    if line.starts_with("error:") || LogLevel::Warning.is_on() {
+        let _ = writeln!(std::io::stderr(), "rocspan: {line}");
+    }
 }
 
 /// Says what was read, linked, written and lost. Returns whether all outputs got everything.
 pub fn report(account: &Account, report: &Report) -> bool {
-    conclude(closing_line(account, &report.written), report)
+    let line = closing_line(account, &report.written);
+    if account.records_lost() > 0 && !LogLevel::Info.is_on() {
+        say(&line);
+    }
+    conclude(line, report)
 }
 
 /// Says the report's notes, `line` and its failures. Returns whether there were none.
 pub fn conclude(line: impl Display, report: &Report) -> bool {
     report.notes.iter().for_each(say);
-    say(line);
+    if LogLevel::Info.is_on() {
+        say(line);
+    }
     report.failures.iter().for_each(|failure| say(format_args!("error: {failure}")));
     report.failures.is_empty()
 }

@@ -2,6 +2,7 @@
 
 mod closing;
 mod export;
+mod log_level;
 mod otlp;
 mod outputs;
 mod progress;
@@ -18,6 +19,18 @@ use clap::{Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// How much to say; fatal is as error, and env and config are as trace
+    #[arg(
+        long,
+        global = true,
+        value_name = "LEVEL",
+        value_enum,
+        ignore_case = true,
+        default_value_t,
+        help_heading = "Options"
+    )]
+    log_level: log_level::LogLevel,
 }
 
 #[derive(Subcommand)]
@@ -28,7 +41,9 @@ enum Command {
 
 /// Does what the command line says.
 pub fn main() -> ExitCode {
-    let done = match Cli::parse().command {
+    let cli = Cli::parse();
+    cli.log_level.set();
+    let done = match cli.command {
         Command::Export(export) => export.run(),
         Command::Send(send) => send.run(),
     };

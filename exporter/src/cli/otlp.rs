@@ -10,7 +10,7 @@ use rocspan::otlp::{
 use rocspan::output_file::OutputFile;
 
 /// Where spans are sent.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Receiver {
     /// Send spans to an OTLP receiver, such as http://localhost:4318 (port 4317 means gRPC); with
     /// no URL, to where OTEL_EXPORTER_OTLP_ENDPOINT says
@@ -23,7 +23,7 @@ pub struct Receiver {
     pub deadline: Duration,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Otlp {
     #[command(flatten)]
     pub receiver: Receiver,

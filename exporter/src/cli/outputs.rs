@@ -1,26 +1,52 @@
 //! The options that name outputs, which every command that makes a trace shares.
 
+use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
+use rocspan::naming::{ByName, Placing, Template};
 use rocspan::output_file::OutputFile;
 use rocspan::perfetto::PerfettoSink;
-use rocspan_collector::sink::FanOut;
+use rocspan::rocprofv3::{Formats, Rocprofv3Sink, with_ending};
+use rocspan_collector::sink::{FanOut, Sink};
 
 use super::otlp::Otlp;
+
+/// rocprofv3's.
+const DEFAULT_NAME: &str = "%hostname%/%pid%";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Outputs")]
 pub struct Outputs {
-    /// Write FILE.pftrace, for ui.perfetto.dev, or FILE.otlp.jsonl, with spans; may be repeated
-    /// [default: a new Perfetto file in the current folder]
+    /// Write FILE.pftrace, for ui.perfetto.dev, or FILE.otlp.jsonl, with spans; may be repeated.
+    /// With -d or -f, it is what the files' names start with. %pid%, %hostname%, %tag%, %rank% and
+    /// the like are filled in [default: a new Perfetto file in the current folder]
     #[arg(short = 'o', long = "output-file", visible_alias = "output", value_name = "FILE")]
     files: Vec<PathBuf>,
 
+    /// Write files with rocprofv3's names into this folder; -o is then %hostname%/%pid% by default
+    #[arg(short = 'd', long = "output-directory", value_name = "DIR")]
+    directory: Option<PathBuf>,
+
+    /// Write files with rocprofv3's names in these formats [default with -d: pftrace]
+    #[arg(short = 'f', long = "output-format", value_name = "FORMAT", value_enum, num_args = 1..,
+        value_delimiter = ',', ignore_case = true)]
+    formats: Vec<Format>,
+
     #[command(flatten)]
     otlp: Otlp,
+
+    /// What `%argv%` and its like are made of, where a command is run.
+    #[arg(skip)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Pftrace,
+    Csv,
+    Json,
 }
 
 /// How outputs are written.
@@ -33,34 +59,53 @@ pub enum Mode<'a> {
     Live,
 }
 
+#[derive(Clone, Copy)]
 enum FileKind {
     Perfetto,
     Spans,
+    /// The path is what their names start with.
+    Rocprofv3(Formats),
 }
 
 impl Outputs {
     /// Opens every output. With none named, it is a new Perfetto file called after `stem`.
     pub fn open(&self, mode: Mode<'_>, stem: &str) -> anyhow::Result<FanOut> {
+        let placing = match mode {
+            Mode::Export { inputs } => Placing::WhenWhole { inputs: inputs.into() },
+            Mode::Live => Placing::AtOnce,
+        };
+        let command = if self.command.is_empty() { &[stem.into()][..] } else { &self.command };
+        let named = self.named()?;
         // Everything is checked before anything is replaced.
-        let kinds: Vec<_> = self.files.iter().map(|path| kind(path)).collect::<Result<_, _>>()?;
-        if let Mode::Export { inputs } = mode {
-            self.files.iter().try_for_each(|path| ensure_no_input(path, inputs))?;
+        for (path, _) in &named {
+            Template::new(path, command).fixed().map_or(Ok(()), |path| placing.check(&path))?;
         }
         let live = matches!(mode, Mode::Live);
         let spans = self.otlp.to_receiver(live)?;
 
         let mut sinks = FanOut::default();
-        for (path, kind) in self.files.iter().zip(kinds) {
-            let file = match mode {
-                Mode::Export { .. } => OutputFile::staged(path)?,
-                Mode::Live => OutputFile::in_place(path)?,
+        for (path, kind) in &named {
+            let (template, placing) = (Template::new(path, command), placing.clone());
+            let (kind, otlp) = (*kind, self.otlp.clone());
+            let open = move |file| -> anyhow::Result<Box<dyn Sink>> {
+                Ok(match kind {
+                    FileKind::Spans => Box::new(otlp.to_file(file, live)?),
+                    _ => Box::new(PerfettoSink::new(file)?),
+                })
             };
-            match kind {
-                FileKind::Perfetto => sinks.push(PerfettoSink::new(file)?),
-                FileKind::Spans => sinks.push(self.otlp.to_file(file, live)?),
+            match (kind, template.fixed()) {
+                (FileKind::Rocprofv3(formats), _) => {
+                    sinks.push(Rocprofv3Sink::new(template, formats, placing)?);
+                }
+                // A folder that is missing from a plain file name is more likely a slip than a wish.
+                (_, Some(fixed)) if self.files.contains(&fixed) => {
+                    sinks.push(open(placing.open_in_existing_folder(&fixed)?)?);
+                }
+                (_, Some(fixed)) => sinks.push(open(placing.open(&fixed)?)?),
+                (_, None) => sinks.push(ByName::new(template, placing, move |it| Ok(open(it)?))?),
             }
         }
-        if self.files.is_empty() && spans.is_none() {
+        if named.is_empty() && spans.is_none() {
             let file = match mode {
                 Mode::Export { .. } => OutputFile::staged_new(stem, "pftrace")?,
                 Mode::Live => OutputFile::in_place_new(stem, "pftrace")?,
@@ -70,6 +115,26 @@ impl Outputs {
         // Last, so that the files are whole before anything waits for a receiver.
         spans.into_iter().for_each(|spans| sinks.push(spans));
         Ok(sinks)
+    }
+
+    /// The files that were asked for, with their placeholders still in.
+    fn named(&self) -> anyhow::Result<Vec<(PathBuf, FileKind)>> {
+        if self.directory.is_none() && self.formats.is_empty() {
+            return self.files.iter().map(|path| Ok((path.clone(), kind(path)?))).collect();
+        }
+        ensure!(self.files.len() <= 1, "with -d or --output-format, -o is a name: give only one");
+        let name = self.files.first().map_or(Path::new(DEFAULT_NAME), PathBuf::as_path);
+        let prefix = self.directory.clone().unwrap_or_default().join(name);
+        let has = |format| self.formats.contains(&format);
+        let formats = Formats { csv: has(Format::Csv), json: has(Format::Json) };
+        let mut named = Vec::new();
+        if formats.csv || formats.json {
+            named.push((prefix.clone(), FileKind::Rocprofv3(formats)));
+        }
+        if named.is_empty() || has(Format::Pftrace) {
+            named.push((with_ending(&prefix, "results.pftrace"), FileKind::Perfetto));
+        }
+        Ok(named)
     }
 }
 
@@ -83,15 +148,8 @@ fn kind(path: &Path) -> anyhow::Result<FileKind> {
         return Ok(FileKind::Perfetto);
     }
     bail!(
-        "cannot tell what to write to {}: end its name in .pftrace or .otlp.jsonl",
+        "cannot tell what to write to {}: end its name in .pftrace or .otlp.jsonl, or add \
+         --output-format",
         path.display()
     )
-}
-
-fn ensure_no_input(output: &Path, inputs: &[PathBuf]) -> anyhow::Result<()> {
-    let identity = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
-    let Some(existing) = identity(output) else { return Ok(()) };
-    let is_input = inputs.iter().any(|input| identity(input) == Some(existing));
-    ensure!(!is_input, "{} is also an input: name another output", output.display());
-    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-const LIBRARIES: [&str; 6] = ["hip", "hsa", "marker", "rccl", "rocdecode", "rocjpeg"];
+const LIBRARIES: [&str; 7] = ["hip", "hsa", "marker", "rccl", "rocdecode", "rocjpeg", "other"];
 const TABLES: [&str; 9] = [
     "agent_info",
     "kernel_trace",

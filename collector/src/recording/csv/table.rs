@@ -13,6 +13,7 @@ use crate::recording::content::Content;
 use crate::recording::intake::LATEST;
 use crate::recording::limits::{MAX_RECORD_BYTES, too_long};
 use crate::recording::{InputError, number};
+use crate::rocprofv3::unguarded;
 
 const CUT_OFF: &str = "the file is cut off within this row";
 
@@ -92,7 +93,8 @@ impl<'a> Table<'a> {
 
     pub fn text(&self, column: Column) -> Cow<'_, str> {
         let bytes = self.bytes(column);
-        str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+        str::from_utf8(bytes)
+            .map_or_else(|_| String::from_utf8_lossy(bytes), |it| unguarded(it).into())
     }
 
     #[inline]

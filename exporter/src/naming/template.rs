@@ -1,0 +1,186 @@
+//! rocprofv3's placeholders in the names of outputs.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use rocspan_collector::record::Process;
+
+use crate::output_file::named;
+
+/// Where launchers put these facts. The first that is set counts.
+const RANK: &[&str] =
+    &["OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PMI_RANK", "RANK", "SLURM_PROCID"];
+const SIZE: &[&str] =
+    &["OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE", "SLURM_NTASKS"];
+const JOB: &[&str] = &["SLURM_JOB_ID"];
+
+const SHORTHANDS: [(&str, &str); 5] =
+    [("%h", "hostname"), ("%p", "pid"), ("%j", "job"), ("%r", "rank"), ("%s", "size")];
+const VARIABLES: [(&str, &str); 5] =
+    [("%env{", "}%"), ("%ENV{", "}%"), ("$env{", "}"), ("$ENV{", "}"), ("%q{", "}")];
+
+/// A path with placeholders.
+///
+/// ```
+/// use rocspan::naming::Template;
+/// use rocspan_collector::record::Process;
+///
+/// let template = Template::new("out/%tag%-%pid%".as_ref(), &["./train".into()]);
+/// let process = Process { pid: 7, ..Process::default() };
+/// assert_eq!(template.fill(&process).to_str(), Some("out/train-7"));
+/// ```
+#[derive(Clone, Debug)]
+pub struct Template(Vec<Part>);
+
+#[derive(Clone, Debug)]
+enum Part {
+    Fixed(Vec<u8>),
+    /// With what stands in where the process does not say.
+    OfProcess(fn(&Process) -> Option<String>, Option<String>),
+}
+
+impl Template {
+    /// `command` is what `%argv%` and its like are made of; the program's name alone will do.
+    pub fn new(path: &Path, command: &[OsString]) -> Self {
+        let command: Vec<_> = command.iter().map(|word| word.to_string_lossy().into()).collect();
+        let (mut rest, mut parts) = (path.as_os_str().as_bytes(), Vec::new());
+        while let Some(&byte) = rest.first() {
+            let text = rest.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+            let (part, len) = placeholder(text, &command).unwrap_or((Part::Fixed(vec![byte]), 1));
+            parts.push(part);
+            rest = &rest[len..];
+        }
+        Self(parts)
+    }
+
+    /// The path, if it is the same for every process.
+    pub fn fixed(&self) -> Option<PathBuf> {
+        let is_fixed = self.0.iter().all(|part| matches!(part, Part::Fixed(_)));
+        is_fixed.then(|| self.fill(&Process::default()))
+    }
+
+    /// The path for one process.
+    pub fn fill(&self, process: &Process) -> PathBuf {
+        let bytes = self.0.iter().flat_map(|part| match part {
+            Part::Fixed(bytes) => bytes.clone(),
+            Part::OfProcess(fact, otherwise) => {
+                let fact = fact(process).or_else(|| otherwise.clone());
+                one_name(&fact.unwrap_or_else(|| process.pid.to_string())).into_bytes()
+            }
+        });
+        OsString::from_vec(bytes.collect()).into()
+    }
+
+    /// A file without a name in the nearest folder that exists, which shows that it is writable.
+    pub fn scratch_file(&self) -> io::Result<File> {
+        let path = self.fill(&Process::default());
+        let mut folders = path.ancestors().skip(1);
+        let folder = folders.find(|folder| folder.exists()).unwrap_or(Path::new("."));
+        tempfile::tempfile_in(folder).map_err(|error| named(folder, error))
+    }
+}
+
+/// The placeholder that `text` starts with, and its length.
+fn placeholder(text: &str, command: &[String]) -> Option<(Part, usize)> {
+    let between = |(open, close): (&str, &str)| {
+        let (name, _) = text.strip_prefix(open)?.split_once(close)?;
+        Some((name, open.len() + name.len() + close.len()))
+    };
+    if let Some((name, len)) = VARIABLES.into_iter().find_map(between) {
+        return Some((fixed(&variable(&[name]).unwrap_or_default()), len));
+    }
+    let named = [("%", "%"), ("{", "}")].into_iter().filter_map(between);
+    let short = SHORTHANDS.into_iter().filter(|(short, _)| text.starts_with(short));
+    let mut keys = named.chain(short.map(|(short, key)| (key, short.len())));
+    keys.find_map(|(key, len)| Some((meaning(key, command)?, len)))
+}
+
+fn meaning(key: &str, command: &[String]) -> Option<Part> {
+    fn property(process: &Process, name: &str) -> Option<String> {
+        process.properties.get(name).map(Into::into)
+    }
+    let or = |names, default: &str| variable(names).or(Some(default.into()));
+    let program = command.first().and_then(|program| program.rsplit('/').next()).unwrap_or("");
+    let words = |from| command.iter().skip(from).map(|word| one_name(word)).collect::<Vec<_>>();
+    let now = |format| jiff::Zoned::now().strftime(format).to_string();
+    Some(match key {
+        "pid" => Part::OfProcess(|process| Some(process.pid.to_string()), None),
+        "hostname" => {
+            let here = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+            Part::OfProcess(|it| it.host.as_deref().map(Into::into), Some(here.trim().into()))
+        }
+        "tag" => Part::OfProcess(|it| it.name.as_deref().map(Into::into), Some(program.into())),
+        "rank" => Part::OfProcess(|process| property(process, "rank"), or(RANK, "0")),
+        "nid" => Part::OfProcess(|process| property(process, "rank"), variable(RANK)),
+        "size" => Part::OfProcess(|process| property(process, "world_size"), or(SIZE, "1")),
+        "job" => Part::OfProcess(|process| property(process, "job"), or(JOB, "0")),
+        "ppid" => fixed(&own_status(1)),
+        "pgid" => fixed(&own_status(2)),
+        "psid" => fixed(&own_status(3)),
+        "psize" => {
+            let siblings =
+                fs::read_to_string(format!("/proc/{0}/task/{0}/children", own_status(1)));
+            fixed(&siblings.unwrap_or_default().split_whitespace().count().to_string())
+        }
+        "cwd" => Part::Fixed(env::current_dir().unwrap_or(".".into()).into_os_string().into_vec()),
+        "launch_date" => fixed(&now("%F")),
+        "launch_time" => fixed(&now("%F_%H.%M")),
+        "argv" => fixed(&words(0).join("_")),
+        "args" => fixed(&words(1).join("_")),
+        "argt" => fixed(&format!("{program}{}", words(1).join("_"))),
+        _ => {
+            fixed(command.get(key.strip_prefix("arg")?.parse::<usize>().ok()?).map_or("", |it| it))
+        }
+    })
+}
+
+fn fixed(value: &str) -> Part {
+    Part::Fixed(one_name(value).into_bytes())
+}
+
+/// A value may come from a recording, and must not lead to another folder or hide the file.
+fn one_name(value: &str) -> String {
+    value.trim_start_matches(['.', '/', ' ']).replace(|c: char| c == '/' || c.is_control(), "_")
+}
+
+fn variable(names: &[&str]) -> Option<String> {
+    names.iter().find_map(env::var_os).as_deref().map(OsStr::to_string_lossy).map(Into::into)
+}
+
+/// A field after the command's name. rocprofv3 becomes the program, so these are rocspan's own.
+fn own_status(field: usize) -> String {
+    let status = fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    status.rsplit(')').next().and_then(|it| it.split_whitespace().nth(field)).unwrap_or("0").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fill(template: &str, process: &Process) -> String {
+        let command = ["/opt/app/train".into(), "./a/b".into(), "7".into()];
+        Template::new(template.as_ref(), &command).fill(process).display().to_string()
+    }
+
+    #[test]
+    fn every_spelling_is_filled_in_and_other_text_stays() {
+        let properties = [("rank", 3), ("world_size", 8)].into_iter().collect();
+        let process =
+            Process { pid: 41, host: Some("n1".into()), properties, ..Default::default() };
+        assert_eq!(fill("%hostname%/%pid%_{rank}of%size%", &process), "n1/41_3of8");
+        assert_eq!(fill("%h-%p-%r-%nid%-%tag%", &process), "n1-41-3-3-train");
+        assert_eq!(fill("%argt% %args% %arg2%%arg9%", &process), "traina_b_7 a_b_7 7");
+        assert_eq!(fill("%env{CARGO_PKG_NAME}%.%q{NOT_SET_ANYWHERE}", &process), "rocspan.");
+        assert_eq!(fill("100% {é} %unknown%", &process), "100% {é} %unknown%");
+    }
+
+    #[test]
+    fn a_recording_cannot_choose_the_folder() {
+        let (host, name) = (Some("../../etc".into()), Some("/a/%pid%".into()));
+        let process = Process { host, name, ..Process::default() };
+        assert_eq!(fill("out/%hostname%/%tag%", &process), "out/etc/a_%pid%");
+    }
+}

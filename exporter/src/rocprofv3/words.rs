@@ -1,0 +1,156 @@
+//! rocprofv3's words for things, and the lists that its JSON numbers them by.
+
+use std::borrow::Cow;
+
+use rocspan_collector::record::{Call, Direction, Domain, Memory, MemoryAction, Pool, WaveState};
+
+pub const KERNEL: &str = "KERNEL_DISPATCH";
+pub const KERNEL_DONE: &str = "KERNEL_DISPATCH_COMPLETE";
+pub const COPY: &str = "MEMORY_COPY";
+pub const MARKER: &str = "MARKER_CORE_RANGE_API";
+const SCRATCH: &str = "SCRATCH_MEMORY";
+const ALLOCATION: &str = "MEMORY_ALLOCATION";
+
+pub const MARK: &str = "roctxMarkA";
+pub const THREAD_RANGE: &str = "roctxThreadRangeA";
+pub const PROCESS_RANGE: &str = "roctxProcessRangeA";
+
+const COPIES: [&str; 5] = [
+    "MEMORY_COPY_NONE",
+    "MEMORY_COPY_HOST_TO_HOST",
+    "MEMORY_COPY_HOST_TO_DEVICE",
+    "MEMORY_COPY_DEVICE_TO_HOST",
+    "MEMORY_COPY_DEVICE_TO_DEVICE",
+];
+const SCRATCHES: [&str; 4] = [
+    "SCRATCH_MEMORY_NONE",
+    "SCRATCH_MEMORY_ALLOC",
+    "SCRATCH_MEMORY_FREE",
+    "SCRATCH_MEMORY_ASYNC_RECLAIM",
+];
+const ALLOCATIONS: [&str; 5] = [
+    "MEMORY_ALLOCATION_NONE",
+    "MEMORY_ALLOCATION_ALLOCATE",
+    "MEMORY_ALLOCATION_VMEM_ALLOCATE",
+    "MEMORY_ALLOCATION_FREE",
+    "MEMORY_ALLOCATION_VMEM_FREE",
+];
+
+/// The kinds of record, in the order of rocprofiler-sdk 1.0, with the operations that have fixed
+/// numbers. Functions are numbered as they are met.
+pub const KINDS: [(&str, &[&str]); 33] = [
+    ("NONE", &[]),
+    ("HSA_CORE_API", &[]),
+    ("HSA_AMD_EXT_API", &[]),
+    ("HSA_IMAGE_EXT_API", &[]),
+    ("HSA_FINALIZE_EXT_API", &[]),
+    ("HIP_RUNTIME_API", &[]),
+    ("HIP_COMPILER_API", &[]),
+    ("MARKER_CORE_API", &[]),
+    ("MARKER_CONTROL_API", &[]),
+    ("MARKER_NAME_API", &[]),
+    (COPY, &COPIES),
+    (KERNEL, &["KERNEL_DISPATCH_NONE", "KERNEL_DISPATCH_ENQUEUE", KERNEL_DONE]),
+    (SCRATCH, &SCRATCHES),
+    ("CORRELATION_ID_RETIREMENT", &[]),
+    ("RCCL_API", &[]),
+    ("OMPT", &[]),
+    (ALLOCATION, &ALLOCATIONS),
+    ("RUNTIME_INITIALIZATION", &[]),
+    ("ROCDECODE_API", &[]),
+    ("ROCJPEG_API", &[]),
+    ("HIP_STREAM", &[]),
+    ("HIP_RUNTIME_API_EXT", &[]),
+    ("HIP_COMPILER_API_EXT", &[]),
+    ("ROCDECODE_API_EXT", &[]),
+    ("KFD_EVENT_PAGE_MIGRATE", &[]),
+    ("KFD_EVENT_PAGE_FAULT", &[]),
+    ("KFD_EVENT_QUEUE", &[]),
+    ("KFD_EVENT_UNMAP_FROM_GPU", &[]),
+    ("KFD_EVENT_DROPPED_EVENTS", &[]),
+    ("KFD_PAGE_MIGRATE", &[]),
+    ("KFD_PAGE_FAULT", &[]),
+    ("KFD_QUEUE", &[]),
+    (MARKER, &[MARK, THREAD_RANGE, PROCESS_RANGE, "roctxGetThreadId"]),
+];
+
+/// A CSV file, and the JSON array that holds the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Table {
+    Kernels,
+    Hip,
+    Hsa,
+    Markers,
+    Rccl,
+    Copies,
+    Allocations,
+    Scratch,
+    Rocdecode,
+    Rocjpeg,
+    HostTrapSamples,
+    StochasticSamples,
+    /// The calls of libraries that rocprofv3 has no file for.
+    OtherCalls,
+    Counters,
+    Agents,
+    Losses,
+}
+
+pub const TABLES: usize = Table::Losses as usize + 1;
+
+/// The table and the kind of a call.
+pub fn api(call: &Call) -> (Table, Cow<'static, str>) {
+    let (table, kind) = match &call.domain {
+        Domain::Hip => (Table::Hip, "HIP_RUNTIME_API_EXT"),
+        Domain::HipCompiler => (Table::Hip, "HIP_COMPILER_API_EXT"),
+        Domain::Hsa => (Table::Hsa, "HSA_CORE_API"),
+        Domain::HsaAmd => (Table::Hsa, "HSA_AMD_EXT_API"),
+        Domain::HsaImage => (Table::Hsa, "HSA_IMAGE_EXT_API"),
+        Domain::HsaFinalize => (Table::Hsa, "HSA_FINALIZE_EXT_API"),
+        Domain::Rccl => (Table::Rccl, "RCCL_API"),
+        Domain::Other(library) => match library.as_str() {
+            "rocdecode" => (Table::Rocdecode, "ROCDECODE_API_EXT"),
+            "rocjpeg" => (Table::Rocjpeg, "ROCJPEG_API"),
+            "roctx_api" if call.name.starts_with("roctxName") => {
+                (Table::Markers, "MARKER_NAME_API")
+            }
+            "roctx_api" => (Table::Markers, "MARKER_CONTROL_API"),
+            _ => return (Table::OtherCalls, format!("{}_API", library.to_uppercase()).into()),
+        },
+    };
+    (table, kind.into())
+}
+
+/// rocprofv3 has no word for a fill.
+pub fn direction(direction: Direction) -> &'static str {
+    COPIES[match direction {
+        Direction::Unknown | Direction::Fill => 0,
+        Direction::HostToHost => 1,
+        Direction::HostToDevice => 2,
+        Direction::DeviceToHost => 3,
+        Direction::DeviceToDevice => 4,
+    }]
+}
+
+/// The kind and the operation.
+pub fn memory(memory: &Memory) -> (&'static str, &'static str) {
+    match (memory.pool, memory.action) {
+        (Pool::Scratch, MemoryAction::Allocate) => (SCRATCH, SCRATCHES[1]),
+        (Pool::Scratch, MemoryAction::Free) => (SCRATCH, SCRATCHES[2]),
+        (Pool::Scratch, MemoryAction::Reclaim) => (SCRATCH, SCRATCHES[3]),
+        (Pool::Heap, MemoryAction::Allocate) => (ALLOCATION, ALLOCATIONS[1]),
+        (Pool::Virtual, MemoryAction::Allocate) => (ALLOCATION, ALLOCATIONS[2]),
+        (Pool::Heap, _) => (ALLOCATION, ALLOCATIONS[3]),
+        (Pool::Virtual, _) => (ALLOCATION, ALLOCATIONS[4]),
+    }
+}
+
+/// The instruction's type and the stall's reason.
+pub fn wave_state(wave: &WaveState) -> [String; 2] {
+    [("TYPE", &wave.instruction_type), ("NOT_ISSUED_REASON", &wave.stall_reason)].map(
+        |(of, term)| {
+            let term = if term.is_empty() { "NONE" } else { term };
+            format!("ROCPROFILER_PC_SAMPLING_INSTRUCTION_{of}_{term}")
+        },
+    )
+}
