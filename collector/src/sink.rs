@@ -19,6 +19,12 @@ pub trait Sink: Send {
         Ok(())
     }
 
+    /// How many records with an [`interval`](crate::record::Event::interval) its output holds. It
+    /// is asked after a failure, so that the rest can be reported as lost.
+    fn stored(&self) -> Option<u64> {
+        None
+    }
+
     /// Completes the output, and says what became of it.
     fn finish(self: Box<Self>) -> Result<Report, SinkError>;
 }
@@ -73,6 +79,9 @@ impl std::ops::AddAssign for Report {
 pub struct FanOut {
     sinks: Vec<Box<dyn Sink>>,
     failures: Vec<String>,
+    /// For each failure, what that sink had [`stored`](Sink::stored).
+    stored: Vec<Option<u64>>,
+    offered: u64,
 }
 
 impl FanOut {
@@ -81,13 +90,21 @@ impl FanOut {
         self.sinks.push(Box::new(sink));
     }
 
+    /// Why each sink that has been dropped failed.
+    pub fn failures(&self) -> &[String] {
+        &self.failures
+    }
+
     /// Fails only once no sink is left.
     fn each(
         &mut self,
         mut action: impl FnMut(&mut dyn Sink) -> Result<(), SinkError>,
     ) -> Result<(), SinkError> {
         self.sinks.retain_mut(|sink| {
-            action(sink.as_mut()).map_err(|error| self.failures.push(error.to_string())).is_ok()
+            let Err(error) = action(sink.as_mut()) else { return true };
+            self.failures.push(error.to_string());
+            self.stored.push(sink.stored());
+            false
         });
         if self.sinks.is_empty() && !self.failures.is_empty() {
             return Err(self.failures.join("; ").into());
@@ -98,6 +115,7 @@ impl FanOut {
 
 impl Sink for FanOut {
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        self.offered += records.iter().filter(|it| it.event.interval().is_some()).count() as u64;
         self.each(|sink| sink.write(records))
     }
 
@@ -106,7 +124,14 @@ impl Sink for FanOut {
     }
 
     fn finish(self: Box<Self>) -> Result<Report, SinkError> {
-        let mut all = Report { failures: self.failures, ..Report::default() };
+        let with_loss = |(failure, stored): (String, Option<u64>)| match stored {
+            Some(stored) => {
+                format!("{failure}; {} records were not written", self.offered - stored)
+            }
+            None => failure,
+        };
+        let failures = self.failures.into_iter().zip(self.stored).map(with_loss).collect();
+        let mut all = Report { failures, ..Report::default() };
         for sink in self.sinks {
             match sink.finish() {
                 Ok(report) => all += report,

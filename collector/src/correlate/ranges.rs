@@ -19,6 +19,7 @@ const SEARCH: usize = 64;
 struct Node {
     name: Text,
     thread: Tid,
+    scope: RangeScope,
     /// It ends at `Nanos::MAX` until its end is known.
     time: Interval,
     parent: Option<RecordId>,
@@ -70,6 +71,7 @@ impl Ranges {
         let node = Node {
             name: range.name.clone(),
             thread: range.thread,
+            scope: range.scope,
             time: Interval::new(range.start, range.end.unwrap_or(Nanos::MAX)),
             parent,
             depth: parent.map_or(0, |parent| self.nodes[&parent].depth + 1),
@@ -93,7 +95,13 @@ impl Ranges {
         let node = self.nodes.get_mut(&id)?;
         node.time.end = time;
         let thread = node.thread;
-        self.leave(thread, id);
+        match self.threads.get_mut(&thread) {
+            // Another thread may have ended it, ahead of what this one is yet to report.
+            Some(open) if node.scope == RangeScope::Process => {
+                open.known_ends.push(Reverse((time, id)));
+            }
+            _ => self.leave(thread, id),
+        }
         Some(id)
     }
 

@@ -27,6 +27,12 @@ pub struct Process {
     pub properties: Fields,
 }
 
+impl Process {
+    /// A property of a program that took the place of an earlier one of the trace through `exec`.
+    /// The two share their `pid` and nothing else.
+    pub const AFTER_EXEC: &str = "rocspan.after_exec";
+}
+
 /// The end of a process, or of its tracing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProcessEnd {
@@ -83,6 +89,20 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// From properties that are named as rocprofv3's CSV columns are.
+    pub fn from_properties(id: AgentId, kind: AgentKind, ordinal: u32, properties: Fields) -> Self {
+        let text = |name| properties.get(name).unwrap_or_default().into();
+        let number = |name| properties.get(name)?.parse::<u32>().ok();
+        let pci_address =
+            number("location_id").filter(|_| kind == AgentKind::Gpu).map(|location| {
+                let (bus, device, function) = (location >> 8, (location >> 3) & 31, location & 7);
+                let domain = number("domain").unwrap_or(0);
+                format!("{domain:04x}:{bus:02x}:{device:02x}.{function}").as_str().into()
+            });
+        let (name, product) = (text("name"), text("product_name"));
+        Self { id, kind, ordinal, name, product, pci_address, uuid: None, properties }
+    }
+
     /// What people call it: `GPU 0`.
     pub fn label(&self) -> String {
         let kind = match self.kind {

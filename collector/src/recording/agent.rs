@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::record::{Agent, AgentId, AgentKind, Fields};
+use crate::record::{Agent, AgentId, AgentKind};
 use crate::rocprofv3::BIT_FIELDS;
 
 pub fn kind(name: &str) -> AgentKind {
@@ -11,19 +11,6 @@ pub fn kind(name: &str) -> AgentKind {
         "GPU" => AgentKind::Gpu,
         _ => AgentKind::Other,
     }
-}
-
-/// From properties that are named as the CSV columns are.
-pub fn describe(id: AgentId, kind: AgentKind, ordinal: u32, properties: Fields) -> Agent {
-    let text = |name| properties.get(name).unwrap_or_default().into();
-    let number = |name| properties.get(name)?.parse::<u32>().ok();
-    let pci_address = number("location_id").filter(|_| kind == AgentKind::Gpu).map(|location| {
-        let (bus, device, function) = (location >> 8, (location >> 3) & 31, location & 7);
-        let domain = number("domain").unwrap_or(0);
-        format!("{domain:04x}:{bus:02x}:{device:02x}.{function}").as_str().into()
-    });
-    let (name, product) = (text("name"), text("product_name"));
-    Agent { id, kind, ordinal, name, product, pci_address, uuid: None, properties }
 }
 
 /// From the object that rocpd and JSON files hold.
@@ -47,7 +34,7 @@ pub fn from_json(id: AgentId, kind: AgentKind, ordinal: u32, json: &Value) -> Ag
     let byte = |index| json["uuid"]["bytes"][format!("value{index}")].as_u64().unwrap_or(0) as u8;
     let unique = u64::from_le_bytes(std::array::from_fn(byte));
     let uuid = (unique != 0).then(|| format!("GPU-{unique:016x}").as_str().into());
-    Agent { uuid, ..describe(id, kind, ordinal, properties.into_iter().collect()) }
+    Agent { uuid, ..Agent::from_properties(id, kind, ordinal, properties.into_iter().collect()) }
 }
 
 /// The number that CSV has for an object of bit fields.

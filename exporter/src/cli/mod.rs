@@ -1,11 +1,14 @@
 //! The `rocspan` command.
 
+mod capture;
 mod closing;
 mod export;
+mod live_outputs;
 mod log_level;
 mod otlp;
 mod outputs;
 mod progress;
+mod run;
 mod send;
 mod start_time;
 
@@ -35,6 +38,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Run),
     Export(export::Export),
     Send(send::Send),
 }
@@ -44,6 +48,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.log_level.set();
     let done = match cli.command {
+        Command::Run(run) => run.run(),
         Command::Export(export) => export.run(),
         Command::Send(send) => send.run(),
     };

@@ -55,7 +55,6 @@ pub enum Mode<'a> {
     /// A file takes its place once it is whole, and never that of one of `inputs`.
     Export { inputs: &'a [PathBuf] },
     /// A file is in its place from the start, so that it outlives a crash.
-    #[expect(dead_code, reason = "no command traces a live program")]
     Live,
 }
 

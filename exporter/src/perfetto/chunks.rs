@@ -4,6 +4,8 @@
 //! open at all once it is cut off.
 
 use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
@@ -19,7 +21,8 @@ const CHUNK_BYTES: usize = 400 << 10;
 const LEVEL: u32 = 4;
 
 enum Job {
-    Chunk(Vec<u8>),
+    /// With the number of records that the file holds once it has this.
+    Chunk(Vec<u8>, u64),
     /// Is answered when all before it are in the file.
     Confirm(SyncSender<()>),
 }
@@ -27,6 +30,9 @@ enum Job {
 pub struct Chunks {
     jobs: SyncSender<Job>,
     worker: Option<JoinHandle<io::Result<OutputFile>>>,
+    /// The records whose packets have been made, which the sink counts up.
+    pub encoded: u64,
+    stored: Arc<AtomicU64>,
 }
 
 impl Chunks {
@@ -34,7 +40,15 @@ impl Chunks {
         file.write_all(&rocspan_protos::signature().encode_to_vec())?;
         let (jobs, queue) = sync_channel(4);
         let worker = std::thread::Builder::new().name("compress".into());
-        Ok(Self { jobs, worker: Some(worker.spawn(|| compress(queue, file))?) })
+        let stored = Arc::<AtomicU64>::default();
+        let count = stored.clone();
+        let worker = Some(worker.spawn(move || compress(queue, file, &count))?);
+        Ok(Self { jobs, worker, encoded: 0, stored })
+    }
+
+    /// How many of the encoded records are in the file.
+    pub fn stored(&self) -> u64 {
+        self.stored.load(Ordering::Relaxed)
     }
 
     /// Takes the packets if they make a chunk.
@@ -44,13 +58,13 @@ impl Chunks {
             return Ok(());
         }
         let room = Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8);
-        self.send(Job::Chunk(std::mem::replace(packets, room)))
+        self.send(Job::Chunk(std::mem::replace(packets, room), self.encoded))
     }
 
     /// Takes the packets, and waits until they are in the file.
     pub fn flush(&mut self, packets: &mut Vec<u8>) -> io::Result<()> {
         if !packets.is_empty() {
-            self.send(Job::Chunk(std::mem::take(packets)))?;
+            self.send(Job::Chunk(std::mem::take(packets), self.encoded))?;
         }
         let (answer, answered) = sync_channel(1);
         self.send(Job::Confirm(answer))?;
@@ -80,15 +94,20 @@ fn stopped() -> io::Error {
     io::Error::other("the Perfetto file's writer has stopped")
 }
 
-fn compress(jobs: Receiver<Job>, mut file: OutputFile) -> io::Result<OutputFile> {
+fn compress(
+    jobs: Receiver<Job>,
+    mut file: OutputFile,
+    stored: &AtomicU64,
+) -> io::Result<OutputFile> {
     let mut encoder = ZlibEncoder::new(Vec::new(), Compression::new(LEVEL));
     for job in jobs {
         match job {
-            Job::Chunk(packets) => {
+            Job::Chunk(packets, records) => {
                 encoder.write_all(&packets)?;
                 let compressed_packets = Some(encoder.reset(Vec::new())?);
                 let packet = vec![TracePacket { compressed_packets, ..Default::default() }];
                 file.write_all(&Trace { packet }.encode_to_vec())?;
+                stored.store(records, Ordering::Relaxed);
             }
             Job::Confirm(answer) => _ = answer.send(()),
         }

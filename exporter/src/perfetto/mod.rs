@@ -69,6 +69,7 @@ impl Sink for PerfettoSink {
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
         for record in records {
             self.write_record(record);
+            self.chunks.encoded += u64::from(record.event.interval().is_some());
             // Only between records, so that a file which is cut off has no half of one.
             self.chunks.offer(&mut self.shared.packets.bytes)?;
         }
@@ -78,6 +79,10 @@ impl Sink for PerfettoSink {
     fn flush(&mut self) -> Result<(), SinkError> {
         self.processes.values_mut().for_each(|writer| writer.flush(&mut self.shared));
         Ok(self.chunks.flush(&mut self.shared.packets.bytes)?)
+    }
+
+    fn stored(&self) -> Option<u64> {
+        Some(self.chunks.stored())
     }
 
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {

@@ -56,7 +56,8 @@ pub struct ProcessWriter {
 
 impl ProcessWriter {
     pub fn new(process: &Process, shared: &mut Shared) -> Self {
-        let pid = shared.unused_pid(process.pid);
+        let after_exec = process.properties.get(Process::AFTER_EXEC).is_some();
+        let pid = if after_exec { process.pid } else { shared.unused_pid(process.pid) };
         let uuid = shared.packets.new_track_id();
         let process_name = Some(title(process, pid));
         shared.packets.describe(TrackDescriptor {

@@ -26,7 +26,7 @@ impl Agents {
                 (name.to_ascii_lowercase().replace([' ', '-'], "_"), value)
             });
             if !self.0.iter().any(|known| known.id == id) {
-                self.add(agent::describe(id, kind, 0, properties.collect()), table)?;
+                self.add(Agent::from_properties(id, kind, 0, properties.collect()), table)?;
             }
         }
         self.0.sort_by_key(|agent| agent.id);

@@ -1,0 +1,119 @@
+//! HIP's calls, through its tracer callback.
+//!
+//! HIP's own records of GPU work stay off: up to HIP 7.0 at least, turning them on starts a race
+//! in HIP that can crash the program. `hsa` sees the same work.
+
+mod callback;
+mod plan;
+mod status;
+
+use std::ffi::{CStr, c_char};
+use std::mem::transmute;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rocspan_wire::functions;
+
+use crate::libraries::Library;
+use crate::{guard, output};
+use plan::Plan;
+use status::Status;
+
+const REGISTER: &CStr = c"hipRegisterTracerCallback";
+const LIBRARY: [&str; 1] = ["libamdhip64"];
+/// Far above the highest ID of a function in any release.
+const MOST_IDS: u32 = 2048;
+
+/// The HIP that is hooked.
+struct Hip {
+    /// By HIP's ID of the function.
+    plans: Vec<Option<Plan>>,
+    status: Status,
+}
+
+static HIP: OnceLock<Hip> = OnceLock::new();
+
+/// Hooks HIP, if the program has loaded it by now.
+pub fn bind() {
+    static TRIED: AtomicBool = AtomicBool::new(false);
+    if TRIED.load(Relaxed) {
+        return;
+    }
+    let libraries = Library::find(&LIBRARY);
+    let Some((library, others)) = libraries.split_first() else { return };
+    if TRIED.swap(true, Relaxed) {
+        return;
+    }
+    if let Err(reason) = hook(library) {
+        let path = library.path().display();
+        output::note(&format!("HIP calls are not traced, because {path} {reason}"));
+    }
+    for path in others.iter().map(|other| other.path().display()) {
+        output::note(&format!("calls of {path} are not traced, because it is a second HIP"));
+    }
+}
+
+/// HIP cannot be asked for its version without starting it. So a release is known by its
+/// functions: the structure that HIP hands us is a union of their arguments.
+fn hook(library: &Library) -> Result<(), String> {
+    let unchecked = |why: &str| format!("is a release that rocspan has not checked ({why})");
+    let file = std::fs::canonicalize(library.path()).unwrap_or_else(|_| library.path().into());
+    let file = file.file_name().unwrap_or_default().to_string_lossy();
+    if let Some((_, version)) = file.split_once(".so.")
+        && !matches!(version.split('.').next(), Some("6" | "7"))
+    {
+        return Err(unchecked(&format!("version {version}")));
+    }
+    let (Some(name_of), Some(register)) = (library.symbol(c"hipApiName"), library.symbol(REGISTER))
+    else {
+        return Err(unchecked("it has no tracer callback"));
+    };
+    // SAFETY: it only looks up a static string, and gives "unknown" for an unused ID.
+    let names: Vec<_> = unsafe {
+        let name_of = transmute::<usize, extern "C" fn(u32) -> *const c_char>(name_of);
+        (0..MOST_IDS).map(|id| String::from_utf8_lossy(crate::sys::text(name_of(id)))).collect()
+    };
+    let has = |function: &str| names.iter().any(|name| name == function);
+    if !has("hipGetDevicePropertiesR0600") {
+        return Err(unchecked("it is older than HIP 6.0"));
+    }
+    let known: std::collections::BTreeMap<_, _> = functions::hip().map(|f| (f.name, f)).collect();
+    let plans = names.iter().map(|name| match known.get(&**name) {
+        Some(function) => Ok(Some(Plan::new(*function))),
+        None if name == "unknown" => Ok(None),
+        None => Err(unchecked(&format!("it has the new function {name}"))),
+    });
+    let plans = plans.collect::<Result<_, _>>()?;
+    let status = Status::new(library.tls, has("hipEventRecordWithFlags"));
+    HIP.get_or_init(|| Hip { plans, status });
+    // SAFETY: that is the function, and the callback has the type that it takes.
+    unsafe { register_with(register, callback::on_event as *const () as usize) };
+    Ok(())
+}
+
+unsafe fn register_with(register: usize, callback: usize) {
+    // SAFETY: the caller's promise. It only stores the pointer.
+    unsafe { transmute::<usize, extern "C" fn(usize)>(register)(callback) };
+}
+
+/// Our function of this name.
+pub fn stand_in(name: &CStr) -> Option<usize> {
+    (name == REGISTER).then_some(hipRegisterTracerCallback as *const () as usize)
+}
+
+/// HIP has room for one tracer. Another one that asks for it is called from ours.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipRegisterTracerCallback(callback: usize) {
+    guard(|| {
+        callback::OTHER_TRACER.store(callback, Relaxed);
+        if output::is_joined() {
+            bind();
+        }
+        let real = || Library::find(&LIBRARY).first()?.symbol(REGISTER);
+        if let Some(register) = HIP.get().is_none().then(real).flatten() {
+            // SAFETY: this is the program's own call.
+            unsafe { register_with(register, callback) };
+        }
+    });
+}

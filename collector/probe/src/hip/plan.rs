@@ -1,0 +1,62 @@
+//! What to do for each HIP function, worked out once.
+
+use rocspan_wire::capture::Capture;
+use rocspan_wire::functions::{HipFunction, Kind};
+
+/// The numbers are offsets in the function's arguments.
+pub struct Plan {
+    pub function: u32,
+    pub domain: Capture,
+    /// How much of the arguments is recorded. With 0, HIP need not fill them in.
+    pub argument_bytes: usize,
+    pub stream: Stream,
+    pub out: Option<usize>,
+    pub texts: Vec<usize>,
+    /// For a copy or fill: its source and destination.
+    pub transfer: Option<[Option<usize>; 2]>,
+    pub creates_stream: bool,
+    /// After it, the program may know that work has finished.
+    pub waits: bool,
+    /// HIP keeps what it returns.
+    pub has_status: bool,
+}
+
+/// Where a call's work goes.
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Unknown,
+    Default,
+    Argument(usize),
+    InConfig(usize),
+}
+
+impl Plan {
+    pub fn new(function: HipFunction) -> Self {
+        let name = function.name;
+        let all = |kind| function.arguments().filter(move |a| a.kind == kind).map(|a| a.offset);
+        let stream = match (all(Kind::Stream).next(), all(Kind::Config).next()) {
+            (Some(offset), _) => Stream::Argument(offset),
+            (_, Some(offset)) => Stream::InConfig(offset),
+            _ if function.transfers() => Stream::Default,
+            _ => Stream::Unknown,
+        };
+        let waits = ["Synchronize", "Query", "Elapsed", "Free", "Destroy", "Reset"];
+        Self {
+            function: function.number,
+            domain: if function.is_compilers() { Capture::HIP_COMPILER } else { Capture::HIP },
+            argument_bytes: function
+                .arguments()
+                .map(|argument| argument.offset + argument.kind.bytes())
+                .max()
+                .unwrap_or(0),
+            stream,
+            out: all(Kind::Out).next(),
+            texts: all(Kind::Text).collect(),
+            transfer: function.transfers().then(|| function.addresses()),
+            creates_stream: name.contains("StreamCreate"),
+            waits: !name.contains("Async")
+                && (function.transfers() || waits.iter().any(|word| name.contains(word))),
+            has_status: !name.contains("LastError"),
+        }
+    }
+}

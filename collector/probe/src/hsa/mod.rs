@@ -1,0 +1,127 @@
+//! GPU work, memory and agents, through the tables that HSA hands to its tools.
+//!
+//! `queues` sees each packet before the GPU does, `copies` sees each copy, and `flight` follows
+//! both until they have finished.
+
+mod agents;
+mod api;
+mod code;
+mod copies;
+mod flight;
+mod memory;
+mod packets;
+mod queues;
+mod signals;
+mod traced;
+mod watcher;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use rocspan_wire::capture::Capture;
+
+use crate::calls::{self, Entry, Origin};
+use crate::{guard, hip, output};
+use api::{Root, Status, hook};
+pub use memory::owner;
+
+/// Makes HSA call [`OnLoad`] of a library that is loaded already, with no setting. A high number
+/// comes late, so our hooks are the first that the program's calls meet.
+#[unsafe(no_mangle)]
+static HSA_AMD_TOOL_PRIORITY: u32 = 1 << 20;
+
+/// Whether the runtime is up and hooked in this very process. If not, hooks only pass calls on.
+static ACTIVE: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+fn is_active() -> bool {
+    ACTIVE.load(Acquire)
+}
+
+/// HSA calls this as it starts, which is during the program's first HIP call at the latest.
+#[unsafe(no_mangle)]
+extern "C" fn OnLoad(root: &Root, _version: u64, _failed: u64, _names: usize) -> bool {
+    output::is_joined() && guard(|| start(root)).unwrap_or(false)
+}
+
+/// HSA calls this as it shuts down, and then restores its tables.
+#[unsafe(no_mangle)]
+extern "C" fn OnUnload() {
+    guard(|| {
+        if is_active() {
+            watcher::stop();
+            collect();
+            ACTIVE.store(false, Release);
+            queues::forget_all();
+            flight::forget_borrowed();
+            code::forget_all();
+        }
+    });
+}
+
+/// Hooks a runtime that is starting or running, and says whether it could.
+pub fn start(root: &Root) -> bool {
+    hip::bind();
+    if is_active() {
+        output::note("a second HSA runtime has started, and its GPU work is not traced");
+        return false;
+    }
+    if api::adopt(root).and_then(|()| code::start()).is_none() {
+        output::note("GPU work is not traced, because rocspan has not checked this HSA's tables");
+        return false;
+    }
+    agents::discover();
+    ACTIVE.store(true, Release);
+    describe();
+    hook!(init: hsa_init);
+    signals::hook();
+    queues::hook();
+    copies::hook();
+    code::hook();
+    memory::hook(root);
+    if output::capture().any(Capture::HSA) {
+        traced::hook();
+    }
+    watcher::start();
+    true
+}
+
+/// Tells the session about the agents, if HSA is up.
+pub fn describe() {
+    if is_active() {
+        agents::describe();
+    }
+}
+
+/// Records the work that has finished.
+pub fn collect() {
+    if is_active() {
+        queues::all().for_each(|queue| queue.line.collect(false));
+        flight::collect_borrowed(false);
+    }
+}
+
+/// In a forked child: the parent's queues are not here, and its threads may have held our locks.
+pub fn forget_parent() {
+    ACTIVE.store(false, Release);
+}
+
+/// HIP calls this when it starts, also if something else has started HSA before HIP was loaded.
+extern "C" fn init<const F: usize>() -> Status {
+    guard(hip::bind);
+    // SAFETY: that is its type.
+    unsafe { api::next::<extern "C" fn() -> Status>(F)() }
+}
+
+/// Runs an HSA call that launches work. Outside any other call it is recorded, so that the work
+/// has a call to hang from. `call` gives the status, if the function has one.
+#[inline]
+fn launching(function: usize, call: impl FnOnce(Origin) -> Option<Status>) -> Option<Status> {
+    if let Some(origin) = calls::origin() {
+        return call(origin);
+    }
+    calls::enter(Origin::NONE, Some(Entry::bare(function)));
+    let status = call(calls::origin().unwrap_or(Origin::NONE));
+    calls::exit(|exit| exit.result = status.unwrap_or(exit.result));
+    status
+}

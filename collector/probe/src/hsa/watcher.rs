@@ -1,0 +1,75 @@
+//! The probe's one thread. It records work as that finishes, whatever the program is doing.
+
+use std::sync::{Mutex, Once};
+use std::time::Duration;
+
+use super::{collect, flight, is_active, queues};
+use crate::{guard, lock, output, sys};
+
+const BUSY_PAUSE: Duration = Duration::from_millis(2);
+const IDLE_PAUSE: Duration = Duration::from_millis(20);
+/// After so many rounds, a packet that is ready goes to the GPU even if no doorbell rang for it.
+const PATIENCE: u32 = 100;
+
+/// The number of the watcher that may run. It is held during a round.
+static CURRENT: Mutex<u32> = Mutex::new(0);
+
+pub fn start() {
+    static AT_EXIT: Once = Once::new();
+    AT_EXIT.call_once(|| _ = sys::atexit(at_exit));
+    let number = *lock(&CURRENT);
+    // The thread inherits this mask, so none of the program's handlers runs on it.
+    let mut mask = [0; 16];
+    sys::pthread_sigmask(sys::SIG_SETMASK, &[u64::MAX; 16], &mut mask);
+    let thread = std::thread::Builder::new().name("rocspan".into()).spawn(move || watch(number));
+    sys::pthread_sigmask(sys::SIG_SETMASK, &mask, &mut [0; 16]);
+    if let Err(error) = thread {
+        output::note(&format!("GPU work is recorded only when the program waits for it: {error}"));
+    }
+}
+
+/// When this returns, the watcher makes no more calls.
+pub fn stop() {
+    *lock(&CURRENT) += 1;
+}
+
+/// This runs before the destructors of the runtimes, which were loaded before it was registered.
+extern "C" fn at_exit() {
+    if is_active() {
+        stop();
+        guard(collect);
+    }
+}
+
+fn watch(number: u32) {
+    // For each queue, the first packet that is held, and for how many rounds it has been.
+    let mut waiting = Vec::new();
+    loop {
+        let current = lock(&CURRENT);
+        if *current != number {
+            return;
+        }
+        let busy = round(&mut waiting);
+        drop(current);
+        std::thread::sleep(if busy { BUSY_PAUSE } else { IDLE_PAUSE });
+    }
+}
+
+/// Returns whether there was anything to watch.
+fn round(waiting: &mut Vec<(Option<u64>, u32)>) -> bool {
+    let mut busy = flight::borrowed_len() > 0;
+    flight::collect_borrowed(true);
+    waiting.resize(queues::all().count(), (None, 0));
+    for (queue, (first, rounds)) in queues::all().zip(waiting) {
+        busy |= queue.line.len() > 0;
+        queue.line.collect(true);
+        let Ok(mut held) = queue.held.try_lock() else { continue };
+        *rounds = if held.first().is_some() && held.first() == *first { *rounds + 1 } else { 0 };
+        *first = held.first();
+        busy |= first.is_some();
+        if *rounds >= PATIENCE {
+            held.rescue(&queue.line);
+        }
+    }
+    busy
+}

@@ -1,0 +1,77 @@
+//! The library that rocspan loads into a traced program.
+//!
+//! `hip`, `hsa` and `roctx` hook the runtimes that the program has loaded, `calls` knows which
+//! call a thread is in, and `output` writes records to the session's rings. The probe links no
+//! ROCm library, makes no HIP call, and prints nothing.
+
+#![allow(unsafe_code)]
+
+mod calls;
+mod hip;
+mod hsa;
+mod libraries;
+mod output;
+mod roctx;
+mod sys;
+
+use std::ffi::{CStr, c_char};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rocspan_wire::segment;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+extern "C" fn on_load() {
+    panic::set_hook(Box::new(|panic| {
+        output::note(&format!("the probe failed, and stopped recording: {panic}"));
+        output::leave();
+    }));
+    guard(|| {
+        sys::pthread_atfork(None, None, Some(in_forked_child));
+        if let Ok(address) = std::env::var(segment::VARIABLE) {
+            join(&address);
+        }
+    });
+}
+
+extern "C" fn in_forked_child() {
+    output::forget_parent();
+    calls::forget_parent();
+    roctx::forget_parent();
+    hsa::forget_parent();
+}
+
+/// Starts recording into the session with this address, and says whether that exists.
+///
+/// # Safety
+/// `address` must be a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocspan_join(address: *const c_char) -> bool {
+    // SAFETY: the caller's promise.
+    let address = unsafe { CStr::from_ptr(address) };
+    guard(|| join(&address.to_string_lossy())).unwrap_or(false)
+}
+
+fn join(address: &str) -> bool {
+    let joined = output::join(address);
+    if joined {
+        hip::bind();
+        roctx::bind();
+        hsa::describe();
+    }
+    joined
+}
+
+/// Keeps a panic from reaching the program.
+#[inline(always)]
+fn guard<T>(hook: impl FnOnce() -> T) -> Option<T> {
+    panic::catch_unwind(AssertUnwindSafe(hook)).ok()
+}
+
+/// The program's work has to go on after a panic of ours, so poison is ignored.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

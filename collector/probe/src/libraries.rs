@@ -1,0 +1,123 @@
+//! Finds the libraries that the program has loaded, wherever they came from, and loads none.
+//!
+//! Being preloaded puts our functions before the runtimes' for code that is linked to those. Code
+//! that asks a library for a function by name, as Python's `ctypes` and roctracer do, gets ours
+//! through the `dlsym` here.
+
+use std::arch::naked_asm;
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::{guard, hip, roctx, sys};
+
+type Dlsym = unsafe extern "C" fn(usize, *const c_char) -> usize;
+
+/// A loaded library.
+pub struct Library {
+    path: CString,
+    /// The module ID and size of its thread-local storage.
+    pub tls: (usize, usize),
+}
+
+impl Library {
+    /// The loaded libraries whose file names begin in one of these ways, in the order of loading.
+    pub fn find(prefixes: &[&str]) -> Vec<Self> {
+        extern "C" fn visit(object: &sys::LoadedObject, _: usize, all: *mut c_void) -> c_int {
+            // SAFETY: `all` is the vector below, and the loader describes a loaded object.
+            unsafe {
+                let headers =
+                    std::slice::from_raw_parts(object.headers, object.header_count.into());
+                let tls = headers.iter().find(|header| header.kind == sys::PT_TLS);
+                (*all.cast::<Vec<Library>>()).push(Library {
+                    path: CStr::from_ptr(object.path).into(),
+                    tls: (object.tls_module, tls.map_or(0, |header| header.memory_bytes)),
+                });
+            }
+            0
+        }
+        let mut all = Vec::<Self>::new();
+        // SAFETY: `visit` takes this vector.
+        unsafe { sys::dl_iterate_phdr(visit, (&raw mut all).cast()) };
+        all.retain(|library| {
+            let name = library.path().file_name().unwrap_or_default().as_bytes();
+            prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+        });
+        all
+    }
+
+    pub fn path(&self) -> &Path {
+        OsStr::from_bytes(self.path.to_bytes()).as_ref()
+    }
+
+    /// The address of one of its functions. The library then stays loaded for good.
+    pub fn symbol(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: with `RTLD_NOLOAD`, no code runs.
+        lookup(unsafe { sys::dlopen(self.path.as_ptr(), sys::RTLD_LAZY | sys::RTLD_NOLOAD) }, name)
+    }
+}
+
+/// Whether our functions come before the runtimes'.
+pub fn probe_is_preloaded() -> bool {
+    // SAFETY: null opens the program itself.
+    lookup(unsafe { sys::dlopen(std::ptr::null(), sys::RTLD_LAZY) }, c"rocspan_join").is_some()
+}
+
+fn lookup(handle: usize, name: &CStr) -> Option<usize> {
+    // SAFETY: the handle is one from `dlopen`.
+    let address = if handle == 0 { 0 } else { unsafe { real_dlsym()(handle, name.as_ptr()) } };
+    if address == 0 {
+        sys::dlerror(); // so that the program does not take our failure for its own
+    }
+    (address != 0).then_some(address)
+}
+
+fn real_dlsym() -> Dlsym {
+    static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+    // SAFETY: every x86-64 glibc has this version of `dlsym`, with that type.
+    unsafe {
+        if ADDRESS.load(Relaxed) == 0 {
+            let address = sys::dlvsym(sys::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr());
+            ADDRESS.store(address, Relaxed);
+        }
+        std::mem::transmute::<usize, Dlsym>(ADDRESS.load(Relaxed))
+    }
+}
+
+/// The real one answers by who called it, so this must jump to it and leave no frame.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlsym(handle: usize, name: *const c_char) -> usize {
+    naked_asm!(
+        "endbr64",
+        "push rdi",
+        "push rsi",
+        "push rax", // aligns the stack
+        "call {choose}",
+        "pop rsi",
+        "pop rsi",
+        "pop rdi",
+        "jmp rax",
+        choose = sym choose_dlsym,
+    )
+}
+
+unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char) -> Dlsym {
+    // SAFETY: `dlsym` takes a C string.
+    let name = unsafe { CStr::from_ptr(name) };
+    let is_library = handle != 0 && handle != sys::RTLD_NEXT;
+    if is_library && stand_in(name).is_some() { dlsym_of_ours } else { real_dlsym() }
+}
+
+unsafe extern "C" fn dlsym_of_ours(handle: usize, name: *const c_char) -> usize {
+    // SAFETY: these are the program's arguments to `dlsym`.
+    let (real, name) = unsafe { (real_dlsym()(handle, name), CStr::from_ptr(name)) };
+    let ours = || stand_in(name).filter(|_| real != 0).inspect(|_| roctx::library_appeared());
+    guard(ours).flatten().unwrap_or(real)
+}
+
+fn stand_in(name: &CStr) -> Option<usize> {
+    roctx::stand_in(name).or_else(|| hip::stand_in(name))
+}

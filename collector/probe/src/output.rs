@@ -1,0 +1,143 @@
+//! Where records go: the session that this process has joined, and each thread's ring in it.
+
+use std::cell::RefCell;
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+use rocspan_wire::capture::Capture;
+use rocspan_wire::records::{Body, Hello, Note, PUBLIC_VARIABLES, push_pair};
+use rocspan_wire::ring::{Priority, Writer};
+use rocspan_wire::segment::{Author, Lease, Segment};
+
+use crate::sys;
+
+/// Never freed, since any thread may be writing to it.
+static SEGMENT: AtomicPtr<Segment> = AtomicPtr::new(ptr::null_mut());
+/// See [`epoch`]. 0 until it is needed.
+static EPOCH: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    // It has no destructor, so it works at any moment of a thread's or the process's end.
+    static RING: RefCell<Option<(Author, Lease)>> = const { RefCell::new(None) };
+}
+
+/// Sends later records to the session with this address, if that exists.
+pub fn join(address: &str) -> bool {
+    let Some(segment) = Segment::join(address) else { return false };
+    SEGMENT.store(Box::leak(Box::new(segment)), Release);
+    EPOCH.store(0, Release);
+    true
+}
+
+/// Stops all recording in this process.
+pub fn leave() {
+    SEGMENT.store(ptr::null_mut(), Release);
+}
+
+/// In a forked child: leaves the parent's ring alone. The first record claims another.
+pub fn forget_parent() {
+    EPOCH.store(0, Relaxed);
+    RING.with(|ring| ring.try_borrow_mut().map(|mut ring| *ring = None).ok());
+}
+
+#[inline]
+fn segment() -> Option<&'static Segment> {
+    // SAFETY: it is null or leaked.
+    unsafe { SEGMENT.load(Acquire).as_ref() }
+}
+
+/// Whether this process is in a session.
+pub fn is_joined() -> bool {
+    segment().is_some()
+}
+
+/// What is to be recorded now.
+#[inline]
+pub fn capture() -> Capture {
+    segment().map_or(Capture::NOTHING, Segment::capture)
+}
+
+/// When this process first recorded into this session. Definitions are good for one epoch.
+#[inline]
+pub fn epoch() -> u64 {
+    if EPOCH.load(Relaxed) == 0 {
+        _ = EPOCH.compare_exchange(0, rocspan_wire::now(), Relaxed, Relaxed);
+    }
+    EPOCH.load(Acquire)
+}
+
+/// Writes a record to this thread's ring, and says whether it fitted.
+#[inline]
+pub fn emit<B: Body>(body: &B, tail: &[u8]) -> bool {
+    let written = with_ring(|_, ring| ring.write(B::KIND, B::PRIORITY, body.as_bytes(), tail));
+    if written.is_none() && B::PRIORITY == Priority::Ordinary {
+        segment().inspect(|segment| segment.count_homeless());
+    }
+    written.unwrap_or(false)
+}
+
+/// Counts a record that was not made because one that it needs did not fit.
+pub fn count_drop() {
+    if with_ring(|_, ring| ring.count_drop()).is_none() {
+        segment().inspect(|segment| segment.count_homeless());
+    }
+}
+
+/// Whether so many bytes of ordinary records would fit in this thread's ring.
+pub fn has_room(bytes: usize) -> bool {
+    with_ring(|_, ring| ring.has_room(bytes, Priority::Ordinary)).unwrap_or(true)
+}
+
+/// The calling thread's ID.
+#[inline]
+pub fn thread_id() -> u32 {
+    with_ring(|author, _| author.thread).unwrap_or_else(sys::thread_id)
+}
+
+/// Tells the user something, when the session ends.
+pub fn note(text: &str) {
+    emit(&Note {}, text.as_bytes());
+}
+
+/// `None` if no ring is free, or if a signal's handler has interrupted this thread's last write.
+#[inline(always)]
+fn with_ring<T>(action: impl FnOnce(&Author, &mut Writer) -> T) -> Option<T> {
+    RING.with(|ring| {
+        let mut ring = ring.try_borrow_mut().ok()?;
+        if ring.as_ref().is_none_or(|(author, _)| author.process_start != EPOCH.load(Relaxed)) {
+            claim(&mut ring);
+        }
+        ring.as_mut().map(|(author, lease)| action(author, &mut lease.writer))
+    })
+}
+
+#[cold]
+fn claim(ring: &mut Option<(Author, Lease)>) {
+    if let Some((_, lease)) = ring.take() {
+        lease.release();
+    }
+    let author =
+        Author { pid: std::process::id(), process_start: epoch(), thread: sys::thread_id() };
+    let Some(mut lease) = segment().and_then(|segment| segment.claim(author)) else { return };
+    lease.writer.write(Hello::KIND, Hello::PRIORITY, &[], &introduction());
+    *ring = Some((author, lease));
+}
+
+fn introduction() -> Vec<u8> {
+    let mut tail = Vec::new();
+    push_pair(&mut tail, "thread", &sys::thread_name());
+    if let Ok(name) = std::fs::read("/proc/self/comm") {
+        push_pair(&mut tail, "process", name.trim_ascii_end());
+    }
+    if let Ok(namespace) = std::fs::read_link("/proc/self/ns/pid") {
+        push_pair(&mut tail, "namespace", namespace.as_os_str().as_bytes());
+    }
+    for name in PUBLIC_VARIABLES {
+        if let Some(value) = std::env::var_os(name) {
+            push_pair(&mut tail, name, value.as_bytes());
+        }
+    }
+    tail
+}

@@ -1,0 +1,172 @@
+//! Ranges and marks.
+//!
+//! A preloaded probe stands in for the five functions that `libroctx64` and
+//! `librocprofiler-sdk-roctx` share, and passes each call on, so other tools still see it. A probe
+//! that is loaded later can only use the callback that `libroctx64` has.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int};
+use std::mem::transmute;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use rocspan_wire::capture::Capture;
+use rocspan_wire::now;
+use rocspan_wire::records::{Mark, Pop, Push, Start, Stop};
+
+use crate::libraries::{Library, probe_is_preloaded};
+use crate::{guard, output, sys};
+
+const LIBRARIES: [&str; 2] = ["librocprofiler-sdk-roctx", "libroctx64"];
+
+/// The functions, by their numbers in `libroctx64`'s callback.
+const NAMES: [&CStr; 5] =
+    [c"roctxMarkA", c"roctxRangePushA", c"roctxRangePop", c"roctxRangeStartA", c"roctxRangeStop"];
+const MARK: usize = 0;
+const PUSH: usize = 1;
+const POP: usize = 2;
+const START: usize = 3;
+const STOP: usize = 4;
+
+const NOT_SOUGHT: usize = 0;
+const ABSENT: usize = 1;
+static REAL: [AtomicUsize; 5] = [const { AtomicUsize::new(NOT_SOUGHT) }; 5];
+
+thread_local! {
+    static DEPTH: Cell<u32> = const { Cell::new(0) };
+    /// A bit for each open range that is in the ring, with the innermost in the lowest.
+    static RECORDED: Cell<u128> = const { Cell::new(0) };
+}
+
+/// Our function of this name.
+pub fn stand_in(name: &CStr) -> Option<usize> {
+    let ours = [
+        roctxMarkA as *const (),
+        roctxRangePushA as *const (),
+        roctxRangePop as *const (),
+        roctxRangeStartA as *const (),
+        roctxRangeStop as *const (),
+    ];
+    NAMES.iter().position(|known| *known == name).map(|index| ours[index].addr())
+}
+
+/// Looks again for real functions that were not there before.
+pub fn library_appeared() {
+    REAL.iter().for_each(|real| _ = real.compare_exchange(ABSENT, NOT_SOUGHT, Relaxed, Relaxed));
+}
+
+/// Hooks a loaded `libroctx64`, unless its callers reach us anyway.
+pub fn bind() {
+    if probe_is_preloaded() {
+        return;
+    }
+    let register = |library: &Library| library.symbol(c"roctxRegisterTracerCallback");
+    for register in Library::find(&LIBRARIES).iter().filter_map(register) {
+        // SAFETY: it takes a callback of this type.
+        unsafe { transmute::<usize, extern "C" fn(*const ())>(register)(on_event as *const ()) };
+    }
+}
+
+/// In a forked child: the ranges that are open began in the parent's trace.
+pub fn forget_parent() {
+    RECORDED.set(0);
+}
+
+/// `data` is `roctx_api_data_t`: the text and then the ID, or for a stop only the ID.
+unsafe extern "C" fn on_event(_domain: u32, function: u32, data: &[usize; 2]) -> c_int {
+    let (function, [first, second]) = (function as usize, *data);
+    let (text, id) = if function == STOP { (0, first) } else { (first, second) };
+    // SAFETY: the library passes on the program's text.
+    unsafe { record(function, text as *const c_char, id as u64) };
+    0
+}
+
+#[inline(always)]
+unsafe fn record(function: usize, text: *const c_char, id: u64) {
+    let wanted = output::capture().any(Capture::MARKERS);
+    // SAFETY: ROCTx takes a C string. It is copied before the call returns.
+    let text = || unsafe { sys::text(text) };
+    guard(|| match function {
+        PUSH => {
+            let depth = DEPTH.replace(DEPTH.get().saturating_add(1));
+            if depth < u128::BITS {
+                let recorded = wanted && output::emit(&Push { time: now() }, text());
+                RECORDED.set(RECORDED.get() << 1 | u128::from(recorded));
+            } else if wanted {
+                output::count_drop();
+            }
+        }
+        POP => {
+            let depth = DEPTH.replace(DEPTH.get().saturating_sub(1));
+            if depth <= u128::BITS && RECORDED.replace(RECORDED.get() >> 1) & 1 == 1 {
+                output::emit(&Pop { time: now() }, &[]);
+            }
+        }
+        MARK if wanted => _ = output::emit(&Mark { time: now() }, text()),
+        START if wanted => _ = output::emit(&Start { time: now(), id }, text()),
+        STOP if wanted => _ = output::emit(&Stop { time: now(), id }, &[]),
+        _ => {}
+    });
+}
+
+/// Calls the library's function, if the program has loaded a library. All five take at most one
+/// word, and return at most one.
+#[inline]
+unsafe fn pass_on(function: usize, argument: usize) -> Option<u64> {
+    if REAL[function].load(Relaxed) == NOT_SOUGHT {
+        let find = || Library::find(&LIBRARIES).iter().find_map(|it| it.symbol(NAMES[function]));
+        REAL[function].store(guard(find).flatten().unwrap_or(ABSENT), Relaxed);
+    }
+    let real = Some(REAL[function].load(Relaxed)).filter(|&real| real > ABSENT)?;
+    // SAFETY: see above.
+    Some(unsafe { transmute::<usize, extern "C" fn(usize) -> u64>(real) }(argument))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn roctxMarkA(text: *const c_char) {
+    // SAFETY: this is the program's argument to that function.
+    unsafe {
+        record(MARK, text, 0);
+        pass_on(MARK, text.addr());
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn roctxRangePushA(text: *const c_char) -> c_int {
+    // SAFETY: this is the program's argument to that function.
+    unsafe {
+        let level = pass_on(PUSH, text.addr()).unwrap_or(DEPTH.get().into());
+        record(PUSH, text, 0);
+        level as c_int
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn roctxRangePop() -> c_int {
+    let level = DEPTH.get() as c_int - 1;
+    // SAFETY: it has no argument.
+    unsafe {
+        record(POP, std::ptr::null(), 0);
+        pass_on(POP, 0).map_or(level, |level| level as c_int)
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn roctxRangeStartA(text: *const c_char) -> u64 {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 62);
+    // SAFETY: this is the program's argument to that function.
+    unsafe {
+        let id = pass_on(START, text.addr()).unwrap_or_else(|| NEXT_ID.fetch_add(1, Relaxed));
+        record(START, text, id);
+        id
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn roctxRangeStop(id: u64) {
+    // SAFETY: any ID is valid.
+    unsafe {
+        record(STOP, std::ptr::null(), id);
+        pass_on(STOP, id as usize);
+    }
+}

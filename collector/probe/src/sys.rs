@@ -1,0 +1,85 @@
+//! The parts of the C library that the probe needs, as they are on x86-64 Linux.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+use rocspan_wire::records::MAX_TAIL;
+
+pub const RTLD_LAZY: c_int = 1;
+pub const RTLD_NOLOAD: c_int = 4;
+pub const RTLD_NEXT: usize = usize::MAX;
+pub const PT_TLS: u32 = 7;
+pub const SIG_SETMASK: c_int = 2;
+const PR_GET_NAME: c_int = 16;
+const SYS_GETTID: i64 = 186;
+
+/// `struct dl_phdr_info`.
+#[repr(C)]
+pub struct LoadedObject {
+    pub base: usize,
+    pub path: *const c_char,
+    pub headers: *const ProgramHeader,
+    pub header_count: u16,
+    pub loads_and_unloads: [u64; 2],
+    pub tls_module: usize,
+}
+
+/// `Elf64_Phdr`.
+#[repr(C)]
+pub struct ProgramHeader {
+    pub kind: u32,
+    pub flags: u32,
+    pub place: [u64; 4],
+    pub memory_bytes: usize,
+    pub alignment: u64,
+}
+
+pub type SignalSet = [u64; 16];
+type Handler = Option<extern "C" fn()>;
+
+// A preloaded `libgcc_s` of the system would displace the newer one that a program brings.
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
+unsafe extern "C" {
+    pub safe fn pthread_atfork(before: Handler, parent: Handler, child: Handler) -> c_int;
+    pub safe fn atexit(handler: extern "C" fn()) -> c_int;
+    pub safe fn pthread_sigmask(how: c_int, set: &SignalSet, old: &mut SignalSet) -> c_int;
+    pub fn dlopen(path: *const c_char, flags: c_int) -> usize;
+    pub fn dlvsym(handle: usize, name: *const c_char, version: *const c_char) -> usize;
+    pub safe fn dlerror() -> *const c_char;
+    pub fn dl_iterate_phdr(
+        visit: extern "C" fn(&LoadedObject, usize, *mut c_void) -> c_int,
+        data: *mut c_void,
+    ) -> c_int;
+    /// Takes a module and an offset.
+    pub fn __tls_get_addr(index: &[usize; 2]) -> *const u8;
+    pub fn free(memory: *mut c_void);
+    fn syscall(number: i64, ...) -> i64;
+    fn prctl(option: c_int, ...) -> c_int;
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: it takes no arguments.
+    unsafe { syscall(SYS_GETTID) as u32 }
+}
+
+pub fn thread_name() -> Vec<u8> {
+    let mut name = [0_u8; 16];
+    // SAFETY: it writes at most 16 bytes.
+    unsafe { prctl(PR_GET_NAME, name.as_mut_ptr()) };
+    until_nul(&name).to_vec()
+}
+
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes)
+}
+
+/// A text of the program's, cut to what a record can hold. Null is the empty text.
+///
+/// # Safety
+/// `text` must be null, or a C string that lives for `'a`.
+pub unsafe fn text<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    let bytes = if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() };
+    &bytes[..bytes.len().min(MAX_TAIL)]
+}

@@ -1,0 +1,70 @@
+//! CPUs and GPUs, numbered as HIP numbers them.
+
+use std::borrow::Cow;
+
+use rocspan_wire::records::pairs;
+
+use crate::record::{Agent, AgentId, AgentKind, Fields};
+
+type Facts<'a> = [(&'a str, Cow<'a, str>)];
+
+/// From the tail of [`rocspan_wire::records::Agents`].
+pub fn read(tail: &[u8]) -> Vec<Agent> {
+    let facts: Vec<_> = pairs(tail).collect();
+    let mut groups = facts.chunk_by(|_, next| next.0 != "node");
+    let visible = groups.next().unwrap_or_default().iter().find(|(_, list)| !list.is_empty());
+    let mut agents: Vec<_> = groups.map(describe).collect();
+    for kind in [AgentKind::Cpu, AgentKind::Gpu, AgentKind::Other] {
+        let mut of_kind: Vec<_> = agents.iter_mut().filter(|agent| agent.kind == kind).collect();
+        let list = visible.filter(|_| kind == AgentKind::Gpu).map_or("", |(_, list)| list);
+        let mut order = chosen(list, &of_kind);
+        // HSA can still use the GPUs that HIP does not see. They come after the others.
+        order.extend((0..of_kind.len()).filter(|index| !order.contains(index)).collect::<Vec<_>>());
+        (0..).zip(order).for_each(|(ordinal, index)| of_kind[index].ordinal = ordinal);
+    }
+    agents
+}
+
+/// HIP reads the list up to its first bad entry. An entry is an index, or part of a UUID.
+fn chosen(list: &str, gpus: &[&mut Agent]) -> Vec<usize> {
+    let index = |entry: &str| {
+        let has_uuid = |gpu: &Agent| gpu.uuid.as_ref().is_some_and(|uuid| uuid.contains(entry));
+        (0..gpus.len()).find(|&index| {
+            entry == index.to_string() || entry.contains("GPU-") && has_uuid(gpus[index])
+        })
+    };
+    let mut chosen = Vec::new();
+    for index in list.split(',').map_while(index) {
+        if !chosen.contains(&index) {
+            chosen.push(index);
+        }
+    }
+    chosen
+}
+
+fn describe(facts: &Facts) -> Agent {
+    let text = |name| facts.iter().find(|fact| fact.0 == name).map(|fact| &*fact.1);
+    let number = |name| text(name).and_then(|text| text.parse::<u32>().ok()).unwrap_or(0);
+    let kind = match number("device") {
+        0 => AgentKind::Cpu,
+        1 => AgentKind::Gpu,
+        _ => AgentKind::Other,
+    };
+    // HSA counts a CPU's cores as its compute units.
+    let (cores, units) =
+        if kind == AgentKind::Cpu { (number("cu_count"), 0) } else { (0, number("cu_count")) };
+    let simds = number("simd_per_cu");
+    let counts = [
+        ("cpu_cores_count", cores),
+        ("cu_count", units),
+        ("simd_count", units.saturating_mul(simds)),
+        ("max_waves_per_simd", number("max_waves_per_cu").checked_div(simds).unwrap_or(0)),
+    ];
+    let as_given =
+        facts.iter().filter(|it| !["node", "device", "uuid", "cu_count"].contains(&it.0));
+    let counts = counts.map(|(name, count)| (name, Cow::from(count.to_string())));
+    let properties: Fields = counts.into_iter().chain(as_given.cloned()).collect();
+    // A GPU without a UUID has `GPU-XX`.
+    let uuid = text("uuid").filter(|uuid| !uuid.ends_with("-XX")).map(Into::into);
+    Agent { uuid, ..Agent::from_properties(AgentId(number("node")), kind, 0, properties) }
+}

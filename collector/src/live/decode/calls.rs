@@ -1,0 +1,207 @@
+//! Calls: their names, their arguments as text, and what a copy's arguments ask for.
+
+use foldhash::HashMap;
+use rocspan_wire::functions::{self, Argument, HSA_CORE, HipFunction, Kind};
+use rocspan_wire::records::{Enter, Exit, NO_RESULT};
+
+use super::streams::Streams;
+use super::work::{Asked, Side};
+use crate::record::{Call, Domain, Fields, FieldsBuilder, Interner, Interval, Nanos, Text, Tid};
+
+/// How many lists of arguments are remembered with their text.
+const MOST_CACHED: usize = 1 << 14;
+const COPY_KINDS: [&str; 5] =
+    ["HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"];
+const COPY_WITHOUT_KERNEL: u64 = 1024;
+
+struct Function {
+    name: Text,
+    domain: Domain,
+    has_result: bool,
+    arguments: Vec<Argument>,
+    /// Set if it asks for a copy or a fill.
+    transfer: Option<HipFunction>,
+}
+
+/// A call that has not returned.
+pub struct OpenCall {
+    call: Call,
+    function: usize,
+    asked: Option<Box<Asked>>,
+}
+
+impl OpenCall {
+    pub fn cut_at(self, time: Nanos) -> Call {
+        let time = Interval::new(self.call.time.start, time).forward();
+        Call { time, unfinished: true, ..self.call }
+    }
+}
+
+pub struct Calls {
+    functions: Vec<Function>,
+    /// Programs repeat their calls, and finding a list is much quicker than formatting it.
+    cache: HashMap<Vec<u8>, Fields>,
+    key: Vec<u8>,
+}
+
+impl Calls {
+    pub fn new() -> Self {
+        let hsa = functions::hsa().enumerate().map(|(index, (name, has_result))| {
+            let domain = if index < HSA_CORE { Domain::Hsa } else { Domain::HsaAmd };
+            Function { name: name.into(), domain, has_result, arguments: vec![], transfer: None }
+        });
+        let hip = functions::hip().map(|function| Function {
+            name: function.name.into(),
+            domain: if function.is_compilers() { Domain::HipCompiler } else { Domain::Hip },
+            has_result: true,
+            arguments: function.arguments().collect(),
+            transfer: function.transfers().then_some(function),
+        });
+        Self { functions: hsa.chain(hip).collect(), cache: HashMap::default(), key: Vec::new() }
+    }
+
+    pub fn enter(
+        &mut self,
+        thread: Tid,
+        enter: Enter,
+        tail: &[u8],
+        streams: &mut Streams,
+        interner: &mut Interner,
+    ) -> Option<OpenCall> {
+        let function = self.functions.get(enter.function as usize)?;
+        let (bytes, texts) = tail.split_at_checked(enter.argument_bytes as usize)?;
+        let mut stream = |handle| streams.number(handle, thread, enter.time).unwrap_or_default();
+
+        self.key.clear();
+        self.key.extend(enter.function.to_ne_bytes());
+        for argument in &function.arguments {
+            let value = bytes.get(argument.offset..argument.offset + argument.kind.bytes())?;
+            match argument.kind {
+                Kind::Stream => self.key.extend(stream(number(value)).to_ne_bytes()),
+                Kind::Text | Kind::Out | Kind::Config => {}
+                _ => self.key.extend_from_slice(value),
+            }
+        }
+        self.key.extend_from_slice(texts);
+        let args = self.cache.get(&self.key).cloned().unwrap_or_else(|| {
+            let args = format(&function.arguments, bytes, texts, stream).take(interner);
+            if self.cache.len() == MOST_CACHED {
+                self.cache.clear();
+            }
+            self.cache.insert(self.key.clone(), args.clone());
+            args
+        });
+        let call = Call {
+            thread,
+            time: Interval::at(enter.time),
+            domain: function.domain.clone(),
+            name: function.name.clone(),
+            correlation: enter.correlation,
+            launched: 0,
+            args,
+            result: None,
+            unfinished: false,
+        };
+        let asked = function.transfer.map(|it| ask(it, &function.arguments, bytes).into());
+        Some(OpenCall { call, function: enter.function as usize, asked })
+    }
+
+    /// The whole call, and the copy or fill that it has launched in pieces, if any.
+    pub fn exit(
+        &self,
+        open: OpenCall,
+        exit: Exit,
+        streams: &mut Streams,
+        interner: &mut Interner,
+    ) -> (Call, Option<Asked>) {
+        let (function, mut call) = (&self.functions[open.function], open.call);
+        call.time.end = exit.time;
+        call.result = Some(exit.result).filter(|&it| function.has_result && it != NO_RESULT);
+        let out = function.arguments.first().filter(|it| it.kind == Kind::Out && exit.out != 0);
+        if let Some(out) = out {
+            let mut args = FieldsBuilder::default();
+            match out.name {
+                "stream" => {
+                    let stream = streams.number(exit.out, call.thread, exit.time);
+                    args.push(out.name, stream.unwrap_or_default());
+                }
+                name => args.push(name, format_args!("{:#x}", exit.out)),
+            }
+            call.args.iter().for_each(|(name, value)| args.push(name, value));
+            call.args = args.take(interner);
+        }
+        let asked = open.asked.filter(|_| exit.launched > 0).map(|mut asked| {
+            (asked.correlation, asked.pieces) = (call.correlation, exit.launched);
+            (asked.sides[0].owner, asked.sides[1].owner) = (exit.source, exit.destination);
+            *asked
+        });
+        call.launched = if asked.is_some() { 1 } else { exit.launched };
+        (call, asked)
+    }
+}
+
+/// An integer of up to eight bytes.
+fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}
+
+fn format(
+    arguments: &[Argument],
+    bytes: &[u8],
+    texts: &[u8],
+    mut stream: impl FnMut(u64) -> u64,
+) -> FieldsBuilder {
+    let (mut args, mut texts) = (FieldsBuilder::default(), texts.split(|&byte| byte == 0));
+    for &Argument { name, kind, offset } in arguments {
+        let bytes = &bytes[offset..offset + kind.bytes()];
+        let value = number(bytes);
+        match kind {
+            Kind::U32 | Kind::U64 => args.push(name, value),
+            Kind::Pointer => args.push(name, format_args!("{value:#x}")),
+            Kind::Stream => args.push(name, stream(value)),
+            Kind::CopyKind if (value as usize) < COPY_KINDS.len() => {
+                args.push(name, COPY_KINDS[value as usize]);
+            }
+            Kind::I32 | Kind::CopyKind => args.push(name, value as i32),
+            Kind::Dim3 => {
+                let [x, y, z] = [0, 4, 8].map(|at| number(&bytes[at..at + 4]));
+                args.push(name, format_args!("{x},{y},{z}"));
+            }
+            Kind::Text => {
+                args.push(name, String::from_utf8_lossy(texts.next().unwrap_or_default()))
+            }
+            Kind::Out | Kind::Config => {}
+        }
+    }
+    args
+}
+
+/// What the name and the arguments of a copy or fill say about it.
+fn ask(function: HipFunction, arguments: &[Argument], bytes: &[u8]) -> Asked {
+    let value = |name| {
+        let argument = arguments.iter().find(|argument| argument.name == name)?;
+        Some(number(&bytes[argument.offset..argument.offset + argument.kind.bytes()]))
+    };
+    let named = |words: &[&str]| words.iter().any(|word| function.name.contains(word));
+    let element = if named(&["D32"]) { 4 } else { 1 + u64::from(named(&["D16"])) };
+    let count = ["sizeBytes", "ByteCount", "count"].into_iter().find_map(value);
+    let count = count.or_else(|| value("width")?.checked_mul(value("height")?));
+
+    let by_kind = match value("kind") {
+        Some(kind @ 0..4) => [Some(kind & 2 != 0), Some(kind & 1 != 0)],
+        Some(COPY_WITHOUT_KERNEL) => [Some(true); 2],
+        _ => [None; 2],
+    };
+    let by_name = |device: &[&str], host| (named(device) || named(&[host])).then(|| named(device));
+    let by_name = [
+        by_name(&["Dto", "Ato", "From", "Peer", "ArrayTo"], "Hto"),
+        by_name(&["toD", "toA", "To", "Peer"], "toH"),
+    ];
+    let sides = [0, 1].map(|side| Side {
+        address: function.addresses()[side].map(|at| number(&bytes[at..at + 8])),
+        said_to_be_device: by_name[side].or(by_kind[side]),
+        owner: 0,
+    });
+    let bytes = count.and_then(|count| count.checked_mul(element));
+    Asked { correlation: 0, pieces: 0, fills: named(&["Memset"]), bytes, sides }
+}

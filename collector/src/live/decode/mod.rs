@@ -1,0 +1,166 @@
+//! Turns what the rings held into the record model.
+//!
+//! Rings are swept one after another, so a record can be swept up before the definition that
+//! another thread wrote for it. That definition is then in the next sweep at the latest. So each
+//! batch waits until the definitions of the next have been read.
+
+mod agents;
+mod calls;
+mod process;
+mod streams;
+mod thread;
+mod work;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
+
+use foldhash::HashSet;
+use rocspan_wire::records::{Message, is_definition};
+use rocspan_wire::ring;
+
+use super::drain::{Batch, ProcessId, process_of};
+use crate::correlate::Correlator;
+use crate::record::{Anchor, AnchorOrigin, Event, Interner, Nanos, ProcessKey, Record, Text};
+use crate::sink::{Sink, SinkError};
+use calls::Calls;
+use process::ProcessState;
+
+/// The wall clock may stray this far from an anchor before it gets a new one.
+const CLOCK_TOLERANCE: Nanos = 100_000;
+
+/// What the decoding of every process shares.
+struct Shared {
+    calls: Calls,
+    texts: Interner,
+    host: Option<Text>,
+    clock: Anchor,
+    notes: BTreeSet<String>,
+    /// The IDs of the processes that have not ended, each with its namespace.
+    living: HashSet<(u32, Option<Text>)>,
+}
+
+impl Shared {
+    fn text(&mut self, bytes: &[u8]) -> Text {
+        self.texts.intern(&String::from_utf8_lossy(bytes))
+    }
+}
+
+/// Takes one process's events.
+struct Out<'a> {
+    key: ProcessKey,
+    correlator: &'a mut Correlator,
+}
+
+impl Out<'_> {
+    fn push(&mut self, event: Event) {
+        self.correlator.push(Record::new(self.key, event));
+    }
+}
+
+pub struct Decoder {
+    shared: Shared,
+    processes: BTreeMap<ProcessId, ProcessState>,
+    next_key: u32,
+    waiting: Batch,
+    homeless: u64,
+}
+
+impl Decoder {
+    pub fn new() -> Self {
+        let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
+        let host = host.ok().map(|host| host.trim().into());
+        let (texts, notes, living, processes, waiting) = Default::default();
+        let (calls, clock) = (Calls::new(), both_clocks());
+        let shared = Shared { calls, texts, host, clock, notes, living };
+        Self { shared, processes, next_key: 0, waiting, homeless: 0 }
+    }
+
+    /// Reads this batch's definitions, and the rest of the batch before.
+    pub fn decode(
+        &mut self,
+        batch: Batch,
+        correlator: &mut Correlator,
+        sink: &mut dyn Sink,
+    ) -> Result<(), SinkError> {
+        for chunk in &batch.chunks {
+            let process = self.processes.entry(process_of(chunk.author)).or_insert_with(|| {
+                self.next_key += 1;
+                ProcessState::new(ProcessKey(self.next_key), chunk.author)
+            });
+            let definitions = ring::split(&chunk.bytes).filter(|(kind, _)| is_definition(*kind));
+            for message in definitions.filter_map(|(kind, content)| Message::read(kind, content)) {
+                process.define(chunk.author.thread, message, &mut self.shared, correlator);
+            }
+        }
+        let batch = std::mem::replace(&mut self.waiting, batch);
+        for chunk in &batch.chunks {
+            if let Some(process) = self.processes.get_mut(&process_of(chunk.author)) {
+                process.read(chunk, batch.time, &mut self.shared, correlator);
+                correlator.drain(sink)?;
+            }
+        }
+        // The count is the session's, so any process can report it.
+        self.homeless += batch.homeless;
+        if let Some(process) = self.processes.values().next() {
+            process.lose(
+                "no ring free",
+                std::mem::take(&mut self.homeless),
+                batch.time,
+                correlator,
+            );
+        }
+        for (pid, _) in &batch.ended {
+            self.shared.living.retain(|(living, _)| living != pid);
+        }
+        for process in batch.ended.iter().filter_map(|id| self.processes.remove(id)) {
+            process.end(batch.time, correlator);
+        }
+        Ok(())
+    }
+
+    /// Ties every process to the wall clock anew.
+    pub fn read_clocks(&mut self, correlator: &mut Correlator) {
+        let mut now = both_clocks();
+        let expected = self.shared.clock.to_unix(now.time);
+        if now.unix_ns.abs_diff(expected) <= CLOCK_TOLERANCE {
+            now.unix_ns = expected;
+        }
+        self.shared.clock = now;
+        // The correlator takes an anchor for the time up to which it has been told everything.
+        let time = self.waiting.time;
+        let anchor = Anchor { time, unix_ns: now.to_unix(time), ..now };
+        for process in self.processes.values() {
+            process.out(correlator).push(Event::Clock(anchor));
+        }
+    }
+
+    /// Reads the last batch, and ends the processes that are left.
+    pub fn finish(
+        &mut self,
+        correlator: &mut Correlator,
+        sink: &mut dyn Sink,
+    ) -> Result<(), SinkError> {
+        let time = self.waiting.time;
+        self.decode(Batch::default(), correlator, sink)?;
+        for process in std::mem::take(&mut self.processes).into_values() {
+            self.shared.notes.extend(process.note_if_running());
+            process.end(time, correlator);
+        }
+        Ok(())
+    }
+
+    pub fn into_notes(self) -> Vec<String> {
+        self.shared.notes.into_iter().collect()
+    }
+}
+
+/// Of a few tries, takes the one in which the least time passed between the readings.
+fn both_clocks() -> Anchor {
+    let read = |_| {
+        let (before, wall, after) = (rocspan_wire::now(), SystemTime::now(), rocspan_wire::now());
+        let unix = wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        (after - before, before.midpoint(after), unix.as_nanos() as u64)
+    };
+    let (_, time, unix_ns) = (0..4).map(read).min().unwrap_or_default();
+    Anchor { time, unix_ns, origin: AnchorOrigin::Recorded }
+}

@@ -1,0 +1,231 @@
+//! The decoding of one process.
+
+use foldhash::HashMap;
+use rocspan_wire::records::{self as wire, Message, NO_AGENT, PUBLIC_VARIABLES, pairs};
+use rocspan_wire::ring;
+use rocspan_wire::segment::{Author, Chunk};
+
+use super::streams::Streams;
+use super::thread::ThreadState;
+use super::work::Gpus;
+use super::{Out, Shared, agents};
+use crate::correlate::Correlator;
+use crate::record::{
+    AgentId, CodeObject, Correlation, Event, Interval, Loss, Mark, Memory, MemoryAction, Nanos,
+    Pool, Process, ProcessEnd, ProcessKey, Range, RangeEnd, RangeScope, Text, Thread, Tid,
+};
+
+/// The most ends of ranges that wait for their starts, which may have been dropped.
+const MOST_EARLY_STOPS: usize = 1 << 16;
+
+pub struct ProcessState {
+    key: ProcessKey,
+    author: Author,
+    introduced: bool,
+    threads: HashMap<Tid, ThreadState>,
+    gpus: Gpus,
+    streams: Streams,
+    ranges: Correlation,
+    /// By ROCTx's ID: the ranges that have started, and the ends of those that are yet to.
+    started: HashMap<u64, Correlation>,
+    stopped: HashMap<u64, Nanos>,
+}
+
+pub fn agent(node: u32) -> Option<AgentId> {
+    (node != NO_AGENT).then_some(AgentId(node))
+}
+
+impl ProcessState {
+    pub fn new(key: ProcessKey, author: Author) -> Self {
+        let (threads, gpus, streams, started, stopped) = Default::default();
+        Self { key, author, introduced: false, threads, gpus, streams, ranges: 0, started, stopped }
+    }
+
+    pub fn out<'a>(&self, correlator: &'a mut Correlator) -> Out<'a> {
+        Out { key: self.key, correlator }
+    }
+
+    pub fn define(&mut self, tid: Tid, message: Message, shared: &mut Shared, to: &mut Correlator) {
+        let out = &mut self.out(to);
+        match message {
+            Message::Hello(_, tail) => self.hello(tid, tail, shared, out),
+            Message::Note(_, text) => _ = shared.notes.insert(String::from_utf8_lossy(text).into()),
+            Message::Agents(_, tail) => {
+                for agent in agents::read(tail) {
+                    self.gpus.introduce(&agent);
+                    out.push(Event::Agent(Box::new(agent)));
+                }
+            }
+            Message::KernelName(name, text) => self.gpus.name(name.kernel, shared.text(text)),
+            Message::StreamCreated(stream, _) => self.streams.create(stream.handle, stream.time),
+            Message::Stop(wire::Stop { time, id }, _) => match self.started.remove(&id) {
+                Some(correlation) => {
+                    out.push(Event::RangeEnd(RangeEnd { correlation, time, unfinished: false }));
+                }
+                None if self.stopped.len() < MOST_EARLY_STOPS => _ = self.stopped.insert(id, time),
+                None => self.stopped = HashMap::from_iter([(id, time)]),
+            },
+            _ => {}
+        }
+    }
+
+    fn hello(&mut self, tid: Tid, tail: &[u8], shared: &mut Shared, out: &mut Out) {
+        let fact = |name| pairs(tail).find(|pair| pair.0 == name).map(|pair| Text::from(&*pair.1));
+        if !std::mem::replace(&mut self.introduced, true) {
+            let public = pairs(tail).filter(|pair| PUBLIC_VARIABLES.contains(&pair.0));
+            let is_first = shared.living.insert((self.author.pid, fact("namespace")));
+            let after_exec = (!is_first).then(|| (Process::AFTER_EXEC, "1".into()));
+            out.push(Event::Process(Box::new(Process {
+                pid: self.author.pid,
+                name: fact("process"),
+                host: shared.host.clone(),
+                source: "runtime".into(),
+                start: self.author.process_start,
+                properties: public.chain(after_exec).collect(),
+            })));
+            let time = self.author.process_start;
+            let unix_ns = shared.clock.to_unix(time);
+            out.push(Event::Clock(crate::record::Anchor { time, unix_ns, ..shared.clock }));
+        }
+        out.push(Event::Thread(Thread { tid, name: fact("thread").unwrap_or_default() }));
+    }
+
+    /// Reads all but the definitions. `time` is when the chunk was taken.
+    pub fn read(&mut self, chunk: &Chunk, time: Nanos, shared: &mut Shared, to: &mut Correlator) {
+        let tid = chunk.author.thread;
+        let mut thread = self.threads.remove(&tid).unwrap_or_default();
+        let (out, mut damaged) = (&mut self.out(to), 0);
+        for (kind, content) in ring::split(&chunk.bytes) {
+            let message = Message::read(kind, content);
+            let read = message.and_then(|it| self.record(it, tid, &mut thread, shared, out));
+            damaged += u64::from(read.is_none());
+        }
+        if chunk.last {
+            thread.end(time, out);
+        } else {
+            self.threads.insert(tid, thread);
+        }
+        self.lose("ring full", chunk.dropped, time, to);
+        self.lose("overwritten in the ring", damaged, time, to);
+    }
+
+    /// `None` if the message makes no sense.
+    fn record(
+        &mut self,
+        message: Message,
+        tid: Tid,
+        thread: &mut ThreadState,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Option<()> {
+        match message {
+            Message::Enter(enter, tail) => {
+                let streams = &mut self.streams;
+                thread.enter(shared.calls.enter(tid, enter, tail, streams, &mut shared.texts)?);
+            }
+            Message::Exit(exit, _) => {
+                let (open, place) = thread.innermost()?;
+                let (call, asked) =
+                    shared.calls.exit(open, exit, &mut self.streams, &mut shared.texts);
+                thread.exit(call, place, out);
+                asked.into_iter().for_each(|asked| self.gpus.expect(asked, out));
+            }
+            Message::Push(push, text) => {
+                let range = self.range(tid, push.time, shared.text(text));
+                thread.push_range(range, out);
+            }
+            Message::Pop(pop, _) => thread.pop_range(pop.time, false, out)?,
+            Message::Start(start, text) => {
+                let (range, end) = (
+                    self.range(tid, start.time, shared.text(text)),
+                    self.stopped.remove(&start.id),
+                );
+                // A stop that came before its start was one with an ID that was not in use.
+                let end = end.filter(|&end| end >= start.time);
+                if end.is_none() {
+                    self.started.insert(start.id, range.correlation);
+                }
+                // At once, since its end may come from another thread at any time.
+                out.push(Event::Range(Range { end, scope: RangeScope::Process, ..range }));
+            }
+            Message::Mark(wire::Mark { time }, text) => {
+                let mark = Mark { thread: tid, name: shared.text(text), time, correlation: 0 };
+                thread.add(Event::Mark(mark), out);
+            }
+            Message::Dispatch(dispatch, _) => self.gpus.dispatch(&dispatch, &mut self.streams, out),
+            Message::Transfer(transfer, _) => self.gpus.transfer(&transfer, &mut self.streams, out),
+            Message::Allocation(it, _) => {
+                thread.add(Event::Memory(allocation(tid, it).into()), out)
+            }
+            Message::Scratch(it, _) => out.push(Event::Memory(scratch(it).into())),
+            Message::CodeObject(code, uri) => out.push(Event::CodeObject(Box::new(CodeObject {
+                time: code.time,
+                id: code.id.into(),
+                agent: agent(code.agent),
+                uri: shared.text(uri),
+                load_address: code.address,
+                load_bytes: code.bytes,
+            }))),
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn range(&mut self, thread: Tid, start: Nanos, name: Text) -> Range {
+        /// Keeps the IDs of ranges apart from those of calls.
+        const FIRST: Correlation = 1 << 48;
+        self.ranges += 1;
+        let (scope, correlation) = (RangeScope::Thread, FIRST + self.ranges);
+        Range { thread, name, start, scope, correlation, ..Range::default() }
+    }
+
+    pub fn lose(&self, cause: &str, count: u64, time: Nanos, to: &mut Correlator) {
+        if count > 0 {
+            self.out(to).push(Event::Loss(Loss { cause: cause.into(), count, time }));
+        }
+    }
+
+    pub fn note_if_running(&self) -> Option<String> {
+        let pid = self.author.pid;
+        (!self.threads.is_empty() && pid != std::process::id())
+            .then(|| format!("process {pid} was still running when the tracing ended"))
+    }
+
+    pub fn end(mut self, time: Nanos, to: &mut Correlator) {
+        let out = &mut self.out(to);
+        self.threads.drain().for_each(|(_, thread)| thread.end(time, out));
+        self.gpus.give_up(out);
+        out.push(Event::ProcessEnd(Box::new(ProcessEnd { time, ..ProcessEnd::default() })));
+    }
+}
+
+fn allocation(thread: Tid, it: wire::Allocation) -> Memory {
+    Memory {
+        time: Interval::new(it.start, it.end),
+        thread,
+        correlation: it.correlation,
+        pool: if it.is_virtual == 0 { Pool::Heap } else { Pool::Virtual },
+        action: if it.bytes == 0 { MemoryAction::Free } else { MemoryAction::Allocate },
+        agent: agent(it.agent),
+        bytes: (it.bytes > 0).then_some(it.bytes),
+        address: Some(it.address),
+        ..Memory::default()
+    }
+}
+
+fn scratch(it: wire::Scratch) -> Memory {
+    Memory {
+        time: Interval::new(it.start, it.end),
+        pool: Pool::Scratch,
+        action: match it.action {
+            0 => MemoryAction::Allocate,
+            1 => MemoryAction::Free,
+            _ => MemoryAction::Reclaim,
+        },
+        agent: agent(it.agent),
+        bytes: (it.action == 0).then_some(it.bytes),
+        queue: Some(it.queue.into()),
+        flags: Some(it.flags),
+        ..Memory::default()
+    }
+}

@@ -1,0 +1,67 @@
+//! Puts a thread's events in the order of their starts. A call is whole only when it returns, so
+//! what happens inside it waits until then.
+
+use super::Out;
+use super::calls::OpenCall;
+use crate::record::{Call, Correlation, Event, Nanos, Range, RangeEnd};
+
+/// With more than this inside one call, the nesting is given up to bound the memory.
+const MOST_WAITING: usize = 1 << 16;
+
+#[derive(Default)]
+pub struct ThreadState {
+    /// Each with its place among the waiting events.
+    calls: Vec<(OpenCall, usize)>,
+    waiting: Vec<Event>,
+    ranges: Vec<Correlation>,
+}
+
+impl ThreadState {
+    pub fn enter(&mut self, call: OpenCall) {
+        self.calls.push((call, self.waiting.len()));
+    }
+
+    /// Takes the call that is returning, which [`exit`](Self::exit) puts in its place.
+    pub fn innermost(&mut self) -> Option<(OpenCall, usize)> {
+        self.calls.pop()
+    }
+
+    pub fn exit(&mut self, call: Call, place: usize, out: &mut Out) {
+        self.insert(Event::Call(call), place, out);
+    }
+
+    pub fn add(&mut self, event: Event, out: &mut Out) {
+        self.insert(event, self.waiting.len(), out);
+    }
+
+    pub fn push_range(&mut self, range: Range, out: &mut Out) {
+        self.ranges.push(range.correlation);
+        self.add(Event::Range(range), out);
+    }
+
+    pub fn pop_range(&mut self, time: Nanos, unfinished: bool, out: &mut Out) -> Option<()> {
+        let correlation = self.ranges.pop()?;
+        self.add(Event::RangeEnd(RangeEnd { correlation, time, unfinished }), out);
+        Some(())
+    }
+
+    /// Cuts off what is still open.
+    pub fn end(mut self, time: Nanos, out: &mut Out) {
+        while let Some((open, place)) = self.innermost() {
+            self.exit(open.cut_at(time), place, out);
+        }
+        while self.pop_range(time, true, out).is_some() {}
+    }
+
+    fn insert(&mut self, event: Event, place: usize, out: &mut Out) {
+        if self.calls.is_empty() && place == 0 {
+            out.push(event);
+        } else {
+            self.waiting.insert(place, event);
+        }
+        if self.calls.is_empty() || self.waiting.len() > MOST_WAITING {
+            self.waiting.drain(..).for_each(|event| out.push(event));
+            self.calls.iter_mut().for_each(|(_, place)| *place = 0);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The thread that empties the rings. It only copies bytes, so it keeps up when the sink does not.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use foldhash::HashSet;
+use rocspan_wire::segment::{Author, Chunk, Reader};
+
+use super::system;
+use crate::record::Nanos;
+
+/// With this much waiting for the sink, the rings are left to fill, and then drop and count.
+const MOST_BACKLOG: usize = 1 << 30;
+const BUSY_PAUSE: Duration = Duration::from_millis(1);
+const IDLE_PAUSE: Duration = Duration::from_millis(4);
+
+/// A process's ID, and the time of its first record.
+pub type ProcessId = (u32, Nanos);
+
+pub fn process_of(author: Author) -> ProcessId {
+    (author.pid, author.process_start)
+}
+
+/// One sweep over the rings.
+#[derive(Default)]
+pub struct Batch {
+    pub time: Nanos,
+    pub chunks: Vec<Chunk>,
+    /// Records of threads that found no ring.
+    pub homeless: u64,
+    /// The processes of which nothing more will come.
+    pub ended: Vec<ProcessId>,
+}
+
+impl Batch {
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>()
+    }
+}
+
+#[derive(Default)]
+struct Shared {
+    stop: AtomicBool,
+    backlog: AtomicUsize,
+}
+
+/// The thread. Dropping this stops it after one more sweep.
+pub struct Drain {
+    shared: Arc<Shared>,
+    thread: JoinHandle<()>,
+}
+
+impl Drain {
+    pub fn start(reader: Reader) -> io::Result<(Self, Batches)> {
+        let (shared, (sender, receiver)) = (Arc::<Shared>::default(), mpsc::channel());
+        let mut sweeper = Sweeper { reader, threads: BTreeMap::new(), shared: shared.clone() };
+        let thread = thread::Builder::new().name("rocspan-drain".into());
+        let thread = thread.spawn(move || sweeper.run(&sender))?;
+        Ok((Self { shared: shared.clone(), thread }, Batches { receiver, shared }))
+    }
+}
+
+impl Drop for Drain {
+    fn drop(&mut self) {
+        self.shared.stop.store(true, Release);
+        self.thread.thread().unpark();
+    }
+}
+
+/// The batches in their order. Empty ones come too, so they also mark the passing of time.
+pub struct Batches {
+    receiver: mpsc::Receiver<Batch>,
+    shared: Arc<Shared>,
+}
+
+impl Iterator for Batches {
+    type Item = Batch;
+
+    fn next(&mut self) -> Option<Batch> {
+        let batch = self.receiver.recv().ok()?;
+        self.shared.backlog.fetch_sub(batch.bytes(), Relaxed);
+        Some(batch)
+    }
+}
+
+struct Sweeper {
+    reader: Reader,
+    /// The threads that hold rings, for each process that has not ended.
+    threads: BTreeMap<ProcessId, HashSet<u32>>,
+    shared: Arc<Shared>,
+}
+
+impl Sweeper {
+    fn run(&mut self, batches: &mpsc::Sender<Batch>) {
+        loop {
+            let last = self.shared.stop.load(Acquire);
+            let mut pause = IDLE_PAUSE;
+            if last || self.shared.backlog.load(Relaxed) < MOST_BACKLOG {
+                let batch = self.sweep();
+                pause = if batch.chunks.is_empty() { IDLE_PAUSE } else { BUSY_PAUSE };
+                self.shared.backlog.fetch_add(batch.bytes(), Relaxed);
+                if batches.send(batch).is_err() || last {
+                    return;
+                }
+            }
+            thread::park_timeout(pause);
+        }
+    }
+
+    fn sweep(&mut self) -> Batch {
+        // Asked before the sweep, which then finds all that these have written.
+        let is_gone = |(id, threads): (&ProcessId, &HashSet<u32>)| {
+            (threads.is_empty() && !system::exists(id.0)).then_some(*id)
+        };
+        let mut ended: Vec<_> = self.threads.iter().filter_map(is_gone).collect();
+        let chunks = self.reader.sweep();
+        for chunk in &chunks {
+            let threads = self.threads.entry(process_of(chunk.author)).or_default();
+            if chunk.last {
+                threads.remove(&chunk.author.thread);
+            } else {
+                threads.insert(chunk.author.thread);
+            }
+        }
+        ended.retain(|id| self.threads[id].is_empty() && self.threads.remove(id).is_some());
+        Batch { time: rocspan_wire::now(), chunks, homeless: self.reader.take_homeless(), ended }
+    }
+}

@@ -1,0 +1,178 @@
+//! Records programs as they run.
+//!
+//! The probe inside a program writes to rings in shared memory. Here one thread empties the rings,
+//! and another decodes what they held, correlates it, and feeds the sink.
+//!
+//! ```no_run
+//! use std::process::Command;
+//! use rocspan_collector::live::{Recorder, Settings};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let recorder = Recorder::start(Settings::default(), Vec::new())?;
+//! recorder.trace(Command::new("python").arg("train.py"))?.status()?;
+//! let (records, outcome) = recorder.stop();
+//! println!("{} kernels among {} records", outcome.account.kernels, records.len());
+//! # Ok(())
+//! # }
+//! ```
+
+mod decode;
+mod drain;
+mod probe;
+#[allow(unsafe_code)]
+mod system;
+
+use std::io;
+use std::process::Command;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+pub use rocspan_wire::capture::Capture;
+use rocspan_wire::segment::Segment;
+pub use system::Supervisor;
+
+use crate::correlate::Correlator;
+use crate::record::Account;
+use crate::sink::{Sink, SinkError};
+use decode::Decoder;
+use drain::{Batches, Drain};
+
+/// How to record.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The kinds of record.
+    pub capture: Capture,
+    /// How often the sink gets all that has come, and is flushed.
+    pub flush_interval: Duration,
+    /// The size of each thread's ring.
+    pub ring_bytes: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let flush_interval = Duration::from_secs(1);
+        Self { capture: Capture::RUNTIME, flush_interval, ring_bytes: 3 << 20 }
+    }
+}
+
+/// Why a recording cannot start.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The system refused the session's memory.
+    #[error("cannot get shared memory for the rings (see kernel.shmmax and vm.overcommit_memory)")]
+    Memory(#[source] io::Error),
+    /// The system refused a thread.
+    #[error("cannot start a thread")]
+    Thread(#[source] io::Error),
+    /// The probe has nowhere to be.
+    #[error("cannot store the probe; set XDG_CACHE_HOME to a folder of yours ({0})")]
+    Store(String),
+    /// The probe would not load into this process.
+    #[error("cannot load the probe: {0}")]
+    Load(String),
+}
+
+/// How a recording went.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// What became of the records.
+    pub account: Account,
+    /// What the user should know: gaps in the tracing, and why an empty trace is empty.
+    pub notes: Vec<String>,
+    /// Why the sink stopped taking records, if it did. The tracing ended then.
+    pub failure: Option<SinkError>,
+}
+
+/// A session that feeds a sink with the records of any number of processes.
+pub struct Recorder<S> {
+    segment: Arc<Segment>,
+    drain: Drain,
+    pipeline: JoinHandle<(S, Outcome)>,
+}
+
+impl<S: Sink + 'static> Recorder<S> {
+    /// Starts a session with no process in it yet.
+    pub fn start(settings: Settings, mut sink: S) -> Result<Self, Error> {
+        let reader =
+            Segment::create(settings.ring_bytes, settings.capture).map_err(Error::Memory)?;
+        let segment = reader.segment().clone();
+        let (drain, batches) = Drain::start(reader).map_err(Error::Thread)?;
+        let session = segment.clone();
+        let pipeline = thread::Builder::new().name("rocspan-decode".into()).spawn(move || {
+            let outcome = feed(&mut sink, batches, settings.flush_interval, &session);
+            (sink, outcome)
+        });
+        Ok(Self { segment, drain, pipeline: pipeline.map_err(Error::Thread)? })
+    }
+
+    /// Sets a command up so that it is traced, with all the processes that it starts.
+    pub fn trace<'a>(&self, command: &'a mut Command) -> Result<&'a mut Command, Error> {
+        probe::preload(command, &self.segment.address())?;
+        Ok(command)
+    }
+
+    /// Traces the calling process. Call it before the first HIP or HSA call, and after ROCTx has
+    /// been loaded.
+    pub fn trace_self(&self) -> Result<(), Error> {
+        system::load_probe(&probe::path()?, &self.segment.address()).map_err(Error::Load)
+    }
+
+    /// Changes what is recorded, at once and in every process.
+    pub fn set_capture(&self, capture: Capture) {
+        self.segment.set_capture(capture);
+    }
+
+    /// Ends the tracing, and gives the sink all that the rings hold. The sink is still to be
+    /// finished. Processes that live on are no longer traced.
+    pub fn stop(self) -> (S, Outcome) {
+        self.set_capture(Capture::NOTHING);
+        drop(self.drain);
+        self.pipeline.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+/// Runs until the drain has stopped or the sink has failed.
+fn feed(sink: &mut dyn Sink, batches: Batches, interval: Duration, session: &Segment) -> Outcome {
+    let (mut decoder, mut correlator) = (Decoder::new(), Correlator::live());
+    let mut flushed = Instant::now();
+    let fed = batches.into_iter().try_for_each(|batch| {
+        decoder.decode(batch, &mut correlator, sink)?;
+        if flushed.elapsed() >= interval {
+            flushed = Instant::now();
+            decoder.read_clocks(&mut correlator);
+            correlator.flush(sink)?;
+        }
+        Ok(())
+    });
+    session.set_capture(Capture::NOTHING);
+    let mut outcome = Outcome::default();
+    let fed = fed.and_then(|()| decoder.finish(&mut correlator, sink));
+    let finished = fed.and_then(|()| correlator.finish(sink));
+    outcome.notes = decoder.into_notes();
+    match finished.and_then(|account| sink.flush().map(|()| account)) {
+        Ok(account) => {
+            outcome.notes.extend(why_empty(&account, session.joined()).map(String::from));
+            outcome.account = account;
+        }
+        Err(failure) => outcome.failure = Some(failure),
+    }
+    outcome
+}
+
+fn why_empty(account: &Account, joined: u64) -> Option<&'static str> {
+    if account.records_out() + account.records_lost() > 0 {
+        None
+    } else if joined == 0 {
+        Some(
+            "the trace is empty because the probe was never loaded: a statically linked or \
+             set-user-ID program ignores LD_PRELOAD",
+        )
+    } else {
+        Some(
+            "the trace is empty because no process made a HIP, HSA or ROCTx call of the kinds that \
+             were asked for; one that runs on another host, in a container or with a cleared \
+             environment needs its own `rocspan run`",
+        )
+    }
+}

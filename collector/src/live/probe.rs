@@ -1,0 +1,79 @@
+//! The probe's file, and the environment that loads it into a program.
+//!
+//! The file stays in the user's cache: a process that outlives the session still passes its
+//! `LD_PRELOAD` on, and the loader would complain of a missing file.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder};
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+
+use rocspan_wire::segment;
+
+use super::{Error, system};
+
+const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
+
+pub fn preload(command: &mut Command, session: &str) -> Result<(), Error> {
+    extend(command, "LD_PRELOAD", path()?.as_os_str());
+    // AddressSanitizer refuses to start unless it is the first library.
+    extend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    // Without this, HSA skips us where rocprofiler-sdk has a client, and PyTorch is one.
+    command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1").env(segment::VARIABLE, session);
+    Ok(())
+}
+
+/// Adds to the end of a list in the command's environment.
+fn extend(command: &mut Command, variable: &str, item: &OsStr) {
+    let set = command.get_envs().find(|(name, _)| *name == variable);
+    let before = set.map_or_else(|| env::var_os(variable), |(_, value)| value.map(OsString::from));
+    let mut list = before.unwrap_or_default();
+    if !list.is_empty() {
+        list.push(":");
+    }
+    list.push(item);
+    command.env(variable, list);
+}
+
+/// Where the probe is, once it has been written there. Jobs often have no home that they can write.
+pub fn path() -> Result<PathBuf, Error> {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
+    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
+    let temporary = env::temp_dir().join(format!("rocspan-{}", system::user()));
+    let mut failures = Vec::new();
+    for folder in cache.map(|cache| cache.join("rocspan")).into_iter().chain([temporary]) {
+        match store(&folder) {
+            Ok(path) => return Ok(path),
+            Err(error) => failures.push(format!("{}: {error}", folder.display())),
+        }
+    }
+    Err(Error::Store(failures.join("; ")))
+}
+
+fn store(folder: &Path) -> io::Result<PathBuf> {
+    let folder = path::absolute(folder)?;
+    if folder.to_string_lossy().contains([' ', ':']) {
+        return Err(io::Error::other("LD_PRELOAD cannot hold a space or a colon"));
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    let (entry, target) = (fs::symlink_metadata(&folder)?, fs::metadata(&folder)?);
+    if [entry.uid(), target.uid()] != [system::user(); 2] || target.mode() & 0o022 != 0 {
+        return Err(io::Error::other("others can write to it"));
+    }
+    if !system::allows_code(&folder) {
+        return Err(io::Error::other("it is mounted noexec"));
+    }
+    let mut hasher = DefaultHasher::new();
+    hasher.write(PROBE);
+    let path = folder.join(format!("librocspan-probe-{:016x}.so", hasher.finish()));
+    if !fs::read(&path).is_ok_and(|stored| stored == PROBE) {
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        file.write_all(PROBE)?;
+        file.persist(&path)?;
+    }
+    Ok(path)
+}

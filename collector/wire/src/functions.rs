@@ -1,0 +1,181 @@
+//! The functions of HIP and HSA. Records name one by its line in the tables here, HSA's first.
+//!
+//! `hsa_functions.txt` lists HSA's core table and then AMD's, in their order, and marks the
+//! functions that return a status. `hip_functions.txt` gives each HIP function's arguments as
+//! `name:kind@offset` in `hip_api_data_t::args`, and is printed from HIP's headers by
+//! `integration/harness/hip_headers.py`. The tests hold both against the installed headers.
+
+const HSA: &str = include_str!("hsa_functions.txt");
+const HIP: &str = include_str!("hip_functions.txt");
+
+/// The size of `hip_api_data_t`, in every release that has only the functions of [`hip`].
+pub const HIP_DATA_BYTES: usize = 1520;
+/// The number of functions in HSA's core table.
+pub const HSA_CORE: usize = hsa_index("hsa_amd_coherency_get_type");
+/// The number of HSA functions, and so the number of HIP's first.
+pub const HSA_ALL: usize = hsa_index("");
+
+/// An HSA function's number. An unknown name fails the build; the empty name counts them all.
+pub const fn hsa_index(name: &str) -> usize {
+    let (table, name) = (HSA.as_bytes(), name.as_bytes());
+    let (mut at, mut line) = (0, 0);
+    while at < table.len() {
+        let mut same = 0;
+        while same < name.len() && table[at + same] == name[same] {
+            same += 1;
+        }
+        if same == name.len() && table[at + same].is_ascii_whitespace() {
+            return line;
+        }
+        while table[at] != b'\n' {
+            at += 1;
+        }
+        (at, line) = (at + 1, line + 1);
+    }
+    assert!(name.is_empty(), "not in hsa_functions.txt");
+    line
+}
+
+/// Each HSA function's name, and whether it returns a status.
+pub fn hsa() -> impl Iterator<Item = (&'static str, bool)> {
+    HSA.lines().map(|line| line.strip_suffix(" status").map_or((line, false), |name| (name, true)))
+}
+
+/// Each HIP function.
+pub fn hip() -> impl Iterator<Item = HipFunction> {
+    (HSA_ALL as u32..).zip(HIP.lines()).map(|(number, line)| {
+        let (name, arguments) = line.split_once(' ').unwrap_or((line, ""));
+        HipFunction { number, name, arguments }
+    })
+}
+
+/// A function of HIP.
+#[derive(Clone, Copy, Debug)]
+pub struct HipFunction {
+    /// Its number in records.
+    pub number: u32,
+    /// Its name.
+    pub name: &'static str,
+    arguments: &'static str,
+}
+
+impl HipFunction {
+    /// The arguments that are recorded.
+    pub fn arguments(self) -> impl Iterator<Item = Argument> {
+        self.arguments.split(' ').filter_map(|argument| {
+            let (name, rest) = argument.split_once(':')?;
+            let (kind, offset) = rest.split_once('@')?;
+            Some(Argument { name, kind: Kind::named(kind)?, offset: offset.parse().ok()? })
+        })
+    }
+
+    /// Whether compiled code calls it, rather than a person's.
+    pub fn is_compilers(self) -> bool {
+        self.name.starts_with("__")
+    }
+
+    /// Whether it asks for one copy or fill, which the runtime may do in any number of pieces.
+    pub fn transfers(self) -> bool {
+        let name = self.name;
+        ["hipMemcpy", "hipMemset", "hipDrvMemcpy"].iter().any(|start| name.starts_with(start))
+            && !name.contains("Batch")
+    }
+
+    /// The offsets of the addresses that a transfer reads and writes, where it has plain ones.
+    pub fn addresses(self) -> [Option<usize>; 2] {
+        let plain = |a: &Argument| a.kind == Kind::Pointer && !a.name.contains("Array");
+        let offset = |start, array: bool| {
+            let found = self.arguments().filter(plain).find(|a| a.name.starts_with(start));
+            found.filter(|_| !array).map(|argument| argument.offset)
+        };
+        let both = self.name.contains("ArrayToArray");
+        [
+            offset("src", both || self.name.contains("FromArray")),
+            offset("d", both || self.name.contains("ToArray")),
+        ]
+    }
+}
+
+/// An argument of a HIP function.
+#[derive(Clone, Copy, Debug)]
+pub struct Argument {
+    /// Its name in HIP's header.
+    pub name: &'static str,
+    /// Its type.
+    pub kind: Kind,
+    /// Where it is.
+    pub offset: usize,
+}
+
+/// The types of argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A signed 32-bit integer, or an enumeration.
+    I32,
+    /// An unsigned 32-bit integer.
+    U32,
+    /// A 64-bit integer.
+    U64,
+    /// An address or a handle.
+    Pointer,
+    /// `hipStream_t`.
+    Stream,
+    /// `hipMemcpyKind`.
+    CopyKind,
+    /// Three unsigned 32-bit integers.
+    Dim3,
+    /// A string that HIP has copied for the tracer to free.
+    Text,
+    /// Where the call puts the address or stream that it makes.
+    Out,
+    /// Points to a launch's configuration, which has the stream at offset 32.
+    Config,
+}
+
+impl Kind {
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "i32" => Self::I32,
+            "u32" => Self::U32,
+            "u64" => Self::U64,
+            "pointer" => Self::Pointer,
+            "stream" => Self::Stream,
+            "kind" => Self::CopyKind,
+            "dim3" => Self::Dim3,
+            "text" => Self::Text,
+            "out" => Self::Out,
+            "config" => Self::Config,
+            _ => return None,
+        })
+    }
+
+    /// The room that it takes.
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::I32 | Self::U32 | Self::CopyKind => 4,
+            Self::Dim3 => 12,
+            _ => 8,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_argument_in_the_table_is_understood() {
+        for function in hip() {
+            let listed = function.arguments.split_whitespace().count();
+            assert_eq!(function.arguments().count(), listed, "{}", function.name);
+        }
+    }
+
+    #[test]
+    fn an_hsa_function_is_found_by_its_whole_name() {
+        for (index, (name, _)) in hsa().enumerate() {
+            assert_eq!(hsa_index(name), index);
+        }
+        assert_eq!(hsa().count(), HSA_ALL);
+    }
+}

@@ -1,0 +1,17 @@
+//! What the probe in a traced program and the collector outside it agree on.
+//!
+//! A [`segment`] of shared memory holds a [`ring`] for each thread, and rings carry [`records`].
+//! Both sides always come from one build, so nothing here is kept compatible.
+
+pub mod capture;
+pub mod functions;
+#[allow(unsafe_code)]
+pub mod records;
+#[allow(unsafe_code)]
+pub mod ring;
+#[allow(unsafe_code)]
+pub mod segment;
+#[allow(unsafe_code)]
+mod sys;
+
+pub use sys::now;

@@ -1,0 +1,283 @@
+//! What goes through a ring. A record is one of these structures, and for some a tail of bytes.
+//!
+//! Times are nanoseconds of `CLOCK_BOOTTIME`. Agents go by the driver's node number.
+
+use crate::ring::Priority;
+
+/// Stands for an agent that is not known.
+pub const NO_AGENT: u32 = u32::MAX;
+/// Stands for the stream of work that no HIP call launched.
+pub const NO_STREAM: u64 = u64::MAX;
+/// Stands for a result that is not known.
+pub const NO_RESULT: i32 = i32::MIN;
+
+/// The longest tail. The probe cuts texts to this.
+pub const MAX_TAIL: usize = 1 << 16;
+
+/// The only variables of a program's environment that leave it.
+pub const PUBLIC_VARIABLES: [&str; 14] = [
+    "RANK",
+    "LOCAL_RANK",
+    "WORLD_SIZE",
+    "OMPI_COMM_WORLD_RANK",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_RANK",
+    "PMI_SIZE",
+    "PMIX_RANK",
+    "SLURM_JOB_ID",
+    "SLURM_PROCID",
+    "SLURM_NTASKS",
+    "HIP_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+];
+
+/// The fixed part of a record.
+///
+/// # Safety
+/// The type must have no padding, and any bytes must be a valid value of it.
+pub unsafe trait Body: Copy {
+    /// Tells it from the other kinds.
+    const KIND: u32;
+    /// What happens to it when its ring is nearly full.
+    const PRIORITY: Priority;
+
+    /// Its bytes in a ring.
+    #[inline(always)]
+    fn as_bytes(&self) -> &[u8] {
+        // SAFETY: without padding, all its bytes are initialised.
+        unsafe { std::slice::from_raw_parts((&raw const *self).cast(), size_of::<Self>()) }
+    }
+
+    /// The body at the start of a record's content, and the tail.
+    #[inline]
+    fn read(content: &[u8]) -> Option<(Self, &[u8])> {
+        let (body, tail) = content.split_at_checked(size_of::<Self>())?;
+        // SAFETY: there are enough bytes, and any are valid.
+        Some((unsafe { body.as_ptr().cast::<Self>().read_unaligned() }, tail))
+    }
+}
+
+/// Declares the records. Every field must be an integer or an array of integers.
+macro_rules! records {
+    ($($(#[$doc:meta])* $priority:ident $name:ident {
+        $($(#[$field_doc:meta])* $field:ident: $type:ty,)*
+    })*) => {
+        enum Kind { $($name),* }
+
+        /// A record of any kind, with its tail.
+        #[derive(Clone, Copy, Debug)]
+        pub enum Message<'a> { $($(#[$doc])* $name($name, &'a [u8])),* }
+
+        impl<'a> Message<'a> {
+            /// `None` if the record is none of ours.
+            #[inline]
+            pub fn read(kind: u32, content: &'a [u8]) -> Option<Self> {
+                match kind {
+                    $($name::KIND => $name::read(content).map(|(b, tail)| Self::$name(b, tail)),)*
+                    _ => None,
+                }
+            }
+        }
+
+        /// Whether other rings' records may depend on one of this kind.
+        #[inline]
+        pub fn is_definition(kind: u32) -> bool {
+            [$(Priority::$priority),*].get(kind as usize) == Some(&Priority::Definition)
+        }
+
+        $(
+            $(#[$doc])*
+            #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+            #[repr(C)]
+            #[allow(missing_docs)]
+            pub struct $name { $($(#[$field_doc])* pub $field: $type),* }
+
+            const _: () = assert!(size_of::<$name>() == 0 $(+ size_of::<$type>())*, "padding");
+
+            // SAFETY: it is made of integers, and the assertion above finds any padding.
+            unsafe impl Body for $name {
+                const KIND: u32 = Kind::$name as u32;
+                const PRIORITY: Priority = Priority::$priority;
+            }
+        )*
+    };
+}
+
+records! {
+    /// Opens every ring. The tail is [`pairs`]: `thread` and `process` for their names,
+    /// `namespace` for that of the process's ID, and the [`PUBLIC_VARIABLES`].
+    Definition Hello {}
+
+    /// Something that the user should know about the tracing of this process. The tail is the text.
+    Definition Note {}
+
+    /// The CPUs and GPUs. The tail is [`pairs`]: the variables by which HIP chooses its GPUs, and
+    /// then for each agent its `node` and what HSA says about it.
+    Definition Agents {}
+
+    /// The tail is the name that dispatches with this ID have.
+    Definition KernelName {
+        kernel: u32,
+    }
+
+    /// From this time on, the handle means a new stream.
+    Definition StreamCreated {
+        time: u64,
+        handle: u64,
+    }
+
+    /// A call begins. The tail is its arguments as HIP laid them out, and then their texts, each
+    /// ended by a NUL.
+    Ordinary Enter {
+        time: u64,
+        correlation: u64,
+        /// See [`crate::functions`].
+        function: u32,
+        /// Where the texts begin in the tail.
+        argument_bytes: u32,
+    }
+
+    /// The thread's innermost call returns.
+    Closing Exit {
+        time: u64,
+        /// What the call stored through its `out` argument.
+        out: u64,
+        /// How many [`Dispatch`] and [`Transfer`] records will carry its correlation ID.
+        launched: u32,
+        result: i32,
+        /// For a call that copies: the owners of the two addresses.
+        source: u32,
+        destination: u32,
+    }
+
+    /// `roctxRangePush`. The tail is the text.
+    Ordinary Push {
+        time: u64,
+    }
+
+    /// `roctxRangePop`, of a range whose [`Push`] is in this ring.
+    Closing Pop {
+        time: u64,
+    }
+
+    /// `roctxRangeStart`. The tail is the text.
+    Ordinary Start {
+        time: u64,
+        id: u64,
+    }
+
+    /// `roctxRangeStop`, on any thread.
+    Definition Stop {
+        time: u64,
+        id: u64,
+    }
+
+    /// `roctxMark`. The tail is the text.
+    Ordinary Mark {
+        time: u64,
+    }
+
+    /// A kernel has run.
+    Ordinary Dispatch {
+        start: u64,
+        end: u64,
+        correlation: u64,
+        /// HIP's handle.
+        stream: u64,
+        dispatch: u64,
+        queue: u64,
+        thread: u32,
+        agent: u32,
+        kernel: u32,
+        grid: [u32; 3],
+        lds_bytes: u32,
+        scratch_bytes: u32,
+        workgroup: [u16; 3],
+        /// Not 0 if this is a piece of the one copy or fill that its call describes.
+        piece: u16,
+    }
+
+    /// A copy engine has run a copy.
+    Ordinary Transfer {
+        start: u64,
+        end: u64,
+        correlation: u64,
+        /// HIP's handle.
+        stream: u64,
+        bytes: u64,
+        source_address: u64,
+        destination_address: u64,
+        thread: u32,
+        source: u32,
+        destination: u32,
+        /// As in [`Dispatch`].
+        piece: u32,
+    }
+
+    /// Memory was taken or, if `bytes` is 0, given back.
+    Ordinary Allocation {
+        start: u64,
+        end: u64,
+        correlation: u64,
+        address: u64,
+        bytes: u64,
+        agent: u32,
+        /// Not 0 if `address` is a handle of the virtual memory API.
+        is_virtual: u32,
+    }
+
+    /// A queue's scratch memory changed.
+    Ordinary Scratch {
+        start: u64,
+        end: u64,
+        bytes: u64,
+        queue: u32,
+        agent: u32,
+        flags: u32,
+        /// 0 allocates, 1 frees and 2 reclaims.
+        action: u32,
+    }
+
+    /// GPU code was loaded. The tail is its URI.
+    Ordinary CodeObject {
+        time: u64,
+        address: u64,
+        bytes: u64,
+        id: u32,
+        agent: u32,
+    }
+}
+
+/// Appends a named value to a tail.
+pub fn push_pair(tail: &mut Vec<u8>, name: &str, value: &[u8]) {
+    for part in [name.as_bytes(), &[0], value, &[0]] {
+        tail.extend_from_slice(part);
+    }
+}
+
+/// The names and values in a tail that [`push_pair`] made.
+pub fn pairs(tail: &[u8]) -> impl Iterator<Item = (&str, std::borrow::Cow<'_, str>)> {
+    let mut parts = tail.split(|&byte| byte == 0);
+    std::iter::from_fn(move || {
+        Some((str::from_utf8(parts.next()?).ok()?, String::from_utf8_lossy(parts.next()?)))
+    })
+}
+
+/// What a kernel does, if it is one of those with which HIP moves memory.
+pub fn runtime_transfer(kernel: &[u8]) -> Option<RuntimeTransfer> {
+    match kernel.strip_prefix(b"__amd_rocclr_")?.first_chunk()? {
+        b"copy" => Some(RuntimeTransfer::Copy),
+        b"fill" => Some(RuntimeTransfer::Fill),
+        _ => None,
+    }
+}
+
+/// See [`runtime_transfer`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RuntimeTransfer {
+    /// It copies.
+    Copy,
+    /// It sets memory to a value.
+    Fill,
+}

@@ -1,0 +1,100 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn with_ring(bytes: usize, test: impl FnOnce(Ring)) {
+    const FENCE: u8 = 0xa5;
+    let (cursors, mut memory) = (Cursors::default(), vec![FENCE; bytes + 64]);
+    // SAFETY: the memory outlives the test, which makes one writer and one reader.
+    test(unsafe { Ring::new(&cursors, memory.as_mut_ptr().add(32), bytes) });
+    assert!(memory[..32].iter().chain(&memory[32 + bytes..]).all(|&byte| byte == FENCE));
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Write(Priority, Vec<u8>, Vec<u8>),
+    Take,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    use Priority::*;
+    let priority = prop::sample::select(&[Ordinary, Ordinary, Definition, Closing][..]);
+    let bytes = |most| prop::collection::vec(any::<u8>(), 0..most);
+    prop_oneof![
+        6 => (priority, bytes(40), bytes(200)).prop_map(|(p, body, tail)| Step::Write(p, body, tail)),
+        1 => Just(Step::Take),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), ..Default::default() })]
+
+    #[test]
+    fn a_ring_is_a_bounded_queue_that_counts_its_drops(
+        words in 8_usize..200,
+        steps in prop::collection::vec(step(), 0..150),
+    ) {
+        let size = words * 8;
+        with_ring(size, |ring| {
+            let mut writer = ring.writer();
+            let (mut queued, mut used, mut dropped) = (Vec::new(), 0, 0);
+            for (kind, step) in (0..).zip(steps.iter().chain([&Step::Take])) {
+                if let Step::Write(priority, body, tail) = step {
+                    let total = 8 + (body.len() + tail.len()).div_ceil(8) * 8;
+                    let fits = used + total + [size / 8, size / 16, 0][*priority as usize] <= size;
+                    assert_eq!(writer.write(kind, *priority, body, tail), fits);
+                    dropped += u64::from(!fits && *priority == Priority::Ordinary);
+                    if fits {
+                        used += total;
+                        queued.push((kind, [&body[..], tail].concat()));
+                    }
+                } else {
+                    let mut bytes = Vec::new();
+                    assert_eq!(ring.take(&mut bytes), dropped);
+                    let taken: Vec<_> = split(&bytes).map(|(k, b)| (k, b.to_vec())).collect();
+                    assert_eq!(taken, queued);
+                    (queued, used, dropped) = (Vec::new(), 0, 0);
+                }
+            }
+        });
+    }
+
+    #[test]
+    fn a_scribbled_head_cannot_lead_the_reader_outside(heads in any::<[u64; 4]>()) {
+        with_ring(256, |ring| {
+            for head in heads {
+                ring.cursors.written.bytes.store(head, Relaxed);
+                let mut bytes = Vec::new();
+                ring.take(&mut bytes);
+                assert!(bytes.len() <= 256);
+                assert!(split(&bytes).all(|(_, content)| content.len() < 256));
+            }
+        });
+    }
+}
+
+#[test]
+fn records_cross_threads_whole_and_in_order() {
+    const COUNT: u32 = 200_000;
+    let content = |kind: u32| vec![kind as u8; kind as usize % 50];
+    with_ring(4096, |ring| {
+        let mut writer = ring.writer();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                (0..COUNT).for_each(|n| _ = writer.write(n, Priority::Ordinary, &[], &content(n)));
+            });
+            let (mut accounted, mut last) = (0, None);
+            while accounted < u64::from(COUNT) {
+                let mut bytes = Vec::new();
+                accounted += ring.take(&mut bytes);
+                for (kind, bytes) in split(&bytes) {
+                    assert!(last.replace(kind) < Some(kind));
+                    assert_eq!(bytes, content(kind));
+                    accounted += 1;
+                }
+            }
+            assert_eq!(accounted, u64::from(COUNT));
+        });
+    });
+}

@@ -1,0 +1,339 @@
+//! The shared memory of one session, which all its traced processes join.
+//!
+//! ```text
+//! | Header | Slot 0 .. Slot 1023 | ring 0 .. ring 1023 |
+//! ```
+//!
+//! It is a System V segment that only its owner may attach, and that is marked for removal from
+//! the start. So it needs no file, descriptor or room in `/dev/shm`, outlives the death of either
+//! side, and is gone with the last of them. Only the pages that are written take memory.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::{io, ptr};
+
+use crate::capture::Capture;
+use crate::ring::{Cursors, Ring, Writer};
+use crate::sys;
+
+/// The variable that gives a probe the [`Segment::address`] of its session.
+pub const VARIABLE: &str = "ROCSPAN_SESSION";
+
+/// How many threads, over all processes, can record at a time.
+pub const SLOTS: usize = 1024;
+
+const PAGE: usize = 4096;
+const RINGS_OFFSET: usize = size_of::<Table>().next_multiple_of(PAGE);
+
+/// A slot goes round these states. A writer makes the first two steps, and the reader the last.
+const FREE: u32 = 0;
+const CLAIMED: u32 = 1;
+const LIVE: u32 = 2;
+
+#[repr(C)]
+struct Table {
+    header: Header,
+    slots: [Slot; SLOTS],
+}
+
+#[repr(C)]
+struct Header {
+    /// Tells this session from a later one that gets the same segment ID.
+    nonce: AtomicU64,
+    ring_bytes: AtomicU64,
+    /// Written by the collector.
+    capture: AtomicU32,
+    /// No slot from here on was ever claimed.
+    slots_used: AtomicU32,
+    /// Counts the programs that joined.
+    joined: AtomicU64,
+    /// Counts the records of threads that found no free slot.
+    homeless: AtomicU64,
+}
+
+#[repr(C)]
+struct Slot {
+    /// A robust `pthread_mutex_t` that the writer holds. The kernel marks it when the thread
+    /// returns, is killed or calls `exec`, so no code of ours has to run then.
+    life: [AtomicU32; 10],
+    state: AtomicU32,
+    pid: AtomicU32,
+    thread: AtomicU32,
+    process_start: AtomicU64,
+    cursors: Cursors,
+}
+
+/// Who writes to a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Author {
+    /// The process's ID.
+    pub pid: u32,
+    /// When the process made its first record, which tells it from others with that ID.
+    pub process_start: u64,
+    /// The thread's ID.
+    pub thread: u32,
+}
+
+/// What the reader took from one ring.
+#[derive(Debug)]
+pub struct Chunk {
+    /// Whose ring it is.
+    pub author: Author,
+    /// Whole records.
+    pub bytes: Vec<u8>,
+    /// How many records were dropped since the ring's last chunk.
+    pub dropped: u64,
+    /// The thread has ended, so this is its last chunk.
+    pub last: bool,
+}
+
+/// A session's memory, attached to this process.
+pub struct Segment {
+    id: i32,
+    base: *mut u8,
+    ring_bytes: usize,
+}
+
+// SAFETY: the table is made of atomics, and each ring has one writer and one reader.
+unsafe impl Send for Segment {}
+// SAFETY: as above.
+unsafe impl Sync for Segment {}
+
+impl Segment {
+    /// Makes a session with rings of at least this size, and the one reader of its rings.
+    pub fn create(ring_bytes: usize, capture: Capture) -> io::Result<Reader> {
+        let ring_bytes = ring_bytes.clamp(PAGE, 1 << 30).next_multiple_of(PAGE);
+        let bytes = RINGS_OFFSET + SLOTS * ring_bytes;
+        let id = sys::shmget(sys::IPC_PRIVATE, bytes, 0o600 | sys::SHM_NORESERVE);
+        if id < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let attached = Self::attach(id);
+        // SAFETY: removal takes no argument. Linux lets others attach until the last has left.
+        unsafe { sys::shmctl(id, sys::IPC_RMID, ptr::null_mut()) };
+        let mut segment = attached?;
+        let header = &segment.table().header;
+        header.nonce.store(RandomState::new().hash_one(id), Relaxed);
+        header.ring_bytes.store(ring_bytes as u64, Relaxed);
+        segment.set_capture(capture);
+        segment.adopt_rings(sys::PROT_READ_WRITE);
+        Ok(Reader(segment.into()))
+    }
+
+    /// Joins the session with this [`address`](Self::address), if it exists on this host.
+    pub fn join(address: &str) -> Option<Self> {
+        let (id, nonce) = address.split_once('-')?;
+        let mut segment = Self::attach(id.parse().ok()?).ok()?;
+        let header = &segment.table().header;
+        if Ok(header.nonce.load(Relaxed)) != nonce.parse() {
+            return None;
+        }
+        header.joined.fetch_add(1, Relaxed);
+        // Out of reach of the program's stray writes, and of `mlockall`, until they are claimed.
+        segment.adopt_rings(sys::PROT_NONE);
+        Some(segment)
+    }
+
+    /// What a probe needs to join.
+    pub fn address(&self) -> String {
+        format!("{}-{}", self.id, self.table().header.nonce.load(Relaxed))
+    }
+
+    /// What is to be recorded now.
+    #[inline]
+    pub fn capture(&self) -> Capture {
+        Capture(self.table().header.capture.load(Relaxed))
+    }
+
+    /// Tells every process of the session what to record.
+    pub fn set_capture(&self, capture: Capture) {
+        self.table().header.capture.store(capture.0, Relaxed);
+    }
+
+    /// How many programs have joined.
+    pub fn joined(&self) -> u64 {
+        self.table().header.joined.load(Relaxed)
+    }
+
+    /// Counts a record of a thread that has no ring.
+    pub fn count_homeless(&self) {
+        self.table().header.homeless.fetch_add(1, Relaxed);
+    }
+
+    /// Gives the calling thread a ring, until the thread ends or releases it.
+    pub fn claim(&'static self, author: Author) -> Option<Lease> {
+        let Table { header, slots } = self.table();
+        let (index, slot) = slots.iter().enumerate().find(|(_, slot)| {
+            slot.state.load(Relaxed) == FREE
+                && slot.state.compare_exchange(FREE, CLAIMED, Acquire, Relaxed).is_ok()
+        })?;
+        let mut attributes = 0;
+        sys::pthread_mutexattr_init(&mut attributes);
+        sys::pthread_mutexattr_setpshared(&mut attributes, sys::PTHREAD_PROCESS_SHARED);
+        sys::pthread_mutexattr_setrobust(&mut attributes, sys::PTHREAD_MUTEX_ROBUST);
+        // SAFETY: the slot and its ring are ours alone, and stay attached for good.
+        let ready = unsafe {
+            sys::mprotect(self.data(index).cast(), self.ring_bytes, sys::PROT_READ_WRITE) == 0
+                && sys::pthread_mutex_init(slot.mutex(), &attributes) == 0
+                && sys::pthread_mutex_lock(slot.mutex()) == 0
+        };
+        slot.pid.store(author.pid, Relaxed);
+        slot.thread.store(author.thread, Relaxed);
+        slot.process_start.store(author.process_start, Relaxed);
+        header.slots_used.fetch_max(index as u32 + 1, Relaxed);
+        slot.state.store(if ready { LIVE } else { FREE }, Release);
+        ready.then(|| Lease { writer: self.ring(index).writer(), slot })
+    }
+
+    fn attach(id: i32) -> io::Result<Self> {
+        // SAFETY: the kernel chooses a free address.
+        let base = unsafe { sys::shmat(id, ptr::null(), 0) };
+        if base.addr() == usize::MAX {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Self { id, base: base.cast(), ring_bytes: 0 })
+    }
+
+    fn adopt_rings(&mut self, protection: i32) {
+        self.ring_bytes = self.table().header.ring_bytes.load(Relaxed) as usize;
+        let (rings, bytes) = (self.data(0).cast(), SLOTS * self.ring_bytes);
+        // SAFETY: the rings are part of our mapping, and none is in use through it.
+        unsafe {
+            sys::mprotect(rings, bytes, protection);
+            sys::madvise(rings, bytes, sys::MADV_DONTDUMP);
+        }
+    }
+
+    #[inline]
+    fn table(&self) -> &Table {
+        // SAFETY: any bytes are a valid table. Of a stranger's segment only the nonce is read.
+        unsafe { &*self.base.cast() }
+    }
+
+    fn data(&self, index: usize) -> *mut u8 {
+        self.base.wrapping_add(RINGS_OFFSET + index * self.ring_bytes)
+    }
+
+    fn ring(&self, index: usize) -> Ring<'_> {
+        // SAFETY: a slot's state gives it one writer at a time, and a session has one `Reader`.
+        unsafe { Ring::new(&self.table().slots[index].cursors, self.data(index), self.ring_bytes) }
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        // SAFETY: whatever points into the mapping borrows from `self`.
+        unsafe { sys::shmdt(self.base.cast()) };
+    }
+}
+
+impl Slot {
+    fn mutex(&self) -> *mut std::ffi::c_void {
+        self.life.as_ptr().cast_mut().cast()
+    }
+}
+
+/// A thread's hold on a ring. Dropping it leaves the ring alone, as a forked child must.
+pub struct Lease {
+    /// Writes to the ring.
+    pub writer: Writer<'static>,
+    slot: &'static Slot,
+}
+
+impl Lease {
+    /// Gives the ring up while the thread lives on. Only the thread that claimed it may do so.
+    pub fn release(self) {
+        // SAFETY: `claim` initialised the mutex. A robust one refuses any thread but its holder.
+        unsafe { sys::pthread_mutex_unlock(self.slot.mutex()) };
+    }
+}
+
+/// The reading end of all the rings of a session.
+pub struct Reader(std::sync::Arc<Segment>);
+
+impl Reader {
+    /// The session.
+    pub fn segment(&self) -> &std::sync::Arc<Segment> {
+        &self.0
+    }
+
+    /// Empties every ring, and frees those whose threads have ended.
+    pub fn sweep(&mut self) -> Vec<Chunk> {
+        let used = self.0.table().header.slots_used.load(Relaxed) as usize;
+        (0..used.min(SLOTS)).filter_map(|index| self.take(index)).collect()
+    }
+
+    /// How many records have found no ring since the last call.
+    pub fn take_homeless(&mut self) -> u64 {
+        self.0.table().header.homeless.swap(0, Relaxed)
+    }
+
+    fn take(&self, index: usize) -> Option<Chunk> {
+        let slot = &self.0.table().slots[index];
+        if slot.state.load(Acquire) != LIVE {
+            return None;
+        }
+        let author = Author {
+            pid: slot.pid.load(Relaxed),
+            process_start: slot.process_start.load(Relaxed),
+            thread: slot.thread.load(Relaxed),
+        };
+        // Read before the ring is, so that no record can follow the last chunk.
+        let last = slot.life[0].load(Acquire) & sys::FUTEX_TID_MASK == 0;
+        let mut bytes = Vec::new();
+        let dropped = self.0.ring(index).take(&mut bytes);
+        if last {
+            slot.cursors.reset();
+            // SAFETY: the ring has no writer now. This gives its pages back to the system.
+            unsafe { sys::madvise(self.0.data(index).cast(), self.0.ring_bytes, sys::MADV_REMOVE) };
+            slot.state.store(FREE, Release);
+        }
+        (last || dropped > 0 || !bytes.is_empty()).then_some(Chunk { author, bytes, dropped, last })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ring::{Priority, split};
+
+    const AUTHOR: Author = Author { pid: 1, process_start: 2, thread: 3 };
+
+    fn session() -> (Reader, &'static Segment) {
+        let reader = Segment::create(PAGE, Capture::RUNTIME).unwrap();
+        let joined = Segment::join(&reader.segment().address()).unwrap();
+        (reader, Box::leak(Box::new(joined)))
+    }
+
+    #[test]
+    fn the_ring_of_an_ended_thread_is_read_and_used_again() {
+        let (mut reader, segment) = session();
+        for kind in 0..2 * SLOTS as u32 {
+            let write = move || {
+                let mut lease = segment.claim(AUTHOR).unwrap();
+                lease.writer.write(kind, Priority::Ordinary, b"last", b" words")
+            };
+            assert!(std::thread::spawn(write).join().unwrap());
+            let [chunk] = &reader.sweep()[..] else { panic!("one ring was written") };
+            assert_eq!(split(&chunk.bytes).collect::<Vec<_>>(), [(kind, &b"last words"[..])]);
+            assert!(chunk.last && chunk.author == AUTHOR);
+        }
+    }
+
+    #[test]
+    fn a_held_ring_is_given_to_nobody_else() {
+        let (mut reader, segment) = session();
+        let mut leases: Vec<_> = (0..SLOTS).map(|_| segment.claim(AUTHOR).unwrap()).collect();
+        assert!(reader.sweep().is_empty() && segment.claim(AUTHOR).is_none());
+        leases.pop().unwrap().release();
+        assert!(reader.sweep()[0].last && segment.claim(AUTHOR).is_some());
+    }
+
+    #[test]
+    fn an_address_from_another_session_is_refused() {
+        let (reader, _) = session();
+        assert!(Segment::join(&format!("{}-1", reader.segment().id)).is_none());
+        assert_eq!(reader.segment().joined(), 1);
+    }
+}

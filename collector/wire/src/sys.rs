@@ -1,0 +1,41 @@
+//! The parts of the C library that the shared memory needs, as they are on x86-64 Linux.
+
+use std::ffi::{c_int, c_void};
+
+pub const IPC_PRIVATE: c_int = 0;
+pub const IPC_RMID: c_int = 0;
+pub const SHM_NORESERVE: c_int = 0o10000;
+pub const PROT_NONE: c_int = 0;
+pub const PROT_READ_WRITE: c_int = 3;
+pub const MADV_REMOVE: c_int = 9;
+pub const MADV_DONTDUMP: c_int = 16;
+pub const PTHREAD_PROCESS_SHARED: c_int = 1;
+pub const PTHREAD_MUTEX_ROBUST: c_int = 1;
+/// The bits of a robust mutex's first word that name its holder. The kernel clears them when that
+/// thread ends.
+pub const FUTEX_TID_MASK: u32 = 0x3fff_ffff;
+const CLOCK_BOOTTIME: c_int = 7;
+
+unsafe extern "C" {
+    pub safe fn shmget(key: c_int, bytes: usize, flags: c_int) -> c_int;
+    pub fn shmat(id: c_int, address: *const c_void, flags: c_int) -> *mut c_void;
+    pub fn shmdt(address: *const c_void) -> c_int;
+    pub fn shmctl(id: c_int, command: c_int, status: *mut c_void) -> c_int;
+    pub fn mprotect(address: *mut c_void, bytes: usize, protection: c_int) -> c_int;
+    pub fn madvise(address: *mut c_void, bytes: usize, advice: c_int) -> c_int;
+    pub safe fn pthread_mutexattr_init(attributes: &mut u32) -> c_int;
+    pub safe fn pthread_mutexattr_setpshared(attributes: &mut u32, shared: c_int) -> c_int;
+    pub safe fn pthread_mutexattr_setrobust(attributes: &mut u32, robust: c_int) -> c_int;
+    pub fn pthread_mutex_init(mutex: *mut c_void, attributes: &u32) -> c_int;
+    pub fn pthread_mutex_lock(mutex: *mut c_void) -> c_int;
+    pub fn pthread_mutex_unlock(mutex: *mut c_void) -> c_int;
+    safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
+}
+
+/// Nanoseconds of `CLOCK_BOOTTIME`, the clock in which ROCm gives GPU times.
+#[inline]
+pub fn now() -> u64 {
+    let mut time = [0; 2];
+    clock_gettime(CLOCK_BOOTTIME, &mut time);
+    time[0] * 1_000_000_000 + time[1]
+}

@@ -1,0 +1,53 @@
+//! The outputs of a live trace.
+
+use rocspan_collector::live::Outcome;
+use rocspan_collector::record::Record;
+use rocspan_collector::sink::{FanOut, Report, Sink, SinkError};
+
+use super::closing;
+use super::outputs::{Mode, Outputs};
+
+/// Says at once when an output fails, since a job may run for days. It never fails itself, so the
+/// records that have nowhere to go are still counted.
+pub struct LiveOutputs {
+    sinks: FanOut,
+    failures_said: usize,
+}
+
+impl LiveOutputs {
+    pub fn open(outputs: &Outputs, stem: &str) -> anyhow::Result<Self> {
+        Ok(Self { sinks: outputs.open(Mode::Live, stem)?, failures_said: 0 })
+    }
+
+    /// Finishes the outputs, and says how the tracing went. Returns whether all got everything.
+    pub fn close(self, outcome: Outcome) -> bool {
+        outcome.notes.iter().for_each(closing::say);
+        let failed = |error: String| Report { failures: vec![error], ..Report::default() };
+        let report = Box::new(self).finish().unwrap_or_else(|error| failed(error.to_string()));
+        closing::report(&outcome.account, &report)
+    }
+
+    fn say_new_failures(&mut self) -> Result<(), SinkError> {
+        let all = self.sinks.failures();
+        for failure in &all[std::mem::replace(&mut self.failures_said, all.len())..] {
+            closing::say(format_args!("{failure}; that output ends here, and the program goes on"));
+        }
+        Ok(())
+    }
+}
+
+impl Sink for LiveOutputs {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        _ = self.sinks.write(records);
+        self.say_new_failures()
+    }
+
+    fn flush(&mut self) -> Result<(), SinkError> {
+        _ = self.sinks.flush();
+        self.say_new_failures()
+    }
+
+    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
+        Box::new(self.sinks).finish()
+    }
+}
