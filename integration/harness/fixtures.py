@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.command import Rocspan
+from harness.live import Live
 from harness.places import CORPUS
 from harness.receiver import Receiver, receiving
 from harness.rig import RUNTIMES, Rig
@@ -28,6 +29,12 @@ def receiver(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Receiver]:
 def rig(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Rig:
     """Runs the test once on each runtime."""
     return Rig(request.param, tmp_path_factory.mktemp("device") / "device.log")
+
+
+@pytest.fixture
+def live(rig: Rig, tmp_path: Path) -> Live:
+    """`rocspan run` in the test's own folder, once on each runtime."""
+    return Live(rig, tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -22,6 +22,9 @@ if GPU not in ("null", "real"):
 ROCM = os.environ.get("ROCSPAN_TEST_ROCM") or ("/opt/rocm" if GPU == "real" else "")
 RUNTIMES = ["installed"] if ROCM else ["hip6.3", "hip6.4", "hip7"]
 
+# For a test to which the runtime makes no difference.
+one_runtime = pytest.mark.parametrize("rig", RUNTIMES[-1:], indirect=True)
+
 # The status with which a test program says that a library or function is absent.
 ABSENT = 77
 
