@@ -80,7 +80,7 @@ impl Correlator {
         let state =
             self.processes.entry(key).or_insert_with(|| ProcessState::new(key, self.limits));
         if let Event::ProcessEnd(end) = &record.event {
-            self.account += &state.end(end.time, &mut self.window);
+            self.account += &state.end(end, &mut self.window);
             self.processes.remove(&key);
         } else {
             state.push(record, &mut self.window);

@@ -57,8 +57,10 @@ impl ProcessState {
         self.send_summaries(out);
     }
 
-    pub fn end(&mut self, time: Nanos, out: &mut Window) -> Account {
-        self.now = self.now.max(time);
+    pub fn end(&mut self, end: &ProcessEnd, out: &mut Window) -> Account {
+        self.now = self.now.max(end.time);
+        // A trace that is read back tells what was evicted while it was recorded.
+        self.account.evicted = self.account.evicted.saturating_add(end.account.evicted);
         self.early.take_oldest(0).into_iter().for_each(|work| self.send(work, out));
         self.give_up_launches(0, out);
         self.cut_ranges(0, out);

@@ -2,8 +2,14 @@
 
 use serde_json::Value;
 
+use super::limits::MAX_AGENTS;
 use crate::record::{Agent, AgentId, AgentKind};
 use crate::rocprofv3::BIT_FIELDS;
+
+pub fn ensure_room(agents: &[Agent]) -> Result<(), String> {
+    let full = || format!("the run has more than the limit of {MAX_AGENTS} agents");
+    (agents.len() < MAX_AGENTS).then_some(()).ok_or_else(full)
+}
 
 pub fn kind(name: &str) -> AgentKind {
     match name.trim().to_ascii_uppercase().as_str() {

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use prost::Message;
-use rocspan_protos::{BuiltinClock, ClockSnapshot, TracePacket};
+use rocspan_protos::{BuiltinClock, ClockSnapshot};
 
 use super::content::Content;
 use super::csv;
 use super::intake::Traced;
+use super::pftrace::leading_packets;
 use crate::record::{Anchor, AnchorOrigin, Interval, Nanos};
 
 /// Times that are further apart than this are not taken to be of one boot.
@@ -17,16 +17,8 @@ const NEAR: Nanos = 3600 * 1_000_000_000;
 pub fn beside(file: &Path) -> Option<(PathBuf, Anchor)> {
     let path = file.with_file_name(format!("{}results.pftrace", csv::prefix(file)?));
     let head = Content::open(&path).and_then(|content| content.head(1 << 16)).ok()?;
-    let mut rest = head.as_slice();
-    // Each packet is field 1 of the trace.
-    while let [0x0a, packets @ ..] = rest {
-        rest = packets;
-        let packet = TracePacket::decode_length_delimited(&mut rest).ok()?;
-        if let Some(anchor) = packet.clock_snapshot.as_ref().and_then(anchor_in) {
-            return Some((path, anchor));
-        }
-    }
-    None
+    let anchor = leading_packets(&head).find_map(|packet| anchor_in(&packet.clock_snapshot?))?;
+    Some((path, anchor))
 }
 
 fn anchor_in(snapshot: &ClockSnapshot) -> Option<Anchor> {
@@ -43,7 +35,7 @@ pub fn recorded(traced: &Traced) -> Option<Anchor> {
     near(traced.spans.whole()?, Interval::at(anchor.time)).then_some(anchor)
 }
 
-fn near(one: Interval, other: Interval) -> bool {
+pub fn near(one: Interval, other: Interval) -> bool {
     one.start <= other.end.saturating_add(NEAR) && other.start <= one.end.saturating_add(NEAR)
 }
 

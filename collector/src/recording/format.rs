@@ -3,12 +3,11 @@
 use std::io;
 use std::path::Path;
 
-use prost::Message;
-use rocspan_protos::TracePacket;
-
 use super::content::Content;
 use super::csv::Header;
+use super::pftrace::{Signature, leading_packets};
 use super::vocabulary::FROM_NVIDIA;
+use super::{rocprofv3_json, roctracer};
 
 /// How much of a file is looked at.
 const HEAD: u64 = 1 << 16;
@@ -26,6 +25,10 @@ const MAGIC: [(&[u8], &str); 6] = [
 pub enum Format {
     /// A SQLite database, which only its tables can tell more of.
     Database,
+    /// One of our own Perfetto files.
+    Pftrace(Signature),
+    Rocprofv3Json,
+    Roctracer,
     /// A trace of PyTorch's profiler.
     Kineto,
     /// One of rocprofv3's CSV tables.
@@ -44,6 +47,9 @@ impl Format {
         if head.trim_ascii().is_empty() {
             return Ok(Self::Empty);
         }
+        if let Some(signature) = Signature::of(path) {
+            return Ok(Self::Pftrace(signature));
+        }
         Ok(binary(&head).or_else(|| json(&head)).unwrap_or_else(|| text(&head)))
     }
 }
@@ -58,9 +64,8 @@ fn binary(head: &[u8]) -> Option<Format> {
     if let Some((_, name)) = MAGIC.iter().find(|(magic, _)| head.starts_with(magic)) {
         return Some(Format::Foreign(name));
     }
-    // Each packet is field 1 of the trace. That key is a line break, so text may start alike.
-    let mut rest = head.strip_prefix(b"\n").filter(|_| head.iter().any(|byte| *byte < b'\t'))?;
-    TracePacket::decode_length_delimited(&mut rest).ok()?;
+    // A packet's key is a line break, so text may start alike.
+    leading_packets(head).next().filter(|_| head.iter().any(|byte| *byte < b'\t'))?;
     Some(Format::Foreign("a Perfetto file that another tool wrote"))
 }
 
@@ -70,7 +75,9 @@ fn json(head: &[u8]) -> Option<Format> {
     let has = |names: &[&str]| names.iter().any(|name| text.contains(&format!("\"{name}\"")));
     let has_events = has(&["traceevents", "ph"]);
     let of_kineto = ["cpu_op", "cuda_runtime", "python_function", "external id", "correlation"];
-    Some(if has(&["deviceproperties", "basetimenanoseconds"]) || has_events && has(&of_kineto) {
+    Some(if has(&[rocprofv3_json::ROOT]) {
+        Format::Rocprofv3Json
+    } else if has(&["deviceproperties", "basetimenanoseconds"]) || has_events && has(&of_kineto) {
         let of_nvidia = has(&["cupti_version", "cudalaunchkernel"]);
         if of_nvidia { Format::Foreign(FROM_NVIDIA) } else { Format::Kineto }
     } else if has_events && has(&["beginns", "cpu hip api", "cpu hsa api"]) {
@@ -89,5 +96,8 @@ fn text(head: &[u8]) -> Format {
     if starts(b"dispatch[") || starts(b"Dispatch_ID(") || starts(b"Record_ID(") {
         return Format::Foreign("text of rocprof v1 or v2");
     }
-    Header::recognise(head)
+    match Header::recognise(head) {
+        Format::Unknown if roctracer::recognise(head) => Format::Roctracer,
+        other => other,
+    }
 }

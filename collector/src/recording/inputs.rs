@@ -11,24 +11,34 @@ use walkdir::WalkDir;
 use super::csv::{self, CsvFile};
 use super::format::Format;
 use super::intake::{InputFile, Intake};
-use super::{InputError, Progress, Recording, clock, kineto, rocpd};
+use super::{
+    InputError, Progress, Recording, clock, kineto, pftrace, rocpd, rocprofv3_json, roctracer,
+};
 
-const WHAT_WE_READ: &str =
-    "rocspan reads rocpd databases, rocprofv3's CSV files and PyTorch traces";
+const WHAT_WE_READ: &str = "rocspan reads rocprofv3's rocpd, JSON and CSV files, PyTorch's and \
+    roctracer's traces, rpd files, and its own Perfetto files";
 
-/// The formats in which one file is a whole recording, the richest first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Whole {
+/// The readers. Where a run is there in two formats, the earlier one counts, being the richer.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reader {
+    #[default]
+    Pftrace,
     Database,
+    Rocprofv3Json,
     Kineto,
+    Csv,
+    Roctracer,
 }
 
 /// The recordings that some files and folders hold.
 #[derive(Default)]
 pub struct Inputs {
-    wholes: Vec<(Whole, InputFile)>,
-    /// By folder.
+    /// The files that are whole recordings.
+    wholes: Vec<(Reader, InputFile)>,
+    /// These two are by folder.
     tables: BTreeMap<PathBuf, Vec<CsvFile>>,
+    texts: BTreeMap<PathBuf, Vec<InputFile>>,
+    generation: u32,
     /// Each file's device and inode.
     seen: HashSet<(u64, u64)>,
     notes: Vec<String>,
@@ -77,30 +87,37 @@ impl Inputs {
     /// Reads all of them, through temporary files that only their owner can open.
     pub fn read(mut self, progress: Progress<'_>) -> Result<Recording, InputError> {
         let mut intake = Intake::new(self.sources().map(|file| file.bytes).sum(), progress);
-        // The richer format comes first, and so is the one that counts where a run is there twice.
+        self.notes.into_iter().for_each(|note| intake.note(note));
         self.wholes.sort_by_key(|(format, _)| *format);
         for (format, file) in &self.wholes {
+            intake.format = *format;
             match format {
-                Whole::Database => rocpd::read(file, &mut intake)?,
-                Whole::Kineto => kineto::read(file, &mut intake)?,
+                Reader::Pftrace => pftrace::read(file, &mut intake)?,
+                Reader::Rocprofv3Json => rocprofv3_json::read(file, &mut intake)?,
+                Reader::Kineto => kineto::read(file, &mut intake)?,
+                _ => rocpd::read(file, &mut intake)?,
             }
             intake.done_with(file);
         }
-        for files in self.tables.into_values() {
-            csv::read_folder(files, &mut intake)?;
-        }
-        Ok(intake.finish(self.notes))
+        intake.format = Reader::Csv;
+        self.tables.into_values().try_for_each(|files| csv::read_folder(files, &mut intake))?;
+        intake.format = Reader::Roctracer;
+        self.texts.values().try_for_each(|files| roctracer::read_folder(files, &mut intake))?;
+        intake.finish().map_err(|error| InputError::new(&std::env::temp_dir(), error))
+    }
+
+    /// 0 if all are recordings, 1 if one is an export of recordings, 2 for an export of those.
+    pub fn generation(&self) -> u32 {
+        self.generation
     }
 
     fn sources(&self) -> impl Iterator<Item = &InputFile> {
-        self.wholes
-            .iter()
-            .map(|(_, file)| file)
-            .chain(self.tables.values().flatten().map(|table| &table.file))
+        let tables = self.tables.values().flatten().map(|table| &table.file);
+        self.wholes.iter().map(|(_, file)| file).chain(tables).chain(self.texts.values().flatten())
     }
 
     fn add_folder(&mut self, folder: &Path) -> Result<(), InputError> {
-        let (mut any, mut foreign) = (false, Vec::new());
+        let (mut any, mut foreign, mut exports) = (false, Vec::new(), Vec::new());
         let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
         let visible = |entry: &walkdir::DirEntry| {
             entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
@@ -120,6 +137,10 @@ impl Inputs {
                     }
                 }
             };
+            if let Some(signature) = pftrace::Signature::of(&path).filter(|it| it.generation > 0) {
+                exports.push((signature.generation, path));
+                continue;
+            }
             let expected = csv::is_rocprofv3_name(&path);
             match self.add_file(&path) {
                 Ok(None) => any = true,
@@ -129,6 +150,15 @@ impl Inputs {
                 }
                 Ok(Some(_)) => {}
                 Err(error) => return Err(error),
+            }
+        }
+        // An export that lies among what it may have been made of is stale, or a repeat.
+        let least = exports.iter().map(|(generation, _)| *generation).min().filter(|_| !any);
+        for (generation, path) in exports {
+            if Some(generation) == least {
+                any |= self.add_file(&path)?.is_none();
+            } else {
+                foreign.push(InputError::new(&path, "it is an earlier export: name it to read it"));
             }
         }
         if !any {
@@ -144,19 +174,25 @@ impl Inputs {
         let format = Format::of(path).map_err(failed)?;
         let found = fs::metadata(path).map_err(failed)?;
         let file = InputFile::new(path, &found);
-        let mut is_new = || self.seen.insert((found.dev(), found.ino()));
+        let identity = (found.dev(), found.ino());
+        let folder = || fs::canonicalize(file.folder()).map_err(failed);
         match format {
+            _ if self.seen.contains(&identity) => {}
             Format::Database => match rocpd::refusal(path)? {
                 Some(cause) => return Ok(Some(Refusal::Foreign(cause))),
-                None if is_new() => self.wholes.push((Whole::Database, file)),
-                None => {}
+                None => self.wholes.push((Reader::Database, file)),
             },
-            Format::Csv(header) if is_new() => {
-                let folder = fs::canonicalize(file.folder()).map_err(failed)?;
-                self.tables.entry(folder).or_default().push(CsvFile { file, header });
+            Format::Pftrace(signature) => {
+                signature.refusal().map_or(Ok(()), |cause| Err(file.error(cause)))?;
+                self.generation = self.generation.max(signature.generation);
+                self.wholes.push((Reader::Pftrace, file));
             }
-            Format::Kineto if is_new() => self.wholes.push((Whole::Kineto, file)),
-            Format::Csv(_) | Format::Kineto => {}
+            Format::Rocprofv3Json => self.wholes.push((Reader::Rocprofv3Json, file)),
+            Format::Kineto => self.wholes.push((Reader::Kineto, file)),
+            Format::Csv(header) => {
+                self.tables.entry(folder()?).or_default().push(CsvFile { file, header })
+            }
+            Format::Roctracer => self.texts.entry(folder()?).or_default().push(file),
             Format::Foreign(name) => {
                 return Ok(Some(Refusal::Foreign(format!("it is {name}: {WHAT_WE_READ}"))));
             }
@@ -169,6 +205,7 @@ impl Inputs {
                 return Ok(Some(Refusal::Unknown(format!("not a recording: {WHAT_WE_READ}"))));
             }
         }
+        self.seen.insert(identity);
         Ok(None)
     }
 }

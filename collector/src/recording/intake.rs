@@ -1,14 +1,16 @@
 //! Where readers put what they find, in any order.
 
+use std::collections::VecDeque;
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use super::inputs::Reader;
 use super::order::Order;
-use super::twins::Spans;
+use super::twins::{self, Spans};
 use super::{InputError, Progress, Recording, clock};
-use crate::record::{Anchor, Event, Interval, Loss, Process, ProcessKey, Work};
+use crate::record::{Anchor, Event, Interval, Loss, Process, ProcessEnd, ProcessKey, Work};
 
 /// The latest time that Perfetto can hold.
 pub const LATEST: u64 = i64::MAX.cast_unsigned();
@@ -46,12 +48,20 @@ pub struct Traced {
     pub preamble: Vec<Event>,
     /// The wall clock, if the recording has it.
     pub anchor: Option<Anchor>,
+    /// Where it was read again, in the order of time.
+    pub later_anchors: VecDeque<Anchor>,
+    /// What the recording says of the process's end.
+    pub end: ProcessEnd,
+    pub format: Reader,
     pub spans: Spans,
 }
 
 pub struct Intake<'a> {
     processes: Vec<Traced>,
     order: Order,
+    notes: Vec<String>,
+    /// The format that is being read.
+    pub format: Reader,
     progress: Progress<'a>,
     bytes_done: u64,
     bytes_in_all: u64,
@@ -60,15 +70,56 @@ pub struct Intake<'a> {
 
 impl<'a> Intake<'a> {
     pub fn new(bytes_in_all: u64, progress: Progress<'a>) -> Self {
-        let (processes, order) = Default::default();
-        Self { processes, order, progress, bytes_done: 0, bytes_in_all, records_read: 0 }
+        let (processes, order, notes, format) = Default::default();
+        Self {
+            processes,
+            order,
+            notes,
+            format,
+            progress,
+            bytes_done: 0,
+            bytes_in_all,
+            records_read: 0,
+        }
     }
 
-    /// Its `start` is found from its records.
+    /// Its `start` is lowered to that of its first record.
     pub fn add_process(&mut self, process: Process, file: &InputFile) -> ProcessKey {
-        let (preamble, anchor, spans) = Default::default();
-        self.processes.push(Traced { process, file: file.clone(), preamble, anchor, spans });
+        let (preamble, anchor, later_anchors, end, spans) = Default::default();
+        let (file, format) = (file.clone(), self.format);
+        self.processes.push(Traced {
+            process,
+            file,
+            preamble,
+            anchor,
+            later_anchors,
+            end,
+            format,
+            spans,
+        });
         ProcessKey(self.processes.len() as u32 - 1)
+    }
+
+    /// Takes a process of another intake, whose records are to be pushed again.
+    pub fn add_again(&mut self, old: Traced) -> ProcessKey {
+        let key = self.add_process(old.process, &old.file);
+        let new = self.traced(key);
+        (new.preamble, new.anchor, new.later_anchors) =
+            (old.preamble, old.anchor, old.later_anchors);
+        (new.end, new.format) = (old.end, old.format);
+        key
+    }
+
+    /// Takes all that another intake had.
+    pub fn restore(&mut self, processes: Vec<Traced>, order: Order) {
+        (self.processes, self.order) = (processes, order);
+    }
+
+    /// Tells the user, once.
+    pub fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
     }
 
     pub fn traced(&mut self, key: ProcessKey) -> &mut Traced {
@@ -132,10 +183,12 @@ impl<'a> Intake<'a> {
         self.bytes_done += file.bytes;
     }
 
-    pub fn finish(mut self, notes: Vec<String>) -> Recording {
+    pub fn finish(mut self) -> io::Result<Recording> {
         for traced in self.processes.iter_mut().filter(|traced| traced.anchor.is_none()) {
             traced.anchor = clock::recorded(traced);
         }
-        Recording::new(self.processes, self.order, notes)
+        let mut merged = Self { notes: self.notes, ..Self::new(0, self.progress) };
+        twins::merge(self.processes, self.order, &mut merged)?;
+        Ok(Recording::new(merged.processes, merged.order, merged.notes))
     }
 }

@@ -6,6 +6,8 @@ use std::io;
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
 /// How deep JSON may be nested, as in `serde_json`. Recordings reach 10.
 pub const MAX_NESTING: usize = 128;
+/// The most CPUs and GPUs that a run may have.
+pub const MAX_AGENTS: usize = 4096;
 /// How many times its size compressed data may unpack to. Recordings reach 40, and gzip 1032.
 const MAX_RATIO: u64 = 500;
 /// So much may be unpacked at any ratio.

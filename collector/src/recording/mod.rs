@@ -27,9 +27,13 @@ mod kineto;
 mod limits;
 mod number;
 mod order;
+mod pftrace;
 mod play;
 mod requests;
 mod rocpd;
+mod rocprofv3_json;
+mod roctracer;
+mod rpd;
 mod twins;
 mod vocabulary;
 

@@ -1,12 +1,13 @@
 //! Plays what was read through the correlator.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 
 use super::intake::Traced;
 use super::order::Order;
 use super::{Progress, clock, twins};
 use crate::correlate::Correlator;
-use crate::record::{Account, Event, ProcessKey, Record};
+use crate::record::{Account, Anchor, Event, ProcessKey, Record};
 use crate::sink::{Sink, SinkError};
 
 /// How many records go to the correlator between two offers to the sink.
@@ -57,14 +58,25 @@ impl Recording {
         let mut ordered = order.finish()?;
         let mut correlator = Correlator::recording();
         let mut done = 0;
-        for (index, (traced, twin)) in processes.into_iter().zip(twins).enumerate() {
+        for (index, (mut traced, twin)) in processes.into_iter().zip(twins).enumerate() {
             let key = ProcessKey(index as u32);
-            let shown = !twin.as_ref().is_some_and(|twin| twin.wholly);
+            let shown = twin.is_none();
+            let (mut anchors, end) = (take(&mut traced.later_anchors), take(&mut traced.end));
+            anchors.retain(|_| shown && start_unix_ns.is_none());
             if shown {
                 introduction(traced).for_each(|event| correlator.push(Record::new(key, event)));
             }
             while let Some(event) = ordered.next_of(key)? {
-                if !twin.as_ref().is_some_and(|twin| twin.covers(&event)) {
+                let is_due = |anchor: &mut Anchor| {
+                    event.interval().is_some_and(|it| it.start >= anchor.time)
+                };
+                // Work follows its call, and may start long after the records that come next.
+                if !matches!(event, Event::Work(_))
+                    && let Some(anchor) = anchors.pop_front_if(is_due)
+                {
+                    correlator.push(Record::new(key, Event::Clock(anchor)));
+                }
+                if shown {
                     correlator.push(Record::new(key, event));
                 }
                 done += 1;
@@ -74,7 +86,9 @@ impl Recording {
                 }
             }
             if shown {
-                correlator.push(Record::new(key, Event::ProcessEnd(Box::default())));
+                let last =
+                    anchors.into_iter().map(Event::Clock).chain([Event::ProcessEnd(Box::new(end))]);
+                last.for_each(|event| correlator.push(Record::new(key, event)));
                 correlator.drain(sink)?;
             }
         }
@@ -87,7 +101,7 @@ impl Recording {
 
 fn introduction(traced: Traced) -> impl Iterator<Item = Event> {
     let Traced { mut process, mut preamble, anchor, spans, .. } = traced;
-    process.start = spans.whole().unwrap_or_default().start;
+    process.start = spans.start_or(process.start);
     for event in &mut preamble {
         if let Event::Loss(loss) = event {
             loss.time = loss.time.max(process.start);
@@ -99,9 +113,7 @@ fn introduction(traced: Traced) -> impl Iterator<Item = Event> {
 
 fn twin_notes(processes: &[Traced], twins: &[Option<twins::Twin>]) -> BTreeSet<String> {
     let note = |(traced, twin): (&Traced, &Option<twins::Twin>)| {
-        let original = &processes[twin.as_ref()?.of];
-        let (repeat, original) = (traced.file.path.display(), original.file.path.display());
-        Some(format!("{repeat} is of the same run as {original}: what both hold counts once"))
+        Some(twins::note(traced, &processes[twin.as_ref()?.of]))
     };
     processes.iter().zip(twins).filter_map(note).collect()
 }

@@ -1,10 +1,15 @@
 //! The words for things that several formats share: rocprofv3's, in any letter case, and
 //! roctracer's.
 
-use crate::record::{AgentId, Direction, Domain, MemoryAction, Pool, Transfer};
+use crate::record::{
+    AgentId, Correlation, Direction, Domain, Event, Interner, Interval, Kernel, Mark, MemoryAction,
+    Operation, Pool, Range, RangeScope, Text, Tid, Transfer,
+};
 
 /// What roctracer calls a kernel whose name it does not know.
 pub const UNNAMED_KERNEL: &str = "KernelExecution";
+/// Why roctracer's other operations are left out.
+pub const BARRIERS: &str = "barriers and other operations that are no kernel, copy or fill";
 pub const FROM_NVIDIA: &str = "a trace of NVIDIA GPUs";
 
 /// What a row of an API table is.
@@ -47,6 +52,29 @@ pub fn direction(name: &str) -> Direction {
     .unwrap_or_default()
 }
 
+/// The range or mark that a ROCTx `function` made, where the recording names that.
+pub fn marker(function: &str, name: Text, thread: Tid, time: Interval, id: Correlation) -> Event {
+    if time.start == time.end {
+        return Event::Mark(Mark { thread, name, time: time.start, correlation: id });
+    }
+    let started =
+        ["roctxProcessRange", "roctxRangeStart"].iter().any(|by| function.starts_with(by));
+    let scope = if started { RangeScope::Process } else { RangeScope::Thread };
+    Event::Range(Range { scope, ..Range::new(thread, time, name, id) })
+}
+
+/// From roctracer's name for an operation, in place of which it may give a kernel's.
+pub fn operation(kind: &str, kernel: &str, texts: &mut Interner) -> Option<Operation> {
+    if let Some(direction) = transfer(kind) {
+        return Some(Operation::Transfer(Transfer { direction, ..Transfer::default() }));
+    }
+    let others =
+        ["Marker", "InternalMarker", "hcCommandMarker", "Barrier", "StreamWait", "StreamWrite"];
+    let is_named = !matches!(kernel, "" | "hcCommandKernel" | "Task");
+    let name = texts.intern(if is_named { kernel_name(kernel) } else { UNNAMED_KERNEL });
+    (!others.contains(&kind)).then(|| Operation::Kernel(Kernel { name, ..Kernel::default() }))
+}
+
 /// From a function's name. `library` is taken where that does not tell.
 pub fn domain_of(function: &str, library: &str) -> Result<Domain, String> {
     let starts = |start| function.starts_with(start);
@@ -66,8 +94,10 @@ pub fn domain_of(function: &str, library: &str) -> Result<Domain, String> {
 
 /// From roctracer's name for a copy or fill, such as `CopyHostToDevice2D`.
 pub fn transfer(name: &str) -> Option<Direction> {
-    if matches!(name, "FillBuffer" | "FillImage") {
-        return Some(Direction::Fill);
+    match name {
+        "FillBuffer" | "FillImage" => return Some(Direction::Fill),
+        "async-copy" => return Some(Direction::Unknown),
+        _ => {}
     }
     let way = name.strip_prefix("Copy").or_else(|| name.strip_prefix("hcMemcpy"))?;
     Some(match way.strip_suffix("2D").unwrap_or(way) {

@@ -16,7 +16,7 @@ Examples:
   rocspan export app_results.db -o app.pftrace
   rocspan export rocprof_output/ --otlp http://localhost:4318 --start-time now";
 
-/// Convert recordings: rocpd databases and rocprofv3's CSV files
+/// Convert recordings: rocprofv3's, PyTorch's, roctracer's, rpd's and rocspan's own
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Export {
@@ -36,7 +36,7 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let inputs = Inputs::find(&self.inputs)?;
-        let mode = Mode::Export { inputs: &inputs.files() };
+        let mode = Mode::Export { inputs: &inputs.files(), generation: inputs.generation() };
         let mut sinks = Box::new(self.outputs.open(mode, &stem(&self.inputs[0]))?);
 
         let bar = Bar::new();

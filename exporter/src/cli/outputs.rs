@@ -53,7 +53,7 @@ enum Format {
 #[derive(Clone, Copy)]
 pub enum Mode<'a> {
     /// A file takes its place once it is whole, and never that of one of `inputs`.
-    Export { inputs: &'a [PathBuf] },
+    Export { inputs: &'a [PathBuf], generation: u32 },
     /// A file is in its place from the start, so that it outlives a crash.
     Live,
 }
@@ -66,11 +66,20 @@ enum FileKind {
     Rocprofv3(Formats),
 }
 
+impl Mode<'_> {
+    fn generation(self) -> u32 {
+        match self {
+            Self::Export { generation, .. } => generation.saturating_add(1),
+            Self::Live => 0,
+        }
+    }
+}
+
 impl Outputs {
     /// Opens every output. With none named, it is a new Perfetto file called after `stem`.
     pub fn open(&self, mode: Mode<'_>, stem: &str) -> anyhow::Result<FanOut> {
         let placing = match mode {
-            Mode::Export { inputs } => Placing::WhenWhole { inputs: inputs.into() },
+            Mode::Export { inputs, .. } => Placing::WhenWhole { inputs: inputs.into() },
             Mode::Live => Placing::AtOnce,
         };
         let command = if self.command.is_empty() { &[stem.into()][..] } else { &self.command };
@@ -79,6 +88,7 @@ impl Outputs {
         for (path, _) in &named {
             Template::new(path, command).fixed().map_or(Ok(()), |path| placing.check(&path))?;
         }
+        let generation = mode.generation();
         let live = matches!(mode, Mode::Live);
         let spans = self.otlp.to_receiver(live)?;
 
@@ -89,7 +99,7 @@ impl Outputs {
             let open = move |file| -> anyhow::Result<Box<dyn Sink>> {
                 Ok(match kind {
                     FileKind::Spans => Box::new(otlp.to_file(file, live)?),
-                    _ => Box::new(PerfettoSink::new(file)?),
+                    _ => Box::new(PerfettoSink::of_generation(file, generation)?),
                 })
             };
             match (kind, template.fixed()) {
@@ -109,7 +119,7 @@ impl Outputs {
                 Mode::Export { .. } => OutputFile::staged_new(stem, "pftrace")?,
                 Mode::Live => OutputFile::in_place_new(stem, "pftrace")?,
             };
-            sinks.push(PerfettoSink::new(file)?);
+            sinks.push(PerfettoSink::of_generation(file, generation)?);
         }
         // Last, so that the files are whole before anything waits for a receiver.
         spans.into_iter().for_each(|spans| sinks.push(spans));

@@ -36,8 +36,11 @@ pub struct Chunks {
 }
 
 impl Chunks {
-    pub fn new(mut file: OutputFile) -> io::Result<Self> {
+    pub fn new(mut file: OutputFile, generation: u32) -> io::Result<Self> {
         file.write_all(&rocspan_protos::signature().encode_to_vec())?;
+        if generation > 0 {
+            file.write_all(&rocspan_protos::export_mark(generation).encode_to_vec())?;
+        }
         let (jobs, queue) = sync_channel(4);
         let worker = std::thread::Builder::new().name("compress".into());
         let stored = Arc::<AtomicU64>::default();

@@ -145,7 +145,9 @@ impl ProcessWriter {
     pub fn counter(&mut self, counter: &Counter, shared: &mut Shared) {
         let topic = Topic::Counter(counter.agent, counter.reading.name.clone());
         let slot = self.tracks.for_point(&topic, &mut shared.packets);
-        let event = shared.packets.event(Type::Counter, slot);
+        let mut event = shared.packets.event(Type::Counter, slot);
+        event.int("rocspan.reading", Some(1u8));
+        event.int("agent_id", counter.agent.map(|agent| agent.0));
         event.real_counter(counter.reading.value).at(counter.time);
     }
 

@@ -27,7 +27,10 @@ impl ProcessWriter {
             packets.event(Type::SliceBegin, slot).named(call.domain.library(), &call.name);
         details::call(&mut begin, call);
         details::damage(&mut begin, links.damage, call.time);
-        self.arrows.leave(links.id, links.arrows, arrow_ids).for_each(|id| begin.flow(id));
+        let arrows = self.arrows.leave(links.id, links.arrows, arrow_ids);
+        let is_told_by_arrows = arrows.end - arrows.start == u64::from(call.launched);
+        begin.int("rocspan.launched", (!is_told_by_arrows).then_some(call.launched));
+        arrows.for_each(|id| begin.flow(id));
         details::correlation(&mut begin, call.correlation);
         begin.at(time.start);
         packets.event(Type::SliceEnd, slot).at(time.end);
@@ -47,6 +50,7 @@ impl ProcessWriter {
         let mut begin = packets.event(Type::SliceBegin, slot).named("roctx", &range.name);
         begin.text("scope", (!nests).then_some("process"));
         begin.fields("args", &range.args);
+        begin.int("rocspan.launched", (range.launched > 0).then_some(range.launched));
         details::damage(&mut begin, links.damage, recorded);
         details::correlation(&mut begin, range.correlation);
         begin.at(range.start);

@@ -45,8 +45,14 @@ pub struct PerfettoSink {
 impl PerfettoSink {
     /// Starts a trace in `file`.
     pub fn new(file: OutputFile) -> io::Result<Self> {
+        Self::of_generation(file, 0)
+    }
+
+    /// Starts an export, of its inputs'
+    /// [`generation`](rocspan_collector::recording::Inputs::generation) plus one.
+    pub fn of_generation(file: OutputFile, generation: u32) -> io::Result<Self> {
         let (shared, processes) = Default::default();
-        Ok(Self { chunks: Chunks::new(file)?, shared, processes })
+        Ok(Self { chunks: Chunks::new(file, generation)?, shared, processes })
     }
 
     fn write_record(&mut self, record: &Record) {

@@ -6,8 +6,6 @@ use crate::recording::{InputError, agent, number};
 
 /// IDs from here on are given to agents that are known only as `GPU 2` and the like.
 const UNLISTED: u32 = 1 << 16;
-/// The most agents that a run may have.
-const MAX_AGENTS: usize = 4096;
 
 #[derive(Default)]
 pub struct Agents(pub Vec<Agent>);
@@ -65,9 +63,7 @@ impl Agents {
     }
 
     fn add(&mut self, agent: Agent, table: &Table<'_>) -> Result<(), InputError> {
-        if self.0.len() == MAX_AGENTS {
-            return Err(table.error(format!("the run has more than {MAX_AGENTS} agents")));
-        }
+        agent::ensure_room(&self.0).map_err(|cause| table.error(cause))?;
         self.0.push(agent);
         Ok(())
     }

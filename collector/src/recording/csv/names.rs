@@ -31,5 +31,6 @@ pub fn prefix(path: &Path) -> Option<String> {
 
 /// Whether a file of this name had better be a recording.
 pub fn is_rocprofv3_name(path: &Path) -> bool {
+    // Many programs call a file `results.json`.
     prefix(path).is_some() && !path.to_string_lossy().contains("results.json")
 }

@@ -8,9 +8,8 @@ use super::header::Kind;
 use super::processes::Processes;
 use super::table::{Column, Table};
 use crate::record::{
-    Call, CounterValue, Event, Interner, Interval, Kernel, Loss, Mark, Memory, MemoryAction,
-    Operation, Placement, Pool, ProcessKey, Range, Registers, Sample, Text, Tid, Transfer,
-    WaveState, Work,
+    Call, CounterValue, Event, Interner, Interval, Kernel, Loss, Memory, MemoryAction, Operation,
+    Placement, Pool, ProcessKey, Registers, Sample, Text, Tid, Transfer, WaveState, Work,
 };
 use crate::recording::InputError;
 use crate::recording::intake::Intake;
@@ -131,10 +130,7 @@ impl Run {
                 Category::Call(domain) => {
                     Event::Call(Call::new(thread, time, domain, name, correlation))
                 }
-                Category::Marker if time.start == time.end => {
-                    Event::Mark(Mark { thread, name, time: time.start, correlation })
-                }
-                Category::Marker => Event::Range(Range::new(thread, time, name, correlation)),
+                Category::Marker => vocabulary::marker("", name, thread, time, correlation),
             })
         })
     }

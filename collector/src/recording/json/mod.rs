@@ -13,7 +13,7 @@ use encoding_rs::{Decoder, UTF_8};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub use item::Item;
-pub use values::{Str, Time, Whole};
+pub use values::{Real, Str, Time, Whole};
 
 use super::InputError;
 use super::content::Content;
@@ -70,7 +70,6 @@ impl Walker {
     }
 
     /// Moves on to an offset that another walker gave.
-    #[expect(dead_code, reason = "no reader defers a section")]
     pub fn jump_to(&mut self, offset: u64) -> Read {
         self.pass(offset, |_| {})
     }
@@ -102,7 +101,6 @@ impl Walker {
     }
 
     /// Calls `take` with each element of an array.
-    #[expect(dead_code, reason = "no reader needs it")]
     pub fn items(&mut self, mut take: impl FnMut(&Item<'_>) -> Read) -> Read {
         self.array(|walker| walker.item(&mut take))
     }

@@ -81,3 +81,15 @@ impl<'de> Visitor<'de> for WholeVisitor {
         only.map(|(_, value)| value.0).ok_or_else(|| Error::missing_field("handle"))
     }
 }
+
+/// Any number, which may be quoted. `NaN` and infinity cannot be written otherwise.
+#[derive(Clone, Copy)]
+pub struct Real(pub f64);
+
+impl<'de> Deserialize<'de> for Real {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let text = <&RawValue>::deserialize(from)?.get().trim_matches('"');
+        let value = text.parse().or_else(|_| number::real(text.as_bytes(), b','));
+        value.map(Self).map_err(|cause| Error::custom(format_args!("{text:.60} {cause}")))
+    }
+}

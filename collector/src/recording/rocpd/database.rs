@@ -52,19 +52,29 @@ impl Database {
         Ok(Self { path: path.into(), unpacked, connection })
     }
 
-    /// Why this is no rocpd database.
+    /// Why this is no rocpd or rpd database.
     pub fn refusal(&self) -> Result<Option<String>, InputError> {
         let tables = self.table_names()?;
         let has = |name: &str| tables.iter().any(|table| table == name);
-        Ok(if has("rocpd_api") && has("rocpd_op") {
-            Some("it is a rocmProfileData file (rpd, schema 2), and not rocpd schema 3".into())
-        } else if tables.iter().any(|table| table.starts_with("rocpd_metadata")) {
+        Ok(if self.is_rpd()? || tables.iter().any(|table| table.starts_with("rocpd_metadata")) {
             None
+        } else if tables.iter().any(|table| table.starts_with("compute_")) {
+            Some("it is a database of rocprof-compute, which rocspan does not read".into())
         } else if ["HIP", "HSA", "OPS", "COPY", "KERN"].into_iter().any(has) {
             Some("it is a database of rocprof v1, which rocspan does not read".into())
         } else {
             Some("not a recording: it is a SQLite database without rocpd's tables".into())
         })
+    }
+
+    /// rocmProfileData's tables have rocpd's prefix too.
+    pub fn is_rpd(&self) -> Result<bool, InputError> {
+        let tables = self.table_names()?;
+        Ok(["rocpd_api", "rocpd_op"].iter().all(|name| tables.iter().any(|table| table == name)))
+    }
+
+    pub fn unsuffixed(self) -> Tables {
+        Tables { database: self, suffix: String::new() }
     }
 
     /// Each run has its own tables, told apart by a suffix.

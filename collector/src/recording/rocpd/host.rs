@@ -8,8 +8,7 @@ use serde::Deserialize;
 use super::database::{Fault, Row, Tables};
 use super::info::Info;
 use crate::record::{
-    Call, Counter, CounterValue, Event, Fields, Interner, Interval, Mark, ProcessKey, Range,
-    RangeScope, Text,
+    Call, Counter, CounterValue, Event, Fields, Interner, Interval, ProcessKey, Text,
 };
 use crate::recording::InputError;
 use crate::recording::intake::{InputFile, Intake};
@@ -130,16 +129,9 @@ impl Reader<'_> {
             return Ok(self.calls.push([row.maybe(3)?.unwrap_or(u64::MAX)], &(process.0, call))?);
         }
         // A marker's row is named after the function that made it.
-        let by_start_and_stop = name.starts_with("roctxProcessRange");
         let extdata: Extdata = serde_json::from_str(&row.text(6)).unwrap_or_default();
-        let name = extdata.message.map_or(name, |message| self.texts.intern(&message));
-        let event = if time.start == time.end {
-            Event::Mark(Mark { thread, name, time: time.start, correlation })
-        } else {
-            let scope = if by_start_and_stop { RangeScope::Process } else { RangeScope::Thread };
-            Event::Range(Range { scope, ..Range::new(thread, time, name, correlation) })
-        };
-        Ok(intake.push(process, event)?)
+        let text = extdata.message.map_or(name.clone(), |message| self.texts.intern(&message));
+        Ok(intake.push(process, vocabulary::marker(&name, text, thread, time, correlation))?)
     }
 
     fn string(&mut self, id: Option<u64>) -> Result<&(Text, Category), Fault> {

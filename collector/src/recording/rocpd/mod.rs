@@ -3,16 +3,15 @@
 //! It reads the base tables, whose columns only grow within 3.x, and none of the views. The
 //! environment and the command's arguments are in the file, and are never read out of it.
 
-mod database;
+pub mod database;
 mod gpu;
 mod host;
 mod info;
 
 use std::path::Path;
 
-use super::InputError;
 use super::intake::{InputFile, Intake};
-use crate::record::{Event, Loss};
+use super::{InputError, rpd};
 use database::{Database, Tables};
 use info::Info;
 
@@ -28,6 +27,9 @@ pub fn read(file: &InputFile, intake: &mut Intake<'_>) -> Result<(), InputError>
     let database = Database::open(&file.path)?;
     if let Some(cause) = database.refusal()? {
         return Err(file.error(cause));
+    }
+    if database.is_rpd()? {
+        return rpd::read(&database.unsuffixed(), file, intake);
     }
     for tables in database.runs()? {
         let info = Info::read(&tables, file, intake)?;
@@ -49,10 +51,7 @@ fn count_unread(tables: &Tables, info: &Info, intake: &mut Intake<'_>) -> Result
     let Some(key) = info.any_process() else { return Ok(()) };
     for table in UNREAD_TABLES {
         let count = if tables.has(table)? { tables.count(table)? } else { 0 };
-        if count > 0 {
-            let cause = format!("rows of {table}, which is not read").as_str().into();
-            intake.traced(key).preamble.push(Event::Loss(Loss { cause, count, time: 0 }));
-        }
+        intake.lose(key, &format!("rows of {table}, which is not read"), count);
     }
     Ok(())
 }
