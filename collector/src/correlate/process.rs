@@ -7,8 +7,8 @@ use super::ranges::Ranges;
 use super::threads::CallStacks;
 use super::window::Window;
 use crate::record::{
-    Account, Correlation, Damage, Event, Interval, Launch, Links, Nanos, Operation, ProcessEnd,
-    ProcessKey, RangeEnd, Record, RecordId, Unreported,
+    Account, Correlation, Damage, Event, Interval, Launch, Links, Nanos, ProcessEnd, ProcessKey,
+    RangeEnd, Record, RecordId, Unreported,
 };
 
 /// How long, on the process's clock, live work waits for its call.
@@ -59,8 +59,9 @@ impl ProcessState {
 
     pub fn end(&mut self, end: &ProcessEnd, out: &mut Window) -> Account {
         self.now = self.now.max(end.time);
-        // A trace that is read back tells what was evicted while it was recorded.
+        // A trace that is read back tells what was evicted and filtered while it was recorded.
         self.account.evicted = self.account.evicted.saturating_add(end.account.evicted);
+        self.account.filtered = self.account.filtered.saturating_add(end.account.filtered);
         self.early.take_oldest(0).into_iter().for_each(|work| self.send(work, out));
         self.give_up_launches(0, out);
         self.cut_ranges(0, out);
@@ -115,7 +116,7 @@ impl ProcessState {
         let nesting = self.calls.enter(call, id, out.next_position(), range);
         record.links.range = range;
         record.links.caller = nesting.caller;
-        count(&mut self.account, &record);
+        self.account.count(&record);
         out.push(record);
         if remaining == 0 {
             return;
@@ -219,7 +220,7 @@ impl ProcessState {
     }
 
     fn send(&mut self, record: Record, out: &mut Window) {
-        count(&mut self.account, &record);
+        self.account.count(&record);
         out.push(record);
     }
 
@@ -239,23 +240,5 @@ fn damage(time: Interval) -> Option<Damage> {
         Some(Damage::EndsBeforeStart)
     } else {
         (time.start == 0).then_some(Damage::NoStart)
-    }
-}
-
-fn count(account: &mut Account, record: &Record) {
-    account.damaged += u64::from(record.links.damage.is_some());
-    match &record.event {
-        Event::Call(_) => account.calls += 1,
-        Event::Range(_) | Event::Mark(_) => account.markers += 1,
-        Event::Work(work) => {
-            account.linked += u64::from(record.links.launch.is_some());
-            match work.operation {
-                Operation::Kernel(_) => account.kernels += 1,
-                Operation::Transfer(_) => account.copies += 1,
-            }
-        }
-        Event::Unreported(missing) => account.unreported += u64::from(missing.count),
-        Event::Loss(loss) => *account.lost.entry(loss.cause.to_string()).or_default() += loss.count,
-        other => account.others += u64::from(other.interval().is_some() || other.is_untimed()),
     }
 }

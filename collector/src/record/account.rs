@@ -1,8 +1,8 @@
-//! What became of the records: those in equal those out plus those lost.
+//! What became of the records: those in equal those out, plus those filtered, plus those lost.
 
 use std::collections::BTreeMap;
 
-use super::{Nanos, Text};
+use super::{Event, Nanos, Operation, Record, Text};
 
 /// Records that were made and did not reach us, or that we could not use.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,11 +36,34 @@ pub struct Account {
     pub evicted: u64,
     /// Records whose times cannot be true.
     pub damaged: u64,
+    /// Records that were made, and left out because they were not asked for.
+    pub filtered: u64,
     /// Records that were lost, by cause.
     pub lost: BTreeMap<String, u64>,
 }
 
 impl Account {
+    /// Counts a correlated record that goes to the sinks.
+    pub fn count(&mut self, record: &Record) {
+        self.damaged += u64::from(record.links.damage.is_some());
+        match &record.event {
+            Event::Call(_) => self.calls += 1,
+            Event::Range(_) | Event::Mark(_) => self.markers += 1,
+            Event::Work(work) => {
+                self.linked += u64::from(record.links.launch.is_some());
+                match work.operation {
+                    Operation::Kernel(_) => self.kernels += 1,
+                    Operation::Transfer(_) => self.copies += 1,
+                }
+            }
+            Event::Unreported(missing) => self.unreported += u64::from(missing.count),
+            Event::Loss(loss) => {
+                *self.lost.entry(loss.cause.to_string()).or_default() += loss.count
+            }
+            other => self.others += u64::from(other.interval().is_some() || other.is_untimed()),
+        }
+    }
+
     /// The records that were passed to the sinks.
     pub fn records_out(&self) -> u64 {
         self.calls + self.markers + self.operations() + self.others
@@ -57,10 +80,11 @@ impl Account {
     }
 
     /// The counts under the names that they have in outputs. Causes of loss are in `lost`.
-    pub fn counts(&self) -> [(&'static str, u64); 12] {
+    pub fn counts(&self) -> [(&'static str, u64); 13] {
         [
-            ("records_in", self.records_out() + self.records_lost()),
+            ("records_in", self.records_out() + self.filtered + self.records_lost()),
             ("records_out", self.records_out()),
+            ("records_filtered", self.filtered),
             ("records_lost", self.records_lost()),
             ("calls", self.calls),
             ("markers", self.markers),
@@ -86,6 +110,7 @@ impl std::ops::AddAssign<&Account> for Account {
         self.unreported += other.unreported;
         self.evicted += other.evicted;
         self.damaged += other.damaged;
+        self.filtered += other.filtered;
         for (cause, count) in &other.lost {
             *self.lost.entry(cause.clone()).or_default() += count;
         }

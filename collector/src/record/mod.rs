@@ -9,6 +9,7 @@ mod gpu;
 mod host;
 mod links;
 mod memory;
+mod pause;
 mod process;
 mod text;
 mod time;
@@ -22,6 +23,7 @@ pub use gpu::{
 pub use host::{Call, Domain, Mark, Range, RangeEnd, RangeScope};
 pub use links::{Damage, Extent, GpuTotals, Launch, Links, RangeSummary, RecordId, Unreported};
 pub use memory::{CodeObject, Memory, MemoryAction, Pool, Usage};
+pub use pause::{Pause, PauseCause};
 pub use process::{Agent, AgentId, AgentKind, Process, ProcessEnd, ProcessKey, Thread, Tid};
 pub use text::{Fields, FieldsBuilder, Interner, Text};
 pub use time::{Anchor, AnchorOrigin, Interval, Nanos};
@@ -84,6 +86,8 @@ pub enum Event {
     ThreadTrace(Box<ThreadTrace>),
     /// A file that belongs to the trace.
     SideFile(Box<SideFile>),
+    /// Time that was not traced on purpose. It is no traced event, so it has no `interval`.
+    Pause(Pause),
     /// Records that did not reach us.
     Loss(Loss),
     /// From the correlator: a range is over, and so is all that it launched. Each range gets one.

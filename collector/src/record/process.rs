@@ -31,6 +31,8 @@ impl Process {
     /// A property of a program that took the place of an earlier one of the trace through `exec`.
     /// The two share their `pid` and nothing else.
     pub const AFTER_EXEC: &str = "rocspan.after_exec";
+    /// A property that says which records were asked for, where that was not all of them.
+    pub const FILTER: &str = "rocspan.filter";
 }
 
 /// The end of a process, or of its tracing.

@@ -1,6 +1,8 @@
-//! What a trace says about itself, as instants of the category `rocspan`.
+//! What a trace says about itself: its pauses, and instants of the category `rocspan`.
 
-use rocspan_collector::record::{Agent, Anchor, AnchorOrigin, Loss, Process, ProcessEnd, Text};
+use rocspan_collector::record::{
+    Agent, Anchor, AnchorOrigin, Loss, Pause, Process, ProcessEnd, Text,
+};
 use rocspan_protos::track_event::Type;
 
 use super::packets::{Draft, Value};
@@ -65,6 +67,16 @@ impl ProcessWriter {
         info.text("cause", Some(&loss.cause));
         info.int("count", Some(loss.count));
         info.at(loss.time.max(self.start));
+    }
+
+    pub fn pause(&mut self, pause: &Pause, shared: &mut Shared) {
+        let (name, time) = (shared.label(Pause::NAME), pause.time.forward());
+        let packets = &mut shared.packets;
+        let slot = self.tracks.for_slice(&Topic::Pauses, time, packets);
+        let mut begin = packets.event(Type::SliceBegin, slot).named("paused", &name);
+        begin.text("cause", Some(pause.cause.as_str()));
+        begin.at(time.start);
+        packets.event(Type::SliceEnd, slot).at(time.end);
     }
 
     pub fn account(&mut self, end: &ProcessEnd, shared: &mut Shared) {

@@ -92,6 +92,7 @@ impl ProcessWriter {
             }
             Event::Agent(agent) => self.agent(agent, shared),
             Event::Clock(anchor) => self.clock(*anchor, shared),
+            Event::Pause(pause) => self.pause(pause, shared),
             Event::Loss(loss) => self.loss(loss, shared),
             Event::ProcessEnd(end) => {
                 self.flush(shared);

@@ -26,6 +26,7 @@ pub enum Topic {
     CodeObjects,
     Samples,
     Unreported,
+    Pauses,
     Info,
 }
 
@@ -181,6 +182,7 @@ impl Tracks {
             Topic::CodeObjects => under(None, "Loaded code", 0),
             Topic::Samples => under(None, "PC samples", 0),
             Topic::Unreported => under(None, "Unreported work", 0),
+            Topic::Pauses => under(None, "Paused", 0),
             Topic::Info => under(None, "Trace info", 0),
         };
         let nests = matches!(topic, Topic::Thread(_) | Topic::Ranges(_));

@@ -3,7 +3,8 @@
 use super::sequence::{Args, Drawn, Value};
 use crate::record::{
     Call, CodeObject, CounterValue, Direction, Domain, Event, Interval, Kernel, Mark, Memory,
-    Operation, Placement, Range, RangeScope, Registers, Sample, Tid, Transfer, WaveState, Work,
+    Operation, Pause, PauseCause, Placement, Range, RangeScope, Registers, Sample, Tid, Transfer,
+    WaveState, Work,
 };
 
 use crate::recording::vocabulary;
@@ -17,6 +18,11 @@ pub fn slice(begin: &Drawn, end: u64, thread: Option<Tid>) -> Option<Event> {
         "kernel" => Event::Work(work(args, time, Operation::Kernel(kernel(begin)))),
         "copy" => Event::Work(work(args, time, Operation::Transfer(transfer(begin)))),
         "memory" | "scratch" => Event::Memory(Box::new(memory(begin, time))),
+        "paused" => {
+            let by_program = args.text("cause").as_deref() == Some(PauseCause::Program.as_str());
+            let cause = if by_program { PauseCause::Program } else { PauseCause::Schedule };
+            Event::Pause(Pause { time, cause })
+        }
         _ => Event::Call(call(begin, time, thread?)),
     })
 }

@@ -39,6 +39,7 @@ pub fn take(Drawn { name, args, time, .. }: &Drawn, traced: &mut Traced) -> bool
         "Account" => {
             traced.end.time = *time;
             traced.end.account.evicted = args.int("evicted").unwrap_or(0);
+            traced.end.account.filtered = args.int("records_filtered").unwrap_or(0);
             return true;
         }
         label => {

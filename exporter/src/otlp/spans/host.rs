@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use rocspan_collector::record::{
-    Account, Call, Domain, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Range,
+    Account, Call, Domain, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Pause, Range,
     RangeSummary, RecordId, Text, Thread, Tid,
 };
 
@@ -123,6 +123,13 @@ pub fn add_account(attributes: &mut Attributes, account: &Account) {
     for (cause, count) in &account.lost {
         attributes.number(format!("rocspan.lost.{}", cause.replace(' ', "_")), *count);
     }
+}
+
+pub fn pause(pause: &Pause) -> Moment {
+    let mut attributes = Attributes::default();
+    attributes.word("rocspan.cause", pause.cause.as_str());
+    attributes.number("rocspan.paused_ns", pause.time.duration());
+    Moment::new(Pause::NAME, pause.time.start, attributes)
 }
 
 pub fn loss(loss: &Loss) -> Moment {

@@ -133,6 +133,7 @@ impl ProcessSpans {
                 self.ready.push_back(Ready::Summary(Box::new(record.clone()), verdict));
             }
             Event::Mark(mark) => self.add_event(self.threads.mark(mark), links.range),
+            Event::Pause(pause) => self.add_event(host::pause(pause), None),
             Event::Loss(loss) => self.add_event(host::loss(loss), None),
             Event::Work(work) => self.add_work(work, record, shared),
             _ if detail == Detail::Ranges => {}
