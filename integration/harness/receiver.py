@@ -117,3 +117,13 @@ def receiving(log: Path, *flags: str, ports: Sequence[int] = ()) -> Iterator[Rec
             finally:
                 sink.kill()
     raise RuntimeError(f"otlp-sink did not start: {said.decode()}")
+
+
+@contextmanager
+def taken_port(listening: bool) -> Iterator[str]:
+    """A port of ours that refuses connections, or accepts them and says nothing."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        if listening:
+            held.listen()
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"

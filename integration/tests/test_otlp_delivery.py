@@ -3,7 +3,6 @@
 import http.server
 import json
 import re
-import socket
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import pytest
 from harness import reference
 from harness.command import TIMEOUT_S, binary, environment
 from harness.places import EXAMPLE
-from harness.receiver import Receiver, free_ports, read_spans, receiving
+from harness.receiver import Receiver, free_ports, read_spans, receiving, taken_port
 from harness.spans import assert_complete, assert_sound
 from harness.synthetic import Run
 
@@ -33,16 +32,6 @@ def unsent(rocspan):
     [file] = rocspan.folder.glob("rocspan-unsent-*.otlp.jsonl")
     assert file.stat().st_mode & 0o777 == 0o600
     return file
-
-
-@contextmanager
-def taken_port(listening):
-    """A port of ours that refuses connections, or accepts them and says nothing."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        if listening:
-            held.listen()
-        yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
 @contextmanager

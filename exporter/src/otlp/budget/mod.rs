@@ -109,8 +109,8 @@ impl Budget {
             let counts = [self.per_second.into(), whole, slow, reduced, left_out];
             let [rate, whole, slow, reduced, left_out] = counts.map(HumanCount);
             format!(
-                "budget of {rate} spans a second: {whole} steps kept whole, {slow} more because they \
-                 were slow, {reduced} reduced to their totals; {left_out} spans outside steps left out"
+                "over the budget of {rate} spans a second: steps kept whole: {whole}, kept as slow: \
+                 {slow}, reduced to their totals: {reduced}; spans outside steps left out: {left_out}"
             )
         })
     }

@@ -1,17 +1,17 @@
 //! Sends the queue's requests one after another, and keeps count of what became of them.
 
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 use rocspan_collector::sink::Report;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::Policy;
 use super::answer::{Answer, explained};
+use super::last_wait::{Ending, end_of_wait};
 use super::queue::End;
 use super::transport::Transport;
 use super::unsent::Unsent;
+use super::{Policy, tell};
 use crate::otlp::signal::{Parcel, Signal, counted};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -53,22 +53,22 @@ impl<S: Signal> Courier<S> {
 
     /// `finished` says that no more requests will come; if it is dropped, nobody cares any more.
     pub async fn run(mut self, finished: oneshot::Receiver<()>) -> Report {
-        let Policy { live, deadline, .. } = self.policy;
-        let (per_request, at_exit) =
-            if live { (Duration::MAX, deadline) } else { (deadline, Duration::MAX) };
+        let (policy, endpoint) = (self.policy, self.transport.endpoint.to_string());
         let time_is_up = async {
-            let wanted = finished.await.is_ok();
-            if wanted {
-                sleep(at_exit).await;
+            finished.await.ok()?;
+            Some(end_of_wait::<S>(policy, &endpoint).await)
+        };
+        let patience = if policy.live { Duration::MAX } else { policy.deadline };
+        let ending = tokio::select! {
+            () = self.deliver_all(patience) => Some(Ending::Deadline),
+            ending = time_is_up => ending,
+        };
+        match ending {
+            Some(Ending::Deadline) => {
+                self.give_up(format!("gave up after {:?}", policy.deadline)).await
             }
-            wanted
-        };
-        let wanted = tokio::select! {
-            () = self.deliver_all(per_request) => true,
-            wanted = time_is_up => wanted,
-        };
-        if wanted {
-            self.give_up().await;
+            Some(Ending::Interrupted) => self.give_up("interrupted".into()).await,
+            None => {}
         }
         self.report()
     }
@@ -162,13 +162,11 @@ impl<S: Signal> Courier<S> {
         if self.last_notice.is_none_or(|last| last.elapsed() >= Duration::from_secs(60)) {
             self.last_notice = Some(Instant::now());
             let (item, endpoint) = (S::ITEM, &self.transport.endpoint);
-            let line = format!("rocspan: cannot send {item}s to {endpoint}: {text}\n");
-            let _ = std::io::stderr().write_all(line.as_bytes()); // nobody may be listening
+            tell(&format!("cannot send {item}s to {endpoint}: {text}"));
         }
     }
 
-    async fn give_up(&mut self) {
-        let gave_up = format!("gave up after {:?}", self.policy.deadline);
+    async fn give_up(&mut self, gave_up: String) {
         let why = explained(gave_up, self.trouble.as_deref().unwrap_or_default());
         while self.take_next().await
             && let Some(parcel) = self.pieces.pop()

@@ -3,11 +3,13 @@
 mod answer;
 mod courier;
 mod endpoint;
+mod last_wait;
 mod queue;
 mod tls;
 mod transport;
 mod unsent;
 
+use std::io::Write;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -24,7 +26,8 @@ use transport::Transport;
 /// What to do about a receiver that is slow or absent.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
-    /// The sender cannot wait, so what does not fit in memory goes to disk.
+    /// The sender cannot wait, so what does not fit in memory goes to disk. Finishing then takes
+    /// over the process's SIGINT and SIGTERM, which end the wait for the receiver.
     pub live: bool,
     /// How long to keep trying: if `live`, from the end of the run; otherwise, for each request.
     pub deadline: Duration,
@@ -72,4 +75,9 @@ impl Outlet for Delivery {
         let _ = self.finishing.send(()); // the courier may be done already
         self.courier.join().map_err(|_| "the thread that sends OTLP failed".into())
     }
+}
+
+/// For what cannot wait for the report. It is no error if nobody is listening.
+fn tell(text: &str) {
+    let _ = std::io::stderr().write_all(format!("rocspan: {text}\n").as_bytes());
 }

@@ -157,6 +157,14 @@ impl ProcessSpans {
                 let attributes = self.threads.on(memory.thread, memory.correlation);
                 self.add_event(self.agents.memory(memory, attributes), links.range);
             }
+            Event::UntimedKernel(work) => {
+                let time = Interval::at(self.now.unwrap_or(self.start));
+                self.begin(time, shared);
+                let mut kernel =
+                    self.agents.work(work, &Links::default(), &mut shared.kernel_names);
+                kernel.attributes.flag("rocspan.untimed");
+                self.add_event(Moment::new(&kernel.name, time.start, kernel.attributes), None);
+            }
             Event::Sample(sample) => {
                 self.samples.add(sample).into_iter().for_each(|event| self.add_event(event, None));
             }
@@ -201,6 +209,7 @@ impl ProcessSpans {
         if self.now.is_some() {
             return;
         }
+        self.now = Some(first.start);
         let Anchor { time, unix_ns, origin } = self.layout.anchor;
         let given = if origin == AnchorOrigin::Given { unix_ns.wrapping_sub(time) } else { 0 };
         let parent = shared.parent.as_ref().map(|it| it.span_id().to_string()).unwrap_or_default();

@@ -46,7 +46,7 @@ fn steps_are_whole_or_reduced_and_slow_ones_are_kept() {
         sent.spans.len()
     );
     let counts =
-        format!("{whole} steps kept whole, {slow} more because they were slow, {reduced} reduced");
+        format!("whole: {whole}, kept as slow: {slow}, reduced to their totals: {reduced};");
     assert!(sent.report.notes[0].contains(&counts));
     assert!(sent.named("GPU run").iter().any(|it| said(it, "rocm.gpu.kernels") == "10000"));
 }
@@ -77,7 +77,7 @@ fn launches_outside_steps_go_whole_or_are_counted() {
     let launches = sent.named("hipLaunchKernel").len();
     assert!((250..310).contains(&launches) && sent.named("scale").len() == 3 * launches);
     let left_out = indicatif::HumanCount(4 * (2000 - launches as u64));
-    assert!(sent.report.notes[0].contains(&format!("; {left_out} spans outside steps")));
+    assert!(sent.report.notes[0].ends_with(&format!("left out: {left_out}")));
 }
 
 #[test]

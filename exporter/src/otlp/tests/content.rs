@@ -124,6 +124,18 @@ fn counters_and_samples_are_on_their_kernel_and_scratch_is_on_its_range() {
 }
 
 #[test]
+fn a_kernel_with_counters_and_no_times_is_an_event() {
+    let mut run = Run::new(Options::default());
+    let counters = vec![CounterValue { name: "SQ_WAVES".into(), value: 64. }];
+    let kernel = Kernel { name: "k".into(), counters, ..Kernel::default() };
+    run.push(Event::UntimedKernel(Box::new(work(&Call::default(), kernel))));
+    let sent = run.finish();
+    let event = &sent.one("GPU run").events[0];
+    assert_eq!((event.name.as_str(), sent.spans.len()), ("k", 1));
+    assert_eq!(value(&event.attributes, "rocm.counter.SQ_WAVES").unwrap(), "DoubleValue(64.0)");
+}
+
+#[test]
 fn an_observer_learns_the_ids_of_work_and_ranges() {
     let (mut run, (tell, told)) = (Run::new(Options::default()), mpsc::channel());
     run.sink.observe(Box::new(move |record, trace, span| {
