@@ -43,6 +43,17 @@ def test_the_corpus_arrives_whole_and_keeps_its_secrets(
     assert_complete(receiver.spans(), reference.read(corpus / case), detail)
 
 
+@cases("kineto/*", keep=lambda case: "four-ranks" not in case.name)  # the largest adds only time
+def test_deep_ranges_and_graphs_are_cut_into_small_whole_traces(rocspan, receiver, corpus, case):
+    export(rocspan, receiver, corpus / case)
+    assert b"CANARY" not in receiver.log.read_bytes()
+    spans = receiver.spans()
+    assert_sound(spans)
+    assert max(Counter(span.trace_id for span in spans).values()) <= 5000
+    kernels = sum(span.attributes.get("rocspan.kernels", 0) for span in spans)
+    assert len(of_category(spans, "kernel")) == kernels > 0
+
+
 def test_ranges_alone_carry_the_totals_of_their_work(rocspan, receiver):
     export(rocspan, receiver, EXAMPLE, "--otlp-detail", "ranges")
     spans, recording = receiver.spans(), reference.read(EXAMPLE)

@@ -38,8 +38,9 @@ def assert_all_arrived(live, done, *logs):
     assert f"{len(spans):,} spans to" in done.stderr, done.stderr
     work = of_category(spans, "kernel", "copy")
     assert all(of_category([by_id[span.parent_id]], "hip") for span in work)
-    arrived = Counter(span.end - span.start for span in work)
-    assert not Counter(kernel.end - kernel.start for kernel in live.rig.device().kernels) - arrived
+    grids = Counter(tuple(s.attributes.get(f"rocm.grid.{axis}") for axis in "xyz") for s in work)
+    ran = Counter(kernel.grid for kernel in live.rig.device().kernels)
+    assert ran and not ran - grids
     return spans
 
 
@@ -52,7 +53,8 @@ def test_each_kernel_of_the_device_is_under_its_launch(live, receiver, protocol,
     spans = assert_all_arrived(live, done, receiver.log)
     assert {span.resource["rocspan.wall_clock"] for span in spans} == {"recorded"}
     assert all(before < span.start <= span.end < time.time_ns() for span in spans)
-    assert len(of_category(spans, "kernel", "copy")) == tally(done.trace).arrows
+    in_perfetto = sorted(it.end - it.start for it in done.timeline.of("kernel", "copy"))
+    assert sorted(it.end - it.start for it in of_category(spans, "kernel", "copy")) == in_perfetto
     assert b"CANARY" not in receiver.log.read_bytes()
 
 

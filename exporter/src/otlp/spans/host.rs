@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use rocspan_collector::record::{
-    Account, Call, Domain, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Pause, Range,
-    RangeSummary, RecordId, Text, Thread, Tid,
+    Account, Call, Domain, Fields, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Pause,
+    Range, RangeSummary, RecordId, Text, Thread, Tid,
 };
 
 use super::draft::{Attributes, Draft, MOST_LINKS, Moment, Role};
@@ -34,9 +34,7 @@ impl Threads {
         let mut attributes = self.on(call.thread, call.correlation);
         attributes.text(CATEGORY, call.domain.library());
         attributes.known("rocm.result", call.result);
-        for (name, value) in call.args.iter() {
-            attributes.text(["rocm.arg.", name].concat(), value);
-        }
+        add_args(&mut attributes, &call.args);
         if call.unfinished {
             attributes.flag("rocspan.unfinished");
         }
@@ -56,6 +54,7 @@ impl Threads {
     pub fn range(&self, range: &Range, text: &RangeText, links: &Links) -> Draft {
         let mut attributes = self.on(range.thread, range.correlation);
         attributes.word(CATEGORY, "roctx");
+        add_args(&mut attributes, &range.args);
         if text.requests.len() > 1 {
             attributes.number("rocm.requests", text.requests.len() as u64);
         }
@@ -83,6 +82,10 @@ impl Threads {
         attributes.known(CORRELATION, Some(correlation).filter(|it| *it != 0));
         attributes
     }
+}
+
+fn add_args(attributes: &mut Attributes, args: &Fields) {
+    args.iter().for_each(|(name, value)| attributes.text(["rocm.arg.", name].concat(), value));
 }
 
 /// Some statuses other than success are ordinary answers.
