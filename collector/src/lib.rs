@@ -3,6 +3,7 @@
 
 pub mod classify;
 pub mod correlate;
+pub mod identity;
 pub mod live;
 pub mod record;
 pub mod recording;

@@ -27,8 +27,9 @@ def binary(release: bool = False) -> Path:
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Ours, without the settings that could send a test's spans to a developer's own back end."""
-    ambient = ("OTEL_", "TRACEPARENT", "TRACESTATE")
+    """Ours, without a developer's own back end for spans, or the job that the tests run in."""
+    ambient: tuple[str, ...] = ("OTEL_", "TRACEPARENT", "TRACESTATE")
+    ambient += ("SLURM_", "PMI", "OMPI_", "RANK", "JOB_", "POD_", "NODE_NAME")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ambient)}
     return {**kept, **(extra or {})}
 

@@ -35,7 +35,7 @@ impl ProcessState {
     }
 
     pub fn push(&mut self, mut record: Record, out: &mut Window) {
-        record.links = self.new_links();
+        record.links = Links { collective: record.links.collective.take(), ..self.new_links() };
         if let Some(time) = record.event.interval() {
             self.now = self.now.max(time.forward().end);
             record.links.damage = damage(time);

@@ -30,6 +30,23 @@ pub struct Links {
     pub launch: Option<Box<Launch>>,
     /// What is wrong with its times.
     pub damage: Option<Damage>,
+    /// For a kernel in recordings of several ranks: the collective in which it met the others.
+    pub collective: Option<Box<Collective>>,
+}
+
+/// One collective, over all the ranks that took part.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Collective {
+    /// The same for each rank's part of it, and for no other collective.
+    pub number: u32,
+    /// How many ranks' parts were found.
+    pub members: u32,
+    /// Whose kernel started last: `rank 3`.
+    pub last: Text,
+    /// Whether that is this one.
+    pub came_last: bool,
+    /// From the first of the kernels' starts to the last.
+    pub arrivals: Interval,
 }
 
 /// The call that launched a piece of work. Where an HSA call inside a HIP call has the work's ID,

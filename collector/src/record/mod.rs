@@ -21,7 +21,9 @@ pub use gpu::{
     WaveState, Work,
 };
 pub use host::{Call, Domain, Mark, Range, RangeEnd, RangeScope};
-pub use links::{Damage, Extent, GpuTotals, Launch, Links, RangeSummary, RecordId, Unreported};
+pub use links::{
+    Collective, Damage, Extent, GpuTotals, Launch, Links, RangeSummary, RecordId, Unreported,
+};
 pub use memory::{CodeObject, Memory, MemoryAction, Pool, Usage};
 pub use pause::{Pause, PauseCause};
 pub use process::{Agent, AgentId, AgentKind, Process, ProcessEnd, ProcessKey, Thread, Tid};
@@ -113,6 +115,28 @@ impl Event {
             Self::Sample(sample) => Interval::at(sample.time),
             _ => return None,
         })
+    }
+
+    /// Puts a source's record on another clock. Anchors are left as they are.
+    pub fn move_times(&mut self, moved: impl Fn(Nanos) -> Nanos) {
+        let both = |time: &mut Interval| *time = Interval::new(moved(time.start), moved(time.end));
+        match self {
+            Self::Process(process) => process.start = moved(process.start),
+            Self::Call(call) => both(&mut call.time),
+            Self::Range(range) => {
+                (range.start, range.end) = (moved(range.start), range.end.map(moved))
+            }
+            Self::RangeEnd(end) => end.time = moved(end.time),
+            Self::Mark(mark) => mark.time = moved(mark.time),
+            Self::Work(work) => both(&mut work.time),
+            Self::Memory(memory) => both(&mut memory.time),
+            Self::CodeObject(code) => code.time = moved(code.time),
+            Self::Counter(counter) => counter.time = moved(counter.time),
+            Self::Sample(sample) => sample.time = moved(sample.time),
+            Self::Loss(loss) => loss.time = moved(loss.time),
+            Self::ProcessEnd(end) => end.time = moved(end.time),
+            _ => {}
+        }
     }
 
     /// Whether it is a source's record that has no place on the process's clock.

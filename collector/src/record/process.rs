@@ -33,6 +33,17 @@ impl Process {
     pub const AFTER_EXEC: &str = "rocspan.after_exec";
     /// A property that says which records were asked for, where that was not all of them.
     pub const FILTER: &str = "rocspan.filter";
+
+
+    /// Its number within its job.
+    pub fn rank(&self) -> Option<u32> {
+        self.properties.get("rank")?.parse().ok()
+    }
+
+    /// The machine that it ran on. In a pod, that is not what the host is called.
+    pub fn node(&self) -> Option<&str> {
+        self.properties.get("node").or(self.host.as_deref())
+    }
 }
 
 /// The end of a process, or of its tracing.

@@ -144,6 +144,11 @@ impl Fields {
         self.iter().find_map(|(key, value)| (key == name).then_some(value))
     }
 
+    /// These, and one more.
+    pub fn with(&self, name: &str, value: impl fmt::Display) -> Self {
+        self.iter().chain([(name, value.to_string().as_str())]).collect()
+    }
+
     /// Whether there are no fields.
     pub fn is_empty(&self) -> bool {
         self.0.is_none()

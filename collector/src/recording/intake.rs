@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use super::inputs::Reader;
+use super::job::{Gatherer, Streams};
 use super::order::Order;
 use super::twins::{self, Spans};
 use super::{InputError, Progress, Recording, clock};
@@ -54,11 +55,13 @@ pub struct Traced {
     pub end: ProcessEnd,
     pub format: Reader,
     pub spans: Spans,
+    pub collectives: Streams,
 }
 
 pub struct Intake<'a> {
     processes: Vec<Traced>,
     order: Order,
+    gatherer: Gatherer,
     notes: Vec<String>,
     /// The format that is being read.
     pub format: Reader,
@@ -70,10 +73,11 @@ pub struct Intake<'a> {
 
 impl<'a> Intake<'a> {
     pub fn new(bytes_in_all: u64, progress: Progress<'a>) -> Self {
-        let (processes, order, notes, format) = Default::default();
+        let (processes, order, gatherer, notes, format) = Default::default();
         Self {
             processes,
             order,
+            gatherer,
             notes,
             format,
             progress,
@@ -85,7 +89,7 @@ impl<'a> Intake<'a> {
 
     /// Its `start` is lowered to that of its first record.
     pub fn add_process(&mut self, process: Process, file: &InputFile) -> ProcessKey {
-        let (preamble, anchor, later_anchors, end, spans) = Default::default();
+        let (preamble, anchor, later_anchors, end, spans, collectives) = Default::default();
         let (file, format) = (file.clone(), self.format);
         self.processes.push(Traced {
             process,
@@ -96,6 +100,7 @@ impl<'a> Intake<'a> {
             end,
             format,
             spans,
+            collectives,
         });
         ProcessKey(self.processes.len() as u32 - 1)
     }
@@ -140,6 +145,7 @@ impl<'a> Intake<'a> {
             return Ok(());
         }
         self.traced(key).spans.cover(&event);
+        self.gatherer.take(&event, key.0 as usize, &mut self.processes);
         self.order.push(key, event)
     }
 

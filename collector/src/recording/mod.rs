@@ -22,6 +22,7 @@ mod error;
 mod format;
 mod inputs;
 mod intake;
+mod job;
 mod json;
 mod kineto;
 mod limits;

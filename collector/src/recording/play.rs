@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::mem::take;
 
 use super::intake::Traced;
+use super::job::{self, Job};
 use super::order::Order;
 use super::{Progress, clock, twins};
 use crate::correlate::Correlator;
-use crate::record::{Account, Anchor, Event, ProcessKey, Record};
+use crate::record::{Account, Anchor, Event, ProcessKey};
 use crate::sink::{Sink, SinkError};
 
 /// How many records go to the correlator between two offers to the sink.
@@ -46,16 +47,22 @@ impl Recording {
         self.start_unix_ns = Some(unix_ns);
     }
 
-    /// Gives `sink` every record, correlated, one process after another. The sink is still to be
-    /// finished.
+    /// Gives `sink` every record, correlated, one process after another in the order of
+    /// their ranks. The sink is still to be finished.
     pub fn play(self, sink: &mut dyn Sink, progress: Progress<'_>) -> Result<Played, SinkError> {
         let Self { mut processes, order, mut notes, start_unix_ns } = self;
-        clock::settle(&mut processes, start_unix_ns);
+        job::assign_ranks(&mut processes);
+        let (mut processes, places) = in_rank_order(processes);
+        clock::settle(&mut processes, None);
         let twins = twins::find(&processes);
+        let mut job = Job::study(&mut processes, &twins);
+        if let Some(unix_ns) = start_unix_ns {
+            job.start_at(&mut processes, unix_ns);
+        }
         notes.extend(twin_notes(&processes, &twins));
 
         let total = order.len().max(1) as f64;
-        let mut ordered = order.finish()?;
+        let mut ordered = order.finish_renumbered(|process| places[process as usize])?;
         let mut correlator = Correlator::recording();
         let mut done = 0;
         for (index, (mut traced, twin)) in processes.into_iter().zip(twins).enumerate() {
@@ -64,7 +71,7 @@ impl Recording {
             let (mut anchors, end) = (take(&mut traced.later_anchors), take(&mut traced.end));
             anchors.retain(|_| shown && start_unix_ns.is_none());
             if shown {
-                introduction(traced).for_each(|event| correlator.push(Record::new(key, event)));
+                introduction(traced).for_each(|event| correlator.push(job.record(key, event)));
             }
             while let Some(event) = ordered.next_of(key)? {
                 let is_due = |anchor: &mut Anchor| {
@@ -74,10 +81,10 @@ impl Recording {
                 if !matches!(event, Event::Work(_))
                     && let Some(anchor) = anchors.pop_front_if(is_due)
                 {
-                    correlator.push(Record::new(key, Event::Clock(anchor)));
+                    correlator.push(job.record(key, Event::Clock(anchor)));
                 }
                 if shown {
-                    correlator.push(Record::new(key, event));
+                    correlator.push(job.record(key, event));
                 }
                 done += 1;
                 if done % STRIDE == 0 {
@@ -88,15 +95,25 @@ impl Recording {
             if shown {
                 let last =
                     anchors.into_iter().map(Event::Clock).chain([Event::ProcessEnd(Box::new(end))]);
-                last.for_each(|event| correlator.push(Record::new(key, event)));
+                last.for_each(|event| correlator.push(job.record(key, event)));
                 correlator.drain(sink)?;
             }
         }
         if ordered.repeats > 0 {
             notes.push(format!("{} records stood twice, and count once", ordered.repeats));
         }
+        notes.extend(job.notes());
         Ok(Played { account: correlator.finish(sink)?, notes })
     }
+}
+
+/// Also returns the new place of each.
+fn in_rank_order(processes: Vec<Traced>) -> (Vec<Traced>, Vec<u64>) {
+    let mut numbered: Vec<_> = processes.into_iter().enumerate().collect();
+    numbered.sort_by_cached_key(|(_, traced)| traced.process.rank().map_or(u64::MAX, u64::from));
+    let mut places = vec![0; numbered.len()];
+    (0..).zip(&numbered).for_each(|(place, (index, _))| places[*index] = place);
+    (numbered.into_iter().map(|(_, traced)| traced).collect(), places)
 }
 
 fn introduction(traced: Traced) -> impl Iterator<Item = Event> {

@@ -10,6 +10,7 @@ use rocspan::output_file::OutputFile;
 use rocspan::perfetto::PerfettoSink;
 use rocspan::rocprofv3::{Formats, Rocprofv3Sink, with_ending};
 use rocspan_collector::sink::{FanOut, Sink};
+use rocspan_collector::identity;
 
 use super::otlp::Otlp;
 
@@ -117,7 +118,10 @@ impl Outputs {
         if named.is_empty() && spans.is_none() {
             let file = match mode {
                 Mode::Export { .. } => OutputFile::staged_new(stem, "pftrace")?,
-                Mode::Live => OutputFile::in_place_new(stem, "pftrace")?,
+                Mode::Live => OutputFile::in_place_new(
+                    &(stem.to_owned() + &identity::file_suffix()),
+                    "pftrace",
+                )?,
             };
             sinks.push(PerfettoSink::of_generation(file, generation)?);
         }

@@ -8,9 +8,9 @@ use rocspan_collector::record::{
 };
 use rocspan_protos::track_event::Type;
 
-use super::details;
 use super::process::{ProcessWriter, Shared};
 use super::tracks::Topic;
+use super::{details, job};
 
 /// So many projections are gathered and sorted before they are written. An inner range is summed
 /// up before the outer one, and must be written after it to be drawn inside it.
@@ -47,10 +47,12 @@ impl ProcessWriter {
         let mut begin = packets.event(Type::SliceBegin, slot).named(category, &name);
         details::damage(&mut begin, links.damage, work.time);
         details::work(&mut begin, work, &name, &full_name);
+        links.collective.iter().for_each(|collective| job::describe(&mut begin, collective));
         arrow.into_iter().for_each(|id| begin.terminating_flow(id));
         details::correlation(&mut begin, work.correlation);
         begin.at(time.start);
         packets.event(Type::SliceEnd, slot).at(time.end);
+        links.collective.iter().for_each(|collective| shared.job.arrival(collective, packets));
     }
 
     pub fn unreported(&mut self, missing: &Unreported, links: &Links, shared: &mut Shared) {

@@ -20,6 +20,7 @@ mod details;
 mod gpu;
 mod host;
 mod info;
+mod job;
 mod lanes;
 mod packets;
 mod process;

@@ -7,6 +7,7 @@ use rocspan_protos::{ProcessDescriptor, TrackDescriptor};
 use super::arrows::{ArrowIds, Arrows};
 use super::gpu::Projection;
 use super::host::OpenRange;
+use super::job::{self, JobTracks};
 use super::packets::Packets;
 use super::tracks::Tracks;
 use crate::kernel_name::KernelNames;
@@ -20,6 +21,7 @@ pub struct Shared {
     pub packets: Packets,
     pub arrow_ids: ArrowIds,
     pub kernel_names: KernelNames,
+    pub job: JobTracks,
     /// The file's latest tie to the wall clock.
     pub wall_clock: Option<Anchor>,
     labels: HashMap<&'static str, Text>,
@@ -60,8 +62,10 @@ impl ProcessWriter {
         let pid = if after_exec { process.pid } else { shared.unused_pid(process.pid) };
         let uuid = shared.packets.new_track_id();
         let process_name = Some(title(process, pid));
+        let sibling_order_rank = shared.job.place(process, &mut shared.packets);
         shared.packets.describe(TrackDescriptor {
             uuid: Some(uuid),
+            sibling_order_rank,
             process: Some(ProcessDescriptor { pid: Some(pid.cast_signed()), process_name }),
             ..Default::default()
         });
@@ -111,8 +115,11 @@ impl ProcessWriter {
 
 /// Perfetto shows the ID that it was given after this.
 fn title(process: &Process, shown_pid: u32) -> String {
-    let mut title = process.name.as_deref().unwrap_or("Process").to_owned();
-    if let Some(host) = &process.host {
+    let mut title = match (job::rank_label(process), process.name.as_deref()) {
+        (Some(rank), Some(name)) => format!("{rank}: {name}"),
+        (rank, name) => rank.unwrap_or_else(|| name.unwrap_or("Process").into()),
+    };
+    if let Some(host) = process.node() {
         title += &format!(" on {host}");
     }
     match process.pid {

@@ -92,11 +92,16 @@ enum Timed {
 
 pack_enum!(Timed: 0 Launched(count), 1 Event(event));
 
-#[derive(Default)]
 pub struct Order {
     by_id: ById,
     by_time: Sorter<6, Timed>,
     len: u64,
+}
+
+impl Default for Order {
+    fn default() -> Self {
+        Self { by_id: ById::default(), by_time: Sorter::grouped(), len: 0 }
+    }
 }
 
 impl Order {
@@ -121,9 +126,15 @@ impl Order {
         self.by_id.push_work(process, kernel, true)
     }
 
-    pub fn finish(mut self) -> io::Result<Ordered> {
+    pub fn finish(self) -> io::Result<Ordered> {
+        self.finish_renumbered(|process| process)
+    }
+
+    /// Gives each process another key, and so another turn.
+    pub fn finish_renumbered(mut self, new: impl Fn(u64) -> u64) -> io::Result<Ordered> {
         let repeats = self.by_id.join(&mut self.by_time)?;
-        Ok(Ordered { sorted: self.by_time.finish()?, alike: Vec::new(), repeats })
+        let sorted = self.by_time.finish_renumbered(new)?;
+        Ok(Ordered { sorted, alike: Vec::new(), repeats })
     }
 }
 

@@ -27,8 +27,12 @@ pub struct Sorter<const N: usize, T> {
     packer: Packer,
     /// A sorted run. An entry is its key's differences from the key before, a length and a value.
     sorted: Vec<u8>,
+    /// Whether a run is cut wherever the first number of the keys changes.
+    grouped: bool,
+    /// Each piece of `sorted`, with that number.
+    pieces: Vec<(u64, Range<usize>)>,
     file: Option<File>,
-    runs: Vec<Range<u64>>,
+    runs: Vec<(u64, Range<u64>)>,
     values: PhantomData<T>,
 }
 
@@ -40,8 +44,13 @@ impl<const N: usize, T: Pack> Default for Sorter<N, T> {
 
 impl<const N: usize, T: Pack> Sorter<N, T> {
     fn with_runs_of(run_bytes: usize) -> Self {
-        let (entries, packer, sorted, file, runs, values) = Default::default();
-        Self { run_bytes, entries, packer, sorted, file, runs, values }
+        let (entries, packer, sorted, grouped, pieces, file, runs, values) = Default::default();
+        Self { run_bytes, entries, packer, sorted, grouped, pieces, file, runs, values }
+    }
+
+    /// For keys whose first number takes few values, and can be changed when all are there.
+    pub fn grouped() -> Self {
+        Self { grouped: true, ..Self::default() }
     }
 
     pub fn push(&mut self, key: [u64; N], value: &T) -> io::Result<()> {
@@ -54,17 +63,25 @@ impl<const N: usize, T: Pack> Sorter<N, T> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> io::Result<Sorted<N, T>> {
+    pub fn finish(self) -> io::Result<Sorted<N, T>> {
+        self.finish_renumbered(|first| first)
+    }
+
+    /// Replaces the first number of each key of a [`grouped`](Self::grouped) sorter.
+    pub fn finish_renumbered(mut self, new: impl Fn(u64) -> u64) -> io::Result<Sorted<N, T>> {
         self.sort();
         let read_ahead = (MERGE_BYTES / self.runs.len().max(1)).clamp(1 << 12, 1 << 16);
-        let spilled = self.runs.into_iter().map(|rest| Run { rest, ..Run::default() });
-        let mut runs: Vec<_> = spilled.collect();
-        runs.push(Run { bytes: self.sorted, ..Run::default() });
+        let spilled =
+            self.runs.into_iter().map(|(first, rest)| (first, Run { rest, ..Run::default() }));
+        let held = |piece: Range<usize>| Run { bytes: self.sorted[piece].into(), ..Run::default() };
+        let held = self.pieces.into_iter().map(|(first, piece)| (first, held(piece)));
+        let (firsts, mut runs): (Vec<_>, Vec<_>) = spilled.chain(held).unzip();
         let disk = Disk { file: self.file, read_ahead };
         let mut heads = BinaryHeap::new();
         for (index, run) in runs.iter_mut().enumerate() {
             let mut key = [0; N];
             if run.advance(&mut key, &disk)? {
+                key[0] = new(firsts[index]);
                 heads.push(Reverse((key, index)));
             }
         }
@@ -74,14 +91,20 @@ impl<const N: usize, T: Pack> Sorter<N, T> {
     fn sort(&mut self) {
         self.entries.sort_by_key(|(key, _)| *key);
         self.sorted.clear();
+        self.pieces.clear();
         let mut before = [0; N];
         for (key, value) in self.entries.drain(..) {
+            if self.pieces.last().is_none_or(|(first, _)| self.grouped && *first != key[0]) {
+                self.pieces.push((key[0], self.sorted.len()..0));
+                before = [0; N];
+            }
             for (word, before) in key.iter().zip(before) {
                 let step = word.wrapping_sub(before).cast_signed();
                 put_varint(&mut self.sorted, ((step << 1) ^ (step >> 63)).cast_unsigned());
             }
             put_varint(&mut self.sorted, value.len() as u64);
             self.sorted.extend(&self.packer.bytes[value.start as usize..value.end as usize]);
+            self.pieces.last_mut().into_iter().for_each(|(_, piece)| piece.end = self.sorted.len());
             before = key;
         }
         self.packer.bytes.clear();
@@ -91,8 +114,9 @@ impl<const N: usize, T: Pack> Sorter<N, T> {
         self.sort();
         let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
         self.file.insert(file).write_all(&self.sorted)?;
-        let start = self.runs.last().map_or(0, |run| run.end);
-        self.runs.push(start..start + self.sorted.len() as u64);
+        let start = self.runs.last().map_or(0, |(_, run)| run.end);
+        let in_file = |piece: &Range<usize>| start + piece.start as u64..start + piece.end as u64;
+        self.runs.extend(self.pieces.iter().map(|(first, piece)| (*first, in_file(piece))));
         Ok(())
     }
 }
@@ -197,16 +221,18 @@ mod tests {
         fn it_sorts_as_a_stable_sort_in_memory_does(
             entries in vec((0..4u64, prop_oneof![0..3u64, any::<u64>()], 0..3000usize), 0..300),
             run_bytes in 1..20_000usize,
+            grouped: bool,
         ) {
-            let mut sorter = Sorter::with_runs_of(run_bytes);
+            let mut sorter = Sorter { grouped, ..Sorter::with_runs_of(run_bytes) };
+            let renumbered = |major| if grouped { 3 - major } else { major };
             let mut expected = Vec::new();
             for (index, (major, minor, len)) in entries.into_iter().enumerate() {
                 let entry = ([major, minor], vec![index as u64; len * (index % 3)]);
                 sorter.push(entry.0, &entry.1).unwrap();
-                expected.push(entry);
+                expected.push(([renumbered(major), minor], entry.1));
             }
             expected.sort_by_key(|(key, _)| *key);
-            let mut sorted = sorter.finish().unwrap();
+            let mut sorted = sorter.finish_renumbered(renumbered).unwrap();
             let found: Vec<_> = std::iter::from_fn(|| sorted.next().unwrap()).collect();
             prop_assert_eq!(found, expected);
         }

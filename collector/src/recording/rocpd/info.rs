@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::database::{Fault, Tables};
+use crate::identity;
 use crate::record::{AgentId, Event, Process, ProcessKey, Text, Thread, Tid};
 use crate::recording::intake::{InputFile, Intake};
 use crate::recording::{InputError, agent};
@@ -23,16 +24,18 @@ impl Info {
         intake: &mut Intake<'_>,
     ) -> Result<Self, InputError> {
         let mut info = Self::default();
-        let sql = "SELECT p.id, p.pid, p.command, n.hostname FROM {rocpd_info_process} p
-            LEFT JOIN {rocpd_info_node} n ON n.id = p.nid";
+        let sql = "SELECT p.id, p.pid, p.command, n.hostname, p.environment
+            FROM {rocpd_info_process} p LEFT JOIN {rocpd_info_node} n ON n.id = p.nid";
         tables.each_row(sql, |row| {
             let command = row.text(2);
             let program = command.split_whitespace().next().and_then(|p| p.rsplit('/').next());
+            let environment = serde_json::from_slice(row.bytes(4)).unwrap_or(Value::Null);
             let process = Process {
                 pid: row.whole(1)?,
                 name: program.and_then(filled),
                 host: filled(&row.text(3)),
                 source: "rocpd".into(),
+                properties: identity::properties(|name| environment[name].as_str()),
                 ..Process::default()
             };
             info.processes.insert(row.whole(0)?, intake.add_process(process, file));

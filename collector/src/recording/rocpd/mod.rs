@@ -1,7 +1,8 @@
 //! Reads rocpd databases of schema 3.x.
 //!
 //! It reads the base tables, whose columns only grow within 3.x, and none of the views. The
-//! environment and the command's arguments are in the file, and are never read out of it.
+//! command's arguments are never read out of the file, and of the environment only what
+//! [`identity`](crate::identity) allows.
 
 pub mod database;
 mod gpu;

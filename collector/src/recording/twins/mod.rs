@@ -3,6 +3,7 @@
 //! Names cannot tell, since files get renamed and stale ones lie about. Times can: no two runs
 //! have their records in the same nanoseconds. Most twins hold just the records that another
 //! process does, which checksums show. The rest are compared record by record, in `overlaps`.
+//! Those that are said to be different ranks are always kept apart.
 
 mod overlaps;
 mod spans;
@@ -15,6 +16,7 @@ pub use overlaps::merge;
 pub use spans::Spans;
 
 use super::intake::Traced;
+use super::job::rank_in;
 use crate::record::Interval;
 use spans::Tally;
 
@@ -68,11 +70,14 @@ fn holds(original: &Traced, twin: &Traced) -> bool {
 
 fn may_be_one(one: &Traced, other: &Traced) -> bool {
     let (ours, theirs) = (&one.process, &other.process);
-    (ours.pid == theirs.pid || ours.pid == 0 || theirs.pid == 0)
+    let agree = |one: Option<u32>, other| one.zip(other).is_none_or(|(one, other)| one == other);
+    agree(ours.rank(), theirs.rank())
+        && (ours.pid == theirs.pid || ours.pid == 0 || theirs.pid == 0)
         && overlap(one.spans.whole(), other.spans.whole())
         && (ours.host == theirs.host || ours.host.is_none() || theirs.host.is_none())
         && one.spans.may_share_a_thread(&other.spans)
         && one.file.path != other.file.path
+        && agree(rank_in(&one.file.path), rank_in(&other.file.path))
 }
 
 fn overlap(one: Option<Interval>, other: Option<Interval>) -> bool {

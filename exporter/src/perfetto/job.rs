@@ -1,0 +1,62 @@
+//! What a trace of several ranks adds: their order, and who came last to each collective.
+
+use rocspan_collector::record::{Collective, Process};
+use rocspan_protos::TrackDescriptor;
+use rocspan_protos::track_descriptor::ProcessOrdering;
+use rocspan_protos::track_event::Type;
+
+use super::packets::{Draft, Packets, Slot};
+
+#[derive(Default)]
+pub struct JobTracks {
+    is_ordered: bool,
+    last_arrivals: Option<u64>,
+}
+
+impl JobTracks {
+    /// The process's place among the others, which Perfetto heeds from v57.
+    pub fn place(&mut self, process: &Process, packets: &mut Packets) -> Option<i32> {
+        let rank = process.rank()?.try_into().ok()?;
+        if !std::mem::replace(&mut self.is_ordered, true) {
+            let process_ordering = Some(ProcessOrdering::Explicit.into());
+            packets.describe(TrackDescriptor {
+                uuid: Some(0),
+                process_ordering,
+                ..Default::default()
+            });
+        }
+        Some(rank)
+    }
+
+    /// Marks the last arrival on a track above all ranks. Perfetto gives each name its own colour.
+    pub fn arrival(&mut self, collective: &Collective, packets: &mut Packets) {
+        if !collective.came_last {
+            return;
+        }
+        let track = *self.last_arrivals.get_or_insert_with(|| {
+            let (id, name) = (packets.new_track_id(), Some("Last to each collective".into()));
+            packets.describe(TrackDescriptor { uuid: Some(id), name, ..Default::default() });
+            id
+        });
+        let slot = Slot { track, clock: track as usize };
+        let mut instant = packets.event(Type::Instant, slot).named("collective", &collective.last);
+        describe(&mut instant, collective);
+        instant.at(collective.arrivals.end);
+    }
+}
+
+pub fn describe(event: &mut Draft<'_>, collective: &Collective) {
+    event.int("collective_number", Some(collective.number));
+    event.int("collective_ranks", Some(collective.members));
+    event.text("came_last", Some(&collective.last));
+    event.int("late_by_ns", Some(collective.arrivals.duration()));
+}
+
+/// `Rank 007`, as wide as the job's other ranks, since older viewers sort processes by name.
+pub fn rank_label(process: &Process) -> Option<String> {
+    let number = |name| process.properties.get(name)?.parse::<u32>().ok();
+    let highest =
+        number("world_size").map(|size| size.saturating_sub(1)).or(number("highest_rank"));
+    let width = highest.unwrap_or(0).to_string().len();
+    Some(format!("Rank {:0width$}", process.rank()?))
+}
