@@ -45,7 +45,7 @@ def simulate(
 
 
 def as_csv(steps: list[Step], clock: Clock = int, finished: int | None = None) -> Run:
-    """All ranks have the same process and correlation IDs. Later collectives than `finished` hang."""
+    """All ranks have the same IDs. Collectives after the first `finished` hang."""
     run = Run()
     for number, step in enumerate(steps):
         id, start, arrival = 10 * number + 1, clock(step.start), clock(step.arrival)
@@ -94,7 +94,9 @@ KERNELS = """
 def read_ranks(trace: Path) -> list[Row]:
     """What the trace says of each process, in the order of the file, with its kernels."""
     ranks, kernels = query(trace, RANKS, KERNELS)
-    by_upid = {rank["upid"]: rank | {"kernels": [], "collectives": []} for rank in ranks}
+    by_upid: dict[int, Row] = {
+        rank["upid"]: rank | {"kernels": [], "collectives": []} for rank in ranks
+    }
     for kernel in kernels:
         kind = "collectives" if "nccl" in kernel["name"] else "kernels"
         by_upid[kernel["upid"]][kind].append(kernel)

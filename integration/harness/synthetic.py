@@ -7,7 +7,12 @@ from pathlib import Path
 
 Row = dict[str, str | int]
 
-DOMAINS = {"hip": "HIP_RUNTIME_API_EXT", "hsa": "HSA_CORE_API", "marker": "MARKER_CORE_RANGE_API", "rccl": "RCCL_API"}
+DOMAINS = {
+    "hip": "HIP_RUNTIME_API_EXT",
+    "hsa": "HSA_CORE_API",
+    "marker": "MARKER_CORE_RANGE_API",
+    "rccl": "RCCL_API",
+}
 
 
 def _agent(gpu: int) -> str:

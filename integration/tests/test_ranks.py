@@ -104,13 +104,17 @@ def test_the_ranks_of_one_host_keep_its_clock_and_move_together(rocspan, tmp_pat
     ranks = read_ranks(rocspan.export(*sorted(tmp_path.glob("*.json"))))
     assert ranks[3]["name"].startswith("Rank 3 on b")
     assert [rank["shift"] for rank in ranks] == [0, 0, ranks[2]["shift"], ranks[2]["shift"]]
-    assert all(worst_miss(r, steps) <= r["error"] <= 20 * US for r, steps in zip(ranks, job, strict=True))
+    assert all(
+        worst_miss(r, steps) <= r["error"] <= 20 * US for r, steps in zip(ranks, job, strict=True)
+    )
 
 
 def test_without_collectives_the_wall_clock_aligns_and_no_error_is_claimed(rocspan, tmp_path):
     # The first host had not been booted when the second ran its kernel.
     write_kineto(tmp_path / "a.json", 0, "a", BOOT, [("gemm", 1, SECOND, SECOND + US)])
-    write_kineto(tmp_path / "b.json", 1, "b", BOOT - 90 * SECOND, [("gemm", 1, SECOND, SECOND + US)])
+    write_kineto(
+        tmp_path / "b.json", 1, "b", BOOT - 90 * SECOND, [("gemm", 1, SECOND, SECOND + US)]
+    )
     said = rocspan("export", "a.json", "b.json", "-o", "job.pftrace").stderr
     first, second = read_ranks(tmp_path / "job.pftrace")
     assert first["kernels"][0]["ts"] - second["kernels"][0]["ts"] == 90 * SECOND
@@ -136,7 +140,9 @@ def test_a_lost_record_does_not_put_later_collectives_out_of_step(rocspan, tmp_p
 
 
 def test_after_a_hang_each_ranks_last_unfinished_collective_is_named(rocspan, tmp_path):
-    for rank, (steps, launched) in enumerate(zip(simulate(5, 22), [21, 21, 20, 21, 22], strict=True)):
+    for rank, (steps, launched) in enumerate(
+        zip(simulate(5, 22), [21, 21, 20, 21, 22], strict=True)
+    ):
         as_csv(steps[:launched], finished=20).write(tmp_path / "job" / f"rank{rank}")
     lines = rocspan("export", "job").stderr.splitlines()
     assert [line for line in lines if "never" in line] == [
@@ -153,7 +159,9 @@ def test_512_ranks_merge_in_bounded_memory_and_the_straggler_is_named(tmp_path):
         as_csv(own, uptime.__add__).write(tmp_path / f"rank{rank}")
     command = [binary(), "export", *sorted(tmp_path.iterdir()), "-o", tmp_path / "job.pftrace"]
     # A child's peak starts from that of its parent, so a small program has to start it.
-    done = subprocess.run(["time", "-f", "%M", *command], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        ["/usr/bin/time", "-f", "%M", *command], capture_output=True, text=True, check=True
+    )
     *said, peak_kb = done.stderr.splitlines()
     print(done.stderr)
     assert int(peak_kb) < 500_000
@@ -165,7 +173,9 @@ def test_512_ranks_merge_in_bounded_memory_and_the_straggler_is_named(tmp_path):
         assert all(abs(ends(rank)[-1] - ends(ranks[0])[-1]) < 20 * US for rank in ranks)
 
 
-@pytest.mark.parametrize("offsets", [(0, 0, 0, 0), (0, 250 * US, -3 * SECOND, 7200 * SECOND + 1234)])
+@pytest.mark.parametrize(
+    "offsets", [(0, 0, 0, 0), (0, 250 * US, -3 * SECOND, 7200 * SECOND + 1234)]
+)
 def test_known_offsets_in_four_real_ranks_are_recovered(rocspan, tmp_path, corpus, offsets):
     real = corpus / "kineto" / "four-ranks-merged" / "merged_nccl_only.json.gz"
     trace = json.loads(gzip.decompress(real.read_bytes()), parse_float=Decimal)
@@ -181,7 +191,9 @@ def test_known_offsets_in_four_real_ranks_are_recovered(rocspan, tmp_path, corpu
         assert abs(rank["shift"] + offset) <= rank["error"] <= 30 * US
         assert offset or rank["shift"] == 0
     # Its all-reduces are by far the shortest, since it has nobody to wait for.
-    assert next(line for line in said.splitlines() if "came last" in line).startswith("rocspan: rank 3")
+    assert next(line for line in said.splitlines() if "came last" in line).startswith(
+        "rocspan: rank 3"
+    )
 
 
 def test_a_database_gives_its_rank_and_nothing_else_of_its_environment(rocspan, tmp_path, corpus):

@@ -1,6 +1,6 @@
 //! `rocspan export`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{anyhow, bail};
@@ -14,6 +14,7 @@ use super::{closing, start_time};
 const EXAMPLES: &str = "\
 Examples:
   rocspan export app_results.db -o app.pftrace
+  rocspan export rank*/ -o job.pftrace
   rocspan export rocprof_output/ --otlp http://localhost:4318 --start-time now";
 
 /// Convert recordings: rocprofv3's, PyTorch's, roctracer's, rpd's and rocspan's own
@@ -37,7 +38,7 @@ impl Export {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let inputs = Inputs::find(&self.inputs)?;
         let mode = Mode::Export { inputs: &inputs.files(), generation: inputs.generation() };
-        let mut sinks = Box::new(self.outputs.open(mode, &stem(&self.inputs[0]))?);
+        let mut sinks = Box::new(self.outputs.open(mode, &stem(&self.inputs))?);
 
         let bar = Bar::new();
         let mut recording = inputs.read(&bar.stage("reading", 0.0..0.5))?;
@@ -58,10 +59,14 @@ impl Export {
     }
 }
 
-/// What to call the output: `app` for `app_results.db.gz`.
-fn stem(input: &Path) -> String {
+/// What to call the output: `app` for `app_results.db.gz`, and `job` for `rank0 rank1`.
+fn stem(inputs: &[PathBuf]) -> String {
+    let input = &inputs[0];
     let absolute = input.canonicalize().unwrap_or_else(|_| input.into());
     let name = if absolute.is_dir() { absolute.file_name() } else { absolute.file_prefix() };
     let name = name.map_or("trace".into(), |name| name.to_string_lossy());
+    if inputs.len() > 1 && name.to_ascii_lowercase().contains("rank") {
+        return "job".into();
+    }
     name.strip_suffix("_results").unwrap_or(&name).to_owned()
 }

@@ -9,8 +9,8 @@ use rocspan::naming::{ByName, Placing, Template};
 use rocspan::output_file::OutputFile;
 use rocspan::perfetto::PerfettoSink;
 use rocspan::rocprofv3::{Formats, Rocprofv3Sink, with_ending};
-use rocspan_collector::sink::{FanOut, Sink};
 use rocspan_collector::identity;
+use rocspan_collector::sink::{FanOut, Sink};
 
 use super::otlp::Otlp;
 

@@ -143,6 +143,15 @@ impl Packets {
         );
     }
 
+    /// The trace processor numbers processes by their descriptors' times, and shuffles equal ones.
+    pub fn describe_in_turn(&mut self, track: TrackDescriptor) {
+        let (timestamp, track_descriptor) = (track.uuid, Some(track));
+        self.write(
+            PLAIN_SEQUENCE,
+            TracePacket { timestamp, track_descriptor, ..Default::default() },
+        );
+    }
+
     /// Ties the trace's clock to the wall clock. Perfetto refuses a pair earlier than the last.
     pub fn wall_clock(&mut self, time: Nanos, unix_ns: u64) {
         self.snapshot(PLAIN_SEQUENCE, time, clock(BuiltinClock::Realtime as u32, unix_ns));

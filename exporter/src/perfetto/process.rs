@@ -63,7 +63,7 @@ impl ProcessWriter {
         let uuid = shared.packets.new_track_id();
         let process_name = Some(title(process, pid));
         let sibling_order_rank = shared.job.place(process, &mut shared.packets);
-        shared.packets.describe(TrackDescriptor {
+        shared.packets.describe_in_turn(TrackDescriptor {
             uuid: Some(uuid),
             sibling_order_rank,
             process: Some(ProcessDescriptor { pid: Some(pid.cast_signed()), process_name }),

@@ -13,6 +13,8 @@ use crate::recording::twins::Twin;
 const SAME_BOOT: u64 = 100_000;
 /// RCCL's calls return at once, unless they are made to block. Only then do they end together.
 const BLOCKING_CALL: u64 = 200_000;
+/// Where a timeline starts that would else start below zero.
+const LIFTED_START: i64 = 1_000_000_000;
 /// So many of a host's processes, and of their streams, are tried against the reference.
 const MOST_TRIED: usize = 16;
 
@@ -87,8 +89,8 @@ pub fn align(processes: &mut [Traced], twins: &[Option<Twin>]) -> Alignment {
         let start = processes[*index].spans.whole()?.start;
         Some(start.cast_signed().saturating_add(placed.shift.offset_at(start)))
     };
-    let lift =
-        each.iter().filter_map(first).min().map_or(0, |first| 1 - first.clamp(-i64::MAX + 1, 1));
+    let below = each.iter().filter_map(first).min().filter(|first| *first < 1);
+    let lift = below.map_or(0, |first| LIFTED_START.saturating_sub(first));
     each.iter_mut().for_each(|(_, it)| it.shift.offset = it.shift.offset.saturating_add(lift));
 
     // The best anchor serves all, so that wall-clock times are aligned too.
