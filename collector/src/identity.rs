@@ -78,6 +78,14 @@ mod tests {
     }
 
     #[test]
+    fn the_probe_sends_just_the_variables_that_are_read() {
+        let of_launchers = LAUNCHERS.into_iter().flatten();
+        let read = of_launchers.chain(NAMES.map(|(_, names)| names)).flatten().copied();
+        let sent = rocspan_wire::records::PUBLIC_VARIABLES;
+        assert_eq!(read.collect::<std::collections::BTreeSet<_>>(), sent.into());
+    }
+
+    #[test]
     fn what_names_no_rank_or_job_is_passed_over() {
         assert_eq!(of("RANK=-1 LOCAL_RANK=0 TORCHELASTIC_RUN_ID=none NODE_NAME="), "");
         assert_eq!(of("RANK=captain JOB_COMPLETION_INDEX=2"), "rank=2");

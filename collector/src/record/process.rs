@@ -34,7 +34,6 @@ impl Process {
     /// A property that says which records were asked for, where that was not all of them.
     pub const FILTER: &str = "rocspan.filter";
 
-
     /// Its number within its job.
     pub fn rank(&self) -> Option<u32> {
         self.properties.get("rank")?.parse().ok()

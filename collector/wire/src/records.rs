@@ -15,18 +15,27 @@ pub const NO_RESULT: i32 = i32::MIN;
 pub const MAX_TAIL: usize = 1 << 16;
 
 /// The only variables of a program's environment that leave it.
-pub const PUBLIC_VARIABLES: [&str; 14] = [
+pub const PUBLIC_VARIABLES: [&str; 23] = [
     "RANK",
     "LOCAL_RANK",
     "WORLD_SIZE",
     "OMPI_COMM_WORLD_RANK",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
     "OMPI_COMM_WORLD_SIZE",
     "PMI_RANK",
+    "MPI_LOCALRANKID",
     "PMI_SIZE",
     "PMIX_RANK",
     "SLURM_JOB_ID",
     "SLURM_PROCID",
+    "SLURM_LOCALID",
     "SLURM_NTASKS",
+    "TORCHELASTIC_RUN_ID",
+    "JOB_COMPLETION_INDEX",
+    "JOB_NAME",
+    "NODE_NAME",
+    "POD_NAME",
+    "POD_NAMESPACE",
     "HIP_VISIBLE_DEVICES",
     "CUDA_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",

@@ -1,7 +1,7 @@
 //! The decoding of one process.
 
 use foldhash::HashMap;
-use rocspan_wire::records::{self as wire, Message, NO_AGENT, PUBLIC_VARIABLES, pairs};
+use rocspan_wire::records::{self as wire, Message, NO_AGENT, pairs};
 use rocspan_wire::ring;
 use rocspan_wire::segment::{Author, Chunk};
 
@@ -10,6 +10,7 @@ use super::thread::ThreadState;
 use super::work::Gpus;
 use super::{Out, Shared, agents};
 use crate::correlate::Correlator;
+use crate::identity;
 use crate::record::{
     AgentId, CodeObject, Correlation, Event, Interval, Loss, Mark, Memory, MemoryAction, Nanos,
     Pool, Process, ProcessEnd, ProcessKey, Range, RangeEnd, RangeScope, Text, Thread, Tid,
@@ -72,16 +73,17 @@ impl ProcessState {
     fn hello(&mut self, tid: Tid, tail: &[u8], shared: &mut Shared, out: &mut Out) {
         let fact = |name| pairs(tail).find(|pair| pair.0 == name).map(|pair| Text::from(&*pair.1));
         if !std::mem::replace(&mut self.introduced, true) {
-            let public = pairs(tail).filter(|pair| PUBLIC_VARIABLES.contains(&pair.0));
+            let public =
+                identity::properties(|name| pairs(tail).find(|it| it.0 == name).map(|it| it.1));
             let is_first = shared.living.insert((self.author.pid, fact("namespace")));
-            let after_exec = (!is_first).then(|| (Process::AFTER_EXEC, "1".into()));
+            let after_exec = (!is_first).then_some((Process::AFTER_EXEC, "1"));
             out.push(Event::Process(Box::new(Process {
                 pid: self.author.pid,
                 name: fact("process"),
                 host: shared.host.clone(),
                 source: "runtime".into(),
                 start: self.author.process_start,
-                properties: public.chain(after_exec).collect(),
+                properties: public.iter().chain(after_exec).collect(),
             })));
             let time = self.author.process_start;
             let unix_ns = shared.clock.to_unix(time);
