@@ -7,6 +7,7 @@ pub mod otlp;
 pub mod output_file;
 pub mod perfetto;
 pub mod rocprofv3;
+pub mod stalls;
 
 pub use rocspan_collector::classify;
 

@@ -9,8 +9,9 @@ from harness.reference import Event, Recording
 from harness.reference.model import MEMORY, SAMPLE, WORK
 from harness.timeline import Slice, Timeline
 
-# Slices that stand for no record of the input.
-DERIVED = ("gpu_range", "rocspan")
+# Slices that stand for no timed record of the input.
+DERIVED = ("gpu_range", "rocspan", "dispatch", "stalls", "kernel_stalls")
+UNTIMED = ("untimed_kernel", "file", "wave", "instruction", "wave_state")
 
 Key = tuple[str, int, int]
 
@@ -56,7 +57,7 @@ def differences(expected: Recording, actual: Timeline) -> Iterator[str]:
 
     unclaimed: dict[Key, list[Slice]] = defaultdict(list)
     for found in actual.slices:
-        if found.category not in DERIVED:
+        if found.category not in DERIVED + UNTIMED:
             unclaimed[_key(found)].append(found)
     # A process whose ID another one has taken is shown under a substitute.
     introductions = (found for found in actual.of("rocspan") if "pid" in found.arguments)

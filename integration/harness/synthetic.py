@@ -139,6 +139,33 @@ class Run:
             Allocation_Size=size,
         )
 
+    def sample(self, dispatch: int, time: int, instruction: str, stall: str | None = None) -> None:
+        """A stochastic sample. With no reason to stall, the wave issued its instruction."""
+        prefix = "ROCPROFILER_PC_SAMPLING_INSTRUCTION"
+        row: Row = {
+            "Sample_Timestamp": time,
+            "Exec_Mask": 2**64 - 1,
+            "Dispatch_Id": dispatch,
+            "Instruction": instruction,
+            "Instruction_Comment": f"kernel.hip:{len(instruction)}",
+            "Correlation_Id": dispatch,
+            "Wave_Issued_Instruction": int(stall is None),
+            "Instruction_Type": f"{prefix}_TYPE_VALU",
+            "Stall_Reason": f"{prefix}_NOT_ISSUED_REASON_{stall or 'NONE'}",
+            "Wave_Count": 4,
+        }
+        self.tables["pc_sampling_stochastic"].append(row)
+
+    def counter(self, dispatch: int, name: str, value: int, timed: bool = True) -> None:
+        """A hardware counter of a kernel that was added before."""
+        kernel = self.tables["kernel_trace"][dispatch - 1]
+        kept = ("_Id", "_Name", "_Count", *(["_Timestamp"] if timed else []))
+        row = {column: cell for column, cell in kernel.items() if column.endswith(kept)}
+        row |= {"Process_Id": self.pid, "Grid_Size": 1024 * 8 * 3, "Workgroup_Size": 128}
+        self.tables["counter_collection"].append(
+            {**row, "Counter_Name": name, "Counter_Value": value}
+        )
+
     def write(self, folder: Path, shuffle: random.Random | None = None) -> Path:
         """Writes the files, as `PID_kernel_trace.csv` and so on, and returns `folder`."""
         folder.mkdir(parents=True, exist_ok=True)

@@ -26,10 +26,7 @@ def check(rocspan, *inputs):
     assert sum(found.facts("kernels")) == len(found.of("kernel"))
     assert sum(found.facts("copies")) == len(found.of("copy"))
     assert sum(found.facts("linked")) == len(found.arrows)
-    tables = [file for path in inputs for file in [path, *path.rglob("*")] if file.suffix == ".csv"]
-    counters = [row for table in tables for row in rows(table) if "Counter_Value" in row]
-    untimed = sum("Start_Timestamp" not in row for row in counters)
-    assert sum(found.facts("records_lost")) == untimed
+    assert sum(found.facts("records_lost")) == 0
     assert set(found.facts("damaged")) == {0}
 
     plain = decompressed(trace)

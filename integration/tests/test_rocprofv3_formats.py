@@ -150,6 +150,12 @@ def test_a_formula_stays_text_and_is_read_back_as_it_was(rocspan, tmp_path):
     assert_exact(rocspan.export(*out.glob("*.csv")), original)
 
 
+def test_both_formats_are_read_back_as_one_run(rocspan):
+    out, _ = write(rocspan, EXAMPLE, formats=["csv", "json"])
+    assert_exact(rocspan.export(out / "out_results.json"), EXAMPLE)
+    assert_exact(rocspan.export(out), EXAMPLE)
+
+
 def test_each_process_has_its_own_files(rocspan, tmp_path):
     for pid in (100, 200):
         one_kernel(tmp_path / "in", pid)

@@ -69,7 +69,7 @@ pub enum Piece {
     Wave(Text),
     /// An instruction of that wave, from the first attempt to issue it.
     Instruction(Instruction),
-    /// What that wave was doing: `Idle`, `Execute`, `Wait` or `Stall`.
+    /// What that wave was doing: `Idle`, `Executing`, `Waiting` or `Stalled`.
     State(Text),
     /// Any wave takes its slot. The text is its kernel, as the decoder names it.
     Enter(Text),

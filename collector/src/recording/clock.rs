@@ -41,7 +41,7 @@ pub fn near(one: Interval, other: Interval) -> bool {
 
 /// Gives each process an anchor. Those of one boot get the same, so that they stay aligned.
 pub fn settle(processes: &mut [Traced], start_unix_ns: Option<u64>) {
-    let span = |traced: &Traced| traced.spans.whole().unwrap_or_default();
+    let span = |traced: &Traced| traced.spans.whole().unwrap_or(Interval::at(traced.process.start));
     let mut sorted: Vec<_> = processes.iter_mut().collect();
     sorted.sort_by_key(|t| (t.process.host.as_deref().map(str::to_owned), span(t).start));
     let mut rest = sorted.as_mut_slice();

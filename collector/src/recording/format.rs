@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use super::att::{self, RawName};
 use super::content::Content;
 use super::csv::Header;
 use super::pftrace::{Signature, leading_packets};
@@ -33,6 +34,10 @@ pub enum Format {
     Kineto,
     /// One of rocprofv3's CSV tables.
     Csv(Header),
+    /// The index of a decoded thread trace.
+    ThreadTrace,
+    /// A thread trace that is not decoded, or a code object. Only its name tells.
+    Raw(RawName),
     /// Made by a profiler, and not read by us. It has a name: "a Perfetto file".
     Foreign(&'static str),
     /// Holds nothing that the files beside it do not.
@@ -43,6 +48,9 @@ pub enum Format {
 
 impl Format {
     pub fn of(path: &Path) -> io::Result<Self> {
+        if let Some(name) = RawName::of(path) {
+            return Ok(Self::Raw(name));
+        }
         let head = Content::open_text(path)?.head(HEAD)?;
         if head.trim_ascii().is_empty() {
             return Ok(Self::Empty);
@@ -50,7 +58,12 @@ impl Format {
         if let Some(signature) = Signature::of(path) {
             return Ok(Self::Pftrace(signature));
         }
-        Ok(binary(&head).or_else(|| json(&head)).unwrap_or_else(|| text(&head)))
+        Ok(match binary(&head).or_else(|| json(&head)).unwrap_or_else(|| text(&head)) {
+            Self::Unknown if att::is_beside_an_index(path) => {
+                Self::Derived("part of a thread trace")
+            }
+            format => format,
+        })
     }
 }
 
@@ -84,6 +97,9 @@ fn json(head: &[u8]) -> Option<Format> {
         Format::Foreign("a JSON file of rocprof v1 or v2")
     } else if has_events {
         Format::Foreign("a Chrome trace that PyTorch did not write")
+    } else if has(&["wave_filenames"]) {
+        let of_v2 = Format::Foreign("a thread trace that rocprof v2 decoded");
+        if has(&["version"]) { Format::ThreadTrace } else { of_v2 }
     } else if has(&["resourcespans", "resourcemetrics"]) {
         Format::Derived("OTLP output")
     } else {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 use walkdir::WalkDir;
 
+use super::att::ThreadTraces;
 use super::csv::{self, CsvFile};
 use super::format::Format;
 use super::intake::{InputFile, Intake};
@@ -15,8 +16,8 @@ use super::{
     InputError, Progress, Recording, clock, kineto, pftrace, rocpd, rocprofv3_json, roctracer,
 };
 
-const WHAT_WE_READ: &str = "rocspan reads rocprofv3's rocpd, JSON and CSV files, PyTorch's and \
-    roctracer's traces, rpd files, and its own Perfetto files";
+const WHAT_WE_READ: &str = "rocspan reads rocprofv3's rocpd, JSON and CSV files and thread \
+    traces, PyTorch's and roctracer's traces, rpd files, and its own Perfetto files";
 
 /// The readers. Where a run is there in two formats, the earlier one counts, being the richer.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +29,7 @@ pub enum Reader {
     Kineto,
     Csv,
     Roctracer,
+    ThreadTrace,
 }
 
 /// The recordings that some files and folders hold.
@@ -38,6 +40,7 @@ pub struct Inputs {
     /// These two are by folder.
     tables: BTreeMap<PathBuf, Vec<CsvFile>>,
     texts: BTreeMap<PathBuf, Vec<InputFile>>,
+    thread_traces: ThreadTraces,
     generation: u32,
     /// Each file's device and inode.
     seen: HashSet<(u64, u64)>,
@@ -103,6 +106,8 @@ impl Inputs {
         self.tables.into_values().try_for_each(|files| csv::read_folder(files, &mut intake))?;
         intake.format = Reader::Roctracer;
         self.texts.values().try_for_each(|files| roctracer::read_folder(files, &mut intake))?;
+        intake.format = Reader::ThreadTrace;
+        self.thread_traces.read(&mut intake)?;
         intake.finish().map_err(|error| InputError::new(&std::env::temp_dir(), error))
     }
 
@@ -113,7 +118,12 @@ impl Inputs {
 
     fn sources(&self) -> impl Iterator<Item = &InputFile> {
         let tables = self.tables.values().flatten().map(|table| &table.file);
-        self.wholes.iter().map(|(_, file)| file).chain(tables).chain(self.texts.values().flatten())
+        self.wholes
+            .iter()
+            .map(|(_, file)| file)
+            .chain(tables)
+            .chain(self.texts.values().flatten())
+            .chain(self.thread_traces.files())
     }
 
     fn add_folder(&mut self, folder: &Path) -> Result<(), InputError> {
@@ -193,6 +203,8 @@ impl Inputs {
                 self.tables.entry(folder()?).or_default().push(CsvFile { file, header })
             }
             Format::Roctracer => self.texts.entry(folder()?).or_default().push(file),
+            Format::ThreadTrace => self.thread_traces.indexes.push(file),
+            Format::Raw(name) => self.thread_traces.raw.push((file, name)),
             Format::Foreign(name) => {
                 return Ok(Some(Refusal::Foreign(format!("it is {name}: {WHAT_WE_READ}"))));
             }

@@ -131,6 +131,10 @@ impl<'a> Intake<'a> {
         &mut self.processes[key.0 as usize]
     }
 
+    pub fn processes(&self) -> impl Iterator<Item = (ProcessKey, &Traced)> {
+        (0..).map(ProcessKey).zip(&self.processes)
+    }
+
     /// From the first start to the last end of the process's records so far.
     pub fn span(&self, key: ProcessKey) -> Option<Interval> {
         self.processes[key.0 as usize].spans.whole()
@@ -152,7 +156,7 @@ impl<'a> Intake<'a> {
     /// Takes a kernel as a file of counters gives it. Its counters join the record of the same
     /// dispatch, and it stands in for that record where there is none.
     pub fn push_counted(&mut self, key: ProcessKey, kernel: Box<Work>) -> io::Result<()> {
-        self.traced(key).spans.cover_counted(kernel.time);
+        self.traced(key).spans.cover_counted(&kernel);
         self.order.push_counted(key, kernel)
     }
 
@@ -192,6 +196,13 @@ impl<'a> Intake<'a> {
     pub fn finish(mut self) -> io::Result<Recording> {
         for traced in self.processes.iter_mut().filter(|traced| traced.anchor.is_none()) {
             traced.anchor = clock::recorded(traced);
+        }
+        // A process with no times at all would start at 0, and stretch the timeline over days.
+        let first = self.processes.iter().filter_map(|it| Some(it.spans.whole()?.start)).min();
+        for traced in
+            self.processes.iter_mut().filter(|it| it.spans.start_or(it.process.start) == 0)
+        {
+            traced.process.start = first.unwrap_or(0);
         }
         let mut merged = Self { notes: self.notes, ..Self::new(0, self.progress) };
         twins::merge(self.processes, self.order, &mut merged)?;

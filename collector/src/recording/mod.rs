@@ -15,6 +15,7 @@
 //! ```
 
 mod agent;
+mod att;
 mod clock;
 mod content;
 mod csv;

@@ -42,7 +42,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(mut self) -> anyhow::Result<ExitCode> {
         let program = &self.command[0];
         // Asked first, so that a mistyped command does not replace an older trace.
         if which::which(program).is_err() {
@@ -53,6 +53,7 @@ impl Run {
         }
         let supervisor = Supervisor::take_signals();
         let stem = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
+        self.outputs.command.clone_from(&self.command);
         let sinks = LiveOutputs::open(&self.outputs, &stem)?;
         let (capture, ring_bytes) = (self.capture.capture(), usize::from(self.ring_size) << 20);
         let recorder =

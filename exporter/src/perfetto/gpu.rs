@@ -1,14 +1,16 @@
-//! GPU work, the ranges that launched it, memory, counters and samples.
+//! GPU work, the ranges that launched it, memory and counters.
 
 use std::cmp::Reverse;
 
 use rocspan_collector::record::{
-    CodeObject, Counter, Damage, Extent, Launch, Links, Memory, MemoryAction, Operation, Pool,
-    RangeSummary, Sample, Text, Unreported, Work,
+    CodeObject, Counter, Damage, Extent, Kernel, Launch, Links, Memory, MemoryAction, Operation,
+    Pool, RangeSummary, Text, Unreported, Work,
 };
 use rocspan_protos::track_event::Type;
 
+use super::packets::Slot;
 use super::process::{ProcessWriter, Shared};
+use super::samples::Drawn;
 use super::tracks::Topic;
 use super::{details, job};
 
@@ -53,6 +55,25 @@ impl ProcessWriter {
         begin.at(time.start);
         packets.event(Type::SliceEnd, slot).at(time.end);
         links.collective.iter().for_each(|collective| shared.job.arrival(collective, packets));
+        if let Operation::Kernel(kernel) = &work.operation {
+            self.measure(work, kernel, slot, shared);
+        }
+    }
+
+    /// Draws a kernel's counters over its time, and lets its samples find it.
+    fn measure(&mut self, work: &Work, kernel: &Kernel, slot: Slot, shared: &mut Shared) {
+        let (time, packets) = (work.time.forward(), &mut shared.packets);
+        for counter in kernel.counters.iter().filter(|_| time.start != 0) {
+            let topic = Topic::KernelCounter(work.placement.agent, counter.name.clone());
+            let slot = self.tracks.for_point(&topic, packets);
+            packets.event(Type::Counter, slot).real_counter(counter.value).at(time.start);
+            packets.event(Type::Counter, slot).real_counter(0.0).at(time.end);
+        }
+        if let Some(dispatch_id) = kernel.dispatch_id {
+            let (name, line) = (kernel.name.clone(), work.placement.line());
+            let correlation = work.correlation;
+            self.samples.remember(Drawn { dispatch_id, correlation, name, time, line, slot });
+        }
     }
 
     pub fn unreported(&mut self, missing: &Unreported, links: &Links, shared: &mut Shared) {
@@ -151,14 +172,5 @@ impl ProcessWriter {
         event.int("rocspan.reading", Some(1u8));
         event.int("agent_id", counter.agent.map(|agent| agent.0));
         event.real_counter(counter.reading.value).at(counter.time);
-    }
-
-    pub fn sample(&mut self, sample: &Sample, shared: &mut Shared) {
-        let name = sample.instruction.clone().unwrap_or_else(|| shared.label("Sample"));
-        let slot = self.tracks.for_point(&Topic::Samples, &mut shared.packets);
-        let mut instant = shared.packets.event(Type::Instant, slot).named("sample", &name);
-        details::sample(&mut instant, sample);
-        details::correlation(&mut instant, sample.correlation);
-        instant.at(sample.time);
     }
 }

@@ -24,7 +24,10 @@ mod job;
 mod lanes;
 mod packets;
 mod process;
+mod samples;
+mod thread_trace;
 mod tracks;
+mod untimed;
 
 use std::collections::BTreeMap;
 use std::io;

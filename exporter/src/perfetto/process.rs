@@ -9,6 +9,8 @@ use super::gpu::Projection;
 use super::host::OpenRange;
 use super::job::{self, JobTracks};
 use super::packets::Packets;
+use super::samples::Samples;
+use super::thread_trace::ThreadTraces;
 use super::tracks::Tracks;
 use crate::kernel_name::KernelNames;
 
@@ -46,12 +48,16 @@ impl Shared {
 
 pub struct ProcessWriter {
     pub start: Nanos,
+    /// The end of its last record so far.
+    pub latest: Nanos,
     pub tracks: Tracks,
     pub arrows: Arrows,
     pub open_ranges: HashMap<RecordId, OpenRange>,
     /// For each thread, its open ranges that nest, the outermost first.
     pub open_stacks: HashMap<u32, Vec<RecordId>>,
     pub projections: Vec<Projection>,
+    pub samples: Samples,
+    pub thread_traces: ThreadTraces,
     /// The last anchor that was written for this process.
     pub anchor: Option<Anchor>,
 }
@@ -71,14 +77,26 @@ impl ProcessWriter {
         });
         let (start, tracks) = (process.start, Tracks::new(uuid, pid.cast_signed()));
         let (arrows, open_ranges, open_stacks, projections, anchor) = Default::default();
-        let mut writer =
-            Self { start, tracks, arrows, open_ranges, open_stacks, projections, anchor };
+        let (latest, samples, thread_traces) = (start, Samples::default(), Default::default());
+        let mut writer = Self {
+            start,
+            latest,
+            tracks,
+            arrows,
+            open_ranges,
+            open_stacks,
+            projections,
+            samples,
+            thread_traces,
+            anchor,
+        };
         writer.introduce(process, shared);
         writer
     }
 
     pub fn write(&mut self, record: &Record, shared: &mut Shared) {
         let links = &record.links;
+        self.latest = self.latest.max(record.event.interval().unwrap_or_default().end);
         match &record.event {
             Event::Call(call) => self.call(call, links, shared),
             Event::Range(range) => self.range(range, links, shared),
@@ -91,6 +109,9 @@ impl ProcessWriter {
             Event::CodeObject(code) => self.code_object(code, shared),
             Event::Counter(counter) => self.counter(counter, shared),
             Event::Sample(sample) => self.sample(sample, shared),
+            Event::UntimedKernel(work) => self.untimed_kernel(work, shared),
+            Event::ThreadTrace(trace) => self.thread_trace(trace, shared),
+            Event::SideFile(file) => self.side_file(file, shared),
             Event::Thread(thread) => {
                 self.tracks.name_thread(thread.tid, &thread.name, &mut shared.packets);
             }
@@ -99,6 +120,8 @@ impl ProcessWriter {
             Event::Pause(pause) => self.pause(pause, shared),
             Event::Loss(loss) => self.loss(loss, shared),
             Event::ProcessEnd(end) => {
+                self.write_waiting_samples(shared);
+                self.write_breakdowns(shared);
                 self.flush(shared);
                 self.account(end, shared);
             }
@@ -109,6 +132,7 @@ impl ProcessWriter {
     /// Writes what was held back.
     pub fn flush(&mut self, shared: &mut Shared) {
         self.write_projections(shared);
+        self.write_waiting_samples(shared);
         self.tracks.flush(&mut shared.packets);
     }
 }

@@ -8,6 +8,7 @@ use rocspan_protos::{CounterDescriptor, ThreadDescriptor, TrackDescriptor};
 
 use super::lanes::{Lanes, Place};
 use super::packets::{Packets, Slot};
+use super::thread_trace::Branch;
 
 /// What a track shows.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -24,7 +25,16 @@ pub enum Topic {
     ScratchInUse(AgentId),
     Counter(Option<AgentId>, Text),
     CodeObjects,
+    /// The hardware counters of a GPU's kernels.
+    KernelCounter(AgentId, Text),
+    /// The samples that lie in no kernel.
     Samples,
+    /// The sums of each dispatch's samples, under its stream if that is known.
+    Stalls(Option<Placement>),
+    KernelStalls,
+    UntimedKernels,
+    SideFiles,
+    ThreadTrace(Branch),
     Unreported,
     Pauses,
     Info,
@@ -153,15 +163,18 @@ impl Tracks {
                 let name = Some(format!("Ranges from thread {tid}"));
                 TrackDescriptor { parent_uuid, name, ..Default::default() }
             }
-            Topic::Work(line) | Topic::Ranges(line) => {
+            Topic::Work(line) | Topic::Ranges(line) | Topic::Stalls(Some(line)) => {
                 let (name, number) = match (line.stream, line.queue) {
                     (Some(stream), _) => (format!("Stream {stream}"), stream),
                     (None, Some(queue)) => (format!("Queue {queue}"), queue),
                     (None, None) => ("Copies".into(), u64::MAX),
                 };
-                let rank = 2 * number.min(1 << 29) as i32;
+                let rank = 3 * number.min(1 << 29) as i32;
                 let track = match topic {
                     Topic::Work(_) => under(Some(line.agent), &name, rank + 1),
+                    Topic::Stalls(_) => {
+                        under(Some(line.agent), &format!("{name} stalls"), rank + 2)
+                    }
                     _ => under(Some(line.agent), &format!("{name} ranges"), rank),
                 };
                 self.agent(line.agent, Some(format!("GPU (agent {})", line.agent.0)), packets);
@@ -180,12 +193,30 @@ impl Tracks {
                 counter(Unit::Unspecified, under(*agent, name, AFTER_STREAMS + 4))
             }
             Topic::CodeObjects => under(None, "Loaded code", 0),
+            Topic::KernelCounter(agent, name) => {
+                counter(Unit::Unspecified, under(Some(*agent), name, AFTER_STREAMS + 5))
+            }
             Topic::Samples => under(None, "PC samples", 0),
+            Topic::Stalls(None) => under(None, "Stalls by dispatch", 0),
+            Topic::KernelStalls => under(None, "Stalls by kernel", 0),
+            Topic::UntimedKernels => under(None, "Kernels without times", 0),
+            Topic::SideFiles => under(None, "Side files", 0),
+            Topic::ThreadTrace(branch) => {
+                let (above, name, rank) = branch.describe();
+                let child_ordering = Some(ChildTracksOrdering::Explicit.into());
+                let mut track = TrackDescriptor { child_ordering, ..under(None, &name, rank) };
+                if let Some(above) = above {
+                    track.parent_uuid =
+                        Some(self.for_point(&Topic::ThreadTrace(above), packets).track);
+                }
+                if branch.is_counter() { counter(Unit::Unspecified, track) } else { track }
+            }
             Topic::Unreported => under(None, "Unreported work", 0),
             Topic::Pauses => under(None, "Paused", 0),
             Topic::Info => under(None, "Trace info", 0),
         };
-        let nests = matches!(topic, Topic::Thread(_) | Topic::Ranges(_));
+        let nests = matches!(topic, Topic::Thread(_) | Topic::Ranges(_))
+            || matches!(topic, Topic::ThreadTrace(branch) if branch.nests());
         Track { lanes: if nests { Lanes::nesting() } else { Lanes::flat() }, ids, descriptor }
     }
 

@@ -159,7 +159,7 @@ impl ProcessState {
             Message::Allocation(it, _) => {
                 thread.add(Event::Memory(allocation(tid, it).into()), out)
             }
-            Message::Scratch(it, _) => out.push(Event::Memory(scratch(it).into())),
+            Message::Scratch(it, _) => thread.add(Event::Memory(scratch(tid, it).into()), out),
             Message::CodeObject(code, uri) => out.push(Event::CodeObject(Box::new(CodeObject {
                 time: code.time,
                 id: code.id.into(),
@@ -215,9 +215,10 @@ fn allocation(thread: Tid, it: wire::Allocation) -> Memory {
     }
 }
 
-fn scratch(it: wire::Scratch) -> Memory {
+fn scratch(thread: Tid, it: wire::Scratch) -> Memory {
     Memory {
         time: Interval::new(it.start, it.end),
+        thread,
         pool: Pool::Scratch,
         action: match it.action {
             0 => MemoryAction::Allocate,

@@ -67,7 +67,7 @@ impl Header {
 fn identify(columns: Vec<String>, delimiter: u8, offset: u64) -> Option<Format> {
     let has = |name: &&str| columns.iter().any(|column| same_name(column, name));
     let has_all = |names: &[&str]| names.iter().all(has);
-    if has_all(&["Name", "Calls", "TotalDurationNs"]) {
+    if has_all(&["Name", "Calls", "TotalDurationNs"]) || has_all(&["Vaddr", "Hitcount"]) {
         return Some(Format::Derived("a table of statistics"));
     }
     if has_all(&["KernelName", "gpu-id"]) {

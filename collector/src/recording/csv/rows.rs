@@ -8,8 +8,8 @@ use super::header::Kind;
 use super::processes::Processes;
 use super::table::{Column, Table};
 use crate::record::{
-    Call, CounterValue, Event, Interner, Interval, Kernel, Loss, Memory, MemoryAction, Operation,
-    Placement, Pool, ProcessKey, Registers, Sample, Text, Tid, Transfer, WaveState, Work,
+    Call, CounterValue, Event, Interner, Interval, Kernel, Memory, MemoryAction, Operation,
+    Placement, Pool, Registers, Sample, Text, Tid, Transfer, WaveState, Work,
 };
 use crate::recording::InputError;
 use crate::recording::intake::Intake;
@@ -22,8 +22,6 @@ pub struct Run {
     agents: Agents,
     processes: Processes,
     texts: Interner,
-    /// For each process, the counter values that have no time to be shown at.
-    untimed: HashMap<ProcessKey, u64>,
 }
 
 /// What every table says of a row, as far as it does.
@@ -36,8 +34,8 @@ struct Common {
 
 impl Run {
     pub fn new(prefix: &str) -> Self {
-        let (agents, texts, untimed) = Default::default();
-        Self { agents, processes: Processes::new(prefix), texts, untimed }
+        let (agents, texts) = Default::default();
+        Self { agents, processes: Processes::new(prefix), texts }
     }
 
     pub fn read(&mut self, csv: &CsvFile, intake: &mut Intake<'_>) -> Read {
@@ -56,10 +54,6 @@ impl Run {
         for key in self.processes.all {
             let preamble = &mut intake.traced(key).preamble;
             preamble.extend(self.agents.0.iter().cloned().map(Box::new).map(Event::Agent));
-            if let Some(&count) = self.untimed.get(&key) {
-                let cause = "counter values without times".into();
-                preamble.push(Event::Loss(Loss { cause, count, time: 0 }));
-            }
         }
     }
 
@@ -101,10 +95,6 @@ impl Run {
                 None => self.processes.infer(common.thread, common.time.start, file, intake),
             };
             match event(self, table, common)? {
-                _ if times.is_none() => {
-                    *self.untimed.entry(key).or_default() += 1;
-                    Ok(())
-                }
                 Event::Work(kernel) if kind == Kind::Counters => intake.push_counted(key, kernel),
                 event => intake.push(key, event),
             }

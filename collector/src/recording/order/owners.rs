@@ -51,6 +51,7 @@ impl ById {
         let mut repeats = 0;
         while let Some((key, entry)) = sorted.next()? {
             let process = ProcessKey(key[0] as u32);
+            let stands_in = matches!(entry, Entry::Counted(_));
             match entry {
                 Entry::Owner((rank, thread)) => {
                     let (time, correlation) = (Interval::new(key[3], key[4]), key[1]);
@@ -61,8 +62,10 @@ impl ById {
                     repeats += gather(&mut sorted, &key, &mut operations)?;
                     for work in operations.drain(..) {
                         let step = WORK_STEP.saturating_add(work.time.start);
-                        let owner = choose(&owners, &work).map(|index| &mut owners[index]);
-                        let event = Event::Work(work);
+                        let is_timed = !stands_in || work.time != Interval::default();
+                        let owner = choose(&owners, &work).filter(|_| is_timed);
+                        let owner = owner.map(|index| &mut owners[index]);
+                        let event = if is_timed { Event::Work } else { Event::UntimedKernel }(work);
                         let key = match owner {
                             Some((position, count)) => {
                                 *count = count.saturating_add(1);

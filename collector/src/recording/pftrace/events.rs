@@ -1,6 +1,7 @@
 //! Turns slices and instants back into the events that the Perfetto sink drew them from.
 
 use super::sequence::{Args, Drawn, Value};
+use super::untimed;
 use crate::record::{
     Call, CodeObject, CounterValue, Direction, Domain, Event, Interval, Kernel, Mark, Memory,
     Operation, Pause, PauseCause, Placement, Range, RangeScope, Registers, Sample, Tid, Transfer,
@@ -23,7 +24,13 @@ pub fn slice(begin: &Drawn, end: u64, thread: Option<Tid>) -> Option<Event> {
             let cause = if by_program { PauseCause::Program } else { PauseCause::Schedule };
             Event::Pause(Pause { time, cause })
         }
-        _ => Event::Call(call(begin, time, thread?)),
+        _ if let Some(thread) = thread => Event::Call(call(begin, time, thread)),
+        "sample" => Event::Sample(Box::new(sample(begin)?)),
+        "untimed_kernel" => {
+            Event::UntimedKernel(work(args, Interval::default(), Operation::Kernel(kernel(begin))))
+        }
+        "file" => untimed::side_file(begin)?,
+        _ => untimed::thread_trace(begin, time.duration())?,
     })
 }
 
@@ -42,7 +49,6 @@ pub fn instant(drawn: &Drawn, thread: Option<Tid>) -> Option<Event> {
             load_address: args.int("load_address")?,
             load_bytes: args.int("load_bytes")?,
         })),
-        "sample" => Event::Sample(Box::new(sample(drawn)?)),
         _ => return None,
     })
 }

@@ -7,6 +7,7 @@ mod events;
 mod info;
 mod packets;
 mod sequence;
+mod untimed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -179,7 +180,7 @@ impl Trace {
                 None
             }
             Type::Instant => events::instant(&drawn, thread),
-            Type::Counter => self.reading(&drawn),
+            Type::Counter => self.reading(&drawn).or_else(|| untimed::thread_trace(&drawn, 0)),
             Type::Unspecified => None,
         };
         event.map_or(Ok(()), |event| self.push(track, event, intake))

@@ -79,10 +79,11 @@ impl<'a, 'b> Reader<'a, 'b> {
                 self.intake.push(self.key, Event::CodeObject(Box::new(code)))?;
             }
         }
-        let (traced, Tables { pid, program, host, agents, .. }) =
+        let (traced, Tables { pid, program, host, agents, side_files, .. }) =
             (self.intake.traced(self.key), self.tables);
         (traced.process.pid, traced.process.name, traced.process.host) = (pid, program, host);
         traced.preamble.splice(..0, agents.into_iter().map(Box::new).map(Event::Agent));
+        traced.preamble.extend(side_files.into_iter().map(Box::new).map(Event::SideFile));
         Ok(())
     }
 

@@ -1,14 +1,16 @@
 //! What a process's records refer to by number.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::markers::Markers;
-use crate::record::{Agent, AgentId, AgentKind, Interner, Registers, Text};
+use crate::record::{Agent, AgentId, AgentKind, Interner, Registers, SideFile, Text};
 use crate::recording::agent;
+use crate::recording::att::RawName;
 use crate::recording::json::{Item, Read, Str, Walker, Whole};
 use crate::recording::vocabulary::{self, Category};
 
@@ -29,6 +31,7 @@ pub struct Tables {
     pub renamed: HashMap<u64, Text>,
     pub instructions: Vec<Text>,
     pub source_lines: Vec<Text>,
+    pub side_files: Vec<SideFile>,
     pub markers: Markers,
     texts: Interner,
 }
@@ -137,6 +140,11 @@ impl Tables {
         match key {
             "pc_sample_instructions" => texts(&mut self.instructions, json),
             "pc_sample_comments" => texts(&mut self.source_lines, json),
+            "att_filenames" | "code_object_snapshot_filenames" => json.items(|item| {
+                let path: PathBuf = item.parse()?;
+                self.side_files.extend(RawName::of(&path).map(|name| name.listed(&path, None)));
+                Ok(())
+            }),
             "buffer_records" => json.items(|item| {
                 let KindNames { kind, operations } = item.parse()?;
                 let operations = operations.iter().map(|name| name.as_str().into()).collect();

@@ -70,10 +70,11 @@ fn holds(original: &Traced, twin: &Traced) -> bool {
 
 fn may_be_one(one: &Traced, other: &Traced) -> bool {
     let (ours, theirs) = (&one.process, &other.process);
+    let times = [one.spans.whole(), other.spans.whole()];
     let agree = |one: Option<u32>, other| one.zip(other).is_none_or(|(one, other)| one == other);
     agree(ours.rank(), theirs.rank())
         && (ours.pid == theirs.pid || ours.pid == 0 || theirs.pid == 0)
-        && overlap(one.spans.whole(), other.spans.whole())
+        && (overlap(times[0], times[1]) || times == [None, None])
         && (ours.host == theirs.host || ours.host.is_none() || theirs.host.is_none())
         && one.spans.may_share_a_thread(&other.spans)
         && one.file.path != other.file.path

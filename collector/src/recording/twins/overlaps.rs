@@ -147,7 +147,7 @@ fn is_one_run(one: &Traced, other: &Traced, shared: &[u64; KINDS]) -> bool {
     let all: u64 = shared.iter().sum();
     let contradicts = |kind: usize| {
         let is_telling = all < CONVINCING || overlap(ours.times[kind], theirs.times[kind]);
-        most(kind) > 0 && shared[kind] == 0 && is_telling
+        most(kind) > 0 && ours.times[kind].is_some() && shared[kind] == 0 && is_telling
     };
     all * LEAST_SHARE >= (0..KINDS).map(most).sum() && !(0..KINDS).any(contradicts)
 }
@@ -182,6 +182,9 @@ fn reintroduce(
         (ours.name, ours.host) =
             (ours.name.take().or(theirs.name), ours.host.take().or(theirs.host));
         home.anchor = home.anchor.or(twin.anchor);
+        if !home.preamble.iter().any(Event::is_untimed) {
+            home.preamble.extend(twin.preamble.iter().filter(|it| it.is_untimed()).cloned());
+        }
         if !home.preamble.iter().any(|event| matches!(event, Event::Agent(_))) {
             home.preamble
                 .extend(twin.preamble.into_iter().filter(|e| matches!(e, Event::Agent(_))));

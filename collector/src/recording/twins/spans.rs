@@ -1,11 +1,11 @@
 //! What is noted of each process's records while they are read, to tell processes apart by.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
-use crate::record::{Event, Interval, Nanos, Operation, Pool, Tid};
+use crate::record::{CounterValue, Event, Interval, Nanos, Operation, Pool, Tid, Work};
 
 /// What a format holds either all of, or none.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,6 +19,8 @@ enum Kind {
     Allocation,
     Scratch,
     Sample,
+    /// A piece of a thread trace, or a counter of a kernel without times.
+    Untimed,
     Other,
     /// Formats differ in whether they have it, and that makes none of them a larger recording.
     Incidental,
@@ -50,6 +52,8 @@ pub fn print(event: &Event) -> Print {
         Event::Sample(sample) => (Kind::Sample, 0, sample.correlation),
         Event::RangeEnd(end) => (Kind::Incidental, end.time, end.correlation),
         Event::CodeObject(code) => return [0, 0, code.id, Kind::Incidental as u64],
+        // They are all alike, so that sorting by prints keeps their order.
+        Event::ThreadTrace(_) => (Kind::Untimed, 0, 0),
         _ => (Kind::Other, 0, 0),
     };
     [time.start, end, id, kind as u64]
@@ -78,6 +82,10 @@ pub struct Spans {
 impl Spans {
     pub fn cover(&mut self, event: &Event) {
         let thread = match event {
+            Event::UntimedKernel(work) => return self.cover_counted(work),
+            Event::ThreadTrace(it) => {
+                return self.tally(Kind::Untimed as usize, (it.site, it.cycle, it.cycles));
+            }
             Event::Call(call) => call.thread,
             Event::Work(work) => {
                 self.has_counters |=
@@ -91,16 +99,21 @@ impl Spans {
             self.last_thread = thread;
         }
         let print = print(event);
-        if let Some(tally) = self.by_kind.get_mut(print[3] as usize) {
-            tally.count += 1;
-            tally.checksum = tally.checksum.wrapping_add(FixedState::default().hash_one(print));
-        }
+        self.tally(print[3] as usize, print);
         self.widen(print[3] as usize, event.interval().unwrap_or_default());
     }
 
-    pub fn cover_counted(&mut self, kernel: Interval) {
-        (self.has_counters, self.has_untallied) = (true, true);
-        self.widen(Kind::Kernel as usize, kernel);
+    pub fn cover_counted(&mut self, work: &Work) {
+        self.has_counters = true;
+        if work.time != Interval::default() {
+            self.has_untallied = true;
+            self.widen(Kind::Kernel as usize, work.time);
+        } else if let Operation::Kernel(kernel) = &work.operation {
+            for CounterValue { name, value } in &kernel.counters {
+                let row = (work.thread, kernel.dispatch_id, name.as_str(), value.to_bits());
+                self.tally(Kind::Untimed as usize, row);
+            }
+        }
     }
 
     pub fn whole(&self) -> Option<Interval> {
@@ -124,6 +137,13 @@ impl Spans {
     pub fn may_share_a_thread(&self, other: &Self) -> bool {
         let is_known = |spans: &Self| (1..MAX_THREADS).contains(&spans.threads.len());
         !is_known(self) || !is_known(other) || !self.threads.is_disjoint(&other.threads)
+    }
+
+    fn tally(&mut self, kind: usize, print: impl Hash) {
+        if let Some(tally) = self.by_kind.get_mut(kind) {
+            tally.count += 1;
+            tally.checksum = tally.checksum.wrapping_add(FixedState::default().hash_one(print));
+        }
     }
 
     fn widen(&mut self, kind: usize, time: Interval) {

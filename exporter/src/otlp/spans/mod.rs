@@ -10,6 +10,7 @@ mod part;
 mod ranges;
 mod samples;
 mod shared;
+mod untimed;
 
 use std::collections::VecDeque;
 use std::time::SystemTime;
@@ -57,12 +58,13 @@ pub struct ProcessSpans {
     pub batch: Batch,
     described: Resource,
     start: Nanos,
-    /// The start of the latest record, or `None` before the first.
+    /// The start of the latest record or of its launch, or `None` before the first.
     now: Option<Nanos>,
     totals: GpuTotals,
     threads: host::Threads,
     agents: gpu::Agents,
     samples: Samples,
+    thread_traces: untimed::ThreadTraces,
     launches: Launches,
     ready: VecDeque<Ready>,
     layout: Layout,
@@ -77,7 +79,7 @@ impl ProcessSpans {
         let seed = seed.with(&process.source).with_numbers([process.pid.into(), process.start]);
         let layout = Layout::new(process.name.as_deref().unwrap_or("GPU run"), seed, guess);
         let (batch, now, totals, threads, agents, samples, launches, ready) = Default::default();
-        let start = process.start;
+        let (start, thread_traces) = (process.start, Default::default());
         Self {
             batch,
             described,
@@ -87,6 +89,7 @@ impl ProcessSpans {
             threads,
             agents,
             samples,
+            thread_traces,
             launches,
             ready,
             layout,
@@ -105,7 +108,8 @@ impl ProcessSpans {
     pub fn push(&mut self, record: &Record, verdict: Verdict, shared: &mut Shared) {
         if let Some(time) = record.event.interval() {
             self.begin(time, shared);
-            self.now = Some(time.start);
+            // A recording has work right after its launch, long before the samples of earlier work.
+            self.now = Some(record.links.launch.as_ref().map_or(time, |it| it.time).start);
         }
         let (links, detail) = (&record.links, shared.detail);
         match &record.event {
@@ -165,6 +169,8 @@ impl ProcessSpans {
                 kernel.attributes.flag("rocspan.untimed");
                 self.add_event(Moment::new(&kernel.name, time.start, kernel.attributes), None);
             }
+            Event::SideFile(file) => self.add_event(untimed::side_file(file, self.start), None),
+            Event::ThreadTrace(trace) => self.thread_traces.add(trace),
             Event::Sample(sample) => {
                 self.samples.add(sample).into_iter().for_each(|event| self.add_event(event, None));
             }
@@ -191,7 +197,7 @@ impl ProcessSpans {
         self.begin(Interval::at(end), shared);
         self.launches.release_all();
         self.place_ready(Nanos::MAX, shared);
-        while let Some(event) = self.samples.pop() {
+        while let Some(event) = self.samples.pop().or_else(|| self.thread_traces.pop(self.start)) {
             self.add_event(event, None);
         }
         self.place_ready(Nanos::MAX, shared);

@@ -1,0 +1,63 @@
+//! The file of one wave: its instructions, and what it was doing from cycle to cycle.
+
+use super::code::Code;
+use super::decoded::Pieces;
+use super::rows::cycles;
+use crate::record::{Instruction, Piece, Text, WaveSite};
+use crate::recording::json::{Read, Walker, Whole};
+
+/// By their numbers in `trace_decoder_types.h`.
+const KINDS: [&str; 13] = [
+    "NONE", "SMEM", "SALU", "VMEM", "FLAT", "LDS", "VALU", "JUMP", "NEXT", "IMMED", "CONTEXT",
+    "MESSAGE", "BVH",
+];
+const STATES: [&str; 5] = ["Empty", "Idle", "Executing", "Waiting", "Stalled"];
+
+/// `site` lacks the compute unit, which only the wave's file says.
+pub fn read(
+    walker: &mut Walker,
+    mut site: WaveSite,
+    code: &Code,
+    out: &mut Pieces<'_, '_>,
+) -> Read {
+    let (mut begin, mut end, mut instructions, mut states) = (None, None, Vec::new(), Vec::new());
+    walker.object(|walker, key| {
+        if key != "wave" {
+            return walker.skip();
+        }
+        walker.object(|walker, key| {
+            match key {
+                "begin" => begin = Some(cycles(walker.value()?)?),
+                "end" => end = Some(cycles(walker.value()?)?),
+                "cu" => site.unit = walker.value::<Whole<u32>>()?.0,
+                "instructions" => instructions = out.rows(walker)?,
+                "timeline" => states = out.rows(walker)?,
+                _ => walker.skip()?,
+            }
+            Ok(())
+        })
+    })?;
+    let (mut cycle, end) = begin.zip(end).ok_or("the wave has no begin or no end")?;
+    let length = end.checked_sub(cycle).ok_or("the wave ends before it begins")?;
+    let kernel = instructions.iter().find_map(|[.., row]: &[u64; 5]| code.get(*row));
+    out.push(site, cycle, length, Piece::Wave(kernel.map(|it| it.1.clone()).unwrap_or_default()))?;
+
+    let unknown = Instruction { text: "Unknown instruction".into(), ..Instruction::default() };
+    let kinds = KINDS.map(Text::from);
+    for [cycle, kind, stall_cycles, length, row] in instructions {
+        let listed = code.get(row).map_or(&unknown, |(instruction, _)| instruction);
+        let instruction = Instruction { kind: word(&kinds, kind), stall_cycles, ..listed.clone() };
+        out.push(site, cycle, length, Piece::Instruction(instruction))?;
+    }
+    let words = STATES.map(Text::from);
+    for [state, length] in states {
+        out.push(site, cycle, length, Piece::State(word(&words, state)))?;
+        cycle = cycles(Whole(cycle + length))?;
+    }
+    Ok(())
+}
+
+/// One that a later decoder has added is shown as its number.
+fn word(words: &[Text], number: u64) -> Text {
+    words.get(number as usize).cloned().unwrap_or_else(|| number.to_string().as_str().into())
+}
