@@ -8,6 +8,8 @@ pub mod output_file;
 pub mod perfetto;
 pub mod rocprofv3;
 pub mod stalls;
+pub mod summary;
+pub mod viewer;
 
 pub use rocspan_collector::classify;
 

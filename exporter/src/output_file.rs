@@ -60,6 +60,13 @@ impl OutputFile {
         tries.find(|tried| !tried.as_ref().is_err_and(taken)).ok_or(io::ErrorKind::AlreadyExists)?
     }
 
+    /// A temporary file that never gets a name, and a handle by which to read it.
+    pub fn unnamed() -> io::Result<(Self, File)> {
+        let path = std::env::temp_dir();
+        let file = tempfile::tempfile().map_err(|error| named(&path, error))?;
+        Ok((Self { path, file: file.try_clone()?, target: None, bytes: 0 }, file))
+    }
+
     /// The name that it was asked for under.
     pub fn path(&self) -> &Path {
         &self.path

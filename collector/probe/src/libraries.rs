@@ -52,6 +52,12 @@ impl Library {
         OsStr::from_bytes(self.path.to_bytes()).as_ref()
     }
 
+    /// What follows `.so.` in its file's real name. The copies in Python wheels have nothing there.
+    pub fn version(&self) -> Option<String> {
+        let file = std::fs::canonicalize(self.path()).unwrap_or_else(|_| self.path().into());
+        Some(file.file_name()?.to_string_lossy().split_once(".so.")?.1.into())
+    }
+
     /// The address of one of its functions. The library then stays loaded for good.
     pub fn symbol(&self, name: &CStr) -> Option<usize> {
         // SAFETY: with `RTLD_NOLOAD`, no code runs.

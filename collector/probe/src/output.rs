@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
@@ -17,6 +18,10 @@ use crate::sys;
 static SEGMENT: AtomicPtr<Segment> = AtomicPtr::new(ptr::null_mut());
 /// See [`epoch`]. 0 until it is needed.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
+
+/// The runtimes' versions, for a process's introduction.
+pub static HIP_VERSION: OnceLock<Option<String>> = OnceLock::new();
+pub static HSA_VERSION: OnceLock<Option<String>> = OnceLock::new();
 
 thread_local! {
     // It has no destructor, so it works at any moment of a thread's or the process's end.
@@ -133,6 +138,11 @@ fn introduction() -> Vec<u8> {
     }
     if let Ok(namespace) = std::fs::read_link("/proc/self/ns/pid") {
         push_pair(&mut tail, "namespace", namespace.as_os_str().as_bytes());
+    }
+    for (name, version) in [("hip_version", &HIP_VERSION), ("hsa_version", &HSA_VERSION)] {
+        if let Some(Some(version)) = version.get() {
+            push_pair(&mut tail, name, version.as_bytes());
+        }
     }
     for name in PUBLIC_VARIABLES {
         if let Some(value) = std::env::var_os(name) {

@@ -5,16 +5,20 @@ use std::fmt::Display;
 use std::io::Write;
 
 use indicatif::HumanCount;
+use rocspan::summary::harmless;
 use rocspan_collector::record::Account;
 use rocspan_collector::sink::Report;
 
 use super::log_level::LogLevel;
 
+/// Tells our lines from the program's.
+pub const PREFIX: &str = "rocspan: ";
+
 /// Prints a line. Names from a recording cannot steer the terminal, and a closed one is no error.
 pub fn say(line: impl Display) {
-    let line = line.to_string().replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+    let line = line.to_string().split('\n').map(harmless).collect::<Vec<_>>().join("\n");
     if line.starts_with("error:") || LogLevel::Warning.is_on() {
-        let _ = writeln!(std::io::stderr(), "rocspan: {line}");
+        let _ = writeln!(std::io::stderr(), "{PREFIX}{line}");
     }
 }
 

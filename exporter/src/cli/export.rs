@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{anyhow, bail};
+use anyhow::anyhow;
 use rocspan_collector::recording::Inputs;
 use rocspan_collector::sink::Sink;
 
 use super::outputs::{Mode, Outputs};
-use super::progress::Bar;
+use super::recordings::{self, stem};
 use super::{closing, start_time};
 
 const EXAMPLES: &str = "\
@@ -39,34 +39,11 @@ impl Export {
         let inputs = Inputs::find(&self.inputs)?;
         let mode = Mode::Export { inputs: &inputs.files(), generation: inputs.generation() };
         let mut sinks = Box::new(self.outputs.open(mode, &stem(&self.inputs))?);
-
-        let bar = Bar::new();
-        let mut recording = inputs.read(&bar.stage("reading", 0.0..0.5))?;
-        if recording.is_empty() {
-            bail!("{}: the recording is empty: it has no records", self.inputs[0].display());
-        }
-        if let Some(unix_ns) = self.start_time {
-            recording.start_at(unix_ns);
-        }
-        let played = recording.play(&mut *sinks, &bar.stage("writing", 0.5..1.0));
-        drop(bar);
-        let played = played.map_err(|error| anyhow!(error))?;
+        let played = recordings::play(inputs, &self.inputs, self.start_time, &mut *sinks)?;
 
         let report = sinks.finish().map_err(|error| anyhow!(error))?;
         played.notes.iter().for_each(closing::say);
         let succeeded = closing::report(&played.account, &report);
         Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
-}
-
-/// What to call the output: `app` for `app_results.db.gz`, and `job` for `rank0 rank1`.
-fn stem(inputs: &[PathBuf]) -> String {
-    let input = &inputs[0];
-    let absolute = input.canonicalize().unwrap_or_else(|_| input.into());
-    let name = if absolute.is_dir() { absolute.file_name() } else { absolute.file_prefix() };
-    let name = name.map_or("trace".into(), |name| name.to_string_lossy());
-    if inputs.len() > 1 && name.to_ascii_lowercase().contains("rank") {
-        return "job".into();
-    }
-    name.strip_suffix("_results").unwrap_or(&name).to_owned()
 }

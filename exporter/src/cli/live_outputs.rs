@@ -1,26 +1,32 @@
 //! The outputs of a live trace.
 
+use console::Term;
+use rocspan::summary::{Layout, SummarySink};
 use rocspan_collector::live::Outcome;
 use rocspan_collector::record::Record;
 use rocspan_collector::sink::{FanOut, Report, Sink, SinkError};
 
-use super::closing;
+use super::log_level::LogLevel;
 use super::outputs::{Mode, Outputs};
+use super::{closing, terminal};
 
 /// Says at once when an output fails, since a job may run for days. It never fails itself, so the
 /// records that have nowhere to go are still counted.
 pub struct LiveOutputs {
     sinks: FanOut,
     failures_said: usize,
+    summary: Option<SummarySink>,
 }
 
 impl LiveOutputs {
     pub fn open(outputs: &Outputs, stem: &str) -> anyhow::Result<Self> {
-        Ok(Self { sinks: outputs.open(Mode::Live, stem)?, failures_said: 0 })
+        let summary = LogLevel::Info.is_on().then(SummarySink::default);
+        Ok(Self { sinks: outputs.open(Mode::Live, stem)?, failures_said: 0, summary })
     }
 
     /// Finishes the outputs, and says how the tracing went. Returns whether all got everything.
-    pub fn close(self, outcome: Outcome) -> bool {
+    pub fn close(mut self, outcome: Outcome) -> bool {
+        self.summary.take().into_iter().for_each(say_in_short);
         outcome.notes.iter().for_each(closing::say);
         let failed = |error: String| Report { failures: vec![error], ..Report::default() };
         let report = Box::new(self).finish().unwrap_or_else(|error| failed(error.to_string()));
@@ -36,9 +42,16 @@ impl LiveOutputs {
     }
 }
 
+fn say_in_short(summary: SummarySink) {
+    let width = terminal::layout(&Term::stderr()).width - closing::PREFIX.len();
+    let text = summary.into_summary().brief(Layout { width, ..Layout::default() });
+    text.lines().filter(|line| !line.is_empty()).for_each(closing::say);
+}
+
 impl Sink for LiveOutputs {
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
         _ = self.sinks.write(records);
+        _ = self.summary.as_mut().map(|summary| summary.write(records));
         self.say_new_failures()
     }
 

@@ -2,23 +2,36 @@
 
 mod capture;
 mod closing;
+mod completions;
 mod export;
 mod live_outputs;
 mod log_level;
+mod open;
 mod otlp;
 mod outputs;
 mod progress;
+mod recordings;
 mod run;
 mod send;
 mod start_time;
+mod summary;
+mod terminal;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+const EXAMPLES: &str = "\
+Examples:
+  rocspan run -o train.pftrace -- python train.py
+  rocspan summary train.pftrace
+  rocspan open train.pftrace
+
+`rocspan COMMAND --help` has more.";
+
 /// Traces AMD GPUs, and exports the traces to Perfetto and OpenTelemetry.
 #[derive(Parser)]
-#[command(name = "rocspan", version, max_term_width = 100)]
+#[command(name = "rocspan", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -40,7 +53,10 @@ struct Cli {
 enum Command {
     Run(run::Run),
     Export(export::Export),
+    Summary(summary::Summary),
+    Open(open::Open),
     Send(send::Send),
+    Completions(completions::Completions),
 }
 
 /// Does what the command line says.
@@ -50,7 +66,10 @@ pub fn main() -> ExitCode {
     let done = match cli.command {
         Command::Run(run) => run.run(),
         Command::Export(export) => export.run(),
+        Command::Summary(summary) => summary.run(),
+        Command::Open(open) => open.run(),
         Command::Send(send) => send.run(),
+        Command::Completions(completions) => completions.run(),
     };
     done.unwrap_or_else(|error| {
         closing::say(format_args!("error: {error:#}"));

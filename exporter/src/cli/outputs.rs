@@ -157,7 +157,7 @@ fn kind(path: &Path) -> anyhow::Result<FileKind> {
     if name.ends_with(".jsonl") {
         return Ok(FileKind::Spans);
     }
-    if name.ends_with(".pftrace") || name.ends_with(".perfetto-trace") || is_stream() {
+    if has_perfetto_name(path) || is_stream() {
         return Ok(FileKind::Perfetto);
     }
     bail!(
@@ -165,4 +165,9 @@ fn kind(path: &Path) -> anyhow::Result<FileKind> {
          --output-format",
         path.display()
     )
+}
+
+pub fn has_perfetto_name(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_ascii_lowercase();
+    name.ends_with(".pftrace") || name.ends_with(".perfetto-trace")
 }

@@ -32,3 +32,4 @@ pub use resource::Resources;
 pub use signal::{Outlet, Parcel, Signal, Traces};
 pub use sink::{Options, OtlpSink};
 pub use spans::{Detail, Observer};
+pub(crate) use traceparent::RangeText;

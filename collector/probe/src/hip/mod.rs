@@ -58,9 +58,7 @@ pub fn bind() {
 /// functions: the structure that HIP hands us is a union of their arguments.
 fn hook(library: &Library) -> Result<(), String> {
     let unchecked = |why: &str| format!("is a release that rocspan has not checked ({why})");
-    let file = std::fs::canonicalize(library.path()).unwrap_or_else(|_| library.path().into());
-    let file = file.file_name().unwrap_or_default().to_string_lossy();
-    if let Some((_, version)) = file.split_once(".so.")
+    if let Some(version) = output::HIP_VERSION.get_or_init(|| library.version())
         && !matches!(version.split('.').next(), Some("6" | "7"))
     {
         return Err(unchecked(&format!("version {version}")));

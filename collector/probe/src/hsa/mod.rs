@@ -21,6 +21,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use rocspan_wire::capture::Capture;
 
 use crate::calls::{self, Entry, Origin};
+use crate::libraries::Library;
 use crate::{guard, hip, output};
 use api::{Root, Status, hook};
 pub use memory::owner;
@@ -61,6 +62,7 @@ extern "C" fn OnUnload() {
 
 /// Hooks a runtime that is starting or running, and says whether it could.
 pub fn start(root: &Root) -> bool {
+    output::HSA_VERSION.get_or_init(|| Library::find(&["libhsa-runtime64"]).first()?.version());
     hip::bind();
     if is_active() {
         output::note("a second HSA runtime has started, and its GPU work is not traced");

@@ -12,8 +12,8 @@ use super::{Out, Shared, agents};
 use crate::correlate::Correlator;
 use crate::identity;
 use crate::record::{
-    AgentId, CodeObject, Correlation, Event, Interval, Loss, Mark, Memory, MemoryAction, Nanos,
-    Pool, Process, ProcessEnd, ProcessKey, Range, RangeEnd, RangeScope, Text, Thread, Tid,
+    AgentId, CodeObject, Correlation, Event, Fields, Interval, Loss, Mark, Memory, MemoryAction,
+    Nanos, Pool, Process, ProcessEnd, ProcessKey, Range, RangeEnd, RangeScope, Text, Thread, Tid,
 };
 
 /// The most ends of ranges that wait for their starts, which may have been dropped.
@@ -75,6 +75,7 @@ impl ProcessState {
         if !std::mem::replace(&mut self.introduced, true) {
             let public =
                 identity::properties(|name| pairs(tail).find(|it| it.0 == name).map(|it| it.1));
+            let versions: Fields = pairs(tail).filter(|it| it.0.ends_with("_version")).collect();
             let is_first = shared.living.insert((self.author.pid, fact("namespace")));
             let after_exec = (!is_first).then_some((Process::AFTER_EXEC, "1"));
             out.push(Event::Process(Box::new(Process {
@@ -83,7 +84,7 @@ impl ProcessState {
                 host: shared.host.clone(),
                 source: "runtime".into(),
                 start: self.author.process_start,
-                properties: public.iter().chain(after_exec).collect(),
+                properties: public.iter().chain(versions.iter()).chain(after_exec).collect(),
             })));
             let time = self.author.process_start;
             let unix_ns = shared.clock.to_unix(time);

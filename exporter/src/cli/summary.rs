@@ -1,0 +1,131 @@
+//! `rocspan summary`.
+
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use rocspan::summary::{self, Baseline, Comparison, Layout, SummarySink, Threshold};
+use rocspan_collector::recording::Inputs;
+
+use super::{closing, recordings, terminal};
+
+const UNTRUSTED: u8 = 3;
+const SLOWER: u8 = 4;
+/// The percentage from which a change is listed, where none is given that fails the command.
+const NOTICEABLE: f64 = 5.0;
+
+const EXAMPLES: &str = "\
+Examples:
+  rocspan summary train.pftrace
+  rocspan summary rocprof_output/ --json > summary.json
+  rocspan summary new.pftrace --check --baseline summary.json --threshold 10%
+
+The exit status is 3 if --check finds fault with the trace, and else 4 if something got slower by
+more than --threshold.";
+
+/// Say where the time went in a trace, and whether the trace can be trusted
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Summary {
+    /// Files or folders, of any format that `export` reads
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+
+    /// Print JSON, with every row and whole names
+    #[arg(long)]
+    json: bool,
+
+    /// The rows in each table
+    #[arg(long, value_name = "ROWS", default_value_t = Layout::default().rows)]
+    top: usize,
+
+    /// Fail if records are known to be missing or damaged
+    #[arg(long)]
+    check: bool,
+
+    /// Say what got slower or faster since this trace, or since this output of --json
+    #[arg(long, value_name = "OLD")]
+    baseline: Option<PathBuf>,
+
+    /// Fail if a kernel or range takes longer for each call by more than this [default: list
+    /// changes of more than 5%, and do not fail]
+    #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = percent)]
+    threshold: Option<f64>,
+
+    /// Overlook changes in what takes less than this share of the time
+    #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = percent,
+        default_value = "1%")]
+    min_share: f64,
+}
+
+impl Summary {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let baseline = self.baseline.as_deref().map(baseline).transpose()?;
+        let summary = summarise(&self.inputs)?;
+        let percent = self.threshold.unwrap_or(NOTICEABLE);
+        let threshold = Threshold { percent, min_share_percent: self.min_share };
+        let comparison = baseline.map(|old| Comparison::new(&old, &summary, threshold));
+
+        let layout = Layout { rows: self.top, ..terminal::layout(&console::Term::stdout()) };
+        terminal::print(match &comparison {
+            _ if self.json => summary.json(comparison.as_ref())?,
+            Some(comparison) => summary.text_of_changes(comparison, layout),
+            None => summary.text(layout),
+        })?;
+
+        if self.check && !summary.trust.doubts.is_empty() {
+            let doubts = summary.trust.doubts.join("; ");
+            closing::say(format_args!("the trace cannot be trusted: {doubts}"));
+            return Ok(UNTRUSTED.into());
+        }
+        let Some(comparison) = comparison.filter(|_| self.threshold.is_some()) else {
+            return Ok(ExitCode::SUCCESS);
+        };
+        ensure!(
+            comparison.compared() > 0,
+            "the baseline has no kernel or range in common with the trace: is it of this program?"
+        );
+        if comparison.slower.is_empty() {
+            return Ok(ExitCode::SUCCESS);
+        }
+        let (slower, all) = (comparison.slower.len(), comparison.compared());
+        closing::say(format_args!("slower by more than {percent}%: {slower} of {all}"));
+        Ok(SLOWER.into())
+    }
+}
+
+fn summarise(paths: &[PathBuf]) -> anyhow::Result<summary::Summary> {
+    let mut sink = SummarySink::default();
+    let played = recordings::play(Inputs::find(paths)?, paths, None, &mut sink)?;
+    played.notes.iter().for_each(closing::say);
+    Ok(sink.into_summary())
+}
+
+fn baseline(path: &Path) -> anyhow::Result<Baseline> {
+    if is_summary(path) {
+        let saved = serde_json::from_reader(BufReader::new(File::open(path)?));
+        return saved.with_context(|| format!("{}: the summary is damaged", path.display()));
+    }
+    let old = summarise(&[path.into()])?;
+    if !old.trust.doubts.is_empty() {
+        closing::say(format_args!("the baseline is in doubt: {}", old.trust.doubts.join("; ")));
+    }
+    Ok(Baseline::from(&old))
+}
+
+/// By its first key, which is another if a tool has sorted them.
+fn is_summary(path: &Path) -> bool {
+    let mut head = Vec::new();
+    let read = path.is_file()
+        && File::open(path).and_then(|it| it.take(64).read_to_end(&mut head)).is_ok();
+    let head = String::from_utf8_lossy(&head);
+    let first = head.trim_start().strip_prefix('{').and_then(|rest| rest.split('"').nth(1));
+    read && first.is_some_and(|key| ["rocspan_summary", "comparison", "copies"].contains(&key))
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
+    number.filter(|it| it.is_finite() && *it >= 0.0).ok_or("write it as 10% or 2.5%")
+}

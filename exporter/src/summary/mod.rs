@@ -1,0 +1,136 @@
+//! The first answers about a trace: where the time went, and whether the trace can be trusted.
+//!
+//! ```
+//! use rocspan::summary::{Layout, SummarySink};
+//! use rocspan_collector::recording::Inputs;
+//!
+//! let mut sink = SummarySink::default();
+//! Inputs::find(&["../examples/recording"])?.read(&|_| {})?.play(&mut sink, &|_| {})?;
+//! let summary = sink.into_summary();
+//! assert_eq!(summary.kernels.iter().map(|kernel| kernel.calls).sum::<u64>(), 36);
+//! assert!(summary.trust.doubts.is_empty());
+//! println!("{}", summary.text(Layout::default()));
+//! # Ok::<(), rocspan_collector::sink::SinkError>(())
+//! ```
+
+mod baseline;
+mod copies;
+mod durations;
+mod gaps;
+mod host_log;
+mod model;
+mod process;
+mod ranges;
+mod samples;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+mod trust;
+mod usage;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rocspan_collector::classify::is_synchronisation;
+use rocspan_collector::record::{
+    Damage, Event, GpuTotals, Interval, Operation, ProcessKey, Record, Text,
+};
+use rocspan_collector::sink::{Report, Sink, SinkError};
+
+use crate::kernel_name::KernelName;
+pub use baseline::{Baseline, Change, Comparison, Measure, Threshold};
+use copies::Copies;
+pub use model::*;
+use process::ProcessState;
+use ranges::Ranges;
+use samples::SampleCounts;
+use table::Table;
+pub use text::{Layout, harmless};
+
+/// How many idle gaps a summary lists.
+const GAPS: usize = 100;
+
+/// Sums records up as they come, in bounded memory.
+#[derive(Default)]
+pub struct SummarySink {
+    kernels: Table,
+    waits: Table,
+    ranges: Ranges,
+    copies: Copies,
+    samples: SampleCounts,
+    processes: BTreeMap<ProcessKey, ProcessState>,
+    /// What is known of the processes that have ended.
+    ended: Summary,
+}
+
+impl SummarySink {
+    /// The summary of all that was written. Processes are counted once they have ended, as all
+    /// have when the correlator is finished.
+    pub fn into_summary(mut self) -> Summary {
+        self.ended.trust.judge();
+        self.ended.gpus.sort_by_key(|gpu| gpu.place.rank);
+        // One kernel may have been recorded both mangled and not.
+        let kernels = self.kernels.renamed(|name| KernelName::new(name).full);
+        let ranges = self.ranges.into_table();
+        let errors = [&kernels, &ranges, &self.waits].map(Table::percentile_error);
+        Summary {
+            percentile_error: errors.into_iter().fold(0.0, f64::max),
+            kernels: kernels.rows(|timings, _| timings),
+            ranges: ranges.rows(ranges::row),
+            synchronisation: self.waits.rows(|timings, _| timings),
+            copies: self.copies.rows(),
+            samples: self.samples.into_samples(),
+            ..self.ended
+        }
+    }
+
+    fn take(&mut self, record: &Record) {
+        let links = &record.links;
+        let timed = |time: Interval| match links.damage {
+            Some(Damage::NoStart | Damage::EndsBeforeStart) => None,
+            _ => Some(time.duration()),
+        };
+        let mut kernel = |name: &Text, ns| self.kernels.add(name, ns, GpuTotals::default());
+        match &record.event {
+            Event::Work(work) => match &work.operation {
+                Operation::Kernel(found) => kernel(&found.name, timed(work.time)),
+                Operation::Transfer(transfer) => self.copies.add(transfer, timed(work.time)),
+            },
+            Event::UntimedKernel(work) => {
+                if let Operation::Kernel(found) = &work.operation {
+                    kernel(&found.name, None);
+                }
+            }
+            Event::Call(call) => {
+                let is_part_of_another = call.domain.is_hsa() && links.caller.is_some();
+                if !is_part_of_another && is_synchronisation(call) {
+                    self.waits.add(&call.name, timed(call.time), GpuTotals::default());
+                }
+            }
+            Event::RangeSummary(range) => self.ranges.add(range),
+            Event::Sample(sample) => self.samples.add(sample),
+            Event::ProcessEnd(end) => {
+                let state = self.processes.remove(&record.process).unwrap_or_default();
+                state.end(&end.account, &mut self.ended);
+                self.ended.idle_gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
+                return self.ended.idle_gaps.truncate(GAPS);
+            }
+            _ => {}
+        }
+        self.processes.entry(record.process).or_default().take(record);
+    }
+}
+
+impl Sink for SummarySink {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        records.iter().for_each(|record| self.take(record));
+        Ok(())
+    }
+
+    /// The report's notes are the lines of the summary's short form.
+    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
+        let text = self.into_summary().brief(Layout::default());
+        Ok(Report { notes: text.lines().map(Into::into).collect(), ..Report::default() })
+    }
+}

@@ -1,0 +1,66 @@
+//! Ranges by name, where `step 1` to `step 100000` are one name.
+
+use foldhash::HashMap;
+use rocspan_collector::record::{GpuTotals, RangeSummary, Text};
+
+use super::model::{RangeTimings, Timings};
+use super::table::Table;
+use crate::otlp::RangeText;
+
+/// Up to so many names that differ only in their numbers keep a row each.
+const MOST_APART: usize = 16;
+const MOST_FAMILIES: usize = 1 << 16;
+
+#[derive(Default)]
+pub struct Ranges {
+    table: Table,
+    /// By pattern: the names that have rows of their own, or `None` once they share the pattern's.
+    families: HashMap<Text, Option<Vec<Text>>>,
+}
+
+impl Ranges {
+    pub fn add(&mut self, range: &RangeSummary) {
+        let name = self.row_name(&range.name);
+        let ns = (range.time.start != 0).then(|| range.time.end.checked_sub(range.time.start));
+        self.table.add(&name, ns.flatten(), range.totals);
+    }
+
+    pub fn into_table(self) -> Table {
+        self.table
+    }
+
+    fn row_name(&mut self, text: &Text) -> Text {
+        if self.table.contains(text) {
+            return text.clone();
+        }
+        let name = Text::from(&*RangeText::new(text).name);
+        let pattern = Text::from(&*pattern(&name));
+        let has_room = self.families.len() < MOST_FAMILIES && !self.table.is_full();
+        let family = match self.families.get_mut(&pattern) {
+            _ if pattern == name || self.table.contains(&name) => return name,
+            Some(family) => family,
+            None if has_room => self.families.entry(pattern.clone()).or_insert(Some(Vec::new())),
+            None => return name,
+        };
+        if let Some(apart) = family.as_mut().filter(|apart| apart.len() < MOST_APART) {
+            apart.push(name.clone());
+            return name;
+        }
+        family.take().iter().flatten().for_each(|member| self.table.rename(member, &pattern));
+        pattern
+    }
+}
+
+/// `name`, with `#` for each number.
+pub fn pattern(name: &str) -> String {
+    let is_number = |a: &u8, b: &u8| a.is_ascii_digit() && b.is_ascii_digit();
+    let runs = name.as_bytes().chunk_by(is_number);
+    let bytes: Vec<_> =
+        runs.map(|run| if run[0].is_ascii_digit() { b'#' } else { run[0] }).collect();
+    String::from_utf8_lossy(&bytes).into()
+}
+
+pub fn row(host: Timings, work: GpuTotals) -> RangeTimings {
+    let gpu_ns = work.kernel_ns.saturating_add(work.copy_ns);
+    RangeTimings { host, kernels: work.kernels, copies: work.copies, gpu_ns }
+}

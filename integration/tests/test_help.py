@@ -1,0 +1,32 @@
+"""Each command explains itself, and shells complete it."""
+
+import re
+import subprocess
+
+
+def commands(rocspan):
+    listed = rocspan("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
+    return [name for name in re.findall(r"(?m)^  (\w+)", listed) if name != "help"]
+
+
+def test_every_command_has_examples_whose_options_exist(rocspan):
+    assert len(commands(rocspan)) >= 5
+    for command in commands(rocspan):
+        options, examples = re.split(r"\nExamples?:\n", rocspan(command, "--help").stdout)
+        lines = re.findall(rf"rocspan {command}\b(.*)", examples.split("\n\n")[0])
+        assert lines, command
+        for line in lines:
+            for option in re.findall(r" (--?[a-z][\w-]*)", line.split(" -- ")[0]):
+                assert re.search(rf" {option}\b", options), f"{command} {option}"
+
+
+def test_bash_completes_commands_and_options(rocspan):
+    script = rocspan("completions", "bash").stdout
+
+    def completed(*words):
+        state = f"COMP_WORDS=({' '.join(words)}); COMP_CWORD={len(words) - 1}"
+        ask = f'{state}; _rocspan rocspan {words[-1]} {words[-2]}; echo "${{COMPREPLY[@]}}"'
+        return subprocess.check_output(["bash"], input=script + ask, text=True).split()
+
+    assert completed("rocspan", "su") == ["summary"]
+    assert completed("rocspan", "summary", "--ba") == ["--baseline"]
