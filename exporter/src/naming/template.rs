@@ -6,16 +6,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use rocspan_collector::identity;
 use rocspan_collector::record::Process;
 
 use crate::output_file::named;
-
-/// Where launchers put these facts. The first that is set counts.
-const RANK: &[&str] =
-    &["OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PMI_RANK", "RANK", "SLURM_PROCID"];
-const SIZE: &[&str] =
-    &["OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE", "SLURM_NTASKS"];
-const JOB: &[&str] = &["SLURM_JOB_ID"];
 
 const SHORTHANDS: [(&str, &str); 5] =
     [("%h", "hostname"), ("%p", "pid"), ("%j", "job"), ("%r", "rank"), ("%s", "size")];
@@ -90,7 +84,7 @@ fn placeholder(text: &str, command: &[String]) -> Option<(Part, usize)> {
         Some((name, open.len() + name.len() + close.len()))
     };
     if let Some((name, len)) = VARIABLES.into_iter().find_map(between) {
-        return Some((fixed(&variable(&[name]).unwrap_or_default()), len));
+        return Some((fixed(&variable(name).unwrap_or_default()), len));
     }
     let named = [("%", "%"), ("{", "}")].into_iter().filter_map(between);
     let short = SHORTHANDS.into_iter().filter(|(short, _)| text.starts_with(short));
@@ -102,7 +96,8 @@ fn meaning(key: &str, command: &[String]) -> Option<Part> {
     fn property(process: &Process, name: &str) -> Option<String> {
         process.properties.get(name).map(Into::into)
     }
-    let or = |names, default: &str| variable(names).or(Some(default.into()));
+    let own = |name| identity::properties(variable).get(name).map(String::from);
+    let or = |name, default: &str| own(name).or(Some(default.into()));
     let program = command.first().and_then(|program| program.rsplit('/').next()).unwrap_or("");
     let words = |from| command.iter().skip(from).map(|word| one_name(word)).collect::<Vec<_>>();
     let now = |format| jiff::Zoned::now().strftime(format).to_string();
@@ -113,10 +108,10 @@ fn meaning(key: &str, command: &[String]) -> Option<Part> {
             Part::OfProcess(|it| it.host.as_deref().map(Into::into), Some(here.trim().into()))
         }
         "tag" => Part::OfProcess(|it| it.name.as_deref().map(Into::into), Some(program.into())),
-        "rank" => Part::OfProcess(|process| property(process, "rank"), or(RANK, "0")),
-        "nid" => Part::OfProcess(|process| property(process, "rank"), variable(RANK)),
-        "size" => Part::OfProcess(|process| property(process, "world_size"), or(SIZE, "1")),
-        "job" => Part::OfProcess(|process| property(process, "job"), or(JOB, "0")),
+        "rank" => Part::OfProcess(|process| property(process, "rank"), or("rank", "0")),
+        "nid" => Part::OfProcess(|process| property(process, "rank"), own("rank")),
+        "size" => Part::OfProcess(|process| property(process, "world_size"), or("world_size", "1")),
+        "job" => Part::OfProcess(|process| property(process, "job_id"), or("job_id", "0")),
         "ppid" => fixed(&own_status(1)),
         "pgid" => fixed(&own_status(2)),
         "psid" => fixed(&own_status(3)),
@@ -146,8 +141,8 @@ fn one_name(value: &str) -> String {
     value.trim_start_matches(['.', '/', ' ']).replace(|c: char| c == '/' || c.is_control(), "_")
 }
 
-fn variable(names: &[&str]) -> Option<String> {
-    names.iter().find_map(env::var_os).as_deref().map(OsStr::to_string_lossy).map(Into::into)
+fn variable(name: &str) -> Option<String> {
+    env::var_os(name).as_deref().map(OsStr::to_string_lossy).map(Into::into)
 }
 
 /// A field after the command's name. rocprofv3 becomes the program, so these are rocspan's own.

@@ -1,5 +1,5 @@
 // scratch
-// Kernels with growing private arrays. The queue keeps its scratch for the small ones;
+// On each GPU, kernels with growing private arrays. The queue keeps its scratch for the small ones;
 // the largest is over the runtime's limit, so its scratch is returned after each launch.
 #include "hip_program.h"
 
@@ -25,10 +25,14 @@ template <unsigned WORDS> static void launch_twice(int *out)
 
 int main()
 {
-    int *out;
-    CHECK(hipMalloc(&out, sizeof *out));
-    launch_twice<8>(out);
-    launch_twice<32>(out);
-    launch_twice<512>(out);
-    CHECK(hipFree(out));
+    int gpus, *out;
+    CHECK(hipGetDeviceCount(&gpus));
+    for (int gpu = 0; gpu < gpus; gpu++) {
+        CHECK(hipSetDevice(gpu));
+        CHECK(hipMalloc(&out, sizeof *out));
+        launch_twice<8>(out);
+        launch_twice<32>(out);
+        launch_twice<512>(out);
+        CHECK(hipFree(out));
+    }
 }
