@@ -153,6 +153,17 @@ def test_scratch(rocspan, corpus, case):
     assert {track.path[-1] for track in found.counters} == {"Scratch in use"}
 
 
+def test_scratch_that_grows_stays_in_use(rocspan, tmp_path):
+    """ROCr 7 releases the old block within the allocation of the new one."""
+    run = Run()
+    run.scratch(1000, 1100, queue=1, size=300)
+    run.scratch(2000, 2100, queue=1, size=900)
+    run.scratch(2010, 2020, queue=1, size=0)
+    run.scratch(3000, 3010, queue=1, size=0)
+    found = assert_exact(rocspan.export(run.write(tmp_path / "in")), tmp_path / "in")
+    assert list(found.counters.values()) == [[(1100, 300), (2100, 900), (3010, 0)]]
+
+
 def test_all_of_it_is_read_back(rocspan, tmp_path):
     run = Run()
     for id in (1, 2):

@@ -50,8 +50,8 @@ def test_scratch(live):
 
 
 def test_rows_have_what_scripts_rely_on(live):
-    run(live, "--sys-trace -d %tag%-%args% -o %pid% -f csv", "server 1")
-    (kernels,) = (live.folder / "server-1").glob("*_kernel_trace.csv")
+    run(live, "--sys-trace -d %tag%-%args% -o %pid% -f csv", "streams 2 2")
+    (kernels,) = (live.folder / "streams-2_2").glob("*_kernel_trace.csv")
     pid = kernels.name.split("_")[0]
 
     def table(name):
@@ -76,6 +76,7 @@ def test_rows_have_what_scripts_rely_on(live):
         ("CPU", True, False, False),
         ("GPU", False, True, True),
     }
+    assert table("agent_info")[-1]["Vendor_Id"] == str(0x1002), "only the driver says this"
 
 
 def test_the_files_outlive_a_kill_of_rocspan(live):

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::record::{AgentId, Memory, MemoryAction, Pool, Usage};
+use crate::record::{AgentId, Memory, MemoryAction, Nanos, Pool, Usage};
 
 /// `HSA_AMD_EVENT_SCRATCH_ALLOC_FLAG_ALT`: a queue's second block of scratch.
 const ALTERNATE_SCRATCH: u32 = 2;
@@ -15,7 +15,8 @@ enum Block {
 
 #[derive(Default)]
 pub struct Ledger {
-    blocks: HashMap<Block, Usage>,
+    /// Each with the end of its allocation.
+    blocks: HashMap<Block, (Usage, Nanos)>,
     /// By agent, and by whether it is scratch.
     totals: HashMap<(AgentId, bool), u64>,
 }
@@ -30,8 +31,14 @@ impl Ledger {
         } else {
             Block::Address(memory.pool, memory.address?)
         };
-        // An allocation replaces its block too: ROCr reports no release when scratch grows.
-        let released = self.blocks.remove(&block).map(|Usage { agent, bytes }| {
+        // When scratch grows, ROCr 7 releases the old block while it allocates the new one.
+        let is_newer = |(_, allocated): &(Usage, Nanos)| memory.time.end <= *allocated;
+        let is_release = memory.action != MemoryAction::Allocate;
+        if scratch && is_release && self.blocks.get(&block).is_some_and(is_newer) {
+            return None;
+        }
+        // An allocation replaces its block too, since ROCr 6 does not report that release.
+        let released = self.blocks.remove(&block).map(|(Usage { agent, bytes }, _)| {
             let total = self.totals.entry((agent, scratch)).or_default();
             *total = total.saturating_sub(bytes);
             Usage { agent, bytes: *total }
@@ -41,7 +48,7 @@ impl Ledger {
         else {
             return released;
         };
-        self.blocks.insert(block, Usage { agent, bytes });
+        self.blocks.insert(block, (Usage { agent, bytes }, memory.time.end));
         let total = self.totals.entry((agent, scratch)).or_default();
         *total = total.saturating_add(bytes);
         Some(Usage { agent, bytes: *total })

@@ -153,7 +153,9 @@ impl ProcessWriter {
         if let Some(usage) = memory.usage.filter(|_| links.damage != Some(Damage::NoStart)) {
             let topic = if scratch { Topic::ScratchInUse } else { Topic::MemoryInUse }(usage.agent);
             let slot = self.tracks.for_point(&topic, packets);
-            packets.event(Type::Counter, slot).counter(usage.bytes).at(time.start);
+            // A release of scratch may lie within the allocation that replaces it.
+            let at = if scratch { time.end } else { time.start };
+            packets.event(Type::Counter, slot).counter(usage.bytes).at(at);
         }
     }
 

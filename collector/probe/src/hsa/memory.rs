@@ -132,7 +132,8 @@ fn record(
 }
 
 unsafe extern "C" fn on_scratch(event: *const ScratchEvent) -> Status {
-    thread_local!(static START: Cell<u64> = const { Cell::new(0) });
+    // One for each action, since a release may happen within an allocation.
+    thread_local!(static STARTS: [Cell<u64>; 3] = const { [const { Cell::new(0) }; 3] });
     // SAFETY: HSA passes an event of the kind that it names, about a queue that exists.
     let (kind, queue, flags, id, bytes) = unsafe {
         let ScratchEvent { kind, queue, flags } = *event;
@@ -140,10 +141,12 @@ unsafe extern "C" fn on_scratch(event: *const ScratchEvent) -> Status {
         let bytes = if sized { (*event.cast::<ScratchAllocated>()).bytes } else { 0 };
         (kind.wrapping_sub(1), queue, flags, (*queue).id as u32, bytes)
     };
+    let action = kind / 2;
+    let swap_start = |time| STARTS.with(|starts| starts[action as usize % 3].replace(time));
     if kind % 2 == 0 {
-        START.set(now());
+        swap_start(now());
     } else if output::capture().any(Capture::SCRATCH) {
-        let (start, end, action) = (START.get(), now(), kind / 2);
+        let (start, end) = (swap_start(0), now());
         let agent = queues::node(queue);
         guard(|| {
             output::emit(&Scratch { start, end, bytes, queue: id, agent, flags, action }, &[])

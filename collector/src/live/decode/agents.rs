@@ -63,8 +63,27 @@ fn describe(facts: &Facts) -> Agent {
     let as_given =
         facts.iter().filter(|it| !["node", "device", "uuid", "cu_count"].contains(&it.0));
     let counts = counts.map(|(name, count)| (name, Cow::from(count.to_string())));
-    let properties: Fields = counts.into_iter().chain(as_given.cloned()).collect();
+    let known: Vec<_> = counts.into_iter().chain(as_given.cloned()).collect();
+    let topology = topology(number("node"), number("location_id"));
+    let further = topology.lines().filter_map(|line| line.split_once(' '));
+    let further = further.filter(|(name, _)| known.iter().all(|fact| fact.0 != *name));
+    let properties: Fields =
+        known.iter().map(|(name, value)| (*name, &**value)).chain(further).collect();
     // A GPU without a UUID has `GPU-XX`.
     let uuid = text("uuid").filter(|uuid| !uuid.ends_with("-XX")).map(Into::into);
     Agent { uuid, ..Agent::from_properties(AgentId(number("node")), kind, 0, properties) }
+}
+
+/// What the driver says of a node, as lines of a name and a value. HSA numbers only the nodes
+/// that a process may use, so the lines count only if their PCI address is the agent's.
+fn topology(node: u32, location: u32) -> String {
+    let read = |file| {
+        let path = format!("/sys/class/kfd/kfd/topology/nodes/{node}/{file}");
+        std::fs::read_to_string(path).unwrap_or_default()
+    };
+    let lines = read("properties");
+    if !lines.lines().any(|line| line == format!("location_id {location}")) {
+        return String::new();
+    }
+    format!("{lines}gpu_id {}model_name {}", read("gpu_id"), read("name"))
 }
