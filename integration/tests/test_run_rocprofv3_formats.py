@@ -37,7 +37,9 @@ def test_scratch(live):
         ("SCRATCH_MEMORY_ALLOC", True),
         ("SCRATCH_MEMORY_FREE", False),
     }
-    for row, record in zip(sorted(table, key=lambda it: int(it["Start_Timestamp"])), records, strict=True):
+    for row, record in zip(
+        sorted(table, key=lambda it: int(it["Start_Timestamp"])), records, strict=True
+    ):
         assert row["Operation"] == record["operation"]
         assert int(row["Allocation_Size"]) == record["allocation_size"]
         assert int(row["Queue_Id"]) == record["queue_id"]["handle"] > 0
@@ -72,7 +74,9 @@ def test_rows_have_what_scripts_rely_on(live):
         ("HSA_AMD_EXT_API", pid),
     }
     counts = ("Cpu_Cores_Count", "Simd_Count", "Max_Waves_Per_Simd")
-    assert {(row["Agent_Type"], *(row[it] != "0" for it in counts)) for row in table("agent_info")} == {
+    assert {
+        (row["Agent_Type"], *(row[it] != "0" for it in counts)) for row in table("agent_info")
+    } == {
         ("CPU", True, False, False),
         ("GPU", False, True, True),
     }
