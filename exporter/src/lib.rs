@@ -2,6 +2,7 @@
 
 pub mod busy;
 pub mod kernel_name;
+pub mod metrics;
 pub mod naming;
 pub mod otlp;
 pub mod output_file;

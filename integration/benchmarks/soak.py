@@ -1,31 +1,45 @@
-"""Traces `launch_loop` many times, and counts the runs that crash or lack a kernel."""
+"""The memory of `rocspan run` over a long run with every output on: bench soak [MINUTES]."""
 
+import re
+import sys
 import tempfile
-from collections import Counter
+import time
 from pathlib import Path
 
-from benchmarks.launch_loop import parser, positive, traced
+from harness import metrics
 from harness.live import Live
-from harness.rig import Rig
+from harness.receiver import free_ports, receiving
+from harness.rig import RUNTIMES, Rig
 
 
-def main() -> None:
-    options = parser("soak", __doc__)
-    options.add_argument("--runs", type=positive, default=500)
-    args = options.parse_args()
-    faults = Counter[str]()
-    with tempfile.TemporaryDirectory(prefix="rocspan-bench-") as folder:
-        for run in range(1, args.runs + 1):
-            for runtime in args.runtime:
-                _, fault = traced(Live(Rig(runtime), Path(folder), release=True), args.launches)
-                if fault:
-                    faults[runtime] += 1
-                    print(f"{runtime}, run {run}: {fault}", flush=True)
-            if run % 25 == 0 or run == args.runs:
-                whole = ", ".join(f"{run - faults[name]} on {name}" for name in args.runtime)
-                print(f"whole, of {run} runs of {args.launches:,} launches: {whole}", flush=True)
-    raise SystemExit(1 if faults else 0)
+def own_megabytes(pid: int) -> float:
+    """Without the mapped program, which the system drops and reads again as it likes."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status))) / 1000
+
+
+def main(minutes: float) -> None:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        receiving(Path("/dev/null")) as receiver,
+    ):
+        live, [port] = Live(Rig(RUNTIMES[-1]), Path(folder)), free_ports(1)
+        outputs = ["--otlp", receiver.http, "--otlp-metrics", receiver.http, "--prometheus", port]
+        with live.started(live.command("training 1000000000", outputs)) as run:
+            began = time.monotonic()
+            print(f"{'minute':>6}{'MB':>8}{'records':>12}{'lines':>7}")
+            while (elapsed := time.monotonic() - began) < 60 * minutes:
+                time.sleep(30 - elapsed % 30)
+                text = metrics.get(f"http://127.0.0.1:{port}/metrics")
+                records = sum(n for _, n in metrics.samples(text, "rocspan_records_total"))
+                print(
+                    f"{(time.monotonic() - began) / 60:6.1f}{own_megabytes(run.pid):8.1f}"
+                    f"{records:12,.0f}{len(text.splitlines()):7}",
+                    flush=True,
+                )
+            run.terminate()
+            print(live.finish(run).stderr.splitlines()[-1])
 
 
 if __name__ == "__main__":
-    main()
+    main(float(sys.argv[1]) if len(sys.argv) > 1 else 20)

@@ -13,7 +13,9 @@ import pytest
 
 from harness.command import binary
 from harness.job import COLLECTIVE, START, US, as_csv, read_ranks, simulate, write_kineto
+from harness.live import Live, hear
 from harness.receiver import read_spans
+from harness.rig import RUNTIMES, Rig, need_null_gpu
 from harness.trace_processor import IMPORT_ERRORS, query
 
 SECOND = 10**9
@@ -149,6 +151,38 @@ def test_after_a_hang_each_ranks_last_unfinished_collective_is_named(rocspan, tm
         "rocspan: rank 2 never launched collective 21",
         "rocspan: ranks 0-1, 3 never finished collective 21 (ncclAllReduce)",
         "rocspan: rank 4 never finished collectives 21 to 22 (the last is ncclAllReduce)",
+    ]
+
+
+def test_our_own_files_merge_and_a_merged_file_is_not_moved_again(rocspan, tmp_path):
+    job = simulate(3, 20, straggler=1)
+    for rank, steps in enumerate(job):
+        folder = as_csv(steps, (rank * 99 * SECOND).__add__).write(tmp_path / f"rank{rank}")
+        rocspan.export(folder, name=f"{'cab'[rank]}.pftrace")
+    said = rocspan("export", "a.pftrace", "b.pftrace", "c.pftrace", "-o", "job.pftrace").stderr
+    merged = read_ranks(tmp_path / "job.pftrace")
+    assert all(worst_miss(r, steps) <= 20 * US for r, steps in zip(merged, job, strict=True))
+    assert re.search("rank 1 came last to 1[6-9] of 20 collectives", said)
+    assert read_ranks(rocspan.export(tmp_path / "job.pftrace")) == merged
+
+
+def test_live_ranks_name_their_files_and_say_where_they_hung(rocspan, tmp_path):
+    need_null_gpu("kernels that never end")
+    live = Live(Rig(RUNTIMES[-1]), tmp_path)
+    for rank, hang in enumerate([1, 2, 1]):
+        env = {"SLURM_JOB_ID": "7", "SLURM_PROCID": str(rank), "SLURM_NTASKS": "3"}
+        command = [binary(), "run", "--", *live.program(f"rank 4 {hang}")]
+        with live.started(command, env=env) as run:
+            assert hear(run) == "waiting"
+            run.terminate()
+            live.finish(run)
+    files = [f"rank-job7-rank{rank}.pftrace" for rank in (2, 0, 1)]
+    said = rocspan("export", *files).stderr
+    assert "rank 1 never launched collective 5\n" in said
+    assert "ranks 0, 2 never finished collective 5 (ncclDevKernel_Generic)\n" in said
+    ranks = read_ranks(tmp_path / "job.pftrace")
+    assert [(rank["name"][:13], rank["shift"]) for rank in ranks] == [
+        (f"Rank {rank}: rank ", None) for rank in range(3)
     ]
 
 

@@ -44,6 +44,9 @@ impl Export {
         let report = sinks.finish().map_err(|error| anyhow!(error))?;
         played.notes.iter().for_each(closing::say);
         let succeeded = closing::report(&played.account, &report);
+        if succeeded {
+            self.outputs.metrics.serve_until_interrupted();
+        }
         Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

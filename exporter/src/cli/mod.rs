@@ -6,6 +6,7 @@ mod completions;
 mod export;
 mod live_outputs;
 mod log_level;
+mod metrics;
 mod open;
 mod otlp;
 mod outputs;

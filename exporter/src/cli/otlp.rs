@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use rocspan::metrics::Metrics;
 use rocspan::otlp::{
     Delivery, Detail, Endpoint, JsonLines, Options, OtlpSink, Outlet, Policy, Traces,
 };
@@ -55,10 +56,18 @@ impl Receiver {
 }
 
 impl Otlp {
-    /// The sink that `--otlp` asks for, if it does.
-    pub fn to_receiver(&self, live: bool) -> anyhow::Result<Option<OtlpSink>> {
+    /// The sink that `--otlp` asks for, if it does. Its spans are the exemplars of `metrics`.
+    pub fn to_receiver(
+        &self,
+        live: bool,
+        metrics: Option<&Metrics>,
+    ) -> anyhow::Result<Option<OtlpSink>> {
         let budget = NonZeroU32::new(self.budget).filter(|_| live);
-        self.receiver.start(live)?.map(|delivery| self.sink(delivery, live, budget)).transpose()
+        let Some(delivery) = self.receiver.start(live)? else { return Ok(None) };
+        metrics.iter().for_each(|metrics| metrics.watch("traces", delivery.backlog()));
+        let mut sink = self.sink(delivery, live, budget)?;
+        metrics.iter().for_each(|metrics| sink.observe(metrics.observer()));
+        Ok(Some(sink))
     }
 
     /// A file has no budget: it takes every span.

@@ -12,6 +12,7 @@ use rocspan::rocprofv3::{Formats, Rocprofv3Sink, with_ending};
 use rocspan_collector::identity;
 use rocspan_collector::sink::{FanOut, Sink};
 
+use super::metrics::MetricsOptions;
 use super::otlp::Otlp;
 
 /// rocprofv3's.
@@ -37,6 +38,9 @@ pub struct Outputs {
 
     #[command(flatten)]
     otlp: Otlp,
+
+    #[command(flatten)]
+    pub metrics: MetricsOptions,
 
     /// What `%argv%` and its like are made of, where a command is run.
     #[arg(skip)]
@@ -91,7 +95,8 @@ impl Outputs {
         }
         let generation = mode.generation();
         let live = matches!(mode, Mode::Live);
-        let spans = self.otlp.to_receiver(live)?;
+        let (meter, metrics) = self.metrics.open(live, self.otlp.receiver.deadline)?.unzip();
+        let spans = self.otlp.to_receiver(live, metrics.as_ref())?;
 
         let mut sinks = FanOut::default();
         for (path, kind) in &named {
@@ -115,7 +120,7 @@ impl Outputs {
                 (_, None) => sinks.push(ByName::new(template, placing, move |it| Ok(open(it)?))?),
             }
         }
-        if named.is_empty() && spans.is_none() {
+        if named.is_empty() && spans.is_none() && meter.is_none() {
             let file = match mode {
                 Mode::Export { .. } => OutputFile::staged_new(stem, "pftrace")?,
                 Mode::Live => OutputFile::in_place_new(
@@ -126,6 +131,7 @@ impl Outputs {
             sinks.push(PerfettoSink::of_generation(file, generation)?);
         }
         // Last, so that the files are whole before anything waits for a receiver.
+        meter.into_iter().for_each(|meter| sinks.push(meter));
         spans.into_iter().for_each(|spans| sinks.push(spans));
         Ok(sinks)
     }

@@ -29,6 +29,7 @@ mod traceparent;
 pub use delivery::{Backlog, Delivery, Endpoint, Policy};
 pub use json_lines::{JsonLines, read_requests};
 pub use resource::Resources;
+pub(crate) use settings::variable;
 pub use signal::{Outlet, Parcel, Signal, Traces};
 pub use sink::{Options, OtlpSink};
 pub use spans::{Detail, Observer};

@@ -21,6 +21,11 @@ pub trait Signal: Message + Clone + Default + Serialize + 'static {
 
     /// Keeps the items for which `keep`, called once for each in order, says so.
     fn retain(&mut self, keep: impl FnMut() -> bool);
+
+    /// It in OTLP/JSON, on one line.
+    fn json(&self) -> serde_json::Result<Vec<u8>> {
+        serde_json::to_vec(self)
+    }
 }
 
 /// A request with spans.
@@ -69,7 +74,7 @@ impl Parcel {
 
     /// The request in OTLP/JSON, on one line.
     pub(super) fn json<S: Signal>(&self) -> Result<Vec<u8>, SinkError> {
-        Ok(serde_json::to_vec(&S::decode(self.body.clone())?)?)
+        Ok(S::decode(self.body.clone())?.json()?)
     }
 
     /// Two requests with half of the items each, unless there is only one item.

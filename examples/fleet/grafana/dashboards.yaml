@@ -1,0 +1,7 @@
+apiVersion: 1
+
+providers:
+  - name: rocspan
+    type: file
+    options:
+      path: /etc/dashboards

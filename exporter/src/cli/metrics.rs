@@ -1,0 +1,99 @@
+//! The options that make metrics.
+
+use std::cell::OnceCell;
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use rocspan::metrics::{Metrics, MetricsRequest, MetricsSink, Options, Pusher, Server};
+use rocspan::otlp::{Delivery, Endpoint, Policy};
+use rocspan_collector::identity;
+
+use super::closing;
+
+#[derive(clap::Args)]
+pub struct MetricsOptions {
+    /// Send metrics to an OTLP receiver every 10 s; with no URL, to where
+    /// OTEL_EXPORTER_OTLP_ENDPOINT says
+    #[arg(long = "otlp-metrics", value_name = "URL")]
+    otlp_metrics: Option<Option<String>>,
+
+    /// Serve metrics to Prometheus on PORT, for this machine only, or on HOST:PORT. A rank adds its
+    /// local rank to the port; `export` serves until it is interrupted
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    prometheus: Option<SocketAddr>,
+
+    /// How many kernel names get series of their own, and how many range names; the rest count as
+    /// "(other)"
+    #[arg(long, value_name = "COUNT", default_value_t = Options::default().most_names as u16,
+        value_parser = clap::value_parser!(u16).range(..=4096))]
+    metrics_names: u16,
+
+    #[arg(skip)]
+    server: OnceCell<Server>,
+}
+
+impl MetricsOptions {
+    /// The sink and its values, if any metrics were asked for.
+    pub fn open(
+        &self,
+        live: bool,
+        deadline: Duration,
+    ) -> anyhow::Result<Option<(MetricsSink, Metrics)>> {
+        if self.otlp_metrics.is_none() && self.prometheus.is_none() {
+            return Ok(None);
+        }
+        let metrics = Metrics::new(Options { live, most_names: self.metrics_names.into() });
+        let mut sink = MetricsSink::new(metrics.clone());
+        if let Some(url) = &self.otlp_metrics {
+            let endpoint =
+                Endpoint::<MetricsRequest>::new(url.as_deref()).map_err(|e| anyhow!(e))?;
+            let policy = Policy { live, deadline, keep_unsent: false };
+            let delivery = Delivery::start(endpoint, policy).map_err(|error| anyhow!(error))?;
+            metrics.watch("metrics", delivery.backlog());
+            sink.push_to(Pusher::new(delivery, live).map_err(|error| anyhow!(error))?);
+        }
+        if let Some(asked) = self.prometheus {
+            let address = if live { for_this_rank(asked)? } else { asked };
+            let server = TcpListener::bind(address)
+                .and_then(|listener| Server::start(listener, metrics.clone()))
+                .with_context(|| format!("cannot serve metrics on {address}"))?;
+            if live {
+                closing::say(format_args!("serving metrics at {}", server.url()));
+            }
+            sink.served_by(self.server.get_or_init(|| server).clone());
+        }
+        Ok(Some((sink, metrics)))
+    }
+
+    /// Does not return if metrics are served.
+    pub fn serve_until_interrupted(&self) {
+        if let Some(server) = self.server.get() {
+            closing::say(format_args!("serving metrics at {} until interrupted", server.url()));
+            loop {
+                std::thread::park();
+            }
+        }
+    }
+}
+
+/// A launcher gives each rank of a node the same command line, and only one can have the port.
+fn for_this_rank(mut address: SocketAddr) -> anyhow::Result<SocketAddr> {
+    let own = identity::properties(|name| std::env::var(name).ok());
+    if let Some(rank) = own.get("local_rank").filter(|_| address.port() != 0) {
+        let port = rank.parse().ok().and_then(|rank| address.port().checked_add(rank));
+        address.set_port(
+            port.with_context(|| format!("{address} has no port for local rank {rank}"))?,
+        );
+    }
+    Ok(address)
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim().trim_start_matches("http://").trim_end_matches("/metrics");
+    let found = match text.trim_start_matches(':').parse::<u16>() {
+        Ok(port) => Some(SocketAddr::from(([127, 0, 0, 1], port))),
+        Err(_) => text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)),
+    };
+    found.ok_or("give a port, such as 9464, or an address and a port, such as 0.0.0.0:9464")
+}

@@ -1,0 +1,122 @@
+//! The metrics that there are.
+
+/// The upper bounds of every histogram's buckets, in nanoseconds.
+pub const BOUNDS: [u64; 13] = [
+    10_000,
+    30_000,
+    100_000,
+    300_000,
+    1_000_000,
+    3_000_000,
+    10_000_000,
+    30_000_000,
+    100_000_000,
+    300_000_000,
+    1_000_000_000,
+    3_000_000_000,
+    10_000_000_000,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Metric {
+    Busy,
+    KernelDuration,
+    LaunchDelay,
+    CollectiveDuration,
+    CopyDuration,
+    CopySize,
+    Memory,
+    Scratch,
+    SyncDuration,
+    RangeDuration,
+    RangeGpuTime,
+    Records,
+    Lost,
+    Unreported,
+    Queued,
+    Undelivered,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Counter,
+    Gauge,
+    Histogram,
+}
+
+/// Values are kept as whole numbers: seconds as nanoseconds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unit {
+    Seconds,
+    Bytes,
+    Things,
+}
+
+pub struct Description {
+    /// OpenTelemetry's name.
+    pub name: &'static str,
+    pub kind: Kind,
+    pub unit: Unit,
+    /// The label that a series's name goes under.
+    pub label: &'static str,
+    pub help: &'static str,
+}
+
+impl Metric {
+    #[rustfmt::skip]
+    pub fn describe(self) -> Description {
+        use Kind::{Counter, Gauge, Histogram};
+        use Unit::{Bytes, Seconds, Things};
+        let (name, kind, unit, label, help) = match self {
+            Self::Busy => ("rocm.gpu.busy", Counter, Seconds, "",
+                "Time during which the GPU ran at least one kernel or copy."),
+            Self::KernelDuration => ("rocm.kernel.duration", Histogram, Seconds, "kernel",
+                "How long kernels ran."),
+            Self::LaunchDelay => ("rocm.kernel.launch_delay", Histogram, Seconds, "",
+                "Time from the start of a launch to the start of its kernel."),
+            Self::CollectiveDuration => ("rocm.collective.duration", Histogram, Seconds, "",
+                "How long collective kernels ran, with their wait for other ranks."),
+            Self::CopyDuration => ("rocm.copy.duration", Histogram, Seconds, "direction",
+                "How long copies and fills took."),
+            Self::CopySize => ("rocm.copy.size", Counter, Bytes, "direction",
+                "Bytes that were copied or filled."),
+            Self::Memory => ("rocm.memory.usage", Gauge, Bytes, "",
+                "GPU memory that was allocated while tracing and is still held."),
+            Self::Scratch => ("rocm.scratch.usage", Gauge, Bytes, "",
+                "Scratch memory that queues hold."),
+            Self::SyncDuration => ("rocm.sync.duration", Histogram, Seconds, "function",
+                "How long threads were blocked in calls that wait for a GPU."),
+            Self::RangeDuration => ("rocm.range.duration", Histogram, Seconds, "range",
+                "How long ranges were open."),
+            Self::RangeGpuTime => ("rocm.range.gpu_time", Counter, Seconds, "range",
+                "Summed duration of the kernels and copies that ranges launched."),
+            Self::Records => ("rocspan.records", Counter, Things, "",
+                "Records that reached the outputs."),
+            Self::Lost => ("rocspan.lost_records", Counter, Things, "cause",
+                "Records that did not, and so are missing from the other metrics."),
+            Self::Unreported => ("rocspan.unreported_operations", Counter, Things, "",
+                "GPU operations that were launched and never heard of again."),
+            Self::Queued => ("rocspan.otlp.queued", Gauge, Things, "signal",
+                "Spans or data points that wait to be sent."),
+            Self::Undelivered => ("rocspan.otlp.undelivered", Counter, Things, "signal",
+                "Spans or data points that will not arrive."),
+        };
+        Description { name, kind, unit, label, help }
+    }
+}
+
+impl Unit {
+    /// A kept value, in this unit.
+    pub fn real(self, value: u64) -> f64 {
+        if self == Self::Seconds { value as f64 / 1e9 } else { value as f64 }
+    }
+
+    /// As OpenTelemetry writes it, and what Prometheus adds to a name for it.
+    pub fn spellings(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Seconds => ("s", "_seconds"),
+            Self::Bytes => ("By", "_bytes"),
+            Self::Things => ("", ""),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Metrics over every record, pushed as OTLP or served to Prometheus.
+//!
+//! ```
+//! use rocspan::metrics::{Metrics, MetricsSink, Options};
+//! use rocspan_collector::recording::Inputs;
+//!
+//! let metrics = Metrics::new(Options::default());
+//! let mut sink = MetricsSink::new(metrics.clone());
+//! Inputs::find(&["../examples/recording"])?.read(&|_| {})?.play(&mut sink, &|_| {})?;
+//! assert!(metrics.text().contains("rocm_gpu_busy_seconds_total{"));
+//! # Ok::<(), rocspan_collector::sink::SinkError>(())
+//! ```
+
+mod catalogue;
+mod exposition;
+mod gpu_id;
+mod meter;
+mod names;
+mod push;
+mod reader;
+mod series;
+mod server;
+mod sink;
+mod subject;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::otlp::{Backlog, Observer};
+use meter::Meter;
+pub use push::{MetricsRequest, Pusher};
+pub use server::Server;
+pub use sink::MetricsSink;
+
+/// What is measured.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The records come as they happen, from this host. The processes of one rank then share their
+    /// series; those of a recording each have their own.
+    pub live: bool,
+    /// How many kernel names get series of their own, and how many range names.
+    pub most_names: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { live: false, most_names: 200 }
+    }
+}
+
+/// The current values. Clones share them.
+#[derive(Clone)]
+pub struct Metrics(Arc<Mutex<Meter>>);
+
+impl Metrics {
+    /// With nothing counted yet.
+    pub fn new(options: Options) -> Self {
+        Self(Arc::new(Mutex::new(Meter::new(options))))
+    }
+
+    /// Gives the histograms exemplars. The sink that takes this must get each record after the
+    /// [`MetricsSink`] does.
+    pub fn observer(&self) -> Observer {
+        let metrics = self.clone();
+        Box::new(move |record, trace, span| metrics.meter().exemplify(record, trace, span))
+    }
+
+    /// Also reports on the queue of a signal, such as `traces`.
+    pub fn watch(&self, signal: &str, backlog: Backlog) {
+        self.meter().queues.push((signal.into(), backlog));
+    }
+
+    /// The values in Prometheus's text format.
+    pub fn text(&self) -> String {
+        exposition::render(self.meter().current(), exposition::Format::Text)
+    }
+
+    fn meter(&self) -> MutexGuard<'_, Meter> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

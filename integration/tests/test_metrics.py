@@ -1,0 +1,194 @@
+"""Metrics hold every record, whichever way they leave."""
+
+import re
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+from pytest import approx
+
+from harness import metrics
+from harness.command import binary, environment
+from harness.live import Live, hear
+from harness.metrics import get, lint, samples, union
+from harness.places import EXAMPLE
+from harness.receiver import attributes, free_ports
+from harness.rig import RUNTIMES, Rig
+from harness.synthetic import Run
+from harness.waiting import wait_until
+
+SECOND = 10**9
+
+
+@pytest.fixture
+def newest(tmp_path):
+    """`rocspan run` on one runtime, since metrics do not depend on it."""
+    return Live(Rig(RUNTIMES[-1], tmp_path / "device.log"), tmp_path)
+
+
+def served_url(process):
+    for line in process.stderr:
+        if found := re.search(r"serving metrics at (\S+)", line):
+            return found[1]
+    raise AssertionError("nothing was served")
+
+
+@contextmanager
+def exported(*arguments):
+    command = [binary(), "export", *arguments, "--prometheus", "0"]
+    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as export:
+        try:
+            yield served_url(export)
+        finally:
+            export.kill()
+
+
+def points(receiver, name):
+    """The data points of one metric, in the order of their arrival."""
+    return [
+        point
+        for request in receiver.requests()
+        for group in request.get("resourceMetrics", [])
+        for metric in group["scopeMetrics"][0]["metrics"]
+        if metric["name"] == name
+        for point in (metric.get("sum") or metric["histogram"])["dataPoints"]
+    ]
+
+
+def last_points(receiver, name, label):
+    return {attributes(point)[label]: point for point in points(receiver, name)}
+
+
+def test_the_example_passes_promtool_and_is_served_to_this_machine_only():
+    with exported(EXAMPLE) as url:
+        text = get(url)
+    assert url.startswith("http://127.0.0.1:")
+    lint(text)
+    assert sum(n for _, n in samples(text, "rocm_kernel_duration_seconds_count")) == 36
+    assert sum(n for _, n in samples(text, "rocm_copy_duration_seconds_count")) == 48
+
+
+def test_100000_kernel_names_stay_under_the_cap_with_exact_totals(tmp_path):
+    run = Run()
+    for n in range(100_000):
+        run.kernel(0, SECOND + 2000 * n, SECOND + 2000 * n + 1 + n % 1000, f"kernel_{n}")
+    with exported(run.write(tmp_path)) as url:
+        text = get(url)
+    lint(text)
+    counts = samples(text, "rocm_kernel_duration_seconds_count")
+    assert 100 < len(counts) <= 201 and text.count("\n") < 3500
+    assert sum(count for _, count in counts) == 100_000
+    total = sum(1 + n % 1000 for n in range(100_000))
+    assert (
+        sum(round(s * SECOND) for _, s in samples(text, "rocm_kernel_duration_seconds_sum"))
+        == total
+    )
+    assert [round(s * SECOND) for _, s in samples(text, "rocm_gpu_busy_seconds_total")] == [total]
+
+
+def test_any_name_reaches_prometheus_as_text(tmp_path):
+    names = ['say "hi" \\', "two\nlines 1", '"} 1 # {', "größe"]
+    run = Run()
+    for n, name in enumerate(names):
+        run.kernel(0, SECOND + n, 2 * SECOND, name)
+    with exported(run.write(tmp_path / "run")) as url:
+        lint(get(url))
+        with metrics.prometheus(tmp_path / "store", url.split("/")[2]) as store:
+            counts = "sum by (kernel) (rocm_kernel_duration_seconds_count)"
+            wait_until("it is scraped", lambda: store.query(counts))
+            assert store.query(counts) == {(name,): 1 for name in names}
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http/protobuf", "http/json"])
+def test_a_recording_is_sent_as_it_unfolded(rocspan, receiver, tmp_path, protocol):
+    run = Run()
+    for n in range(30):
+        run.call(n + 1, (100 + n) * SECOND, (100 + n) * SECOND + 1000)
+        run.kernel(n + 1, (100 + n) * SECOND + 5000, (100 + n) * SECOND + 5000 + SECOND // 4)
+    url, env = receiver.over(protocol)
+    start = 1_800_000_000
+    outputs = ["--otlp", url, "--otlp-metrics", url, "--start-time", str(start)]
+    rocspan("export", run.write(tmp_path / "run"), *outputs, env=env)
+
+    busy = points(receiver, "rocm.gpu.busy")
+    assert {point["startTimeUnixNano"] for point in busy} == {str(start * SECOND)}
+    times = [int(point["timeUnixNano"]) / SECOND - start for point in busy]
+    assert times == sorted(set(times)) and times[0] == 0 and len(times) >= 4
+    assert [point["asDouble"] for point in busy] == [0] + [int(t + 0.8) / 4 for t in times[1:]]
+    last = points(receiver, "rocm.kernel.launch_delay")[-1]
+    assert (int(last["count"]), last["sum"]) == (30, approx(30 * 5e-6))
+    [exemplar] = points(receiver, "rocm.kernel.duration")[-1]["exemplars"]
+    [span] = [span for span in receiver.spans() if span.span_id == exemplar["spanId"]]
+    assert (span.trace_id, span.name, exemplar["asDouble"]) == (exemplar["traceId"], "scale", 0.25)
+    assert not list(tmp_path.glob("*.pftrace"))
+
+
+def test_busy_time_is_the_union_of_the_devices_log_however_few_spans_are_sent(newest, receiver):
+    outputs = ["--otlp", receiver.http, "--otlp-budget", "1", "--otlp-metrics", receiver.http]
+    newest("shared_streams", *outputs)
+    device = newest.rig.device()
+    times = [(dispatch.start, dispatch.end) for dispatch in device.dispatches]
+    [busy] = last_points(receiver, "rocm.gpu.busy", "gpu_id").values()
+    kernels = last_points(receiver, "rocm.kernel.duration", "kernel").values()
+    assert union(times) < 0.95 * sum(end - start for start, end in times)
+    assert busy["asDouble"] * SECOND == approx(union(times), rel=1e-3)
+    assert sum(int(point["count"]) for point in kernels) == len(device.kernels)
+    assert len(receiver.spans()) < len(device.kernels)
+
+
+@pytest.mark.parametrize("variable", ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"])
+def test_gpu_id_is_the_hosts_number_whichever_gpus_are_visible(newest, receiver, variable):
+    newest("devices", "--otlp-metrics", receiver.http, gpus=4, env={variable: "3,1"})
+    ran = [str(dispatch.gpu) for dispatch in newest.rig.device().kernels]
+    counted = last_points(receiver, "rocm.kernel.duration", "gpu_id")
+    assert {gpu: int(point["count"]) for gpu, point in counted.items()} == {"3": 1, "1": 2}
+    assert sorted(ran) == ["1", "1", "3"]
+
+
+def test_prometheus_scrapes_a_live_rank_with_exemplars_that_lead_to_spans(
+    newest, receiver, tmp_path
+):
+    [port] = free_ports(1)
+    outputs = ["--prometheus", port - 2, "--otlp", receiver.http]
+    env = {"RANK": "10", "LOCAL_RANK": "2", "POD_NAME": "train-1", "NODE_NAME": "n7"}
+    with (
+        newest.started(newest.command("rank 5 2", outputs), env=env) as run,
+        metrics.prometheus(tmp_path / "store", f"127.0.0.1:{port}") as store,
+    ):
+        assert hear(run) == "waiting"
+        counts = "sum by (hostname, gpu_id, pod, rank) (rocm_collective_duration_seconds_count)"
+        wait_until(
+            "all is scraped", lambda: store.query(counts) == {("0", "n7", "train-1", "10"): 5}
+        )
+        selector = 'rocm_kernel_duration_seconds_bucket{kernel="timed_kernel"}'
+
+        def exemplars():
+            found = store.api("query_exemplars", query=selector, start=0, end=time.time() + 60)
+            return [exemplar for series in found or [] for exemplar in series["exemplars"]]
+
+        wait_until("an exemplar is stored", exemplars)
+        lint(get(f"http://127.0.0.1:{port}/metrics"))
+        stored = exemplars()
+        run.terminate()
+        newest.finish(run)
+    spans = {(span.trace_id, span.span_id): span for span in receiver.spans()}
+    for exemplar in stored:
+        span = spans[exemplar["labels"]["trace_id"], exemplar["labels"]["span_id"]]
+        assert (span.name, span.end - span.start) == (
+            "timed_kernel",
+            approx(float(exemplar["value"]) * SECOND),
+        )
+
+
+def test_a_port_that_is_taken_is_said_before_the_program_starts(rocspan, tmp_path):
+    (tmp_path / "old.pftrace").write_text("old")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        done = rocspan(
+            "run", "-o", "old.pftrace", "--prometheus", port, "--", "echo", "ran", check=False
+        )
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"cannot serve metrics on 127.0.0.1:{port}" in done.stderr
+    assert (tmp_path / "old.pftrace").read_text() == "old"
