@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from harness import timeline
 from harness.command import TIMEOUT_S, binary, environment
@@ -145,13 +146,14 @@ class Live:
         return done
 
 
-def hear(process: "subprocess.Popen[str]") -> str:
+def hear(process: "subprocess.Popen[str]", stream: IO[str] | None = None) -> str:
     """The next line that a started command prints. `finish` gets the rest."""
-    assert process.stdout is not None
+    stream = stream or process.stdout
+    assert stream is not None
     line = b""
     while not line.endswith(b"\n"):
-        assert select.select([process.stdout], [], [], TIMEOUT_S)[0], "the program is silent"
-        byte = os.read(process.stdout.fileno(), 1)
+        assert select.select([stream], [], [], TIMEOUT_S)[0], "the program is silent"
+        byte = os.read(stream.fileno(), 1)
         assert byte, "the program has ended"
         line += byte
     return line.decode().strip()

@@ -132,6 +132,12 @@ pub fn credit(launched: u32) {
     });
 }
 
+/// The calls that are open began in an earlier session.
+pub fn forget_session() {
+    let forget = |frame: &Frame| frame.origin.update(|origin| Origin { correlation: 0, ..origin });
+    STACK.with(|stack| stack.frames.iter().for_each(forget));
+}
+
 /// In a forked child: the calls that are open began in the parent's trace.
 pub fn forget_parent() {
     STACK.with(|stack| stack.frames.iter().for_each(|frame| frame.origin.set(Origin::NONE)));

@@ -7,12 +7,14 @@
 #![allow(unsafe_code)]
 
 mod calls;
+mod dormant;
 mod hip;
 mod hsa;
 mod libraries;
 mod output;
 mod roctx;
 mod sys;
+mod threads;
 
 use std::ffi::{CStr, c_char};
 use std::panic::{self, AssertUnwindSafe};
@@ -31,13 +33,14 @@ extern "C" fn on_load() {
     }));
     guard(|| {
         sys::pthread_atfork(None, None, Some(in_forked_child));
-        if let Ok(address) = std::env::var(segment::VARIABLE) {
-            join(&address);
+        if !std::env::var(segment::VARIABLE).is_ok_and(|address| join(&address)) {
+            dormant::enable(true);
         }
     });
 }
 
 extern "C" fn in_forked_child() {
+    dormant::forget_parent();
     output::forget_parent();
     calls::forget_parent();
     roctx::forget_parent();
@@ -58,6 +61,7 @@ pub unsafe extern "C" fn rocspan_join(address: *const c_char) -> bool {
 fn join(address: &str) -> bool {
     let joined = output::join(address);
     if joined {
+        dormant::enable(false);
         hip::bind();
         roctx::bind();
         hsa::describe();

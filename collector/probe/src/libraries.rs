@@ -71,6 +71,39 @@ pub fn probe_is_preloaded() -> bool {
     lookup(unsafe { sys::dlopen(std::ptr::null(), sys::RTLD_LAZY) }, c"rocspan_join").is_some()
 }
 
+/// If a function begins with this instruction: the address that its offset stands for, and the
+/// address of the next instruction.
+///
+/// # Safety
+/// `function` must be a function's address.
+pub unsafe fn first_operand(function: usize, instruction: [u8; 3]) -> Option<(usize, usize)> {
+    const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+    // SAFETY: code is readable, and a library's does not end within a few bytes of such a function.
+    unsafe {
+        let start = function + if *(function as *const [u8; 4]) == ENDBR64 { 4 } else { 0 };
+        let [a, b, c, offset @ ..] = *(start as *const [u8; 7]);
+        let target = (start + 7).wrapping_add_signed(i32::from_le_bytes(offset) as isize);
+        ([a, b, c] == instruction).then_some((target, start + 7))
+    }
+}
+
+/// The callback that a runtime has now, which it cannot be asked for. `None` if its function for
+/// registering one does anything but store it.
+///
+/// # Safety
+/// `register` must be a function's address.
+pub unsafe fn registered_callback(register: usize) -> Option<usize> {
+    // `mov [rip + offset], rdi; ret`, and `lea rax, [rip + offset]; mov [rax], rdi; ret`
+    let forms: [([u8; 3], &[u8]); 2] =
+        [([0x48, 0x89, 0x3d], &[0xc3]), ([0x48, 0x8d, 0x05], &[0x48, 0x89, 0x38, 0xc3])];
+    // SAFETY: the caller's promise. The function itself writes a pointer there.
+    forms.into_iter().find_map(|(first, rest)| unsafe {
+        let (slot, next) = first_operand(register, first)?;
+        let is_all = std::slice::from_raw_parts(next as *const u8, rest.len()) == rest;
+        is_all.then(|| (slot as *const usize).read_volatile())
+    })
+}
+
 fn lookup(handle: usize, name: &CStr) -> Option<usize> {
     // SAFETY: the handle is one from `dlopen`.
     let address = if handle == 0 { 0 } else { unsafe { real_dlsym()(handle, name.as_ptr()) } };

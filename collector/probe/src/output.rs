@@ -3,21 +3,23 @@
 use std::cell::RefCell;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::{Mutex, OnceLock};
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::records::{Body, Hello, Note, PUBLIC_VARIABLES, push_pair};
 use rocspan_wire::ring::{Priority, Writer};
 use rocspan_wire::segment::{Author, Lease, Segment};
 
-use crate::sys;
+use crate::{calls, dormant, roctx, sys, threads};
 
-/// Never freed, since any thread may be writing to it.
+/// Any thread may be writing to it, so only [`unmap_unused`] frees it.
 static SEGMENT: AtomicPtr<Segment> = AtomicPtr::new(ptr::null_mut());
 /// See [`epoch`]. 0 until it is needed.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
+/// What a dormant probe has to tell each of its sessions.
+static NOTES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// The runtimes' versions, for a process's introduction.
 pub static HIP_VERSION: OnceLock<Option<String>> = OnceLock::new();
@@ -30,15 +32,35 @@ thread_local! {
 
 /// Sends later records to the session with this address, if that exists.
 pub fn join(address: &str) -> bool {
-    let Some(segment) = Segment::join(address) else { return false };
-    SEGMENT.store(Box::leak(Box::new(segment)), Release);
-    EPOCH.store(0, Release);
-    true
+    Segment::join(address).map(enter).is_some()
+}
+
+/// Sends later records to this session.
+pub fn enter(segment: Segment) -> &'static Segment {
+    let segment = Box::into_raw(Box::new(segment));
+    leave();
+    SEGMENT.store(segment, Release);
+    // SAFETY: it is leaked.
+    unsafe { &*segment }
 }
 
 /// Stops all recording in this process.
 pub fn leave() {
     SEGMENT.store(ptr::null_mut(), Release);
+    EPOCH.store(0, Release);
+}
+
+/// Frees those of the sessions that were left which no thread has a ring in. A thread keeps its
+/// ring until it next has a record, so there are never more of them than threads.
+pub fn unmap_unused(left: &mut Vec<&'static Segment>) {
+    RING.with_borrow_mut(|ring| ring.take().map(|(_, lease)| lease.release()));
+    if !left.is_empty() && threads::let_all_move_on() {
+        for unused in left.extract_if(.., |segment| segment.vacate()) {
+            // SAFETY: it is from `enter`. Threads reach it only through `SEGMENT`, which they have
+            // all had time to stop using, and through their rings.
+            drop(unsafe { Box::from_raw(ptr::from_ref(unused).cast_mut()) });
+        }
+    }
 }
 
 /// In a forked child: leaves the parent's ring alone. The first record claims another.
@@ -49,7 +71,7 @@ pub fn forget_parent() {
 
 #[inline]
 fn segment() -> Option<&'static Segment> {
-    // SAFETY: it is null or leaked.
+    // SAFETY: it is null, or lives until every thread has moved on from reading it.
     unsafe { SEGMENT.load(Acquire).as_ref() }
 }
 
@@ -76,7 +98,10 @@ pub fn epoch() -> u64 {
 /// Writes a record to this thread's ring, and says whether it fitted.
 #[inline]
 pub fn emit<B: Body>(body: &B, tail: &[u8]) -> bool {
-    let written = with_ring(|_, ring| ring.write(B::KIND, B::PRIORITY, body.as_bytes(), tail));
+    let write =
+        |_: &Author, ring: &mut Writer| ring.write(B::KIND, B::PRIORITY, body.as_bytes(), tail);
+    // What began in another session's ring cannot be closed in a new one.
+    let written = with_ring_if(B::PRIORITY != Priority::Closing, write);
     if written.is_none() && B::PRIORITY == Priority::Ordinary {
         segment().inspect(|segment| segment.count_homeless());
     }
@@ -104,15 +129,32 @@ pub fn thread_id() -> u32 {
 /// Tells the user something, when the session ends.
 pub fn note(text: &str) {
     emit(&Note {}, text.as_bytes());
+    if dormant::is_enabled()
+        && let Ok(mut notes) = NOTES.try_lock()
+        && !notes.iter().any(|known| known == text)
+    {
+        notes.push(text.into());
+    }
+}
+
+/// Tells a new session all that a dormant probe has noted.
+pub fn repeat_notes() {
+    let notes = NOTES.try_lock().map(|notes| notes.clone()).unwrap_or_default();
+    notes.iter().for_each(|text| _ = emit(&Note {}, text.as_bytes()));
 }
 
 /// `None` if no ring is free, or if a signal's handler has interrupted this thread's last write.
 #[inline(always)]
 fn with_ring<T>(action: impl FnOnce(&Author, &mut Writer) -> T) -> Option<T> {
+    with_ring_if(true, action)
+}
+
+#[inline(always)]
+fn with_ring_if<T>(may_claim: bool, action: impl FnOnce(&Author, &mut Writer) -> T) -> Option<T> {
     RING.with(|ring| {
         let mut ring = ring.try_borrow_mut().ok()?;
         if ring.as_ref().is_none_or(|(author, _)| author.process_start != EPOCH.load(Relaxed)) {
-            claim(&mut ring);
+            may_claim.then(|| claim(&mut ring))?;
         }
         ring.as_mut().map(|(author, lease)| action(author, &mut lease.writer))
     })
@@ -122,10 +164,14 @@ fn with_ring<T>(action: impl FnOnce(&Author, &mut Writer) -> T) -> Option<T> {
 fn claim(ring: &mut Option<(Author, Lease)>) {
     if let Some((_, lease)) = ring.take() {
         lease.release();
+        calls::forget_session();
+        roctx::forget_parent();
     }
+    // Read first: a session's epoch is reset before the session is set.
+    let Some(segment) = segment() else { return };
     let author =
         Author { pid: std::process::id(), process_start: epoch(), thread: sys::thread_id() };
-    let Some(mut lease) = segment().and_then(|segment| segment.claim(author)) else { return };
+    let Some(mut lease) = segment.claim(author) else { return };
     lease.writer.write(Hello::KIND, Hello::PRIORITY, &[], &introduction());
     *ring = Some((author, lease));
 }
@@ -143,6 +189,9 @@ fn introduction() -> Vec<u8> {
         if let Some(Some(version)) = version.get() {
             push_pair(&mut tail, name, version.as_bytes());
         }
+    }
+    if dormant::is_enabled() {
+        push_pair(&mut tail, "attached", b"");
     }
     for name in PUBLIC_VARIABLES {
         if let Some(value) = std::env::var_os(name) {

@@ -14,8 +14,8 @@ use rocspan_wire::capture::Capture;
 use rocspan_wire::now;
 use rocspan_wire::records::{Mark, Pop, Push, Start, Stop};
 
-use crate::libraries::{Library, probe_is_preloaded};
-use crate::{guard, output, sys};
+use crate::libraries::{Library, probe_is_preloaded, registered_callback};
+use crate::{dormant, guard, output, sys};
 
 const LIBRARIES: [&str; 2] = ["librocprofiler-sdk-roctx", "libroctx64"];
 
@@ -60,14 +60,28 @@ pub fn bind() {
     if probe_is_preloaded() {
         return;
     }
-    let register = |library: &Library| library.symbol(c"roctxRegisterTracerCallback");
-    for register in Library::find(&LIBRARIES).iter().filter_map(register) {
-        // SAFETY: it takes a callback of this type.
-        unsafe { transmute::<usize, extern "C" fn(*const ())>(register)(on_event as *const ()) };
+    let ours = on_event as *const () as usize;
+    for library in Library::find(&LIBRARIES) {
+        let why = match library.symbol(c"roctxRegisterTracerCallback") {
+            // SAFETY: it is a function that takes a callback of this type.
+            Some(register) => unsafe {
+                if registered_callback(register).is_none_or(|now| now == 0 || now == ours) {
+                    transmute::<usize, extern "C" fn(usize)>(register)(ours);
+                    continue;
+                }
+                "another tracer has its callback"
+            },
+            None => "it has no callback",
+        };
+        output::note(&format!(
+            "ranges and marks of {} are not traced, because {why}: start the program with \
+             `rocspan run`, or `rocspan run --dormant`",
+            library.path().display()
+        ));
     }
 }
 
-/// In a forked child: the ranges that are open began in the parent's trace.
+/// In a forked child or a new session: the ranges that are open began in another trace.
 pub fn forget_parent() {
     RECORDED.set(0);
 }
@@ -84,6 +98,9 @@ unsafe extern "C" fn on_event(_domain: u32, function: u32, data: &[usize; 2]) ->
 #[inline(always)]
 unsafe fn record(function: usize, text: *const c_char, id: u64) {
     let wanted = output::capture().any(Capture::MARKERS);
+    if !wanted {
+        guard(dormant::listen);
+    }
     // SAFETY: ROCTx takes a C string. It is copied before the call returns.
     let text = || unsafe { sys::text(text) };
     guard(|| match function {

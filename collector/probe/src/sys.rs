@@ -1,6 +1,7 @@
 //! The parts of the C library that the probe needs, as they are on x86-64 Linux.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::time::Duration;
 
 use rocspan_wire::records::MAX_TAIL;
 
@@ -9,6 +10,7 @@ pub const RTLD_NOLOAD: c_int = 4;
 pub const RTLD_NEXT: usize = usize::MAX;
 pub const PT_TLS: u32 = 7;
 pub const SIG_SETMASK: c_int = 2;
+const PR_SET_NAME: c_int = 15;
 const PR_GET_NAME: c_int = 16;
 const SYS_GETTID: i64 = 186;
 
@@ -54,6 +56,7 @@ unsafe extern "C" {
     /// Takes a module and an offset.
     pub fn __tls_get_addr(index: &[usize; 2]) -> *const u8;
     pub fn free(memory: *mut c_void);
+    safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
     fn syscall(number: i64, ...) -> i64;
     fn prctl(option: c_int, ...) -> c_int;
 }
@@ -68,6 +71,18 @@ pub fn thread_name() -> Vec<u8> {
     // SAFETY: it writes at most 16 bytes.
     unsafe { prctl(PR_GET_NAME, name.as_mut_ptr()) };
     until_nul(&name).to_vec()
+}
+
+pub fn set_thread_name(name: &CStr) {
+    // SAFETY: it only reads the name.
+    unsafe { prctl(PR_SET_NAME, name.as_ptr()) };
+}
+
+/// How long a thread of this process has run. `None` if it has ended.
+pub fn cpu_time(thread: u32) -> Option<Duration> {
+    // The clock that `pthread_getcpuclockid` would give.
+    let (clock, mut time) = (!thread.cast_signed() << 3 | 6, [0; 2]);
+    (clock_gettime(clock, &mut time) == 0).then(|| Duration::new(time[0], time[1] as u32))
 }
 
 pub fn until_nul(bytes: &[u8]) -> &[u8] {

@@ -16,6 +16,7 @@
 //! # }
 //! ```
 
+pub mod attach;
 mod decode;
 mod drain;
 mod probe;
@@ -108,7 +109,7 @@ impl<S: Sink + 'static> Recorder<S> {
 
     /// Sets a command up so that it is traced, with all the processes that it starts.
     pub fn trace<'a>(&self, command: &'a mut Command) -> Result<&'a mut Command, Error> {
-        probe::preload(command, &self.segment.address())?;
+        probe::preload(command, Some(&self.segment.address()))?;
         Ok(command)
     }
 

@@ -16,14 +16,16 @@ use rocspan_wire::segment;
 
 use super::{Error, system};
 
-const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
+pub const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
 
-pub fn preload(command: &mut Command, session: &str) -> Result<(), Error> {
+/// With no session, the probe is dormant.
+pub fn preload(command: &mut Command, session: Option<&str>) -> Result<(), Error> {
     extend(command, "LD_PRELOAD", path()?.as_os_str());
     // AddressSanitizer refuses to start unless it is the first library.
     extend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
     // Without this, HSA skips us where rocprofiler-sdk has a client, and PyTorch is one.
-    command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1").env(segment::VARIABLE, session);
+    command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1").env_remove(segment::VARIABLE);
+    command.envs(session.map(|session| (segment::VARIABLE, session)));
     Ok(())
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
 
 /// What users and schedulers send to a job.
 const FORWARDED: [i32; 8] = [
@@ -59,6 +60,20 @@ impl Supervisor {
             })
         };
         command.spawn()
+    }
+
+    /// Waits for one of the signals, with no child to forward it to.
+    pub fn next_signal(&self, longest: Duration) -> Option<i32> {
+        let (tv_sec, tv_nsec) = (longest.as_secs() as _, longest.subsec_nanos().into());
+        let longest = libc::timespec { tv_sec, tv_nsec };
+        // SAFETY: the set is initialised.
+        let signal = unsafe { libc::sigtimedwait(&self.awaited, std::ptr::null_mut(), &longest) };
+        (signal > 0).then_some(signal)
+    }
+
+    /// Whether this is a signal with which users and schedulers end a job.
+    pub fn asks_to_end(signal: i32) -> bool {
+        [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].contains(&signal)
     }
 
     /// Forwards signals until the child has ended.

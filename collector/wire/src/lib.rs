@@ -1,10 +1,13 @@
 //! What the probe in a traced program and the collector outside it agree on.
 //!
 //! A [`segment`] of shared memory holds a [`ring`] for each thread, and rings carry [`records`].
-//! Both sides always come from one build, so nothing here is kept compatible.
+//! A dormant probe is woken at its [`mailbox`]. Both sides always come from one build, so nothing
+//! here is kept compatible.
 
 pub mod capture;
 pub mod functions;
+#[allow(unsafe_code)]
+pub mod mailbox;
 #[allow(unsafe_code)]
 pub mod records;
 #[allow(unsafe_code)]

@@ -115,7 +115,7 @@ macro_rules! records {
 
 records! {
     /// Opens every ring. The tail is [`pairs`]: `thread` and `process` for their names,
-    /// `namespace` for that of the process's ID, and the [`PUBLIC_VARIABLES`].
+    /// `namespace` for that of the process's ID, `attached` if it is, and the [`PUBLIC_VARIABLES`].
     Definition Hello {}
 
     /// Something that the user should know about the tracing of this process. The tail is the text.

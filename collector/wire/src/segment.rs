@@ -8,6 +8,8 @@
 //! the start. So it needs no file, descriptor or room in `/dev/shm`, outlives the death of either
 //! side, and is gone with the last of them. Only the pages that are written take memory.
 
+mod visit;
+
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -187,12 +189,7 @@ impl Segment {
     }
 
     fn attach(id: i32) -> io::Result<Self> {
-        // SAFETY: the kernel chooses a free address.
-        let base = unsafe { sys::shmat(id, ptr::null(), 0) };
-        if base.addr() == usize::MAX {
-            return Err(io::Error::last_os_error());
-        }
-        Ok(Self { id, base: base.cast(), ring_bytes: 0 })
+        Ok(Self { id, base: sys::shm_attach(id)?.cast(), ring_bytes: 0 })
     }
 
     fn adopt_rings(&mut self, protection: i32) {

@@ -1,13 +1,19 @@
 //! The parts of the C library that the shared memory needs, as they are on x86-64 Linux.
 
 use std::ffi::{c_int, c_void};
+use std::io;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
 
 pub const IPC_PRIVATE: c_int = 0;
 pub const IPC_RMID: c_int = 0;
+pub const IPC_SET: c_int = 1;
+const IPC_STAT: c_int = 2;
 pub const SHM_NORESERVE: c_int = 0o10000;
 pub const PROT_NONE: c_int = 0;
 pub const PROT_READ_WRITE: c_int = 3;
 pub const MADV_REMOVE: c_int = 9;
+pub const MADV_DONTFORK: c_int = 10;
 pub const MADV_DONTDUMP: c_int = 16;
 pub const PTHREAD_PROCESS_SHARED: c_int = 1;
 pub const PTHREAD_MUTEX_ROBUST: c_int = 1;
@@ -15,10 +21,24 @@ pub const PTHREAD_MUTEX_ROBUST: c_int = 1;
 /// thread ends.
 pub const FUTEX_TID_MASK: u32 = 0x3fff_ffff;
 const CLOCK_BOOTTIME: c_int = 7;
+const SYS_FUTEX: i64 = 202;
+const FUTEX_WAIT: c_int = 0;
+const FUTEX_WAKE: c_int = 1;
+
+/// `struct shmid_ds`.
+#[derive(Default)]
+#[repr(C)]
+pub struct ShmStatus {
+    key: u32,
+    pub user: u32,
+    permissions_size_times_and_pids: [u64; 10],
+    pub attached: u64,
+    reserved: [u64; 2],
+}
 
 unsafe extern "C" {
     pub safe fn shmget(key: c_int, bytes: usize, flags: c_int) -> c_int;
-    pub fn shmat(id: c_int, address: *const c_void, flags: c_int) -> *mut c_void;
+    fn shmat(id: c_int, address: *const c_void, flags: c_int) -> *mut c_void;
     pub fn shmdt(address: *const c_void) -> c_int;
     pub fn shmctl(id: c_int, command: c_int, status: *mut c_void) -> c_int;
     pub fn mprotect(address: *mut c_void, bytes: usize, protection: c_int) -> c_int;
@@ -29,6 +49,7 @@ unsafe extern "C" {
     pub fn pthread_mutex_init(mutex: *mut c_void, attributes: &u32) -> c_int;
     pub fn pthread_mutex_lock(mutex: *mut c_void) -> c_int;
     pub fn pthread_mutex_unlock(mutex: *mut c_void) -> c_int;
+    fn syscall(number: i64, ...) -> i64;
     safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
 }
 
@@ -38,4 +59,28 @@ pub fn now() -> u64 {
     let mut time = [0; 2];
     clock_gettime(CLOCK_BOOTTIME, &mut time);
     time[0] * 1_000_000_000 + time[1]
+}
+
+pub fn shm_attach(id: c_int) -> io::Result<*mut c_void> {
+    // SAFETY: the kernel chooses a free address.
+    let base = unsafe { shmat(id, std::ptr::null(), 0) };
+    if base.addr() == usize::MAX { Err(io::Error::last_os_error()) } else { Ok(base) }
+}
+
+pub fn shm_status(id: c_int) -> io::Result<ShmStatus> {
+    let mut status = ShmStatus::default();
+    // SAFETY: that is the structure that it fills in.
+    let failed = unsafe { shmctl(id, IPC_STAT, (&raw mut status).cast()) } != 0;
+    if failed { Err(io::Error::last_os_error()) } else { Ok(status) }
+}
+
+pub fn futex_wait(word: &AtomicU32, value: u32, longest: Option<Duration>) {
+    let time = longest.map(|time| [time.as_secs(), time.subsec_nanos().into()]);
+    // SAFETY: it only reads the word, and the time unless that is null.
+    unsafe { syscall(SYS_FUTEX, word, FUTEX_WAIT, value, time.as_ref()) };
+}
+
+pub fn futex_wake(word: &AtomicU32) {
+    // SAFETY: it only uses the word's address.
+    unsafe { syscall(SYS_FUTEX, word, FUTEX_WAKE, c_int::MAX) };
 }

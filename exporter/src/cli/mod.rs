@@ -1,9 +1,11 @@
 //! The `rocspan` command.
 
+mod attach;
 mod capture;
 mod closing;
 mod completions;
 mod export;
+mod live_options;
 mod live_outputs;
 mod log_level;
 mod metrics;
@@ -53,11 +55,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Run),
+    Attach(attach::Attach),
     Export(export::Export),
     Summary(summary::Summary),
     Open(open::Open),
     Send(send::Send),
     Completions(completions::Completions),
+    Probe(attach::Probe),
 }
 
 /// Does what the command line says.
@@ -66,11 +70,13 @@ pub fn main() -> ExitCode {
     cli.log_level.set();
     let done = match cli.command {
         Command::Run(run) => run.run(),
+        Command::Attach(attach) => attach.run(),
         Command::Export(export) => export.run(),
         Command::Summary(summary) => summary.run(),
         Command::Open(open) => open.run(),
         Command::Send(send) => send.run(),
         Command::Completions(completions) => completions.run(),
+        Command::Probe(probe) => probe.run(),
     };
     done.unwrap_or_else(|error| {
         closing::say(format_args!("error: {error:#}"));

@@ -88,7 +88,7 @@ impl Otlp {
 }
 
 /// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let spelled = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
     seconds.or_else(spelled).ok_or("write it as 500ms, 30s or 5m")

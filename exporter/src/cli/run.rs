@@ -2,22 +2,21 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
-use rocspan_collector::live::{Recorder, Settings, Supervisor};
+use rocspan_collector::live::{Supervisor, attach};
 
-use super::capture::CaptureOptions;
 use super::closing;
-use super::live_outputs::LiveOutputs;
-use super::outputs::Outputs;
+use super::live_options::LiveOptions;
 
 const EXAMPLES: &str = "\
 Examples:
   rocspan run -o train.pftrace -- python train.py
   rocspan run --sys-trace --otlp http://localhost:4318 -- ./app
+  rocspan run --dormant -- vllm serve MODEL
 
 The exit status is the command's, or 128 plus the signal that killed it.";
 
@@ -29,16 +28,12 @@ pub struct Run {
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 
-    /// Megabytes in each thread's ring; raise it if records are lost to a full ring
-    #[arg(long, value_name = "MB", default_value_t = (Settings::default().ring_bytes >> 20) as u16,
-        value_parser = clap::value_parser!(u16).range(1..=1024))]
-    ring_size: u16,
+    /// Record nothing: become the command, ready for `rocspan attach`, which takes the other options
+    #[arg(long, conflicts_with_all = LiveOptions::ids())]
+    dormant: bool,
 
     #[command(flatten)]
-    capture: CaptureOptions,
-
-    #[command(flatten)]
-    outputs: Outputs,
+    options: LiveOptions,
 }
 
 impl Run {
@@ -51,16 +46,17 @@ impl Run {
                 if exists { io::ErrorKind::PermissionDenied } else { io::ErrorKind::NotFound };
             return Ok(cannot_start(program, &why.into()));
         }
+        let mut command = Command::new(program);
+        command.args(&self.command[1..]);
+        if self.dormant {
+            return Ok(cannot_start(program, &attach::make_dormant(&mut command)?.exec()));
+        }
         let supervisor = Supervisor::take_signals();
         let stem = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
-        self.outputs.command.clone_from(&self.command);
-        let sinks = LiveOutputs::open(&self.outputs, &stem)?;
-        let (capture, ring_bytes) = (self.capture.capture(), usize::from(self.ring_size) << 20);
-        let recorder =
-            Recorder::start(Settings { capture, ring_bytes, ..Settings::default() }, sinks)?;
+        self.options.outputs.command.clone_from(&self.command);
+        let recorder = self.options.start(&stem)?;
 
-        let mut command = Command::new(program);
-        let mut child = match supervisor.spawn(recorder.trace(command.args(&self.command[1..]))?) {
+        let mut child = match supervisor.spawn(recorder.trace(&mut command)?) {
             Ok(child) => child,
             Err(error) => return Ok(cannot_start(program, &error)),
         };

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::functions;
 
-use crate::libraries::Library;
+use crate::libraries::{Library, registered_callback};
 use crate::{guard, output};
 use plan::Plan;
 use status::Status;
@@ -30,14 +30,18 @@ struct Hip {
     /// By HIP's ID of the function.
     plans: Vec<Option<Plan>>,
     status: Status,
+    /// The address of its [`REGISTER`].
+    register: usize,
 }
 
 static HIP: OnceLock<Hip> = OnceLock::new();
+/// Whether the probe is asleep, and leaves HIP's callback to others.
+static RESTING: AtomicBool = AtomicBool::new(false);
 
 /// Hooks HIP, if the program has loaded it by now.
 pub fn bind() {
     static TRIED: AtomicBool = AtomicBool::new(false);
-    if TRIED.load(Relaxed) {
+    if TRIED.load(Relaxed) || RESTING.load(Relaxed) {
         return;
     }
     let libraries = Library::find(&LIBRARY);
@@ -84,10 +88,41 @@ fn hook(library: &Library) -> Result<(), String> {
     });
     let plans = plans.collect::<Result<_, _>>()?;
     let status = Status::new(library.tls, has("hipEventRecordWithFlags"));
-    HIP.get_or_init(|| Hip { plans, status });
-    // SAFETY: that is the function, and the callback has the type that it takes.
-    unsafe { register_with(register, callback::on_event as *const () as usize) };
+    HIP.get_or_init(|| Hip { plans, status, register }).take_callback();
     Ok(())
+}
+
+impl Hip {
+    /// Another tracer that has the callback is called from ours.
+    fn take_callback(&self) {
+        let ours = callback::on_event as *const () as usize;
+        // SAFETY: that is the function, and the callback has the type that it takes.
+        unsafe {
+            let others = registered_callback(self.register).filter(|&now| now != ours);
+            others.inspect(|&others| callback::OTHER_TRACER.store(others, Relaxed));
+            register_with(self.register, ours);
+        }
+    }
+
+    fn give_callback_back(&self) {
+        let ours = callback::on_event as *const () as usize;
+        // SAFETY: that is the function, and the other callback was registered with it.
+        unsafe {
+            if registered_callback(self.register).is_none_or(|now| now == ours) {
+                register_with(self.register, callback::OTHER_TRACER.load(Relaxed));
+            }
+        }
+    }
+}
+
+/// Takes the hook out of HIP, or puts it back. A call that is under way ends as it began.
+pub fn set_resting(resting: bool) {
+    RESTING.store(resting, Relaxed);
+    HIP.get().map(if resting { Hip::give_callback_back } else { Hip::take_callback });
+}
+
+pub fn is_hooked() -> bool {
+    HIP.get().is_some()
 }
 
 unsafe fn register_with(register: usize, callback: usize) {
@@ -109,7 +144,7 @@ unsafe extern "C" fn hipRegisterTracerCallback(callback: usize) {
             bind();
         }
         let real = || Library::find(&LIBRARY).first()?.symbol(REGISTER);
-        if let Some(register) = HIP.get().is_none().then(real).flatten() {
+        if let Some(register) = (!is_hooked() || RESTING.load(Relaxed)).then(real).flatten() {
             // SAFETY: this is the program's own call.
             unsafe { register_with(register, callback) };
         }

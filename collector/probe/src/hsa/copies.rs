@@ -1,12 +1,14 @@
 //! The copies that HSA gives to a copy engine.
 
+use std::sync::Mutex;
+
 use rocspan_wire::capture::Capture;
 use rocspan_wire::records::{NO_AGENT, Transfer};
 
 use super::api::{self, Handle, SUCCESS, Status, hook};
 use super::flight::{self, Job};
 use super::{agents, is_active, launching, memory};
-use crate::{calls, guard, output};
+use crate::{calls, guard, lock, output};
 
 /// `hsa_amd_copy_direction_t`.
 const HOST_TO_DEVICE: u32 = 1;
@@ -17,13 +19,36 @@ pub fn hook() {
     hook!(linear: hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine);
     hook!(rectangle: hsa_amd_memory_async_copy_rect);
     hook!(keep_profiling: hsa_amd_profiling_async_copy_enable);
-    keep_profiling::<0>(true);
+    need_times(true);
+}
+
+/// Who wants copies to be timed.
+struct Timing {
+    program: bool,
+    probe: bool,
+}
+
+static TIMING: Mutex<Timing> = Mutex::new(Timing { program: false, probe: false });
+
+fn change_timing(change: impl FnOnce(&mut Timing)) -> Status {
+    let mut timing = lock(&TIMING);
+    change(&mut timing);
+    // SAFETY: it has no rules.
+    unsafe { api::hsa_amd_profiling_async_copy_enable(timing.program || timing.probe) }
+}
+
+pub fn need_times(needed: bool) {
+    change_timing(|timing| timing.probe = needed);
+}
+
+/// A probe that comes late cannot know what the program has asked for.
+pub fn assume_times_asked() {
+    lock(&TIMING).program = true;
 }
 
 /// HIP turns the timing of copies off whenever it does not need it itself.
-extern "C" fn keep_profiling<const F: usize>(_: bool) -> Status {
-    // SAFETY: it has no rules.
-    unsafe { api::hsa_amd_profiling_async_copy_enable(true) }
+extern "C" fn keep_profiling<const F: usize>(enable: bool) -> Status {
+    change_timing(|timing| timing.program = enable)
 }
 
 /// The plain function lacks the last two arguments. They are read from its caller's stack, passed
@@ -118,7 +143,7 @@ fn launch(
     describe: impl FnOnce() -> Transfer,
     copy: impl FnOnce(Handle) -> Status,
 ) -> Status {
-    let wanted = signal != 0 && is_active() && output::capture().any(Capture::COPIES);
+    let wanted = signal != 0 && is_active() && super::capture_of_launch().any(Capture::COPIES);
     // HSA does nothing for a copy of no bytes, not even to its signal.
     let transfer = wanted.then(|| guard(describe)).flatten().filter(|transfer| transfer.bytes > 0);
     let Some(transfer) = transfer else { return copy(signal) };

@@ -36,6 +36,8 @@ const BATCH_BYTES: usize = BATCH * (size_of::<Dispatch>() + 8);
 pub enum Job {
     Kernel(Dispatch, Handle),
     Copy(Transfer),
+    /// Its session has ended.
+    Disowned,
 }
 
 impl Job {
@@ -55,6 +57,7 @@ impl Job {
                 let [start, end] = agents::to_nanoseconds(ticks);
                 output::emit(&Transfer { start, end, ..transfer }, &[]);
             }
+            Self::Disowned => {}
         }
     }
 }
@@ -142,6 +145,11 @@ impl Line {
         lock(&self.signals).spare.extend(landed.drain(..).map(|(signal, _)| signal));
         self.unrecorded.fetch_sub(count, Release);
         count
+    }
+
+    /// Lets the kernels that are in flight finish without a record.
+    pub fn disown(&self) {
+        lock(&self.signals).flying.iter_mut().for_each(|(_, job)| *job = Job::Disowned);
     }
 
     /// Destroys the signals, once the queue can run no more.

@@ -8,9 +8,11 @@ mod api;
 mod code;
 mod copies;
 mod flight;
+mod late;
 mod memory;
 mod packets;
 mod queues;
+mod rest;
 mod signals;
 mod traced;
 mod watcher;
@@ -22,9 +24,11 @@ use rocspan_wire::capture::Capture;
 
 use crate::calls::{self, Entry, Origin};
 use crate::libraries::Library;
-use crate::{guard, hip, output};
+use crate::{dormant, guard, hip, output};
 use api::{Root, Status, hook};
+pub use late::start_late;
 pub use memory::owner;
+pub use rest::{describe_if_up, is_drained, sleep, wake};
 
 /// Makes HSA call [`OnLoad`] of a library that is loaded already, with no setting. A high number
 /// comes late, so our hooks are the first that the program's calls meet.
@@ -42,7 +46,8 @@ fn is_active() -> bool {
 /// HSA calls this as it starts, which is during the program's first HIP call at the latest.
 #[unsafe(no_mangle)]
 extern "C" fn OnLoad(root: &Root, _version: u64, _failed: u64, _names: usize) -> bool {
-    output::is_joined() && guard(|| start(root)).unwrap_or(false)
+    guard(dormant::listen);
+    (output::is_joined() || dormant::is_enabled()) && guard(|| start(root)).unwrap_or(false)
 }
 
 /// HSA calls this as it shuts down, and then restores its tables.
@@ -50,6 +55,7 @@ extern "C" fn OnLoad(root: &Root, _version: u64, _failed: u64, _names: usize) ->
 extern "C" fn OnUnload() {
     guard(|| {
         if is_active() {
+            rest::end();
             watcher::stop();
             collect();
             ACTIVE.store(false, Release);
@@ -81,6 +87,10 @@ pub fn start(root: &Root) -> bool {
     copies::hook();
     code::hook();
     memory::hook(root);
+    if dormant::is_enabled() {
+        rest::begin();
+        return true;
+    }
     if output::capture().any(Capture::HSA) {
         traced::hook();
     }
@@ -113,6 +123,12 @@ extern "C" fn init<const F: usize>() -> Status {
     guard(hip::bind);
     // SAFETY: that is its type.
     unsafe { api::next::<extern "C" fn() -> Status>(F)() }
+}
+
+/// What is to be recorded of work that this thread launches now.
+#[inline]
+fn capture_of_launch() -> Capture {
+    if dormant::is_earlier_work() { Capture::NOTHING } else { output::capture() }
 }
 
 /// Runs an HSA call that launches work. Outside any other call it is recorded, so that the work

@@ -205,7 +205,7 @@ impl Held {
         line: &Line,
     ) -> bool {
         static NEXT_DISPATCH: AtomicU64 = AtomicU64::new(1);
-        let capture = output::capture();
+        let capture = super::capture_of_launch();
         if !capture.any(Capture::WORK) {
             return false;
         }

@@ -78,7 +78,7 @@ pub fn ring(function: usize, signal: Handle, index: u64) -> bool {
         calls::credit(held.ring(&ringer, &queue.line));
         None
     };
-    if output::capture().any(Capture::WORK) {
+    if super::capture_of_launch().any(Capture::WORK) {
         launching(function, release);
     } else {
         release(Origin::NONE);

@@ -1,10 +1,10 @@
-//! The probe's one thread. It records work as that finishes, whatever the program is doing.
+//! The thread that records work as that finishes, whatever the program is doing.
 
 use std::sync::{Mutex, Once};
 use std::time::Duration;
 
 use super::{collect, flight, is_active, queues};
-use crate::{guard, lock, output, sys};
+use crate::{guard, lock, output, sys, threads};
 
 const BUSY_PAUSE: Duration = Duration::from_millis(2);
 const IDLE_PAUSE: Duration = Duration::from_millis(20);
@@ -18,12 +18,7 @@ pub fn start() {
     static AT_EXIT: Once = Once::new();
     AT_EXIT.call_once(|| _ = sys::atexit(at_exit));
     let number = *lock(&CURRENT);
-    // The thread inherits this mask, so none of the program's handlers runs on it.
-    let mut mask = [0; 16];
-    sys::pthread_sigmask(sys::SIG_SETMASK, &[u64::MAX; 16], &mut mask);
-    let thread = std::thread::Builder::new().name("rocspan".into()).spawn(move || watch(number));
-    sys::pthread_sigmask(sys::SIG_SETMASK, &mask, &mut [0; 16]);
-    if let Err(error) = thread {
+    if let Err(error) = threads::spawn(move || watch(number)) {
         output::note(&format!("GPU work is recorded only when the program waits for it: {error}"));
     }
 }

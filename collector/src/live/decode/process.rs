@@ -23,6 +23,8 @@ pub struct ProcessState {
     key: ProcessKey,
     author: Author,
     introduced: bool,
+    /// It was running before the session, and is meant to go on after it.
+    is_attached: bool,
     threads: HashMap<Tid, ThreadState>,
     gpus: Gpus,
     streams: Streams,
@@ -39,7 +41,19 @@ pub fn agent(node: u32) -> Option<AgentId> {
 impl ProcessState {
     pub fn new(key: ProcessKey, author: Author) -> Self {
         let (threads, gpus, streams, started, stopped) = Default::default();
-        Self { key, author, introduced: false, threads, gpus, streams, ranges: 0, started, stopped }
+        let (introduced, is_attached) = (false, false);
+        Self {
+            key,
+            author,
+            introduced,
+            is_attached,
+            threads,
+            gpus,
+            streams,
+            ranges: 0,
+            started,
+            stopped,
+        }
     }
 
     pub fn out<'a>(&self, correlator: &'a mut Correlator) -> Out<'a> {
@@ -73,6 +87,7 @@ impl ProcessState {
     fn hello(&mut self, tid: Tid, tail: &[u8], shared: &mut Shared, out: &mut Out) {
         let fact = |name| pairs(tail).find(|pair| pair.0 == name).map(|pair| Text::from(&*pair.1));
         if !std::mem::replace(&mut self.introduced, true) {
+            self.is_attached = fact("attached").is_some();
             let public =
                 identity::properties(|name| pairs(tail).find(|it| it.0 == name).map(|it| it.1));
             let versions: Fields = pairs(tail).filter(|it| it.0.ends_with("_version")).collect();
@@ -190,7 +205,7 @@ impl ProcessState {
 
     pub fn note_if_running(&self) -> Option<String> {
         let pid = self.author.pid;
-        (!self.threads.is_empty() && pid != std::process::id())
+        (!self.threads.is_empty() && !self.is_attached && pid != std::process::id())
             .then(|| format!("process {pid} was still running when the tracing ended"))
     }
 

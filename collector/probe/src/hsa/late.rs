@@ -1,0 +1,78 @@
+//! Finds the tables of an HSA that started before the probe was loaded.
+//!
+//! HSA does not export them. But each of its public functions is a stub that jumps through the core
+//! table, and that follows the root in memory.
+
+use std::mem::transmute;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rocspan_wire::functions::hsa_index;
+
+use super::api::{self, Root, SUCCESS, Status};
+use super::{copies, is_active};
+use crate::libraries::{Library, first_operand};
+use crate::output;
+
+const VERSION_MAJOR: u32 = 0;
+/// `mov rax, [rip + offset]`
+const LOAD_TABLE: [u8; 3] = [0x48, 0x8b, 0x05];
+/// A root is its version, and from four to seven pointers.
+const ROOT_WORDS: std::ops::RangeInclusive<usize> = 6..=9;
+
+/// Hooks HSA if it is running. If it is not, it will call us as it starts.
+pub fn start_late() {
+    let libraries = Library::find(&["libhsa-runtime64"]);
+    static HELD: AtomicBool = AtomicBool::new(false);
+    let is_new = |library: &&Library| !HELD.load(Relaxed) && !is_active() && hold_open(library);
+    let Some(library) = libraries.iter().find(is_new) else {
+        return;
+    };
+    // It may have called us meanwhile.
+    if HELD.swap(true, Relaxed) || is_active() {
+        return;
+    }
+    let Some(root) = root(library) else {
+        let path = library.path().display();
+        return output::note(&format!(
+            "GPU work is not traced, because a late attach cannot find the tables of {path}: start \
+             the program with `rocspan run --dormant`"
+        ));
+    };
+    copies::assume_times_asked();
+    if super::start(root) && api::entry(const { hsa_index("hsa_amd_queue_get_info") }).is_none() {
+        output::note(
+            "before ROCm 6.2, a late attach cannot give the kernels of queues that exist already: \
+             start the program with `rocspan run --dormant`",
+        );
+    }
+}
+
+/// Says whether HSA is running, and then keeps it so for good, since it would not tell us of its
+/// shutdown. This also waits for a start that is under way.
+fn hold_open(library: &Library) -> bool {
+    let (Some(ask), Some(init)) =
+        (library.symbol(c"hsa_system_get_info"), library.symbol(c"hsa_init"))
+    else {
+        return false;
+    };
+    // SAFETY: those are their types, and the version is no wider than the value.
+    unsafe {
+        let ask = transmute::<usize, extern "C" fn(u32, &mut u64) -> Status>(ask);
+        ask(VERSION_MAJOR, &mut 0) == SUCCESS
+            && transmute::<usize, extern "C" fn() -> Status>(init)() == SUCCESS
+    }
+}
+
+fn root(library: &Library) -> Option<&'static Root> {
+    let stub = library.symbol(c"hsa_iterate_agents")?;
+    // SAFETY: the stub reads that pointer itself. The core table is a static of the library's, with
+    // others before it, and a root is known by its size and its pointer to that table.
+    unsafe {
+        let core = (first_operand(stub, LOAD_TABLE)?.0 as *const *const usize).read();
+        let is_root = |&words: &usize| {
+            core.sub(words).read() >> 32 == words * 8 && core.sub(words - 2).read() == core.addr()
+        };
+        ROOT_WORDS.clone().find(is_root).map(|words| &*core.sub(words).cast())
+    }
+}

@@ -1,0 +1,95 @@
+//! `rocspan attach` and `rocspan probe`.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use rocspan_collector::live::Supervisor;
+use rocspan_collector::live::attach::{self, Attachment};
+
+use super::live_options::LiveOptions;
+use super::log_level::LogLevel;
+use super::{closing, otlp};
+
+/// How often the tree is searched for new processes.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
+
+const EXAMPLES: &str = "\
+Examples:
+  rocspan attach 4242 --duration 5s -o slow.pftrace
+  rocspan attach \"$(pgrep -of 'vllm serve')\" --kernel-trace --otlp http://localhost:4318
+
+A program that was started with `rocspan run --dormant` is woken. Into any other, the probe is
+loaded through ptrace. Either goes on untraced afterwards, and can be attached to again.";
+
+/// Trace a running process, and all its descendants, for a while
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Attach {
+    /// The process
+    #[arg(value_name = "PID")]
+    pid: u32,
+
+    /// How long to trace, as in 500ms, 5s or 2m [default: until Ctrl-C, or the program's end]
+    #[arg(long, value_name = "DURATION", value_parser = otlp::duration)]
+    duration: Option<Duration>,
+
+    #[command(flatten)]
+    options: LiveOptions,
+}
+
+impl Attach {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        // First, so that a process that cannot be traced does not cost an older trace.
+        let mut attachment = Attachment::prepare(self.pid)?;
+        let supervisor = Supervisor::take_signals();
+        let name = attachment.name().unwrap_or_default().replace('/', "_");
+        let recorder = self.options.start(&format!("{name}-{}", self.pid))?;
+        attachment.begin(&recorder, self.options.kinds())?;
+
+        let (began, mut announced) = (Instant::now(), None);
+        loop {
+            attachment.take_notes().iter().for_each(closing::say);
+            let processes = attachment.processes();
+            if announced.is_none_or(|before| before < processes) {
+                self.announce(processes);
+            }
+            announced = Some(processes);
+            let left = self.duration.unwrap_or(Duration::MAX).saturating_sub(began.elapsed());
+            let signal = supervisor.next_signal(left.min(FOLLOW_INTERVAL));
+            let is_over = self.duration.is_some_and(|duration| began.elapsed() >= duration);
+            if is_over
+                || signal.is_some_and(Supervisor::asks_to_end)
+                || !attachment.follow(&recorder)
+            {
+                break;
+            }
+        }
+        let (sinks, outcome) = attachment.end(recorder);
+        // The files are safe now, so the user may interrupt a wait for the network.
+        drop(supervisor);
+        Ok(if sinks.close(outcome) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn announce(&self, processes: usize) {
+        let what = match processes {
+            0 => format!("waiting for process {} to use ROCm", self.pid),
+            1 => "attached to 1 process".into(),
+            _ => format!("attached to {processes} processes"),
+        };
+        if LogLevel::Info.is_on() {
+            closing::say(format_args!("{what}; Ctrl-C detaches"));
+        }
+    }
+}
+
+/// Print the path of the probe; in LD_PRELOAD, it does what `run --dormant` does
+#[derive(clap::Args)]
+pub struct Probe;
+
+impl Probe {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        writeln!(std::io::stdout(), "{}", attach::probe_path()?.display())?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
