@@ -66,7 +66,7 @@ def test_a_real_trace(rocspan, corpus, case):
         for cycle, _, stall, length, row in wave["instructions"]:
             instructions[*place, cycle, length, code[row][0], stall, code[row][3]] += 1
         for state, length in wave["timeline"]:
-            states[["Empty", "Idle", "Executing", "Waiting", "Stalled"][state]] += length
+            states[["Empty", "Idle", "Executing", "Wait", "Stall"][state]] += length
     assert waves and Counter(key for _, key in drawn(found, "wave", origin)) == waves
     assert instructions == Counter(
         (*key, it.name, it.arguments["stall_cycles"], it.arguments.get("source_line", ""))

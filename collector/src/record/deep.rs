@@ -69,7 +69,7 @@ pub enum Piece {
     Wave(Text),
     /// An instruction of that wave, from the first attempt to issue it.
     Instruction(Instruction),
-    /// What that wave was doing: `Idle`, `Executing`, `Waiting` or `Stalled`.
+    /// What that wave was doing: `Idle`, `Executing`, `Wait` or `Stall`.
     State(Text),
     /// Any wave takes its slot. The text is its kernel, as the decoder names it.
     Enter(Text),

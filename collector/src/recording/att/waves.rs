@@ -11,7 +11,7 @@ const KINDS: [&str; 13] = [
     "NONE", "SMEM", "SALU", "VMEM", "FLAT", "LDS", "VALU", "JUMP", "NEXT", "IMMED", "CONTEXT",
     "MESSAGE", "BVH",
 ];
-const STATES: [&str; 5] = ["Empty", "Idle", "Executing", "Waiting", "Stalled"];
+const STATES: [&str; 5] = ["Empty", "Idle", "Executing", "Wait", "Stall"];
 
 /// `site` lacks the compute unit, which only the wave's file says.
 pub fn read(
