@@ -50,6 +50,10 @@ impl Sink for Box<dyn Sink> {
         (**self).flush()
     }
 
+    fn stored(&self) -> Option<u64> {
+        (**self).stored()
+    }
+
     fn finish(self: Box<Self>) -> Result<Report, SinkError> {
         (*self).finish()
     }

@@ -22,14 +22,23 @@ def parser(name: str, description: str | None) -> argparse.ArgumentParser:
     return made
 
 
-def traced(live: Live, launches: int) -> tuple[Traced, str | None]:
-    """One run under the default settings, and what is wrong with it."""
+def traced(live: Live, launches: int, opened: bool = True) -> tuple[Traced, str | None]:
+    """One run under the default settings, and what is wrong with it.
+
+    Unless the trace is `opened`, which takes longer than the run, rocspan's own counts are taken.
+    """
     done = live(f"launch_loop {launches}", env=INSTANT_KERNELS, status=None)
     if done.status != 0:
         return done, f"status {done.status}: {done.stderr.strip()}"
+    # The program makes one launch before those that it times.
+    count = f"{launches + 1:,}"
+    words = (f" {count} kernels", f"linked {count} of {count} ", "lost 0")
+    if not all(word in done.stderr for word in words):
+        return done, done.stderr.strip()
+    if not opened:
+        return done, None
     found = tally(done.trace)
     kernels = found.of("kernel").get("empty_kernel", 0)
-    # The program makes one launch before those that it times.
     if kernels != launches + 1 or found.arrows < kernels or found.lost:
         return done, f"{kernels:,} kernels, {found.arrows:,} arrows, {found.lost:,} records lost"
     return done, None

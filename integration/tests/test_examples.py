@@ -1,5 +1,6 @@
 """The programs in `examples/` do what they say."""
 
+import re
 import subprocess
 from collections import defaultdict
 
@@ -17,3 +18,24 @@ def test_the_custom_sink_finds_each_kernels_longest_wait():
     rows = [line.split(maxsplit=2) for line in printed.stdout.splitlines()[1:]]
     assert len(rows) == 2
     assert rows == [[str(len(w)), str(max(w)), name] for name, w in sorted(waits.items())]
+
+
+def test_a_program_records_itself(live):
+    build = ["cargo", "build", "--quiet", "--example", "record_self"]
+    subprocess.run(build, cwd=ROOT, check=True)
+    # The runtime's libraries may need its own C library, so the example gets the same loader.
+    linked = subprocess.check_output(["readelf", "-ld", live.rig.path("graph")], text=True)
+    loader = re.search(r"interpreter: (.*)\]", linked)[1]
+    folder = re.search(r"rpath: \[([^:\]]*)", linked)[1]
+    example = [loader, "--library-path", folder, ROOT / "target/debug/examples/record_self", folder]
+    with live.started(example) as process:
+        done = live.finish(process)
+    assert done.status == 0, done.stderr
+    assert "not traced" not in done.stderr
+    warm_up, step, total = done.stdout.splitlines()
+    assert total == "6 calls, 0 records lost"
+    times = [fill.end - fill.start for fill in live.rig.device().dispatches[-4:]]
+    for line, name, fills in (warm_up, "warm up", times[:1]), (step, "step", times[1:]):
+        found = re.fullmatch(rf"{name}: (\d+) fills of (\d+) bytes in all took (\d+) ns.*", line)
+        assert [int(found[1]), int(found[2])] == [len(fills), len(fills) << 20]
+        assert abs(int(found[3]) - sum(fills)) <= 100 * len(fills)

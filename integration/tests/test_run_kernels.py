@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -59,6 +60,30 @@ def test_a_program_that_uses_hsa_alone(live):
         assert owners[copy.id].name == "hsa_amd_memory_async_copy"
     assert {call.category for call in owners.values()} == {"hsa"}
     assert_exact(live, done)
+
+
+@pytest.mark.parametrize("way", ["store", "swap", "batch", "counted"])
+def test_each_way_of_using_an_hsa_queue(live, way):
+    done = live(f"hsa_dispatch 200 {way}")
+    assert len(done.timeline.of("copy")) == (4 if way == "counted" else 2)
+    assert_exact(live, done, replayed=way == "batch")
+
+
+@one_runtime
+def test_a_packet_whose_doorbell_rang_too_early_still_runs(live):
+    done = live("hsa_dispatch 10 early")
+    assert len(done.named("timed_kernel", "kernel")) == 10
+    done.assert_whole()
+
+
+def test_hips_own_timing_of_a_kernel_is_as_without_us(live):
+    done = live("timers")
+    timed = [int(line) for line in done.stdout.split()]
+    assert_exact(live, done)
+    # HIP 6 gives the later kernel's length, and HIP 7 the time from one end to the next.
+    pairs = list(pairwise(live.rig.device().kernels))
+    answers = [b.end - b.start for _, b in pairs], [b.end - a.end for a, b in pairs]
+    assert any(timed == pytest.approx(answer, abs=100, rel=1e-6) for answer in answers)
 
 
 def test_an_hsa_program_still_gets_its_data_and_its_own_timestamps(live):

@@ -1,5 +1,7 @@
 """What a live trace says of calls, copies, memory, markers and agents."""
 
+import re
+import subprocess
 from collections import Counter
 
 import pytest
@@ -22,6 +24,11 @@ def test_calls_have_their_main_arguments_and_their_result(live):
         assert calls, name
         assert all("262144" in values(call) for call in calls), name
         assert {call.arguments["result"] for call in calls} == {0}
+
+
+def test_a_text_argument_is_kept_although_it_is_overwritten(live):
+    [call] = live("timers").named("hipDeviceGetByPCIBusId", "hip")
+    assert any(re.fullmatch(r"\w{4}:\w\w:\w\w\.\d", value) for value in values(call))
 
 
 def test_a_call_that_fails_shows_its_error_and_owes_no_work(live):
@@ -141,6 +148,34 @@ def test_ranges_and_marks(live, library):
     outer, inner, across, mark, left_open = markers
     assert mark.start == mark.end <= inner.end <= outer.end <= across.end <= left_open.start
     assert left_open.end >= left_open.start
+
+
+@one_runtime
+def test_a_roctx_without_a_callback_is_traced_and_still_gets_its_calls(live, tmp_path):
+    # Like rocprofiler-sdk's, this library has only the functions that programs call.
+    (tmp_path / "roctx.c").write_text("""
+        #include <stdio.h>
+        static int depth;
+        int roctxRangePushA(const char *name) { return 1000 + depth++; }
+        int roctxRangePop(void) { return --depth; }
+        void roctxMarkA(const char *name) { printf("%s at %d\\n", name, depth); }""")
+    (tmp_path / "main.c").write_text("""
+        int roctxRangePushA(const char *), roctxRangePop(void);
+        void roctxMarkA(const char *);
+        int main() {
+            for (int i = 0; i < 300; i++) if (roctxRangePushA("deep") != 1000 + i) return 1;
+            roctxMarkA("bottom");
+            while (roctxRangePop());
+            roctxMarkA("top");
+        }""")
+    library = tmp_path / "librocprofiler-sdk-roctx.so.1"
+    for arguments in ["-shared", "-fPIC", "roctx.c", "-o", library], ["main.c", library]:
+        subprocess.run(["cc", *arguments], cwd=tmp_path, check=True)
+    done = live([tmp_path / "a.out"])
+    assert done.stdout == "bottom at 300\ntop at 0\n"
+    [bottom], [top], ranges = (done.named(name, "roctx") for name in ("bottom", "top", "deep"))
+    assert len(ranges) == 300
+    assert all(item.start <= bottom.start <= item.end <= top.start for item in ranges)
 
 
 @one_runtime

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use rocspan_wire::capture::Capture;
@@ -141,6 +141,13 @@ pub fn note(text: &str) {
 pub fn repeat_notes() {
     let notes = NOTES.try_lock().map(|notes| notes.clone()).unwrap_or_default();
     notes.iter().for_each(|text| _ = emit(&Note {}, text.as_bytes()));
+}
+
+/// The same, for something that can happen again and again.
+pub fn note_once(said: &AtomicBool, text: &str) {
+    if !said.load(Relaxed) && !said.swap(true, Relaxed) {
+        note(text);
+    }
 }
 
 /// `None` if no ring is free, or if a signal's handler has interrupted this thread's last write.

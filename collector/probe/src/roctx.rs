@@ -34,9 +34,12 @@ static REAL: [AtomicUsize; 5] = [const { AtomicUsize::new(NOT_SOUGHT) }; 5];
 
 thread_local! {
     static DEPTH: Cell<u32> = const { Cell::new(0) };
-    /// A bit for each open range that is in the ring, with the innermost in the lowest.
-    static RECORDED: Cell<u128> = const { Cell::new(0) };
+    /// For each open range, whether it is in the ring. A program that pushes and never pops goes
+    /// round and round.
+    static RECORDED: [Cell<bool>; LEVELS] = const { [const { Cell::new(false) }; LEVELS] };
 }
+
+const LEVELS: usize = 1024;
 
 /// Our function of this name.
 pub fn stand_in(name: &CStr) -> Option<usize> {
@@ -83,7 +86,7 @@ pub fn bind() {
 
 /// In a forked child or a new session: the ranges that are open began in another trace.
 pub fn forget_parent() {
-    RECORDED.set(0);
+    RECORDED.with(|levels| levels.iter().for_each(|recorded| recorded.set(false)));
 }
 
 /// `data` is `roctx_api_data_t`: the text and then the ID, or for a stop only the ID.
@@ -106,16 +109,13 @@ unsafe fn record(function: usize, text: *const c_char, id: u64) {
     guard(|| match function {
         PUSH => {
             let depth = DEPTH.replace(DEPTH.get().saturating_add(1));
-            if depth < u128::BITS {
-                let recorded = wanted && output::emit(&Push { time: now() }, text());
-                RECORDED.set(RECORDED.get() << 1 | u128::from(recorded));
-            } else if wanted {
-                output::count_drop();
-            }
+            let recorded = wanted && output::emit(&Push { time: now() }, text());
+            RECORDED.with(|levels| levels[depth as usize % LEVELS].set(recorded));
         }
         POP => {
-            let depth = DEPTH.replace(DEPTH.get().saturating_sub(1));
-            if depth <= u128::BITS && RECORDED.replace(RECORDED.get() >> 1) & 1 == 1 {
+            let Some(depth) = DEPTH.get().checked_sub(1) else { return };
+            DEPTH.set(depth);
+            if RECORDED.with(|levels| levels[depth as usize % LEVELS].get()) {
                 output::emit(&Pop { time: now() }, &[]);
             }
         }

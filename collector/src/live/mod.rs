@@ -33,7 +33,7 @@ pub use rocspan_wire::capture::Capture;
 use rocspan_wire::segment::Segment;
 pub use system::Supervisor;
 
-use crate::correlate::Correlator;
+use crate::correlate::{Correlator, Limits};
 use crate::record::Account;
 use crate::sink::{Sink, SinkError};
 use decode::Decoder;
@@ -46,14 +46,14 @@ pub struct Settings {
     pub capture: Capture,
     /// How often the sink gets all that has come, and is flushed.
     pub flush_interval: Duration,
-    /// The size of each thread's ring.
+    /// The most that each thread's ring holds. It takes memory only as it fills.
     pub ring_bytes: usize,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         let flush_interval = Duration::from_secs(1);
-        Self { capture: Capture::RUNTIME, flush_interval, ring_bytes: 3 << 20 }
+        Self { capture: Capture::RUNTIME, flush_interval, ring_bytes: 32 << 20 }
     }
 }
 
@@ -135,7 +135,9 @@ impl<S: Sink + 'static> Recorder<S> {
 
 /// Runs until the drain has stopped or the sink has failed.
 fn feed(sink: &mut dyn Sink, batches: Batches, interval: Duration, session: &Segment) -> Outcome {
-    let (mut decoder, mut correlator) = (Decoder::new(), Correlator::live());
+    // After a stall, one ring gives many launches at once, and another all their work.
+    let limits = Limits { launches: 1 << 20, early_work: 1 << 20, ..Limits::default() };
+    let (mut decoder, mut correlator) = (Decoder::new(), Correlator::live_within(limits));
     let mut flushed = Instant::now();
     let fed = batches.into_iter().try_for_each(|batch| {
         decoder.decode(batch, &mut correlator, sink)?;

@@ -4,9 +4,11 @@
 //! functions that return a status. `hip_functions.txt` gives each HIP function's arguments as
 //! `name:kind@offset` in `hip_api_data_t::args`, and is printed from HIP's headers by
 //! `integration/harness/hip_headers.py`. The tests hold both against the installed headers.
+//! `hip_functions_newer.txt` has the functions of releases whose headers no registry has.
 
 const HSA: &str = include_str!("hsa_functions.txt");
-const HIP: &str = include_str!("hip_functions.txt");
+const HIP: &str =
+    concat!(include_str!("hip_functions.txt"), include_str!("hip_functions_newer.txt"));
 
 /// The size of `hip_api_data_t`, in every release that has only the functions of [`hip`].
 pub const HIP_DATA_BYTES: usize = 1520;

@@ -4,14 +4,20 @@
 //! | kind: u32 | length: u32 | `length` bytes | padding to a multiple of 8 |
 //! ```
 //!
-//! A record may run over the end of the memory and go on at its start. One release store of the
-//! head publishes it whole, so a writer that dies at any moment leaves nothing to repair.
+//! One release store of the head publishes a record whole, so a writer that dies at any moment
+//! leaves nothing to repair.
+//!
+//! The memory is cut into blocks, and a record may run on from one into the next. The writer always
+//! takes the lowest block that is free. So a large ring can ride out a stall of its reader, and yet
+//! touches only a few blocks while the reader keeps up.
 
 use std::ptr;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 const HEADER_BYTES: usize = 8;
+/// The number of blocks in a ring.
+pub const BLOCKS: usize = u128::BITS as usize;
 
 /// How much of a ring a record may use. The end is kept for records that others depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,11 +31,12 @@ pub enum Priority {
 }
 
 /// A ring's counters. All zeros is an empty ring.
-#[derive(Default)]
 #[repr(C)]
 pub struct Cursors {
     written: Written,
     read: Read,
+    /// Set by the writer: which block holds each stretch of the stream, going round and round.
+    blocks: [AtomicU8; BLOCKS],
 }
 
 /// The writer's cache line.
@@ -48,9 +55,16 @@ struct Read {
     dropped: AtomicU64,
 }
 
+impl Default for Cursors {
+    fn default() -> Self {
+        let (written, read) = Default::default();
+        Self { written, read, blocks: [const { AtomicU8::new(0) }; BLOCKS] }
+    }
+}
+
 impl Cursors {
     pub(crate) fn reset(&self) {
-        let Self { written, read } = self;
+        let Self { written, read, .. } = self;
         for counter in [&written.bytes, &written.dropped, &read.bytes, &read.dropped] {
             counter.store(0, Relaxed);
         }
@@ -62,7 +76,7 @@ impl Cursors {
 pub struct Ring<'a> {
     cursors: &'a Cursors,
     data: *mut u8,
-    bytes: usize,
+    block_bytes: usize,
 }
 
 // SAFETY: the cursors decide which side may touch which bytes.
@@ -70,32 +84,45 @@ unsafe impl Send for Ring<'_> {}
 
 impl<'a> Ring<'a> {
     /// # Safety
-    /// `data` must point to `bytes` bytes, a multiple of 8, that live as long as `cursors`. Over
-    /// all copies of the ring there may be one [`Writer`], and one caller of [`take`](Self::take).
-    pub unsafe fn new(cursors: &'a Cursors, data: *mut u8, bytes: usize) -> Self {
-        Self { cursors, data, bytes }
+    /// `data` must point to [`BLOCKS`] blocks of this size that live as long as `cursors`. Over all
+    /// copies of the ring there may be one [`Writer`], and one caller of [`take`](Self::take).
+    pub unsafe fn new(cursors: &'a Cursors, data: *mut u8, block_bytes: usize) -> Self {
+        Self { cursors, data, block_bytes }
     }
 
     /// The writing end of an empty ring.
     pub fn writer(self) -> Writer<'a> {
-        Writer { ring: self, written: 0, offset: 0, read: 0 }
+        Writer { ring: self, written: 0, next: self.data, left: 0, floor: 0 }
+    }
+
+    fn bytes(&self) -> usize {
+        BLOCKS * self.block_bytes
+    }
+
+    /// The entry for the block that holds this position of the stream.
+    fn entry(&self, position: u64) -> &AtomicU8 {
+        &self.cursors.blocks[(position / self.block_bytes as u64) as usize % BLOCKS]
     }
 
     /// Appends all published records to `out`, frees their room, and returns how many records
     /// were dropped since the last call.
     pub fn take(&self, out: &mut Vec<u8>) -> u64 {
-        let Cursors { written, read } = self.cursors;
+        let Cursors { written, read, .. } = self.cursors;
         // Acquire pairs with the writer's release: the bytes before the head are written.
         let (head, tail) = (written.bytes.load(Acquire), read.bytes.load(Relaxed));
         if head != tail {
             // The writer's process may have scribbled over the head.
-            let length = head.wrapping_sub(tail).min(self.bytes as u64) as usize;
-            let offset = (tail % self.bytes as u64) as usize;
-            let first = length.min(self.bytes - offset);
-            for (offset, length) in [(offset, first), (0, length - first)] {
-                // SAFETY: both parts are inside the ring, and the writer has left them.
-                let part = unsafe { std::slice::from_raw_parts(self.data.add(offset), length) };
-                out.extend_from_slice(part);
+            let mut length = head.wrapping_sub(tail).min(self.bytes() as u64) as usize;
+            let mut position = tail;
+            out.reserve(length);
+            while length > 0 {
+                let block = usize::from(self.entry(position).load(Relaxed)) % BLOCKS;
+                let offset = (position % self.block_bytes as u64) as usize;
+                let part = length.min(self.block_bytes - offset);
+                let start = self.data.wrapping_add(block * self.block_bytes + offset);
+                // SAFETY: the part is inside one block, and the writer has left it.
+                out.extend_from_slice(unsafe { std::slice::from_raw_parts(start, part) });
+                (position, length) = (position.wrapping_add(part as u64), length - part);
             }
             // Release pairs with the writer's acquire: we are done with these bytes.
             read.bytes.store(head, Release);
@@ -109,11 +136,15 @@ impl<'a> Ring<'a> {
 pub struct Writer<'a> {
     ring: Ring<'a>,
     written: u64,
-    /// `written` modulo the ring's size.
-    offset: usize,
-    /// The reader's count when we last looked, which we do only when room seems short.
-    read: u64,
+    /// Where the next byte goes, and how many more its block takes.
+    next: *mut u8,
+    left: usize,
+    /// The start of the reader's block when we last looked, which we seldom need to.
+    floor: u64,
 }
+
+// SAFETY: `next` points into the ring.
+unsafe impl Send for Writer<'_> {}
 
 impl Writer<'_> {
     /// Publishes a record made of `body` and then `tail`, and says whether there was room.
@@ -127,12 +158,19 @@ impl Writer<'_> {
             }
             return false;
         }
-        let header = u64::from(kind) | (length as u64) << 32;
-        self.put(0, &header.to_le_bytes());
-        self.put(HEADER_BYTES, body);
-        self.put(HEADER_BYTES + body.len(), tail);
-        self.offset = self.offset_after(total);
-        self.written += total as u64;
+        let header = (u64::from(kind) | (length as u64) << 32).to_le_bytes();
+        if total <= self.left {
+            // SAFETY: the rest of the block is ours, and holds all three.
+            unsafe {
+                let content = self.next.add(HEADER_BYTES);
+                ptr::copy_nonoverlapping(header.as_ptr(), self.next, HEADER_BYTES);
+                ptr::copy_nonoverlapping(body.as_ptr(), content, body.len());
+                ptr::copy_nonoverlapping(tail.as_ptr(), content.add(body.len()), tail.len());
+            }
+            self.advance(total);
+        } else {
+            self.put_across([&header, body, tail, &[0; 8][..total - HEADER_BYTES - length]]);
+        }
         self.ring.cursors.written.bytes.store(self.written, Release);
         true
     }
@@ -140,16 +178,17 @@ impl Writer<'_> {
     /// Whether records of so many bytes in all would fit now.
     #[inline(always)]
     pub fn has_room(&mut self, bytes: usize, priority: Priority) -> bool {
-        let kept_free = match priority {
-            Priority::Ordinary => self.ring.bytes / 8,
-            Priority::Definition => self.ring.bytes / 16,
-            Priority::Closing => 0,
-        };
-        let (end, limit) = (self.written + bytes as u64, (self.ring.bytes - kept_free) as u64);
-        if end.wrapping_sub(self.read) > limit {
-            self.read = self.ring.cursors.read.bytes.load(Acquire).min(self.written);
+        let all = self.ring.bytes();
+        let limit = match priority {
+            Priority::Ordinary => all - all / 8,
+            Priority::Definition => all - all / 16,
+            Priority::Closing => all,
+        } as u64;
+        let end = self.written + bytes as u64;
+        if end - self.floor > limit {
+            self.look_at_reader();
         }
-        end.wrapping_sub(self.read) <= limit
+        end - self.floor <= limit
     }
 
     /// Counts a record that was given up without an attempt to write it.
@@ -158,25 +197,45 @@ impl Writer<'_> {
         self.ring.cursors.written.dropped.fetch_add(1, Relaxed);
     }
 
-    #[inline(always)]
-    fn offset_after(&self, bytes: usize) -> usize {
-        let offset = self.offset + bytes;
-        if offset >= self.ring.bytes { offset - self.ring.bytes } else { offset }
+    #[cold]
+    fn look_at_reader(&mut self) {
+        let read = self.ring.cursors.read.bytes.load(Acquire).clamp(self.floor, self.written);
+        self.floor = read - read % self.ring.block_bytes as u64;
     }
 
     #[inline(always)]
-    fn put(&mut self, ahead: usize, bytes: &[u8]) {
-        let offset = self.offset_after(ahead);
-        let (data, to_end) = (self.ring.data, self.ring.bytes - offset);
-        // SAFETY: `has_room` found these bytes free, and each copy ends inside the ring.
-        unsafe {
-            if let Some((first, rest)) = bytes.split_at_checked(to_end) {
-                ptr::copy_nonoverlapping(first.as_ptr(), data.add(offset), first.len());
-                ptr::copy_nonoverlapping(rest.as_ptr(), data, rest.len());
-            } else {
-                ptr::copy_nonoverlapping(bytes.as_ptr(), data.add(offset), bytes.len());
+    fn advance(&mut self, bytes: usize) {
+        (self.next, self.left) = (self.next.wrapping_add(bytes), self.left - bytes);
+        self.written += bytes as u64;
+    }
+
+    #[cold]
+    fn put_across(&mut self, parts: [&[u8]; 4]) {
+        for mut part in parts {
+            while !part.is_empty() {
+                if self.left == 0 {
+                    self.take_block();
+                }
+                let (now, rest) = part.split_at(part.len().min(self.left));
+                // SAFETY: the rest of the block is ours, and holds it.
+                unsafe { ptr::copy_nonoverlapping(now.as_ptr(), self.next, now.len()) };
+                self.advance(now.len());
+                part = rest;
             }
         }
+    }
+
+    /// There is a free one, since `has_room` counts from the start of the reader's block.
+    fn take_block(&mut self) {
+        self.look_at_reader();
+        let ring = self.ring;
+        let unread = (self.floor..self.written).step_by(ring.block_bytes);
+        let bit = |position| 1 << (usize::from(ring.entry(position).load(Relaxed)) % BLOCKS);
+        let used = unread.fold(0_u128, |used, position| used | bit(position));
+        let block = used.trailing_ones() as usize % BLOCKS;
+        ring.entry(self.written).store(block as u8, Relaxed);
+        (self.next, self.left) =
+            (ring.data.wrapping_add(block * ring.block_bytes), ring.block_bytes);
     }
 }
 

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::{io, ptr};
 
 use crate::capture::Capture;
-use crate::ring::{Cursors, Ring, Writer};
+use crate::ring::{BLOCKS, Cursors, Ring, Writer};
 use crate::sys;
 
 /// The variable that gives a probe the [`Segment::address`] of its session.
@@ -103,18 +103,19 @@ unsafe impl Send for Segment {}
 unsafe impl Sync for Segment {}
 
 impl Segment {
-    /// Makes a session with rings of at least this size, and the one reader of its rings.
+    /// Makes a session with rings of this size, and the one reader of its rings. The rings are
+    /// smaller where the system will not promise so much memory.
     pub fn create(ring_bytes: usize, capture: Capture) -> io::Result<Reader> {
         let ring_bytes = ring_bytes.clamp(PAGE, 1 << 30).next_multiple_of(PAGE);
         let bytes = RINGS_OFFSET + SLOTS * ring_bytes;
         let id = sys::shmget(sys::IPC_PRIVATE, bytes, 0o600 | sys::SHM_NORESERVE);
-        if id < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        let attached = Self::attach(id);
+        let attached = if id < 0 { Err(io::Error::last_os_error()) } else { Self::attach(id) };
         // SAFETY: removal takes no argument. Linux lets others attach until the last has left.
         unsafe { sys::shmctl(id, sys::IPC_RMID, ptr::null_mut()) };
-        let mut segment = attached?;
+        let mut segment = match attached {
+            Err(_) if ring_bytes > 1 << 20 => return Self::create(ring_bytes / 4, capture),
+            attached => attached?,
+        };
         let header = &segment.table().header;
         header.nonce.store(RandomState::new().hash_one(id), Relaxed);
         header.ring_bytes.store(ring_bytes as u64, Relaxed);
@@ -214,7 +215,13 @@ impl Segment {
 
     fn ring(&self, index: usize) -> Ring<'_> {
         // SAFETY: a slot's state gives it one writer at a time, and a session has one `Reader`.
-        unsafe { Ring::new(&self.table().slots[index].cursors, self.data(index), self.ring_bytes) }
+        unsafe {
+            Ring::new(
+                &self.table().slots[index].cursors,
+                self.data(index),
+                self.ring_bytes / BLOCKS,
+            )
+        }
     }
 }
 

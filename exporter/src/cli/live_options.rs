@@ -9,7 +9,7 @@ use super::outputs::Outputs;
 
 #[derive(Args)]
 pub struct LiveOptions {
-    /// Megabytes in each thread's ring; raise it if records are lost to a full ring
+    /// The most megabytes in each thread's ring; raise it if records are lost to a full ring
     #[arg(long, value_name = "MB", default_value_t = (Settings::default().ring_bytes >> 20) as u16,
         value_parser = clap::value_parser!(u16).range(1..=1024))]
     ring_size: u16,

@@ -167,6 +167,9 @@ unsafe fn describe_outcome(plan: &Plan, data: *const TraceData, exit: &mut Exit)
     if let Some(hip) = HIP.get().filter(|_| plan.has_status) {
         exit.result = hip.status.read();
     }
+    if exit.result == 0 && !matches!(plan.stream, Stream::Unknown) {
+        hsa::note_if_never_hooked();
+    }
     if let Some(at) = plan.out.filter(|_| exit.result == 0) {
         // SAFETY: the call succeeded, so it has stored through this pointer unless that is null.
         exit.out = unsafe { argument::<*const u64>(data, at).as_ref().map_or(0, |out| *out) };

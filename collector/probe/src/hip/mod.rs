@@ -130,6 +130,18 @@ unsafe fn register_with(register: usize, callback: usize) {
     unsafe { transmute::<usize, extern "C" fn(usize)>(register)(callback) };
 }
 
+/// Reports a gap: a kernel has come from outside the calls of a HIP that we have hooked.
+pub fn note_unseen_launch() {
+    static SAID: AtomicBool = AtomicBool::new(false);
+    if HIP.get().is_some() {
+        output::note_once(
+            &SAID,
+            "some kernels were launched outside any HIP call, so they have no stream: the program \
+             uses HSA itself, AMD_DIRECT_DISPATCH is 0, or another tracer has taken HIP's callback",
+        );
+    }
+}
+
 /// Our function of this name.
 pub fn stand_in(name: &CStr) -> Option<usize> {
     (name == REGISTER).then_some(hipRegisterTracerCallback as *const () as usize)

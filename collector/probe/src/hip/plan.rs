@@ -37,7 +37,7 @@ impl Plan {
         let stream = match (all(Kind::Stream).next(), all(Kind::Config).next()) {
             (Some(offset), _) => Stream::Argument(offset),
             (_, Some(offset)) => Stream::InConfig(offset),
-            _ if function.transfers() => Stream::Default,
+            _ if function.transfers() && !name.contains("Async") => Stream::Default,
             _ => Stream::Unknown,
         };
         let waits = ["Synchronize", "Query", "Elapsed", "Free", "Destroy", "Reset"];

@@ -3,7 +3,7 @@
 //! The probe's own calls go through the functions here, so they are never traced.
 
 use std::ffi::c_void;
-use std::mem::transmute;
+use std::mem::{offset_of, transmute};
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
@@ -37,13 +37,16 @@ pub struct Root {
 /// `hsa_queue_t`.
 #[repr(C)]
 pub struct Queue {
-    kind_and_features: [u32; 2],
+    kind: u32,
+    pub features: u32,
     pub packets: *mut c_void,
     pub doorbell: Handle,
     pub size: u32,
     reserved: u32,
     pub id: u64,
 }
+
+const _: () = assert!(offset_of!(Root, tools) == 48 && offset_of!(Queue, id) == 32);
 
 /// Where each function's entry is, or null if this runtime lacks it.
 static ENTRIES: [AtomicPtr<AtomicUsize>; HSA_ALL] =

@@ -38,6 +38,9 @@ static HSA_AMD_TOOL_PRIORITY: u32 = 1 << 20;
 /// Whether the runtime is up and hooked in this very process. If not, hooks only pass calls on.
 static ACTIVE: AtomicBool = AtomicBool::new(false);
 
+/// Whether HSA has come to us, or the user has been told that it has not.
+static ACCOUNTED_FOR: AtomicBool = AtomicBool::new(false);
+
 #[inline]
 fn is_active() -> bool {
     ACTIVE.load(Acquire)
@@ -69,6 +72,7 @@ extern "C" fn OnUnload() {
 /// Hooks a runtime that is starting or running, and says whether it could.
 pub fn start(root: &Root) -> bool {
     output::HSA_VERSION.get_or_init(|| Library::find(&["libhsa-runtime64"]).first()?.version());
+    ACCOUNTED_FOR.store(true, Release);
     hip::bind();
     if is_active() {
         output::note("a second HSA runtime has started, and its GPU work is not traced");
@@ -103,6 +107,16 @@ pub fn describe() {
     if is_active() {
         agents::describe();
     }
+}
+
+/// For a caller who knows that HSA is running.
+#[inline]
+pub fn note_if_never_hooked() {
+    output::note_once(
+        &ACCOUNTED_FOR,
+        "GPU work is not traced, because HSA had started before the probe came, or did not load it \
+         (HSA_TOOLS_ROCPROFILER_V1_TOOLS must be 1 beside rocprofiler-sdk)",
+    );
 }
 
 /// Records the work that has finished.

@@ -7,7 +7,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicU16, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::records::Dispatch;
@@ -19,8 +19,11 @@ use super::flight::{self, Job, Line};
 use crate::calls::Origin;
 use crate::{guard, output};
 
+const TYPE_VENDOR: u16 = 0;
 const TYPE_INVALID: u16 = 1;
 const TYPE_DISPATCH: u16 = 2;
+/// AMD's packet for kernels with clusters, on gfx1250.
+const VENDOR_EXTENDED_DISPATCH: u16 = 3;
 /// A longer step of the write index moves it back, or skips slots that will never be filled.
 const MOST_RESERVED: u64 = 1 << 24;
 
@@ -176,6 +179,10 @@ impl Held {
                 TYPE_DISPATCH if read <= index => {
                     let follow = || self.follow(packet, queue.id, thread, origin, line);
                     launched += u32::from(guard(follow) == Some(true));
+                }
+                TYPE_VENDOR if packet.setup & 0xff == VENDOR_EXTENDED_DISPATCH => {
+                    static SAID: AtomicBool = AtomicBool::new(false);
+                    output::note_once(&SAID, "kernels in extended dispatch packets are not traced");
                 }
                 _ => {}
             }

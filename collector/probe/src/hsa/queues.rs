@@ -13,12 +13,13 @@ use super::flight::Line;
 use super::packets::{Held, Ringer};
 use super::{agents, is_active, launching};
 use crate::calls::{self, Origin};
-use crate::{guard, lock, output};
+use crate::{guard, hip, lock, output};
 
 const MOST: usize = 1024;
 /// With this many kernels unrecorded, the watcher is behind, and the launching thread helps.
 const BACKLOG: usize = 1 << 15;
 const QUEUE_INFO_AGENT: u32 = 0;
+const FEATURE_KERNEL_DISPATCH: u32 = 1;
 
 type Raw = *const api::Queue;
 
@@ -73,9 +74,13 @@ pub fn ring(function: usize, signal: Handle, index: u64) -> bool {
     if held.first().is_none() {
         return false;
     }
-    let mut release = |origin| {
+    let mut release = |origin: Origin| {
         let ringer = Ringer { thread: output::thread_id(), origin, index };
-        calls::credit(held.ring(&ringer, &queue.line));
+        let launched = held.ring(&ringer, &queue.line);
+        calls::credit(launched);
+        if launched > 0 && !origin.is_hip {
+            hip::note_unseen_launch();
+        }
         None
     };
     if super::capture_of_launch().any(Capture::WORK) {
@@ -119,7 +124,9 @@ fn adopt_stranger(queue: Raw) -> Option<usize> {
 /// # Safety
 /// `queue` must be a queue of `agent`.
 unsafe fn adopt(queue: Raw, agent: Handle) -> Option<usize> {
-    let agent = agents::find(agent).filter(|agent| agent.is_gpu)?;
+    // SAFETY: the caller's promise.
+    let runs_kernels = unsafe { (*queue).features } & FEATURE_KERNEL_DISPATCH != 0;
+    let agent = agents::find(agent).filter(|agent| agent.is_gpu && runs_kernels)?;
     let _changing = lock(&CHANGING);
     if let Some(index) = find(&ADDRESSES, queue as u64) {
         return Some(index);
@@ -173,13 +180,14 @@ extern "C" fn destroy<const F: usize>(queue: Raw) -> Status {
     // SAFETY: that is its type.
     let destroy = unsafe { api::next::<extern "C" fn(Raw) -> Status>(F) };
     let Some(index) = find(&ADDRESSES, queue as u64) else { return destroy(queue) };
-    // Until we have forgotten the queue, no new one may be adopted at its address.
+    // No other thread may count itself a user meanwhile.
     let _changing = lock(&CHANGING);
     if QUEUES[index].users.fetch_sub(1, Relaxed) > 1 {
         return destroy(queue);
     }
     *lock(&QUEUES[index].held) = Held::NONE;
     DOORBELLS[index].store(0, Release);
+    ADDRESSES[index].store(u64::MAX, Release);
     let status = destroy(queue);
     guard(|| QUEUES[index].line.collect(false));
     forget(index);

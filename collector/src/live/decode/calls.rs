@@ -184,7 +184,7 @@ fn ask(function: HipFunction, arguments: &[Argument], bytes: &[u8]) -> Asked {
     };
     let named = |words: &[&str]| words.iter().any(|word| function.name.contains(word));
     let element = if named(&["D32"]) { 4 } else { 1 + u64::from(named(&["D16"])) };
-    let count = ["sizeBytes", "ByteCount", "count"].into_iter().find_map(value);
+    let count = ["sizeBytes", "size", "ByteCount", "count"].into_iter().find_map(value);
     let count = count.or_else(|| value("width")?.checked_mul(value("height")?));
 
     let by_kind = match value("kind") {

@@ -8,6 +8,8 @@ mod agents;
 mod calls;
 mod process;
 mod streams;
+#[cfg(test)]
+mod tests;
 mod thread;
 mod work;
 

@@ -3,12 +3,16 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-fn with_ring(bytes: usize, test: impl FnOnce(Ring)) {
+/// Returns how many blocks were written to.
+fn with_ring(block_bytes: usize, test: impl FnOnce(Ring)) -> usize {
     const FENCE: u8 = 0xa5;
-    let (cursors, mut memory) = (Cursors::default(), vec![FENCE; bytes + 64]);
+    let (cursors, mut memory) = (Cursors::default(), vec![FENCE; (BLOCKS + 2) * block_bytes]);
     // SAFETY: the memory outlives the test, which makes one writer and one reader.
-    test(unsafe { Ring::new(&cursors, memory.as_mut_ptr().add(32), bytes) });
-    assert!(memory[..32].iter().chain(&memory[32 + bytes..]).all(|&byte| byte == FENCE));
+    test(unsafe { Ring::new(&cursors, memory.as_mut_ptr().add(block_bytes), block_bytes) });
+    let is_written = |block: &[u8]| block.iter().any(|&byte| byte != FENCE);
+    let written: Vec<_> = memory.chunks(block_bytes).map(is_written).collect();
+    assert!(!written[0] && !written[BLOCKS + 1]);
+    written.iter().filter(|&&written| written).count()
 }
 
 #[derive(Clone, Debug)]
@@ -22,7 +26,7 @@ fn step() -> impl Strategy<Value = Step> {
     let priority = prop::sample::select(&[Ordinary, Ordinary, Definition, Closing][..]);
     let bytes = |most| prop::collection::vec(any::<u8>(), 0..most);
     prop_oneof![
-        6 => (priority, bytes(40), bytes(200)).prop_map(|(p, body, tail)| Step::Write(p, body, tail)),
+        12 => (priority, bytes(40), bytes(200)).prop_map(|(p, body, tail)| Step::Write(p, body, tail)),
         1 => Just(Step::Take),
     ]
 }
@@ -32,11 +36,11 @@ proptest! {
 
     #[test]
     fn a_ring_is_a_bounded_queue_that_counts_its_drops(
-        words in 8_usize..200,
+        block in prop::sample::select(&[8_usize, 16, 24, 64, 256][..]),
         steps in prop::collection::vec(step(), 0..150),
     ) {
-        let size = words * 8;
-        with_ring(size, |ring| {
+        let size = block * BLOCKS;
+        with_ring(block, |ring| {
             let mut writer = ring.writer();
             let (mut queued, mut used, mut dropped) = (Vec::new(), 0, 0);
             for (kind, step) in (0..).zip(steps.iter().chain([&Step::Take])) {
@@ -54,7 +58,7 @@ proptest! {
                     assert_eq!(ring.take(&mut bytes), dropped);
                     let taken: Vec<_> = split(&bytes).map(|(k, b)| (k, b.to_vec())).collect();
                     assert_eq!(taken, queued);
-                    (queued, used, dropped) = (Vec::new(), 0, 0);
+                    (queued, used, dropped) = (Vec::new(), used % block, 0);
                 }
             }
         });
@@ -62,23 +66,35 @@ proptest! {
 
     #[test]
     fn a_scribbled_head_cannot_lead_the_reader_outside(heads in any::<[u64; 4]>()) {
-        with_ring(256, |ring| {
+        with_ring(8, |ring| {
             for head in heads {
                 ring.cursors.written.bytes.store(head, Relaxed);
                 let mut bytes = Vec::new();
                 ring.take(&mut bytes);
-                assert!(bytes.len() <= 256);
-                assert!(split(&bytes).all(|(_, content)| content.len() < 256));
+                assert!(bytes.len() <= 8 * BLOCKS);
+                assert!(split(&bytes).all(|(_, content)| content.len() < 8 * BLOCKS));
             }
         });
     }
 }
 
 #[test]
+fn a_ring_whose_reader_keeps_up_touches_few_blocks() {
+    let touched = with_ring(1024, |ring| {
+        let mut writer = ring.writer();
+        for _ in 0..2000 {
+            assert!((0..10).all(|_| writer.write(1, Priority::Ordinary, &[1; 50], &[])));
+            ring.take(&mut Vec::new());
+        }
+    });
+    assert_eq!(touched, 2);
+}
+
+#[test]
 fn records_cross_threads_whole_and_in_order() {
     const COUNT: u32 = 200_000;
     let content = |kind: u32| vec![kind as u8; kind as usize % 50];
-    with_ring(4096, |ring| {
+    with_ring(32, |ring| {
         let mut writer = ring.writer();
         std::thread::scope(|scope| {
             scope.spawn(move || {
