@@ -51,9 +51,14 @@ pub fn properties<S: AsRef<str>>(variable: impl Fn(&str) -> Option<S>) -> Fields
     numbers.chain(texts.into_iter().flatten()).collect()
 }
 
+/// Those of this process.
+pub fn own() -> Fields {
+    properties(|name| std::env::var(name).ok())
+}
+
 /// What tells this process's own files from those of other ranks: `-job7-rank3`, or nothing.
 pub fn file_suffix() -> String {
-    let own = properties(|name| std::env::var(name).ok());
+    let own = own();
     let plain = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let part = |(word, name)| Some(format!("-{word}{:.64}", plain(own.get(name)?)));
     [("job", "job_id"), ("rank", "rank")].into_iter().filter_map(part).collect()

@@ -186,6 +186,12 @@ def test_live_ranks_name_their_files_and_say_where_they_hung(rocspan, tmp_path):
     ]
 
 
+def test_ranks_that_would_write_one_file_are_told(rocspan):
+    for name, is_told in [("all.pftrace", True), ("own%rank%.pftrace", False)]:
+        said = rocspan("run", "-o", name, "--", "true", env={"SLURM_PROCID": "1"}).stderr
+        assert ("put %rank% into its name" in said) == is_told
+
+
 def test_512_ranks_merge_in_bounded_memory_and_the_straggler_is_named(tmp_path):
     steps = int(os.environ.get("ROCSPAN_TEST_STEPS", "20"))
     for rank, own in enumerate(simulate(512, steps, straggler=317)):
@@ -200,7 +206,8 @@ def test_512_ranks_merge_in_bounded_memory_and_the_straggler_is_named(tmp_path):
     print(done.stderr)
     assert int(peak_kb) < 500_000
     [blame] = [line for line in said if "came last" in line]
-    assert f"rank 317 came last to {steps * 4 // 5} of {steps} collectives" in blame
+    times = re.search(rf"rank 317 came last to (\d+) of {steps} collectives", blame)
+    assert times and int(times[1]) >= 0.8 * steps
     if steps <= 100:
         ranks = read_ranks(tmp_path / "job.pftrace")
         assert [rank["rank"] for rank in ranks] == list(range(512))

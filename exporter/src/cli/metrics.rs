@@ -79,8 +79,7 @@ impl MetricsOptions {
 
 /// A launcher gives each rank of a node the same command line, and only one can have the port.
 fn for_this_rank(mut address: SocketAddr) -> anyhow::Result<SocketAddr> {
-    let own = identity::properties(|name| std::env::var(name).ok());
-    if let Some(rank) = own.get("local_rank").filter(|_| address.port() != 0) {
+    if let Some(rank) = identity::own().get("local_rank").filter(|_| address.port() != 0) {
         let port = rank.parse().ok().and_then(|rank| address.port().checked_add(rank));
         address.set_port(
             port.with_context(|| format!("{address} has no port for local rank {rank}"))?,

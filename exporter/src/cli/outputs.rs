@@ -12,6 +12,7 @@ use rocspan::rocprofv3::{Formats, Rocprofv3Sink, with_ending};
 use rocspan_collector::identity;
 use rocspan_collector::sink::{FanOut, Sink};
 
+use super::closing;
 use super::metrics::MetricsOptions;
 use super::otlp::Otlp;
 
@@ -95,6 +96,10 @@ impl Outputs {
         }
         let generation = mode.generation();
         let live = matches!(mode, Mode::Live);
+        if live {
+            let fixed = named.iter().filter_map(|(path, _)| Template::new(path, command).fixed());
+            fixed.for_each(|path| warn_if_shared(&path));
+        }
         let (meter, metrics) = self.metrics.open(live, self.otlp.receiver.deadline)?.unzip();
         let spans = self.otlp.to_receiver(live, metrics.as_ref())?;
 
@@ -154,6 +159,14 @@ impl Outputs {
             named.push((with_ending(&prefix, "results.pftrace"), FileKind::Perfetto));
         }
         Ok(named)
+    }
+}
+
+/// A launcher gives every rank the same command line. One of them says so, and not hundreds.
+fn warn_if_shared(path: &Path) {
+    let name = path.display().to_string();
+    if identity::own().get("rank") == Some("1") && !name.contains('1') {
+        closing::say(format_args!("other ranks may replace {name}: put %rank% into its name"));
     }
 }
 

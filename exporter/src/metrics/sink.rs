@@ -119,8 +119,9 @@ impl Sink for MetricsSink {
         self.step(|this, meter| {
             let mut parcels = Vec::new();
             for record in records {
+                let is_dated = !meter.live && record.links.damage.is_none();
                 // A range comes at its start, and counts only with its summary.
-                let time = record.event.interval().filter(|_| !meter.live).map(|time| {
+                let time = record.event.interval().filter(|_| is_dated).map(|time| {
                     if matches!(record.event, Event::Range(_)) { time.start } else { time.end }
                 });
                 parcels.extend(

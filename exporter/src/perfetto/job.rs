@@ -5,12 +5,13 @@ use rocspan_protos::TrackDescriptor;
 use rocspan_protos::track_descriptor::ProcessOrdering;
 use rocspan_protos::track_event::Type;
 
-use super::packets::{Draft, Packets, Slot};
+use super::packets::{Draft, Packets};
+use super::tracks::Track;
 
 #[derive(Default)]
 pub struct JobTracks {
     is_ordered: bool,
-    last_arrivals: Option<u64>,
+    waits: Option<Track>,
 }
 
 impl JobTracks {
@@ -28,20 +29,18 @@ impl JobTracks {
         Some(rank)
     }
 
-    /// Marks the last arrival on a track above all ranks. Perfetto gives each name its own colour.
+    /// Draws the wait for the last rank, under its name, on a track above all ranks.
     pub fn arrival(&mut self, collective: &Collective, packets: &mut Packets) {
         if !collective.came_last {
             return;
         }
-        let track = *self.last_arrivals.get_or_insert_with(|| {
-            let (id, name) = (packets.new_track_id(), Some("Last to each collective".into()));
-            packets.describe(TrackDescriptor { uuid: Some(id), name, ..Default::default() });
-            id
-        });
-        let slot = Slot { track, clock: track as usize };
-        let mut instant = packets.event(Type::Instant, slot).named("collective", &collective.last);
-        describe(&mut instant, collective);
-        instant.at(collective.arrivals.end);
+        let track = self.waits.get_or_insert_with(|| Track::global("Last to each collective"));
+        let place = track.lanes.place(collective.arrivals);
+        let slot = track.slot(place, packets);
+        let mut begin = packets.event(Type::SliceBegin, slot).named("collective", &collective.last);
+        describe(&mut begin, collective);
+        begin.at(collective.arrivals.start);
+        packets.event(Type::SliceEnd, slot).at(collective.arrivals.end);
     }
 }
 

@@ -50,6 +50,12 @@ pub struct Track {
 }
 
 impl Track {
+    /// One that belongs to no process.
+    pub fn global(name: &str) -> Self {
+        let descriptor = TrackDescriptor { name: Some(name.into()), ..Default::default() };
+        Self { lanes: Lanes::flat(), ids: Vec::new(), descriptor }
+    }
+
     pub fn slot(&mut self, place: Place, packets: &mut Packets) -> Slot {
         while self.ids.len() <= place.lane {
             let id = packets.new_track_id();

@@ -9,7 +9,9 @@ use foldhash::HashMap;
 
 use super::wording::{Member, members};
 use crate::classify::{CollectiveKernels, is_collective, is_collective_call};
-use crate::record::{Call, Correlation, Domain, Event, Fields, Nanos, Operation, Text, Tid, Work};
+use crate::record::{
+    Call, Correlation, Domain, Event, Fields, Nanos, Operation, Process, Text, Tid, Work,
+};
 
 /// The most launches that wait for their kernels, and the most functions that are remembered.
 const MOST_KEPT: usize = 4096;
@@ -36,6 +38,8 @@ pub struct Hangs {
 struct Watched {
     member: Option<Member>,
     has_kernels: bool,
+    /// Then a launch may have no kernel because it was not wanted.
+    is_filtered: bool,
     finished_kernels: u64,
     finished_calls: u64,
     /// By thread: the collective that was asked for last, and when that call or range ended.
@@ -70,7 +74,10 @@ impl Hangs {
                     .insert(range.thread, (range.name.clone(), range.end.unwrap_or(Nanos::MAX)));
             }
             Event::Work(work) => current.work(work, &mut self.kernels),
-            Event::Process(process) => current.member = Some(Member::of(process)),
+            Event::Process(process) => {
+                current.member = Some(Member::of(process));
+                current.is_filtered = process.properties.get(Process::FILTER).is_some();
+            }
             Event::ProcessEnd(_) => {
                 if let Some((member, outcome)) = std::mem::take(current).outcome() {
                     self.outcomes.entry(outcome).or_default().push(member);
@@ -159,7 +166,7 @@ impl Watched {
     }
 
     fn outcome(mut self) -> Option<(Member, Outcome)> {
-        self.waiting.retain(|launch| launch.is_awaited || self.has_kernels);
+        self.waiting.retain(|launch| launch.is_awaited || self.has_kernels && !self.is_filtered);
         let finished = if self.has_kernels { self.finished_kernels } else { self.finished_calls };
         let last = self.waiting.last().map(|launch| launch.name.clone()).or(self.blocked_in);
         let unfinished = self.waiting.len().max(last.iter().len()) as u64;
