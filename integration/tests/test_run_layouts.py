@@ -110,6 +110,8 @@ def test_hsas_tables_constants_and_structures(include):
     ours = [line.split()[0] for line in (WIRE / "hsa_functions.txt").read_text().splitlines()]
     assert len(theirs) > 180
     assert ours[: len(theirs)] == theirs[: len(ours)]
+    if "hsa_amd_queue_get_info" not in theirs:
+        pytest.skip("headers before ROCm 6.2 lack some of the constants")
 
     facts = [
         f"{theirs} == {constant(PROBE / f'hsa/{file}.rs', ours)}"
