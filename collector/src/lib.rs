@@ -3,6 +3,7 @@
 
 pub mod classify;
 pub mod correlate;
+pub mod excerpt;
 pub mod identity;
 pub mod live;
 pub mod record;

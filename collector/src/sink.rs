@@ -1,6 +1,6 @@
 //! Where records go.
 
-use crate::record::Record;
+use crate::record::{Nanos, Record};
 
 /// Why a sink cannot go on. The message names the destination and the cause.
 pub type SinkError = Box<dyn std::error::Error + Send + Sync>;
@@ -10,6 +10,10 @@ pub type SinkError = Box<dyn std::error::Error + Send + Sync>;
 /// A record comes after every record that its [`Links`](crate::record::Links) name. Records are
 /// not in time order. A sink that is dropped without [`finish`](Sink::finish) was abandoned.
 pub trait Sink: Send {
+    /// Is told, before any record, when the earliest process starts. A live source does not say,
+    /// since that is its first.
+    fn starts_at(&mut self, _: Nanos) {}
+
     /// Takes the next records.
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError>;
 

@@ -1,6 +1,8 @@
 //! The sinks of rocspan: Perfetto files, OpenTelemetry spans, and rocprofv3's CSV and JSON.
 
 pub mod busy;
+pub mod filter;
+pub mod keeping;
 pub mod kernel_name;
 pub mod metrics;
 pub mod naming;

@@ -72,6 +72,11 @@ impl OutputFile {
         &self.path
     }
 
+    /// How many bytes have been written.
+    pub fn size(&self) -> u64 {
+        self.bytes
+    }
+
     /// Puts the file in its place, and returns its size.
     pub fn commit(self) -> io::Result<u64> {
         self.seal()?.commit()

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rocspan_wire::now;
 use rocspan_wire::records::{Enter, Exit, NO_AGENT, NO_RESULT, NO_STREAM};
 
-use crate::output;
+use crate::{output, pause};
 
 /// Calls that are nested deeper are not recorded.
 const DEEPEST: usize = 16;
@@ -77,11 +77,16 @@ impl Entry<'_> {
     }
 }
 
-/// Begins a call, which is recorded if it has an entry. It must be ended by [`exit`].
+/// Begins a call, which is recorded if it has an entry and is wanted now. It must be ended by
+/// [`exit`].
 #[inline]
 pub fn enter(mut origin: Origin, entry: Option<Entry>) {
     STACK.with(|stack| {
         let depth = stack.depth.replace(stack.depth.get() + 1);
+        if depth == 0 {
+            pause::enter_call();
+        }
+        let entry = entry.filter(|entry| !pause::is_on() && output::has_function(entry.function));
         let Some(frame) = stack.frames.get(depth) else {
             return entry.into_iter().for_each(|_| output::count_drop());
         };
@@ -103,6 +108,9 @@ pub fn exit(describe: impl FnOnce(&mut Exit)) {
     STACK.with(|stack| {
         let Some(depth) = stack.depth.get().checked_sub(1) else { return };
         stack.depth.set(depth);
+        if depth == 0 {
+            pause::leave_call();
+        }
         let recorded = stack.frames.get(depth).filter(|frame| frame.origin.get().correlation != 0);
         let Some(frame) = recorded else { return };
         let mut exit = Exit {

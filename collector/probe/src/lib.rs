@@ -12,6 +12,7 @@ mod hip;
 mod hsa;
 mod libraries;
 mod output;
+mod pause;
 mod roctx;
 mod sys;
 mod threads;

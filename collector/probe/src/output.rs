@@ -12,7 +12,7 @@ use rocspan_wire::records::{Body, Hello, Note, PUBLIC_VARIABLES, push_pair};
 use rocspan_wire::ring::{Priority, Writer};
 use rocspan_wire::segment::{Author, Lease, Segment};
 
-use crate::{calls, dormant, roctx, sys, threads};
+use crate::{calls, dormant, pause, roctx, sys, threads};
 
 /// Any thread may be writing to it, so only [`unmap_unused`] frees it.
 static SEGMENT: AtomicPtr<Segment> = AtomicPtr::new(ptr::null_mut());
@@ -37,6 +37,7 @@ pub fn join(address: &str) -> bool {
 
 /// Sends later records to this session.
 pub fn enter(segment: Segment) -> &'static Segment {
+    pause::join(segment.has_selected_regions());
     let segment = Box::into_raw(Box::new(segment));
     leave();
     SEGMENT.store(segment, Release);
@@ -83,7 +84,26 @@ pub fn is_joined() -> bool {
 /// What is to be recorded now.
 #[inline]
 pub fn capture() -> Capture {
+    let asked = asked();
+    if asked == Capture::NOTHING || pause::is_on() { Capture::NOTHING } else { asked }
+}
+
+/// What is to be recorded when the tracing is not paused.
+#[inline]
+pub fn asked() -> Capture {
     segment().map_or(Capture::NOTHING, Segment::capture)
+}
+
+/// Whether the session has paused all its processes.
+#[inline]
+pub fn is_between_periods() -> bool {
+    segment().is_some_and(Segment::is_paused)
+}
+
+/// Whether calls of the function with this number are recorded.
+#[inline]
+pub fn has_function(number: u32) -> bool {
+    segment().is_some_and(|segment| segment.has_function(number))
 }
 
 /// When this process first recorded into this session. Definitions are good for one epoch.
@@ -199,6 +219,9 @@ fn introduction() -> Vec<u8> {
     }
     if dormant::is_enabled() {
         push_pair(&mut tail, "attached", b"");
+    }
+    if let Some(since) = pause::since() {
+        push_pair(&mut tail, "paused", since.to_string().as_bytes());
     }
     for name in PUBLIC_VARIABLES {
         if let Some(value) = std::env::var_os(name) {

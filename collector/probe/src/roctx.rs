@@ -1,8 +1,9 @@
 //! Ranges and marks.
 //!
 //! A preloaded probe stands in for the five functions that `libroctx64` and
-//! `librocprofiler-sdk-roctx` share, and passes each call on, so other tools still see it. A probe
-//! that is loaded later can only use the callback that `libroctx64` has.
+//! `librocprofiler-sdk-roctx` share, and for the latter's pause and resume. It passes each call on,
+//! so other tools still see it. A probe that is loaded later can only use the callback that
+//! `libroctx64` has.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
@@ -12,25 +13,34 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::now;
-use rocspan_wire::records::{Mark, Pop, Push, Start, Stop};
+use rocspan_wire::records::{Mark, PausedPop, PausedPush, Pop, Push, Start, Stop};
 
 use crate::libraries::{Library, probe_is_preloaded, registered_callback};
-use crate::{dormant, guard, output, sys};
+use crate::{dormant, guard, output, pause, sys};
 
 const LIBRARIES: [&str; 2] = ["librocprofiler-sdk-roctx", "libroctx64"];
 
-/// The functions, by their numbers in `libroctx64`'s callback.
-const NAMES: [&CStr; 5] =
-    [c"roctxMarkA", c"roctxRangePushA", c"roctxRangePop", c"roctxRangeStartA", c"roctxRangeStop"];
+/// The functions. The first five have these numbers in `libroctx64`'s callback.
+const NAMES: [&CStr; 7] = [
+    c"roctxMarkA",
+    c"roctxRangePushA",
+    c"roctxRangePop",
+    c"roctxRangeStartA",
+    c"roctxRangeStop",
+    c"roctxProfilerPause",
+    c"roctxProfilerResume",
+];
 const MARK: usize = 0;
 const PUSH: usize = 1;
 const POP: usize = 2;
 const START: usize = 3;
 const STOP: usize = 4;
+const PAUSE: usize = 5;
+const RESUME: usize = 6;
 
 const NOT_SOUGHT: usize = 0;
 const ABSENT: usize = 1;
-static REAL: [AtomicUsize; 5] = [const { AtomicUsize::new(NOT_SOUGHT) }; 5];
+static REAL: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(NOT_SOUGHT) }; NAMES.len()];
 
 thread_local! {
     static DEPTH: Cell<u32> = const { Cell::new(0) };
@@ -49,6 +59,8 @@ pub fn stand_in(name: &CStr) -> Option<usize> {
         roctxRangePop as *const (),
         roctxRangeStartA as *const (),
         roctxRangeStop as *const (),
+        roctxProfilerPause as *const (),
+        roctxProfilerResume as *const (),
     ];
     NAMES.iter().position(|known| *known == name).map(|index| ours[index].addr())
 }
@@ -100,7 +112,8 @@ unsafe extern "C" fn on_event(_domain: u32, function: u32, data: &[usize; 2]) ->
 
 #[inline(always)]
 unsafe fn record(function: usize, text: *const c_char, id: u64) {
-    let wanted = output::capture().any(Capture::MARKERS);
+    let wanted = output::asked().any(Capture::MARKERS);
+    let paused = wanted && pause::is_on();
     if !wanted {
         guard(dormant::listen);
     }
@@ -109,24 +122,31 @@ unsafe fn record(function: usize, text: *const c_char, id: u64) {
     guard(|| match function {
         PUSH => {
             let depth = DEPTH.replace(DEPTH.get().saturating_add(1));
-            let recorded = wanted && output::emit(&Push { time: now() }, text());
+            let recorded = wanted
+                && match paused {
+                    true => output::emit(&PausedPush { time: now() }, text()),
+                    false => output::emit(&Push { time: now() }, text()),
+                };
             RECORDED.with(|levels| levels[depth as usize % LEVELS].set(recorded));
         }
         POP => {
             let Some(depth) = DEPTH.get().checked_sub(1) else { return };
             DEPTH.set(depth);
             if RECORDED.with(|levels| levels[depth as usize % LEVELS].get()) {
-                output::emit(&Pop { time: now() }, &[]);
+                match paused {
+                    true => output::emit(&PausedPop { time: now() }, &[]),
+                    false => output::emit(&Pop { time: now() }, &[]),
+                };
             }
         }
-        MARK if wanted => _ = output::emit(&Mark { time: now() }, text()),
-        START if wanted => _ = output::emit(&Start { time: now(), id }, text()),
+        MARK if wanted && !paused => _ = output::emit(&Mark { time: now() }, text()),
+        START if wanted && !paused => _ = output::emit(&Start { time: now(), id }, text()),
         STOP if wanted => _ = output::emit(&Stop { time: now(), id }, &[]),
         _ => {}
     });
 }
 
-/// Calls the library's function, if the program has loaded a library. All five take at most one
+/// Calls the library's function, if the program has loaded a library. All take at most one
 /// word, and return at most one.
 #[inline]
 unsafe fn pass_on(function: usize, argument: usize) -> Option<u64> {
@@ -186,4 +206,20 @@ extern "C" fn roctxRangeStop(id: u64) {
         record(STOP, std::ptr::null(), id);
         pass_on(STOP, id as usize);
     }
+}
+
+/// Whichever thread is named, the whole process pauses, as it does under rocprofv3.
+#[unsafe(no_mangle)]
+extern "C" fn roctxProfilerPause(thread: u64) -> c_int {
+    guard(pause::pause);
+    // SAFETY: any ID is valid.
+    unsafe { pass_on(PAUSE, thread as usize) }.map_or(0, |status| status as c_int)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn roctxProfilerResume(thread: u64) -> c_int {
+    // SAFETY: any ID is valid.
+    let status = unsafe { pass_on(RESUME, thread as usize) };
+    guard(pause::resume);
+    status.map_or(0, |status| status as c_int)
 }

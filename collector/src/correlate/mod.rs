@@ -13,6 +13,7 @@ mod launches;
 mod ledger;
 mod process;
 mod ranges;
+mod sums;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -23,6 +24,7 @@ use std::collections::BTreeMap;
 use crate::record::{Account, Event, ProcessEnd, ProcessKey, Record};
 use crate::sink::{Sink, SinkError};
 use process::ProcessState;
+pub(crate) use sums::Sums;
 use window::Window;
 
 /// The most that a live correlator keeps for each process. Beyond it, the oldest is evicted and

@@ -4,13 +4,14 @@
 //! and not a range inside it.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::{BTreeSet, BinaryHeap};
 
 use foldhash::HashMap;
 
+use super::Sums;
 use crate::record::{
-    Correlation, Damage, Extent, GpuTotals, Interval, Nanos, Placement, Range, RangeScope,
-    RangeSummary, RecordId, Text, Tid, Work,
+    Correlation, Damage, Interval, Nanos, Range, RangeScope, RangeSummary, RecordId, Text, Tid,
+    Work,
 };
 
 /// How many of a thread's newest open ranges are tried as the one around a record.
@@ -25,16 +26,7 @@ struct Node {
     parent: Option<RecordId>,
     depth: u32,
     holds: u32,
-    totals: GpuTotals,
-    extents: BTreeMap<Placement, Extent>,
-}
-
-impl Node {
-    fn cover(&mut self, more: Extent) {
-        let extent = self.extents.entry(more.line).or_insert(Extent { operations: 0, ..more });
-        extent.time = extent.time.hull(more.time);
-        extent.operations += more.operations;
-    }
+    sums: Sums,
 }
 
 #[derive(Default)]
@@ -76,8 +68,7 @@ impl Ranges {
             parent,
             depth: parent.map_or(0, |parent| self.nodes[&parent].depth + 1),
             holds: 1,
-            totals: GpuTotals::default(),
-            extents: BTreeMap::new(),
+            sums: Sums::default(),
         };
         self.nodes.insert(id, node);
         let thread = self.threads.entry(range.thread).or_default();
@@ -139,11 +130,7 @@ impl Ranges {
 
     pub fn credit(&mut self, range: Option<RecordId>, work: &Work, damage: Option<Damage>) {
         let Some(node) = range.and_then(|id| self.nodes.get_mut(&id)) else { return };
-        node.totals += GpuTotals::of(work, damage);
-        if damage != Some(Damage::NoStart) {
-            let (line, time) = (work.placement.line(), work.time.forward());
-            node.cover(Extent { line, time, operations: 1 });
-        }
+        node.sums.add_work(work, damage);
     }
 
     fn pass(&mut self, thread: Tid, time: Nanos) {
@@ -168,13 +155,12 @@ impl Ranges {
 
     /// Returns the parent, which this range held.
     fn sum_up(&mut self, id: RecordId) -> Option<RecordId> {
-        let Node { name, time, parent, depth, totals, extents, .. } = self.nodes.remove(&id)?;
-        let extents: Vec<_> = extents.into_values().collect();
+        let Node { name, time, parent, depth, sums, .. } = self.nodes.remove(&id)?;
+        let summary = sums.into_summary(name, time, depth);
         if let Some(parent) = parent.and_then(|parent| self.nodes.get_mut(&parent)) {
-            parent.totals += totals;
-            extents.iter().for_each(|extent| parent.cover(*extent));
+            parent.sums.add_inner(&summary);
         }
-        self.finished.push((id, RangeSummary { name, time, depth, totals, extents }));
+        self.finished.push((id, summary));
         parent
     }
 }

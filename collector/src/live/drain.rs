@@ -11,6 +11,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use rocspan_wire::segment::{Author, Chunk, Reader};
 
+use super::schedule::{Pauses, Schedule};
 use super::system;
 use crate::record::Nanos;
 
@@ -33,6 +34,7 @@ pub struct Batch {
     pub chunks: Vec<Chunk>,
     /// Records of threads that found no ring.
     pub homeless: u64,
+    pub pauses: Pauses,
     /// The processes of which nothing more will come.
     pub ended: Vec<ProcessId>,
 }
@@ -56,9 +58,10 @@ pub struct Drain {
 }
 
 impl Drain {
-    pub fn start(reader: Reader) -> io::Result<(Self, Batches)> {
+    pub fn start(reader: Reader, schedule: Schedule) -> io::Result<(Self, Batches)> {
         let (shared, (sender, receiver)) = (Arc::<Shared>::default(), mpsc::channel());
-        let mut sweeper = Sweeper { reader, threads: BTreeMap::new(), shared: shared.clone() };
+        let mut sweeper =
+            Sweeper { reader, schedule, threads: BTreeMap::new(), shared: shared.clone() };
         let thread = thread::Builder::new().name("rocspan-drain".into());
         let thread = thread.spawn(move || sweeper.run(&sender))?;
         Ok((Self { shared: shared.clone(), thread }, Batches { receiver, shared }))
@@ -90,6 +93,7 @@ impl Iterator for Batches {
 
 struct Sweeper {
     reader: Reader,
+    schedule: Schedule,
     /// The threads that hold rings, for each process that has not ended.
     threads: BTreeMap<ProcessId, HashSet<u32>>,
     shared: Arc<Shared>,
@@ -108,7 +112,7 @@ impl Sweeper {
                     return;
                 }
             }
-            thread::park_timeout(pause);
+            thread::park_timeout(pause.min(self.schedule.follow(self.reader.segment())));
         }
     }
 
@@ -128,6 +132,13 @@ impl Sweeper {
             }
         }
         ended.retain(|id| self.threads[id].is_empty() && self.threads.remove(id).is_some());
-        Batch { time: rocspan_wire::now(), chunks, homeless: self.reader.take_homeless(), ended }
+        let pauses = self.schedule.take_pauses();
+        Batch {
+            time: rocspan_wire::now(),
+            pauses,
+            chunks,
+            homeless: self.reader.take_homeless(),
+            ended,
+        }
     }
 }

@@ -21,6 +21,9 @@ mod decode;
 mod drain;
 mod probe;
 #[allow(unsafe_code)]
+mod request;
+mod schedule;
+#[allow(unsafe_code)]
 mod system;
 
 use std::io;
@@ -29,8 +32,12 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+pub use request::RequestSignal;
 pub use rocspan_wire::capture::Capture;
+pub use rocspan_wire::choice::{Functions, function_names, launches_work};
 use rocspan_wire::segment::Segment;
+pub use schedule::Period;
+use schedule::Schedule;
 pub use system::Supervisor;
 
 use crate::correlate::{Correlator, Limits};
@@ -44,6 +51,12 @@ use drain::{Batches, Drain};
 pub struct Settings {
     /// The kinds of record.
     pub capture: Capture,
+    /// The functions whose calls are recorded, where `capture` has their kind.
+    pub functions: Functions,
+    /// When to record, counted from the start of the session. With none, always.
+    pub periods: Vec<Period>,
+    /// Each process is paused until it calls `roctxProfilerResume`.
+    pub selected_regions: bool,
     /// How often the sink gets all that has come, and is flushed.
     pub flush_interval: Duration,
     /// The most that each thread's ring holds. It takes memory only as it fills.
@@ -53,7 +66,15 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         let flush_interval = Duration::from_secs(1);
-        Self { capture: Capture::RUNTIME, flush_interval, ring_bytes: 32 << 20 }
+        let (functions, periods, selected_regions) = Default::default();
+        Self {
+            capture: Capture::RUNTIME,
+            functions,
+            periods,
+            selected_regions,
+            flush_interval,
+            ring_bytes: 32 << 20,
+        }
     }
 }
 
@@ -98,7 +119,9 @@ impl<S: Sink + 'static> Recorder<S> {
         let reader =
             Segment::create(settings.ring_bytes, settings.capture).map_err(Error::Memory)?;
         let segment = reader.segment().clone();
-        let (drain, batches) = Drain::start(reader).map_err(Error::Thread)?;
+        segment.choose(settings.functions, settings.selected_regions);
+        let schedule = Schedule::start(&settings.periods, &segment);
+        let (drain, batches) = Drain::start(reader, schedule).map_err(Error::Thread)?;
         let session = segment.clone();
         let pipeline = thread::Builder::new().name("rocspan-decode".into()).spawn(move || {
             let outcome = feed(&mut sink, batches, settings.flush_interval, &session);
@@ -155,7 +178,7 @@ fn feed(sink: &mut dyn Sink, batches: Batches, interval: Duration, session: &Seg
     outcome.notes = decoder.into_notes();
     match finished.and_then(|account| sink.flush().map(|()| account)) {
         Ok(account) => {
-            outcome.notes.extend(why_empty(&account, session.joined()).map(String::from));
+            outcome.notes.extend(why_empty(&account, session).map(String::from));
             outcome.account = account;
         }
         Err(failure) => outcome.failure = Some(failure),
@@ -163,14 +186,16 @@ fn feed(sink: &mut dyn Sink, batches: Batches, interval: Duration, session: &Seg
     outcome
 }
 
-fn why_empty(account: &Account, joined: u64) -> Option<&'static str> {
+fn why_empty(account: &Account, session: &Segment) -> Option<&'static str> {
     if account.records_out() + account.records_lost() > 0 {
         None
-    } else if joined == 0 {
+    } else if session.joined() == 0 {
         Some(
             "the trace is empty because the probe was never loaded: a statically linked or \
              set-user-ID program ignores LD_PRELOAD",
         )
+    } else if session.is_paused() || session.has_selected_regions() {
+        Some("the trace is empty: no process made a HIP, HSA or ROCTx call while it was not paused")
     } else {
         Some(
             "the trace is empty because no process made a HIP, HSA or ROCTx call of the kinds that \

@@ -68,7 +68,7 @@ impl Supervisor {
         let longest = libc::timespec { tv_sec, tv_nsec };
         // SAFETY: the set is initialised.
         let signal = unsafe { libc::sigtimedwait(&self.awaited, std::ptr::null_mut(), &longest) };
-        (signal > 0).then_some(signal)
+        (signal > 0 && !super::request::take(signal)).then_some(signal)
     }
 
     /// Whether this is a signal with which users and schedulers end a job.
@@ -91,7 +91,8 @@ impl Supervisor {
                 let is_ours_alone = sent.si_code != libc::SI_KERNEL
                     || signal == libc::SIGHUP && libc::getsid(0) == libc::getpid();
                 let is_echo = sent.si_code == libc::SI_USER && sent.si_pid() == child.id() as i32;
-                if FORWARDED.contains(&signal) && is_ours_alone && !is_echo {
+                let is_request = super::request::take(signal);
+                if FORWARDED.contains(&signal) && is_ours_alone && !is_echo && !is_request {
                     libc::kill(child.id() as i32, signal);
                 }
             }

@@ -110,6 +110,9 @@ pub struct Range {
 }
 
 impl Range {
+    /// An argument of a range that a piece of a rotated trace repeats: the piece where it began.
+    pub const FIRST_PIECE: &str = "rocspan.first_piece";
+
     /// A whole range that nests on its thread.
     pub fn new(thread: Tid, time: Interval, name: Text, correlation: Correlation) -> Self {
         let (start, end, scope) = (time.start, Some(time.end), RangeScope::Thread);

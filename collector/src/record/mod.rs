@@ -133,6 +133,7 @@ impl Event {
             Self::CodeObject(code) => code.time = moved(code.time),
             Self::Counter(counter) => counter.time = moved(counter.time),
             Self::Sample(sample) => sample.time = moved(sample.time),
+            Self::Pause(pause) => both(&mut pause.time),
             Self::Loss(loss) => loss.time = moved(loss.time),
             Self::ProcessEnd(end) => end.time = moved(end.time),
             _ => {}

@@ -21,7 +21,7 @@ pub struct Process {
     pub host: Option<Text>,
     /// What the records were taken from, such as `rocpd`.
     pub source: Text,
-    /// No later than its first record. With `pid` and `host`, this identifies the run.
+    /// No later than its first record, unless it is an excerpt. With `pid` and `host`, this identifies the run.
     pub start: Nanos,
     /// Further facts that are safe to publish, under the names that they get in outputs.
     pub properties: Fields,
@@ -33,6 +33,18 @@ impl Process {
     pub const AFTER_EXEC: &str = "rocspan.after_exec";
     /// A property that says which records were asked for, where that was not all of them.
     pub const FILTER: &str = "rocspan.filter";
+    /// The properties of a process in one piece of a rotated trace: the piece's number, from 1.
+    pub const PIECE: &str = "rocspan.piece";
+    /// And the `start` of the whole process, by which its pieces know each other.
+    pub const PIECE_OF: &str = "rocspan.piece_of";
+
+    /// The process with one more [`FILTER`](Self::FILTER), which leaves little before `start`. A
+    /// viewer then opens there.
+    pub fn filtered(&self, filter: &str, start: Nanos) -> Self {
+        let earlier = self.properties.get(Self::FILTER).map(|earlier| format!("{earlier}; "));
+        let properties = self.properties.with(Self::FILTER, earlier.unwrap_or_default() + filter);
+        Self { properties, start: self.start.max(start), ..self.clone() }
+    }
 
     /// Its number within its job.
     pub fn rank(&self) -> Option<u32> {

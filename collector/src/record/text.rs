@@ -144,9 +144,19 @@ impl Fields {
         self.iter().find_map(|(key, value)| (key == name).then_some(value))
     }
 
-    /// These, and one more.
+    /// The same fields, with this one last in the place of any of its name.
     pub fn with(&self, name: &str, value: impl fmt::Display) -> Self {
-        self.iter().chain([(name, value.to_string().as_str())]).collect()
+        self.without(name).iter().chain([(name, &*value.to_string())]).collect()
+    }
+
+    /// The same fields, but for those of this name.
+    pub fn without(&self, name: &str) -> Self {
+        self.iter().filter(|(other, _)| *other != name).collect()
+    }
+
+    /// The length of all names and values.
+    pub fn bytes(&self) -> usize {
+        self.0.as_deref().map_or(0, str::len)
     }
 
     /// Whether there are no fields.

@@ -9,6 +9,7 @@ use std::time::UNIX_EPOCH;
 use super::inputs::Reader;
 use super::job::{Gatherer, Streams};
 use super::order::Order;
+use super::pftrace::Pieces;
 use super::twins::{self, Spans};
 use super::{InputError, Progress, Recording, clock};
 use crate::record::{Anchor, Event, Interval, Loss, Process, ProcessEnd, ProcessKey, Work};
@@ -63,6 +64,7 @@ pub struct Intake<'a> {
     order: Order,
     gatherer: Gatherer,
     notes: Vec<String>,
+    pub pieces: Pieces,
     /// The format that is being read.
     pub format: Reader,
     progress: Progress<'a>,
@@ -73,12 +75,13 @@ pub struct Intake<'a> {
 
 impl<'a> Intake<'a> {
     pub fn new(bytes_in_all: u64, progress: Progress<'a>) -> Self {
-        let (processes, order, gatherer, notes, format) = Default::default();
+        let (processes, order, gatherer, notes, pieces, format) = Default::default();
         Self {
             processes,
             order,
             gatherer,
             notes,
+            pieces,
             format,
             progress,
             bytes_done: 0,
@@ -103,6 +106,17 @@ impl<'a> Intake<'a> {
             collectives,
         });
         ProcessKey(self.processes.len() as u32 - 1)
+    }
+
+    /// If the newest process is a further piece of an earlier one, forgets it and returns that.
+    pub fn join_piece(&mut self, key: ProcessKey) -> Option<ProcessKey> {
+        let is_newest = key.0 as usize + 1 == self.processes.len();
+        let newest = self.processes.last_mut().filter(|it| is_newest && it.spans.count() == 0)?;
+        let earlier = self.pieces.join(key, &mut newest.process)?;
+        let start = self.processes.pop()?.process.start;
+        let process = &mut self.traced(earlier).process;
+        process.start = process.start.min(start);
+        Some(earlier)
     }
 
     /// Takes a process of another intake, whose records are to be pushed again.
@@ -194,6 +208,9 @@ impl<'a> Intake<'a> {
     }
 
     pub fn finish(mut self) -> io::Result<Recording> {
+        for (key, event) in std::mem::take(&mut self.pieces).into_events() {
+            self.push(key, event)?;
+        }
         for traced in self.processes.iter_mut().filter(|traced| traced.anchor.is_none()) {
             traced.anchor = clock::recorded(traced);
         }

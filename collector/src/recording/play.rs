@@ -59,6 +59,7 @@ impl Recording {
         if let Some(unix_ns) = start_unix_ns {
             job.start_at(&mut processes, unix_ns);
         }
+        job.start(&processes).into_iter().for_each(|start| sink.starts_at(start));
         notes.extend(twin_notes(&processes, &twins));
 
         let total = order.len().max(1) as f64;

@@ -13,8 +13,8 @@ impl Capture {
     pub const HIP: Self = Self(1);
     /// The HIP calls that compiled code makes around each launch.
     pub const HIP_COMPILER: Self = Self(1 << 1);
-    /// All HSA calls. The probe hooks them only if this is set when HSA starts.
-    pub const HSA: Self = Self(1 << 2);
+    /// Calls of HSA's core API.
+    pub const HSA_CORE: Self = Self(1 << 2);
     /// Kernels, and the loading of their code.
     pub const KERNELS: Self = Self(1 << 3);
     /// Copies and fills.
@@ -25,13 +25,30 @@ impl Capture {
     pub const SCRATCH: Self = Self(1 << 6);
     /// ROCTx ranges and marks.
     pub const MARKERS: Self = Self(1 << 7);
+    /// Calls of RCCL and of the other libraries above HIP, where the source has them.
+    pub const RCCL: Self = Self(1 << 8);
+    /// Calls of AMD's extension of HSA.
+    pub const HSA_AMD: Self = Self(1 << 9);
 
+    /// All HSA calls. The probe hooks them only if some are asked for when HSA starts.
+    pub const HSA: Self = Self(Self::HSA_CORE.0 | Self::HSA_AMD.0);
     /// What GPUs do.
     pub const WORK: Self = Self(Self::KERNELS.0 | Self::COPIES.0);
     /// The default, which is rocprofv3's `--runtime-trace`.
     pub const RUNTIME: Self = Self(Self::SYSTEM.0 & !Self::HSA.0 & !Self::HIP_COMPILER.0);
     /// Everything, which is rocprofv3's `--sys-trace`.
-    pub const SYSTEM: Self = Self(0xff);
+    pub const SYSTEM: Self = Self(0x3ff);
+
+    /// The kind of the calls of the function with this name.
+    pub fn of_function(name: &str) -> Self {
+        let starts = [
+            ("hip", Self::HIP),
+            ("__", Self::HIP_COMPILER),
+            ("hsa_amd", Self::HSA_AMD),
+            ("hsa", Self::HSA_CORE),
+        ];
+        starts.into_iter().find(|(start, _)| name.starts_with(start)).map_or(Self::RCCL, |it| it.1)
+    }
 
     /// Whether any of these kinds is in the set.
     pub fn any(self, kinds: Self) -> bool {

@@ -5,6 +5,7 @@
 //! here is kept compatible.
 
 pub mod capture;
+pub mod choice;
 pub mod functions;
 #[allow(unsafe_code)]
 pub mod mailbox;

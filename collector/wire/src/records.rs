@@ -115,7 +115,8 @@ macro_rules! records {
 
 records! {
     /// Opens every ring. The tail is [`pairs`]: `thread` and `process` for their names,
-    /// `namespace` for that of the process's ID, `attached` if it is, and the [`PUBLIC_VARIABLES`].
+    /// `namespace` for that of the process's ID, `attached` if it is, `paused` for the start of a
+    /// pause that lasts, and the [`PUBLIC_VARIABLES`].
     Definition Hello {}
 
     /// Something that the user should know about the tracing of this process. The tail is the text.
@@ -167,6 +168,27 @@ records! {
 
     /// `roctxRangePop`, of a range whose [`Push`] is in this ring.
     Closing Pop {
+        time: u64,
+    }
+
+    /// A [`Push`] while the tracing is paused. The range counts only if it outlasts the pause.
+    Ordinary PausedPush {
+        time: u64,
+    }
+
+    /// A [`Pop`] while the tracing is paused.
+    Closing PausedPop {
+        time: u64,
+    }
+
+    /// `roctxProfilerPause`, on any thread.
+    Definition Paused {
+        since: u64,
+    }
+
+    /// `roctxProfilerResume`, on any thread, with the start of the pause that it ends.
+    Definition Resumed {
+        since: u64,
         time: u64,
     }
 

@@ -11,11 +11,12 @@
 mod visit;
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::{io, ptr};
 
 use crate::capture::Capture;
+use crate::choice::{self, Functions};
 use crate::ring::{BLOCKS, Cursors, Ring, Writer};
 use crate::sys;
 
@@ -46,6 +47,12 @@ struct Header {
     ring_bytes: AtomicU64,
     /// Written by the collector.
     capture: AtomicU32,
+    /// Written by the collector: not 0 between the periods that it records.
+    paused: AtomicU32,
+    /// Not 0 if a program is paused until it asks to resume.
+    selected_regions: AtomicU32,
+    /// A bit for each function whose calls are not recorded.
+    left_out: [AtomicU64; choice::WORDS],
     /// No slot from here on was ever claimed.
     slots_used: AtomicU32,
     /// Counts the programs that joined.
@@ -152,6 +159,40 @@ impl Segment {
     /// Tells every process of the session what to record.
     pub fn set_capture(&self, capture: Capture) {
         self.table().header.capture.store(capture.0, Relaxed);
+    }
+
+    /// Whether the session is between the periods that it records.
+    #[inline]
+    pub fn is_paused(&self) -> bool {
+        self.table().header.paused.load(Relaxed) != 0
+    }
+
+    /// Pauses or resumes every process of the session.
+    pub fn set_paused(&self, paused: bool) {
+        self.table().header.paused.store(paused.into(), SeqCst);
+    }
+
+    /// Whether a program is paused until it asks to resume.
+    pub fn has_selected_regions(&self) -> bool {
+        self.table().header.selected_regions.load(Relaxed) != 0
+    }
+
+    /// Whether calls of the function with this number are recorded.
+    #[inline]
+    pub fn has_function(&self, number: u32) -> bool {
+        let word = self.table().header.left_out.get(number as usize / 64);
+        word.is_none_or(|word| word.load(Relaxed) >> (number % 64) & 1 == 0)
+    }
+
+    /// Narrows what is recorded. It is for before any program has joined.
+    pub fn choose(&self, functions: Functions, selected_regions: bool) {
+        let header = &self.table().header;
+        header.selected_regions.store(selected_regions.into(), Relaxed);
+        header
+            .left_out
+            .iter()
+            .zip(functions.left_out)
+            .for_each(|(word, it)| word.store(it, Relaxed));
     }
 
     /// How many programs have joined.

@@ -8,8 +8,9 @@ use rocspan_collector::live::Supervisor;
 use rocspan_collector::live::attach::{self, Attachment};
 
 use super::live_options::LiveOptions;
+use super::live_outputs::LiveOutputs;
 use super::log_level::LogLevel;
-use super::{closing, otlp};
+use super::{closing, units};
 
 /// How often the tree is searched for new processes.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
@@ -31,7 +32,7 @@ pub struct Attach {
     pid: u32,
 
     /// How long to trace, as in 500ms, 5s or 2m [default: until Ctrl-C, or the program's end]
-    #[arg(long, value_name = "DURATION", value_parser = otlp::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     duration: Option<Duration>,
 
     #[command(flatten)]
@@ -39,13 +40,14 @@ pub struct Attach {
 }
 
 impl Attach {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(mut self) -> anyhow::Result<ExitCode> {
+        let kinds = self.options.kinds()?;
         // First, so that a process that cannot be traced does not cost an older trace.
         let mut attachment = Attachment::prepare(self.pid)?;
         let supervisor = Supervisor::take_signals();
         let name = attachment.name().unwrap_or_default().replace('/', "_");
         let recorder = self.options.start(&format!("{name}-{}", self.pid))?;
-        attachment.begin(&recorder, self.options.kinds())?;
+        attachment.begin(&recorder, kinds)?;
 
         let (began, mut announced) = (Instant::now(), None);
         loop {
@@ -68,7 +70,7 @@ impl Attach {
         let (sinks, outcome) = attachment.end(recorder);
         // The files are safe now, so the user may interrupt a wait for the network.
         drop(supervisor);
-        Ok(if sinks.close(outcome) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if LiveOutputs::close(sinks, outcome) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     fn announce(&self, processes: usize) {

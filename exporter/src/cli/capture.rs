@@ -1,11 +1,13 @@
-//! The options that choose what a live trace records. They have rocprofv3's names.
+//! The options that choose kinds of record. They have rocprofv3's names.
 
 use rocspan_collector::live::Capture;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "What to record (any of these replaces the default)")]
+#[command(
+    next_help_heading = "Kinds of record (any of these replaces the default, which for a recording is all)"
+)]
 pub struct CaptureOptions {
-    /// HIP calls, ROCTx, kernels, copies, allocations and scratch [default]
+    /// HIP calls, ROCTx, kernels, copies, allocations and scratch [default when live]
     #[arg(short = 'r', long)]
     runtime_trace: bool,
     /// All of --runtime-trace, --hip-trace and --hsa-trace
@@ -17,9 +19,21 @@ pub struct CaptureOptions {
     /// HIP calls, without those that the compiler adds
     #[arg(long)]
     hip_runtime_trace: bool,
+    /// Only the HIP calls that the compiler adds
+    #[arg(long)]
+    hip_compiler_trace: bool,
     /// HSA calls
     #[arg(long)]
     hsa_trace: bool,
+    /// Calls of HSA's core API
+    #[arg(long)]
+    hsa_core_trace: bool,
+    /// Calls of AMD's extension of HSA
+    #[arg(long)]
+    hsa_amd_trace: bool,
+    /// RCCL calls
+    #[arg(long)]
+    rccl_trace: bool,
     /// ROCTx ranges and marks
     #[arg(long)]
     marker_trace: bool,
@@ -38,13 +52,18 @@ pub struct CaptureOptions {
 }
 
 impl CaptureOptions {
-    pub fn capture(&self) -> Capture {
+    /// `None` if no option was given.
+    pub fn chosen(&self) -> Option<Capture> {
         let options = [
             (self.runtime_trace, Capture::RUNTIME),
             (self.sys_trace, Capture::SYSTEM),
             (self.hip_trace, Capture::HIP | Capture::HIP_COMPILER),
             (self.hip_runtime_trace, Capture::HIP),
+            (self.hip_compiler_trace, Capture::HIP_COMPILER),
             (self.hsa_trace, Capture::HSA),
+            (self.hsa_core_trace, Capture::HSA_CORE),
+            (self.hsa_amd_trace, Capture::HSA_AMD),
+            (self.rccl_trace, Capture::RCCL),
             (self.marker_trace, Capture::MARKERS),
             (self.kernel_trace, Capture::KERNELS),
             (self.memory_copy_trace, Capture::COPIES),
@@ -52,6 +71,6 @@ impl CaptureOptions {
             (self.scratch_memory_trace, Capture::SCRATCH),
         ];
         let chosen = options.into_iter().filter_map(|(given, kinds)| given.then_some(kinds));
-        chosen.reduce(|all, more| all | more).unwrap_or(Capture::RUNTIME)
+        chosen.reduce(|all, more| all | more)
     }
 }

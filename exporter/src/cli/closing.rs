@@ -49,7 +49,11 @@ fn closing_line(account: &Account, written: &[String]) -> String {
         (account.copies, "copy"),
         (account.others, "other record"),
     ]);
-    let mut parts = vec![format!("read {}", read.as_deref().unwrap_or("no records"))];
+    let read = read.as_deref().unwrap_or("no records");
+    let mut parts = vec![match listed(&[(account.filtered, "record")]) {
+        Some(filtered) => format!("kept {read}; filtered out {filtered}"),
+        None => format!("read {read}"),
+    }];
     if account.operations() > 0 {
         let (linked, all) = (HumanCount(account.linked), HumanCount(account.operations()));
         parts.push(format!("linked {linked} of {all} GPU operations to their launch"));

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
+use rocspan::filter::Filter;
 use rocspan_collector::recording::Inputs;
 use rocspan_collector::sink::Sink;
 
+use super::filters::FilterOptions;
 use super::outputs::{Mode, Outputs};
 use super::recordings::{self, stem};
 use super::{closing, start_time};
@@ -32,14 +34,20 @@ pub struct Export {
     /// since 1970 [default: the recording's own clock, else an estimate from the file's time]
     #[arg(long, value_name = "TIME", value_parser = start_time::parse)]
     start_time: Option<u64>,
+
+    #[command(flatten)]
+    filters: FilterOptions,
 }
 
 impl Export {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        let selection = self.filters.selection()?;
         let inputs = Inputs::find(&self.inputs)?;
         let mode = Mode::Export { inputs: &inputs.files(), generation: inputs.generation() };
-        let mut sinks = Box::new(self.outputs.open(mode, &stem(&self.inputs))?);
-        let played = recordings::play(inputs, &self.inputs, self.start_time, &mut *sinks)?;
+        let mut sinks =
+            Box::new(Filter::new(selection, self.outputs.open(mode, &stem(&self.inputs))?));
+        let mut played = recordings::play(inputs, &self.inputs, self.start_time, &mut *sinks)?;
+        sinks.amend(&mut played.account);
 
         let report = sinks.finish().map_err(|error| anyhow!(error))?;
         played.notes.iter().for_each(closing::say);

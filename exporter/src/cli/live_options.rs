@@ -1,11 +1,13 @@
 //! The options that `run` and `attach` share.
 
 use clap::Args;
+use rocspan::filter::Filter;
 use rocspan_collector::live::{Capture, Recorder, Settings};
 
-use super::capture::CaptureOptions;
+use super::filters::FilterOptions;
 use super::live_outputs::LiveOutputs;
 use super::outputs::Outputs;
+use super::timing::TimingOptions;
 
 #[derive(Args)]
 pub struct LiveOptions {
@@ -15,7 +17,10 @@ pub struct LiveOptions {
     ring_size: u16,
 
     #[command(flatten)]
-    capture: CaptureOptions,
+    filters: FilterOptions,
+
+    #[command(flatten)]
+    timing: TimingOptions,
 
     #[command(flatten)]
     pub outputs: Outputs,
@@ -29,14 +34,17 @@ impl LiveOptions {
     }
 
     /// All the kinds of record that may be asked for.
-    pub fn kinds(&self) -> Capture {
-        self.capture.capture()
+    pub fn kinds(&self) -> anyhow::Result<Capture> {
+        Ok(self.filters.selection()?.needs().0)
     }
 
     /// Opens the outputs, which are called after `stem` unless they are named, and starts a session.
-    pub fn start(&self, stem: &str) -> anyhow::Result<Recorder<LiveOutputs>> {
+    pub fn start(&mut self, stem: &str) -> anyhow::Result<Recorder<Filter<LiveOutputs>>> {
+        let selection = self.filters.selection()?;
+        let ring_bytes = usize::from(self.ring_size) << 20;
+        let settings = Settings { ring_bytes, ..self.timing.settings(&selection)? };
+        self.outputs.keeping.flight = self.timing.flight.start();
         let sinks = LiveOutputs::open(&self.outputs, stem)?;
-        let (capture, ring_bytes) = (self.kinds(), usize::from(self.ring_size) << 20);
-        Ok(Recorder::start(Settings { capture, ring_bytes, ..Settings::default() }, sinks)?)
+        Ok(Recorder::start(settings, Filter::new(selection.beyond_needs(), sinks))?)
     }
 }

@@ -1,6 +1,7 @@
 //! The outputs of a live trace.
 
 use console::Term;
+use rocspan::filter::Filter;
 use rocspan::summary::{Layout, SummarySink};
 use rocspan_collector::live::Outcome;
 use rocspan_collector::record::Record;
@@ -25,11 +26,13 @@ impl LiveOutputs {
     }
 
     /// Finishes the outputs, and says how the tracing went. Returns whether all got everything.
-    pub fn close(mut self, outcome: Outcome) -> bool {
-        self.summary.take().into_iter().for_each(say_in_short);
+    pub fn close(filter: Filter<Self>, mut outcome: Outcome) -> bool {
+        filter.amend(&mut outcome.account);
+        let mut outputs = Box::new(filter.into_inner());
+        outputs.summary.take().into_iter().for_each(say_in_short);
         outcome.notes.iter().for_each(closing::say);
         let failed = |error: String| Report { failures: vec![error], ..Report::default() };
-        let report = Box::new(self).finish().unwrap_or_else(|error| failed(error.to_string()));
+        let report = outputs.finish().unwrap_or_else(|error| failed(error.to_string()));
         closing::report(&outcome.account, &report)
     }
 

@@ -5,6 +5,8 @@ mod capture;
 mod closing;
 mod completions;
 mod export;
+mod filters;
+mod keeping;
 mod live_options;
 mod live_outputs;
 mod log_level;
@@ -19,6 +21,8 @@ mod send;
 mod start_time;
 mod summary;
 mod terminal;
+mod timing;
+mod units;
 
 use std::process::ExitCode;
 

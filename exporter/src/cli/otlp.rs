@@ -20,7 +20,7 @@ pub struct Receiver {
 
     /// How long to keep trying a receiver; in a live run, from the program's end. What is unsent
     /// then is kept for `rocspan send`
-    #[arg(long = "otlp-deadline", value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    #[arg(long = "otlp-deadline", value_name = "DURATION", default_value = "60s", value_parser = super::units::duration)]
     pub deadline: Duration,
 }
 
@@ -85,11 +85,4 @@ impl Otlp {
         let options = Options { detail: self.detail, budget, live, ..ambient };
         OtlpSink::new(outlet, options).map_err(|error| anyhow!(error))
     }
-}
-
-/// A bare number is seconds.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let spelled = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
-    seconds.or_else(spelled).ok_or("write it as 500ms, 30s or 5m")
 }

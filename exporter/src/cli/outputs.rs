@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use rocspan::naming::{ByName, Placing, Template};
 use rocspan::output_file::OutputFile;
-use rocspan::perfetto::PerfettoSink;
 use rocspan::rocprofv3::{Formats, Rocprofv3Sink, with_ending};
 use rocspan_collector::identity;
 use rocspan_collector::sink::{FanOut, Sink};
 
 use super::closing;
+use super::keeping::Keeping;
 use super::metrics::MetricsOptions;
 use super::otlp::Otlp;
 
@@ -36,6 +36,9 @@ pub struct Outputs {
     #[arg(short = 'f', long = "output-format", value_name = "FORMAT", value_enum, num_args = 1..,
         value_delimiter = ',', ignore_case = true)]
     formats: Vec<Format>,
+
+    #[command(flatten)]
+    pub keeping: Keeping,
 
     #[command(flatten)]
     otlp: Otlp,
@@ -102,15 +105,19 @@ impl Outputs {
         }
         let (meter, metrics) = self.metrics.open(live, self.otlp.receiver.deadline)?.unzip();
         let spans = self.otlp.to_receiver(live, metrics.as_ref())?;
+        let perfetto = named.iter().filter(|(_, kind)| matches!(kind, FileKind::Perfetto)).count();
+        let is_default = named.is_empty() && spans.is_none() && meter.is_none();
+        self.keeping.check(perfetto + usize::from(is_default), named.len() - perfetto)?;
 
         let mut sinks = FanOut::default();
         for (path, kind) in &named {
             let (template, placing) = (Template::new(path, command), placing.clone());
             let (kind, otlp) = (*kind, self.otlp.clone());
+            let (keeping, pieces) = (self.keeping.clone(), placing.clone());
             let open = move |file| -> anyhow::Result<Box<dyn Sink>> {
                 Ok(match kind {
                     FileKind::Spans => Box::new(otlp.to_file(file, live)?),
-                    _ => Box::new(PerfettoSink::of_generation(file, generation)?),
+                    _ => keeping.perfetto(file, &pieces, generation)?,
                 })
             };
             match (kind, template.fixed()) {
@@ -125,7 +132,7 @@ impl Outputs {
                 (_, None) => sinks.push(ByName::new(template, placing, move |it| Ok(open(it)?))?),
             }
         }
-        if named.is_empty() && spans.is_none() && meter.is_none() {
+        if is_default {
             let file = match mode {
                 Mode::Export { .. } => OutputFile::staged_new(stem, "pftrace")?,
                 Mode::Live => OutputFile::in_place_new(
@@ -133,7 +140,7 @@ impl Outputs {
                     "pftrace",
                 )?,
             };
-            sinks.push(PerfettoSink::of_generation(file, generation)?);
+            sinks.push(self.keeping.perfetto(file, &placing, generation)?);
         }
         // Last, so that the files are whole before anything waits for a receiver.
         meter.into_iter().for_each(|meter| sinks.push(meter));

@@ -11,12 +11,15 @@ use rocspan_collector::live::{Supervisor, attach};
 
 use super::closing;
 use super::live_options::LiveOptions;
+use super::live_outputs::LiveOutputs;
 
 const EXAMPLES: &str = "\
 Examples:
   rocspan run -o train.pftrace -- python train.py
   rocspan run --sys-trace --otlp http://localhost:4318 -- ./app
   rocspan run --dormant -- vllm serve MODEL
+  rocspan run --collection-period 60:5:1 --kernel-include-regex gemm -- python train.py
+  rocspan run --last 10s --dump-on-slow-range step:500ms -- python serve.py
 
 The exit status is the command's, or 128 plus the signal that killed it.";
 
@@ -64,7 +67,7 @@ impl Run {
         let (sinks, outcome) = recorder.stop();
         // The files are safe now, so the user may interrupt a wait for the network.
         drop(supervisor);
-        sinks.close(outcome);
+        LiveOutputs::close(sinks, outcome);
         let code = status.code().or(status.signal().map(|signal| 128 + signal));
         Ok(code.map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
     }

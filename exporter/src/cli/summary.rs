@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use rocspan::filter::{Filter, Selection};
 use rocspan::summary::{self, Baseline, Comparison, Layout, SummarySink, Threshold};
 use rocspan_collector::recording::Inputs;
 
+use super::filters::FilterOptions;
 use super::{closing, recordings, terminal};
 
 const UNTRUSTED: u8 = 3;
@@ -58,12 +60,16 @@ pub struct Summary {
     #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = percent,
         default_value = "1%")]
     min_share: f64,
+
+    #[command(flatten)]
+    filters: FilterOptions,
 }
 
 impl Summary {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let baseline = self.baseline.as_deref().map(baseline).transpose()?;
-        let summary = summarise(&self.inputs)?;
+        let selection = self.filters.selection()?;
+        let baseline = self.baseline.as_deref().map(|old| baseline(old, &selection)).transpose()?;
+        let summary = summarise(&self.inputs, &selection)?;
         let percent = self.threshold.unwrap_or(NOTICEABLE);
         let threshold = Threshold { percent, min_share_percent: self.min_share };
         let comparison = baseline.map(|old| Comparison::new(&old, &summary, threshold));
@@ -96,19 +102,19 @@ impl Summary {
     }
 }
 
-fn summarise(paths: &[PathBuf]) -> anyhow::Result<summary::Summary> {
-    let mut sink = SummarySink::default();
+fn summarise(paths: &[PathBuf], selection: &Selection) -> anyhow::Result<summary::Summary> {
+    let mut sink = Filter::new(selection.clone(), SummarySink::default());
     let played = recordings::play(Inputs::find(paths)?, paths, None, &mut sink)?;
     played.notes.iter().for_each(closing::say);
-    Ok(sink.into_summary())
+    Ok(sink.into_inner().into_summary())
 }
 
-fn baseline(path: &Path) -> anyhow::Result<Baseline> {
+fn baseline(path: &Path, selection: &Selection) -> anyhow::Result<Baseline> {
     if is_summary(path) {
         let saved = serde_json::from_reader(BufReader::new(File::open(path)?));
         return saved.with_context(|| format!("{}: the summary is damaged", path.display()));
     }
-    let old = summarise(&[path.into()])?;
+    let old = summarise(&[path.into()], selection)?;
     if !old.trust.doubts.is_empty() {
         closing::say(format_args!("the baseline is in doubt: {}", old.trust.doubts.join("; ")));
     }

@@ -23,8 +23,8 @@ const LEVEL: u32 = 4;
 enum Job {
     /// With the number of records that the file holds once it has this.
     Chunk(Vec<u8>, u64),
-    /// Is answered when all before it are in the file.
-    Confirm(SyncSender<()>),
+    /// Is answered with the file's size when all before it are in the file.
+    Confirm(SyncSender<u64>),
 }
 
 pub struct Chunks {
@@ -33,6 +33,8 @@ pub struct Chunks {
     /// The records whose packets have been made, which the sink counts up.
     pub encoded: u64,
     stored: Arc<AtomicU64>,
+    /// The file's size at the last flush, and the packets taken since as if they did not shrink.
+    pub most_bytes: u64,
 }
 
 impl Chunks {
@@ -46,7 +48,7 @@ impl Chunks {
         let stored = Arc::<AtomicU64>::default();
         let count = stored.clone();
         let worker = Some(worker.spawn(move || compress(queue, file, &count))?);
-        Ok(Self { jobs, worker, encoded: 0, stored })
+        Ok(Self { jobs, worker, encoded: 0, stored, most_bytes: 0 })
     }
 
     /// How many of the encoded records are in the file.
@@ -60,6 +62,7 @@ impl Chunks {
         if packets.len() < CHUNK_BYTES {
             return Ok(());
         }
+        self.most_bytes += packets.len() as u64;
         let room = Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8);
         self.send(Job::Chunk(std::mem::replace(packets, room), self.encoded))
     }
@@ -71,7 +74,8 @@ impl Chunks {
         }
         let (answer, answered) = sync_channel(1);
         self.send(Job::Confirm(answer))?;
-        answered.recv().map_err(|_| self.failure())
+        self.most_bytes = answered.recv().map_err(|_| self.failure())?;
+        Ok(())
     }
 
     pub fn finish(self) -> io::Result<OutputFile> {
@@ -112,7 +116,7 @@ fn compress(
                 file.write_all(&Trace { packet }.encode_to_vec())?;
                 stored.store(records, Ordering::Relaxed);
             }
-            Job::Confirm(answer) => _ = answer.send(()),
+            Job::Confirm(answer) => _ = answer.send(file.size()),
         }
     }
     Ok(file)

@@ -35,7 +35,7 @@ use std::io;
 use rocspan_collector::record::{Event, Process, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
-use crate::output_file::OutputFile;
+use crate::output_file::{OutputFile, Sealed};
 use chunks::Chunks;
 use process::{ProcessWriter, Shared};
 
@@ -57,6 +57,26 @@ impl PerfettoSink {
     pub fn of_generation(file: OutputFile, generation: u32) -> io::Result<Self> {
         let (shared, processes) = Default::default();
         Ok(Self { chunks: Chunks::new(file, generation)?, shared, processes })
+    }
+
+    /// Whether the file is within a tenth of this size. To know, it may write what it has, which
+    /// happens a few dozen times in all.
+    pub fn is_near(&mut self, bytes: u64) -> io::Result<bool> {
+        const BYTES_PER_PROJECTION: u64 = 24;
+        let held: usize = self.processes.values().map(|writer| writer.projections.len()).sum();
+        let bytes = bytes.saturating_sub(held as u64 * BYTES_PER_PROJECTION);
+        let packets = &mut self.shared.packets.bytes;
+        if self.chunks.most_bytes + (packets.len() as u64) < bytes {
+            return Ok(false);
+        }
+        self.chunks.flush(packets)?;
+        Ok(self.chunks.most_bytes >= bytes - bytes / 10)
+    }
+
+    /// Completes the file, which is then still to take its place.
+    pub fn seal(mut self) -> Result<Sealed, SinkError> {
+        self.flush()?;
+        Ok(self.chunks.finish()?.seal()?)
     }
 
     fn write_record(&mut self, record: &Record) {

@@ -54,11 +54,11 @@ pub unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut TraceData) ->
         let other = transmute::<usize, Tracer>(OTHER_TRACER.load(Relaxed));
         other.map_or(NOT_WANTED, |other| other(domain, id, data))
     };
-    let capture = output::capture();
+    let capture = output::asked();
     if domain != DOMAIN_API || capture == Capture::NOTHING {
         return others_answer;
     }
-    // A call that is not recorded still gives its work a stream.
+    // A call that is not recorded still gives its work a stream, or keeps it out in a pause.
     let is_wanted = |plan: &&Plan| {
         capture.any(plan.domain) || plan.domain == Capture::HIP && capture.any(Capture::WORK)
     };
@@ -157,7 +157,7 @@ unsafe fn begin(plan: &Plan, data: *const TraceData) {
     let entry = Entry { function: plan.function, tail, argument_bytes: arguments.len() };
     let origin =
         Origin { correlation: 0, stream, is_hip: true, transfers: plan.transfer.is_some() };
-    calls::enter(origin, output::capture().any(plan.domain).then_some(entry));
+    calls::enter(origin, output::asked().any(plan.domain).then_some(entry));
 }
 
 /// # Safety

@@ -95,7 +95,7 @@ pub fn start(root: &Root) -> bool {
         rest::begin();
         return true;
     }
-    if output::capture().any(Capture::HSA) {
+    if output::asked().any(Capture::HSA) {
         traced::hook();
     }
     watcher::start();

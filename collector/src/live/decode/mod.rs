@@ -6,6 +6,7 @@
 
 mod agents;
 mod calls;
+mod pauses;
 mod process;
 mod streams;
 #[cfg(test)]
@@ -101,6 +102,9 @@ impl Decoder {
                 correlator.drain(sink)?;
             }
         }
+        for time in batch.pauses.over {
+            self.processes.values().for_each(|process| process.pause(time, correlator));
+        }
         // The count is the session's, so any process can report it.
         self.homeless += batch.homeless;
         if let Some(process) = self.processes.values().next() {
@@ -115,7 +119,7 @@ impl Decoder {
             self.shared.living.retain(|(living, _)| living != pid);
         }
         for process in batch.ended.iter().filter_map(|id| self.processes.remove(id)) {
-            process.end(batch.time, correlator);
+            process.end(batch.time, batch.pauses.since, correlator);
         }
         Ok(())
     }
@@ -142,11 +146,11 @@ impl Decoder {
         correlator: &mut Correlator,
         sink: &mut dyn Sink,
     ) -> Result<(), SinkError> {
-        let time = self.waiting.time;
+        let (time, paused_since) = (self.waiting.time, self.waiting.pauses.since);
         self.decode(Batch::default(), correlator, sink)?;
         for process in std::mem::take(&mut self.processes).into_values() {
             self.shared.notes.extend(process.note_if_running());
-            process.end(time, correlator);
+            process.end(time, paused_since, correlator);
         }
         Ok(())
     }

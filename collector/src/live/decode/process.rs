@@ -5,6 +5,7 @@ use rocspan_wire::records::{self as wire, Message, NO_AGENT, pairs};
 use rocspan_wire::ring;
 use rocspan_wire::segment::{Author, Chunk};
 
+use super::pauses::Pauses;
 use super::streams::Streams;
 use super::thread::ThreadState;
 use super::work::Gpus;
@@ -13,7 +14,8 @@ use crate::correlate::Correlator;
 use crate::identity;
 use crate::record::{
     AgentId, CodeObject, Correlation, Event, Fields, Interval, Loss, Mark, Memory, MemoryAction,
-    Nanos, Pool, Process, ProcessEnd, ProcessKey, Range, RangeEnd, RangeScope, Text, Thread, Tid,
+    Nanos, PauseCause, Pool, Process, ProcessEnd, ProcessKey, Range, RangeEnd, RangeScope, Text,
+    Thread, Tid,
 };
 
 /// The most ends of ranges that wait for their starts, which may have been dropped.
@@ -28,6 +30,7 @@ pub struct ProcessState {
     threads: HashMap<Tid, ThreadState>,
     gpus: Gpus,
     streams: Streams,
+    pauses: Pauses,
     ranges: Correlation,
     /// By ROCTx's ID: the ranges that have started, and the ends of those that are yet to.
     started: HashMap<u64, Correlation>,
@@ -41,12 +44,14 @@ pub fn agent(node: u32) -> Option<AgentId> {
 impl ProcessState {
     pub fn new(key: ProcessKey, author: Author) -> Self {
         let (threads, gpus, streams, started, stopped) = Default::default();
+        let pauses = Pauses::new(author.process_start);
         let (introduced, is_attached) = (false, false);
         Self {
             key,
             author,
             introduced,
             is_attached,
+            pauses,
             threads,
             gpus,
             streams,
@@ -73,6 +78,8 @@ impl ProcessState {
             }
             Message::KernelName(name, text) => self.gpus.name(name.kernel, shared.text(text)),
             Message::StreamCreated(stream, _) => self.streams.create(stream.handle, stream.time),
+            Message::Paused(it, _) => self.pauses.pause(it.since),
+            Message::Resumed(it, _) => self.pauses.resume(Interval::new(it.since, it.time), out),
             Message::Stop(wire::Stop { time, id }, _) => match self.started.remove(&id) {
                 Some(correlation) => {
                     out.push(Event::RangeEnd(RangeEnd { correlation, time, unfinished: false }));
@@ -105,6 +112,7 @@ impl ProcessState {
             let unix_ns = shared.clock.to_unix(time);
             out.push(Event::Clock(crate::record::Anchor { time, unix_ns, ..shared.clock }));
         }
+        self.pauses.pause(fact("paused").and_then(|since| since.parse().ok()).unwrap_or(0));
         out.push(Event::Thread(Thread { tid, name: fact("thread").unwrap_or_default() }));
     }
 
@@ -139,6 +147,7 @@ impl ProcessState {
         match message {
             Message::Enter(enter, tail) => {
                 let streams = &mut self.streams;
+                thread.outlast_pause(out);
                 thread.enter(shared.calls.enter(tid, enter, tail, streams, &mut shared.texts)?);
             }
             Message::Exit(exit, _) => {
@@ -153,7 +162,12 @@ impl ProcessState {
                 thread.push_range(range, out);
             }
             Message::Pop(pop, _) => thread.pop_range(pop.time, false, out)?,
+            Message::PausedPush(push, text) => {
+                thread.push_in_pause(self.range(tid, push.time, shared.text(text)));
+            }
+            Message::PausedPop(pop, _) => thread.pop_in_pause(pop.time, out)?,
             Message::Start(start, text) => {
+                thread.outlast_pause(out);
                 let (range, end) = (
                     self.range(tid, start.time, shared.text(text)),
                     self.stopped.remove(&start.id),
@@ -203,16 +217,22 @@ impl ProcessState {
         }
     }
 
+    /// Marks a pause of the whole session.
+    pub fn pause(&self, time: Interval, to: &mut Correlator) {
+        self.pauses.send(time, PauseCause::Schedule, &mut self.out(to));
+    }
+
     pub fn note_if_running(&self) -> Option<String> {
         let pid = self.author.pid;
         (!self.threads.is_empty() && !self.is_attached && pid != std::process::id())
             .then(|| format!("process {pid} was still running when the tracing ended"))
     }
 
-    pub fn end(mut self, time: Nanos, to: &mut Correlator) {
+    pub fn end(mut self, time: Nanos, paused_since: Option<Nanos>, to: &mut Correlator) {
         let out = &mut self.out(to);
         self.threads.drain().for_each(|(_, thread)| thread.end(time, out));
         self.gpus.give_up(out);
+        self.pauses.end(paused_since, time, out);
         out.push(Event::ProcessEnd(Box::new(ProcessEnd { time, ..ProcessEnd::default() })));
     }
 }

@@ -1,6 +1,8 @@
 //! Puts a thread's events in the order of their starts. A call is whole only when it returns, so
 //! what happens inside it waits until then.
 
+use std::mem::take;
+
 use super::Out;
 use super::calls::OpenCall;
 use crate::record::{Call, Correlation, Event, Nanos, Range, RangeEnd};
@@ -14,6 +16,8 @@ pub struct ThreadState {
     calls: Vec<(OpenCall, usize)>,
     waiting: Vec<Event>,
     ranges: Vec<Correlation>,
+    /// The innermost ranges, if they began in a pause and the thread has recorded nothing since.
+    begun_in_pause: Vec<Range>,
 }
 
 impl ThreadState {
@@ -31,22 +35,46 @@ impl ThreadState {
     }
 
     pub fn add(&mut self, event: Event, out: &mut Out) {
+        self.outlast_pause(out);
         self.insert(event, self.waiting.len(), out);
     }
 
     pub fn push_range(&mut self, range: Range, out: &mut Out) {
+        self.outlast_pause(out);
         self.ranges.push(range.correlation);
         self.add(Event::Range(range), out);
     }
 
     pub fn pop_range(&mut self, time: Nanos, unfinished: bool, out: &mut Out) -> Option<()> {
+        self.outlast_pause(out);
         let correlation = self.ranges.pop()?;
         self.add(Event::RangeEnd(RangeEnd { correlation, time, unfinished }), out);
         Some(())
     }
 
+    pub fn push_in_pause(&mut self, range: Range) {
+        // A program may push and never pop.
+        if self.begun_in_pause.len() == MOST_WAITING {
+            self.begun_in_pause.drain(..MOST_WAITING / 2);
+        }
+        self.begun_in_pause.push(range);
+    }
+
+    pub fn pop_in_pause(&mut self, time: Nanos, out: &mut Out) -> Option<()> {
+        self.begun_in_pause.pop().map(drop).or_else(|| self.pop_range(time, false, out))
+    }
+
+    /// The thread records again, inside the ranges that it began meanwhile.
+    #[inline]
+    pub fn outlast_pause(&mut self, out: &mut Out) {
+        if !self.begun_in_pause.is_empty() {
+            take(&mut self.begun_in_pause).into_iter().for_each(|it| self.push_range(it, out));
+        }
+    }
+
     /// Cuts off what is still open.
     pub fn end(mut self, time: Nanos, out: &mut Out) {
+        self.begun_in_pause.clear();
         while let Some((open, place)) = self.innermost() {
             self.exit(open.cut_at(time), place, out);
         }

@@ -12,7 +12,7 @@ mod wording;
 use super::clock;
 use super::intake::Traced;
 use super::twins::Twin;
-use crate::record::{Anchor, AnchorOrigin, Event, ProcessKey, Record};
+use crate::record::{Anchor, AnchorOrigin, Event, Nanos, ProcessKey, Record};
 use fit::Shift;
 use hangs::Hangs;
 use meetings::Meetings;
@@ -65,6 +65,13 @@ impl Job {
             record.links.collective = self.meetings.of(index, work).map(Box::new);
         }
         record
+    }
+
+    /// The earliest start, on the job's clock.
+    pub fn start(&self, processes: &[Traced]) -> Option<Nanos> {
+        let starts = processes.iter().map(|traced| traced.spans.start_or(traced.process.start));
+        let known = starts.zip(&self.shifts).filter(|(start, _)| *start != 0);
+        known.map(|(start, shift)| shift.apply(start)).min()
     }
 
     /// Lines for the user, once everything is played.

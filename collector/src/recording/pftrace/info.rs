@@ -1,7 +1,7 @@
 //! What a trace says about its processes, in instants of the category `rocspan`.
 
 use super::sequence::Drawn;
-use crate::record::{Agent, Anchor, AnchorOrigin, Event, Loss};
+use crate::record::{Agent, Anchor, AnchorOrigin, Event, Loss, ProcessEnd};
 use crate::recording::agent;
 use crate::recording::intake::Traced;
 
@@ -22,10 +22,13 @@ pub fn take(Drawn { name, args, time, .. }: &Drawn, traced: &mut Traced) -> bool
             if let (Some(time), Some(unix_ns), Some(origin)) =
                 (args.int("time"), args.int("unix_ns"), origins.into_iter().find(named))
             {
-                match traced.anchor {
-                    None => traced.anchor = Some(Anchor { time, unix_ns, origin }),
-                    Some(_) => traced.later_anchors.push_back(Anchor { time, unix_ns, origin }),
+                // Pieces repeat their anchors, and may be read in any order.
+                let anchors = &mut traced.later_anchors;
+                traced.anchor.into_iter().for_each(|first| anchors.push_front(first));
+                if let Err(place) = anchors.binary_search_by_key(&time, |known| known.time) {
+                    anchors.insert(place, Anchor { time, unix_ns, origin });
                 }
+                traced.anchor = anchors.pop_front();
             }
         }
         "Lost records" => {
@@ -37,9 +40,11 @@ pub fn take(Drawn { name, args, time, .. }: &Drawn, traced: &mut Traced) -> bool
             }));
         }
         "Account" => {
-            traced.end.time = *time;
-            traced.end.account.evicted = args.int("evicted").unwrap_or(0);
-            traced.end.account.filtered = args.int("records_filtered").unwrap_or(0);
+            let ProcessEnd { time: end, account } = &mut traced.end;
+            let add = |sum: u64, name| sum.saturating_add(args.int(name).unwrap_or(0));
+            *end = (*end).max(*time);
+            account.evicted = add(account.evicted, "evicted");
+            account.filtered = add(account.filtered, "records_filtered");
             return true;
         }
         label => {
@@ -47,7 +52,7 @@ pub fn take(Drawn { name, args, time, .. }: &Drawn, traced: &mut Traced) -> bool
             else {
                 return false;
             };
-            traced.preamble.push(Event::Agent(Box::new(Agent {
+            let agent = Event::Agent(Box::new(Agent {
                 id,
                 kind: agent::kind(kind),
                 ordinal: ordinal.parse().unwrap_or(0),
@@ -56,7 +61,10 @@ pub fn take(Drawn { name, args, time, .. }: &Drawn, traced: &mut Traced) -> bool
                 pci_address: args.text("pci_address"),
                 uuid: args.text("uuid"),
                 properties: args.fields("properties"),
-            })));
+            }));
+            if !traced.preamble.contains(&agent) {
+                traced.preamble.push(agent);
+            }
         }
     }
     false

@@ -6,6 +6,7 @@
 mod events;
 mod info;
 mod packets;
+mod pieces;
 mod sequence;
 mod untimed;
 
@@ -29,6 +30,7 @@ use crate::record::{
 };
 pub use packets::leading_packets;
 use packets::{Packets, damaged};
+pub use pieces::Pieces;
 use sequence::{Drawn, Sequence};
 
 /// No track of ours has so many above it.
@@ -176,6 +178,15 @@ impl Trace {
                 let key = self.inherited(track, |track| track.process).ok_or_else(damaged)?;
                 if info::take(&drawn, intake.traced(key)) {
                     self.running.remove(&key);
+                } else if &*drawn.name == "Process"
+                    && let Some(earlier) = intake.join_piece(key)
+                {
+                    let own = self.inherited(track, |track| track.parent);
+                    self.tracks
+                        .entry(own.unwrap_or(track))
+                        .and_modify(|it| it.process = Some(earlier));
+                    self.running.remove(&key);
+                    self.running.insert(earlier);
                 }
                 None
             }
@@ -205,6 +216,9 @@ impl Trace {
         let time = end.args.int("rocspan.recorded_end").unwrap_or(end.time);
         let unfinished = end.args.has("rocspan.unfinished");
         match events::slice(&begin, time, thread) {
+            Some(Event::Range(range)) if self.share(end.track, &range, unfinished, intake) => {
+                Ok(())
+            }
             // The correlator treats these otherwise than a range that came whole.
             Some(Event::Range(range))
                 if unfinished
@@ -224,6 +238,11 @@ impl Trace {
         }
     }
 
+    fn share(&self, track: u64, range: &Range, unfinished: bool, intake: &mut Intake<'_>) -> bool {
+        let key = self.inherited(track, |track| track.process);
+        key.is_some_and(|key| intake.pieces.share(key, range, unfinished))
+    }
+
     /// Returns whether every process had ended.
     fn finish(mut self, intake: &mut Intake<'_>) -> io::Result<bool> {
         for (begin, _) in std::mem::take(&mut self.open).into_values().flatten() {
@@ -232,7 +251,9 @@ impl Trace {
                 .filter(|_| &*begin.category == "roctx")
                 .map(|t| events::open_range(&begin, t));
             // One that has no ID came whole, and its end is what was cut off.
-            if let Some(range) = range.filter(|range| range.correlation != 0) {
+            if let Some(range) = range.filter(|range| range.correlation != 0)
+                && !self.share(begin.track, &range, true, intake)
+            {
                 self.push(begin.track, Event::Range(range), intake)?;
             }
         }

@@ -1,0 +1,76 @@
+// scripted [ROCTX LIBRARY]
+// Does the words on each line of its input, and then prints its CLOCK_BOOTTIME:
+//   push:NAME pop mark:NAME   ROCTx
+//   pause resume              of the named library
+//   timed:N:GRID[:NS]         launches N of timed_kernel, each with GRID workgroups
+//   simple:N:GRID[:NS]        the same of simple_kernel
+//   hang                      launches a kernel that never ends
+//   copy malloc wait          a copy of 8 MB to the GPU; an allocation and its release; a wait
+//   sleep:MS segv
+#include "hip_program.h"
+
+#include <dlfcn.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <iostream>
+#include <sstream>
+#include <string>
+#include <vector>
+
+extern "C" __global__ void simple_kernel(order) {}
+
+static void control(const char *library, const char *name)
+{
+    void *function = dlsym(dlopen(library, RTLD_NOW | RTLD_LOCAL), name);
+    REQUIRE(function && reinterpret_cast<int (*)(uint64_t)>(function)(0) == 0);
+}
+
+static void perform(const std::string &word, const char *library, void *device)
+{
+    static std::vector<char> host(8 << 20);
+    std::string verb = word.substr(0, word.find(':')), rest = word.substr(word.find(':') + 1);
+    unsigned long count = 0, grid = 0, ns = 0;
+    sscanf(rest.c_str(), "%lu:%lu:%lu", &count, &grid, &ns);
+    if (verb == "push") {
+        roctxRangePush(rest.c_str());
+    } else if (verb == "pop") {
+        roctxRangePop();
+    } else if (verb == "mark") {
+        roctxMark(rest.c_str());
+    } else if (verb == "pause" || verb == "resume") {
+        control(library, verb == "pause" ? "roctxProfilerPause" : "roctxProfilerResume");
+    } else if (verb == "timed" || verb == "simple") {
+        auto kernel = verb == "timed" ? timed_kernel : simple_kernel;
+        while (count--)
+            kernel<<<grid, 64>>>(order_for(0, ns));
+    } else if (verb == "hang") {
+        launch(nullptr, 0, 1, FOREVER);
+    } else if (verb == "copy") {
+        CHECK(hipMemcpy(device, host.data(), host.size(), hipMemcpyHostToDevice));
+    } else if (verb == "malloc") {
+        CHECK(hipMalloc(&device, 4 << 20));
+        CHECK(hipFree(device));
+    } else if (verb == "wait") {
+        CHECK(hipDeviceSynchronize());
+    } else if (verb == "sleep") {
+        usleep(count * 1000);
+    } else {
+        REQUIRE(verb == "segv");
+        rlimit no_core = {};
+        setrlimit(RLIMIT_CORE, &no_core);
+        raise(SIGSEGV);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    void *device;
+    CHECK(hipMalloc(&device, 8 << 20));
+    for (std::string line; std::getline(std::cin, line);) {
+        std::istringstream words(line);
+        for (std::string word; words >> word;)
+            perform(word, argc > 1 ? argv[1] : nullptr, device);
+        std::cout << now_ns(CLOCK_BOOTTIME) << std::endl;
+    }
+}
