@@ -10,7 +10,7 @@ from harness.reference.model import MEMORY, SAMPLE, WORK
 from harness.timeline import Slice, Timeline
 
 # Slices that stand for no timed record of the input.
-DERIVED = ("gpu_range", "rocspan", "dispatch", "stalls", "kernel_stalls")
+DERIVED = ("gpu_range", "rocspan", "dispatch", "stalls", "kernel_stalls", "code_object")
 UNTIMED = ("untimed_kernel", "file", "wave", "instruction", "wave_state")
 
 Key = tuple[str, int, int]
@@ -31,7 +31,7 @@ def _fits(event: Event, found: Slice, pids: dict[int | None, int]) -> bool:
         return False
     if event.category not in WORK:
         return found.name == event.name and event.tid in (0, track.tid)
-    if event.category == "kernel" and found.full_name != event.name:
+    if event.category == "kernel" and event.name not in (found.full_name, found.symbol):
         return False
     if event.gpu not in (None, track.number("GPU")):
         return False
@@ -72,7 +72,9 @@ def differences(expected: Recording, actual: Timeline) -> Iterator[str]:
             yield f"no slice for {event}"
     yield from (f"no record for {found}" for left in unclaimed.values() for found in left)
 
-    wanted = Counter[tuple[Event | Slice | int, Event | Slice | int]](expected.arrows)
+    # Perfetto cannot draw an arrow back in time, so such work is marked instead.
+    forward = (arrow for arrow in expected.arrows if arrow.work.start >= arrow.call.start)
+    wanted = Counter[tuple[Event | Slice | int, Event | Slice | int]](forward)
     for call, work in actual.arrows:
         pair = events.get(call.id, call.id), events.get(work.id, work.id)
         wanted[pair] -= 1

@@ -20,7 +20,8 @@ TRACKS = """
 SLICES = """
     select id, category, name, ts, dur, track_id, parent_id, arg_set_id,
         extract_arg(arg_set_id, 'debug.correlation_id') as correlation,
-        extract_arg(arg_set_id, 'debug.full_name') as full_name
+        extract_arg(arg_set_id, 'debug.full_name') as full_name,
+        extract_arg(arg_set_id, 'debug.symbol') as symbol
     from slice order by ts, id"""
 FLOWS = "select slice_out, slice_in from flow"
 COUNTERS = "select track_id, ts, value from counter order by ts, id"
@@ -55,6 +56,8 @@ class Slice(NamedTuple):
     track: Track
     arguments: dict[str, Any]
     """The trace processor writes `_` for each `.` in a name: `rocspan_source`."""
+    symbol: str | None = None
+    """A kernel's name as it was recorded, where that was mangled."""
 
 
 @dataclass
@@ -111,6 +114,7 @@ def load(trace: Path, arguments: bool = False) -> Timeline:
             full_name=row["full_name"] or row["name"],
             track=tracks[row["track_id"]],
             arguments=sets.get(row["arg_set_id"], {}),
+            symbol=row["symbol"],
         )
         for row in slice_rows
     }

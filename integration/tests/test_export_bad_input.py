@@ -9,7 +9,9 @@ from contextlib import closing
 
 import pytest
 
+from harness.corpus import cases
 from harness.places import EXAMPLE
+from harness.samples import SAMPLES, sample
 
 KERNELS = "runtime_kernel_trace.csv"
 
@@ -153,3 +155,81 @@ def test_an_output_that_is_also_an_input(refused, folder, tmp_path, way):
 
 def test_an_output_in_a_folder_that_is_not_there(refused):
     refused(EXAMPLE, "absent/out.pftrace", "no such file", output="absent/out.pftrace")
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (b'{"traceEvents":[{},{"ph":"X","args":{"BeginNs":"1"}}]}', "rocprof v1"),
+        (b'{"traceEvents":[{"ph":"X","name":"paint"}]}', "Chrome trace"),
+        (b'{"deviceProperties":[],"cupti_version":26}', "NVIDIA"),
+        (b"Dispatch_ID,GPU_ID,Queue_ID,Kernel_Name\n0,1,1,k\n", "rocprof-compute"),
+        (b"dispatch[0], gpu-id(0), queue-id(0)\n", "rocprof v1 or v2"),
+        (b"\n\x04\x40\x01\x50\x01", "Perfetto file that another tool wrote"),
+        (b"\xfd7zXZ\0\0", "xz"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_format_that_we_do_not_read_is_named(refused, tmp_path, content, name):
+    (tmp_path / "input").write_bytes(content)
+    refused("input", name)
+
+
+@pytest.mark.parametrize(
+    ("table", "name"), [("KERN", "rocprof v1"), ("compute_metric", "-compute")]
+)
+def test_a_database_that_we_do_not_read_is_named(refused, tmp_path, table, name):
+    with closing(sqlite3.connect(tmp_path / "a.db")) as db:
+        db.execute(f"create table {table} (id)")
+    refused("a.db", name)
+
+
+@cases("rocprofv3-csv/*/*.pftrace", "roctracer-text/*/results.db", "roctracer-text/*/*.json")
+def test_a_real_file_that_we_do_not_read_is_named(refused, corpus, case):
+    refused(corpus / case, "another tool" if case.endswith("pftrace") else "rocprof v1")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "cause"),
+    [
+        ("rocprofv3.json", "5000000000617", "1.62068E+14", "rounded by a spreadsheet"),
+        ("rocprofv3.json", "5000000000617", "-5", "not a whole number"),
+        ("rocprofv3.json", '"kind": 4,', '"kind": 40,', "kind 40"),
+        ("rocprofv3.json", '"bytes": 1024', '"bytes" 1024', "expected `:`"),
+        ("kineto.json", "7203669603030.031", "7.20367E+12", "rounded by a spreadsheet"),
+        ("kineto.json", "hipMemcpyAsync", "cudaMemcpyAsync", "NVIDIA"),
+    ],
+)
+def test_a_fault_in_json_is_placed(refused, tmp_path, name, old, new, cause):
+    text = (SAMPLES / name).read_text()
+    (tmp_path / name).write_text(text.replace(old, new, 1))
+    line = text[: text.index(old)].count("\n") + 1
+    refused(name, rf"line {line}, column", cause)
+
+
+@pytest.mark.parametrize("name", ["rocprofv3.json", "kineto.json"])
+@pytest.mark.parametrize("missing", [3, 500])
+def test_a_json_file_cut_off(refused, tmp_path, name, missing):
+    edit(sample(name, tmp_path), lambda data: data[:-missing])
+    refused(name, "cut off")
+
+
+@pytest.mark.parametrize(
+    ("start", "filler", "limit"),
+    [
+        (b'{"rocprofiler-sdk-tool":[{"agents":[{"name":"', b"a", "16 MB"),
+        (b'{"rocprofiler-sdk-tool":[{"summary":', b"[", "nested deeper"),
+        (b"ROCtracer (1):\n", b"a", "16 MB"),
+        (
+            b"Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n",
+            b"a",
+            "16 MB",
+        ),
+        (b'{"deviceProperties":', b" ", "500 times its size"),
+        (b"SQLite format 3\0", b"\0", "500 times its size"),
+    ],
+    ids=["record", "nesting", "line", "row", "gzipped JSON", "gzipped database"],
+)
+def test_input_past_a_limit(refused, tmp_path, start, filler, limit):
+    (tmp_path / "big").write_bytes(gzip.compress(start) + gzip.compress(filler * 10**7) * 100)
+    refused("big", "limit", limit)

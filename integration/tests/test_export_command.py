@@ -40,6 +40,7 @@ def test_an_input_named_twice_counts_once(rocspan):
     [
         pytest.param(lambda text: "\ufeff" + text.replace("\n", "\r\n"), id="BOM and CRLF"),
         pytest.param(lambda text: text.replace("\n", "\n\n"), id="empty rows"),
+        pytest.param(lambda text: text + "Total,,,,,7,8\n", id="a row of totals"),
         pytest.param(lambda text: "Run of Tuesday\n" + text, id="a title"),
         pytest.param(lambda text: re.sub(r",(?! )", ";", text), id="semicolons"),
         pytest.param(lambda text: re.sub(r",(?! )", "\t", text), id="tabs"),

@@ -21,8 +21,15 @@ fn spelled_whole(cell: &str, delimiter: u8) -> Result<u64, Cause> {
     if let Some(hex) = cell.strip_prefix("0x").or_else(|| cell.strip_prefix("0X")) {
         return u64::from_str_radix(hex, 16).map_err(|_| NOT_WHOLE);
     }
-    if cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok() {
-        return Err(ROUNDED);
+    if let Some((mantissa, exponent)) = cell.split_once(['e', 'E'])
+        && cell.replace(',', ".").parse::<f64>().is_ok()
+    {
+        // It is exact only if its digits reach the units.
+        let (first, rest) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+        let split = exponent.parse().ok().and_then(|places| rest.split_at_checked(places));
+        let (digits, fraction) = split.ok_or(ROUNDED)?;
+        let value = format!("{first}{digits}").parse().ok();
+        return value.filter(|_| fraction.bytes().all(|digit| digit == b'0')).ok_or(NOT_WHOLE);
     }
     let plain = match lone_mark(cell) {
         // Only a thousands mark leaves a whole number.
@@ -89,6 +96,8 @@ mod tests {
             ("1,23,4", b';', Err(NOT_WHOLE)),
             ("0x00ff", b',', Ok(255)),
             ("1,62068E+14", b';', Err(ROUNDED)),
+            ("4.178792093386E+12", b',', Ok(4_178_792_093_386)),
+            ("4.17879209338E+12", b',', Err(ROUNDED)),
             ("-5", b',', Err(NOT_WHOLE)),
             ("", b',', Err(NOT_WHOLE)),
         ] {

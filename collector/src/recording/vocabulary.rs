@@ -145,7 +145,7 @@ pub fn pool(name: &str) -> Pool {
 
 /// Without what marks the symbol as a kernel's descriptor.
 pub fn kernel_name(symbol: &str) -> &str {
-    let endings = [".kd", " [clone .kd]"];
+    let (symbol, endings) = (symbol.trim(), [".kd", " [clone .kd]"]);
     endings.iter().find_map(|ending| symbol.strip_suffix(ending)).unwrap_or(symbol)
 }
 

@@ -49,6 +49,7 @@ impl ProcessWriter {
         let slot = track.slot(place, packets);
         let mut begin = packets.event(Type::SliceBegin, slot).named("roctx", &range.name);
         begin.text("scope", (!nests).then_some("process"));
+        begin.int("rocspan.begun_open", (!nests && range.end.is_none()).then_some(1u8));
         begin.fields("args", &range.args);
         begin.int("rocspan.launched", (range.launched > 0).then_some(range.launched));
         details::damage(&mut begin, links.damage, recorded);

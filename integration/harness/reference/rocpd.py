@@ -28,19 +28,19 @@ MEMORY = """
     from rocpd_memory_allocate"""
 
 
-def _open(path: Path) -> closing[sqlite3.Connection]:
+def connect(path: Path) -> closing[sqlite3.Connection]:
     return closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True))
 
 
 def count(path: Path) -> int:
     """How many events `read` would return."""
-    with _open(path) as db:
+    with connect(path) as db:
         queries = (f"select count(*) from ({sql})" for sql in (HOST, KERNELS, COPIES, MEMORY))
         return sum(db.execute(sql).fetchone()[0] for sql in queries)
 
 
 def read(path: Path) -> list[Event]:
-    with _open(path) as db:
+    with connect(path) as db:
         events = [Event(category_of(domain), *rest) for domain, *rest in db.execute(HOST)]
         return events + [
             Event(*row) for sql in (KERNELS, COPIES, MEMORY) for row in db.execute(sql)

@@ -15,6 +15,7 @@ use crate::recording::limits::{MAX_RECORD_BYTES, too_long};
 use crate::recording::{InputError, number};
 use crate::rocprofv3::unguarded;
 
+const FOOTERS: [&str; 6] = ["Total", "Grand Total", "Sum", "Average", "Mean", "```"];
 const CUT_OFF: &str = "the file is cut off within this row";
 
 /// A column of the table.
@@ -65,7 +66,7 @@ impl<'a> Table<'a> {
                 Err(error) => return Err(self.read_error(&error)),
             }
             let blank = |cell: &[u8]| cell.trim_ascii().is_empty();
-            if self.row.iter().all(blank) || self.repeats_header() {
+            if self.row.iter().all(blank) || self.repeats_header() || self.is_footer() {
                 continue;
             }
             let (cells, expected) = (self.row.len(), columns.len());
@@ -148,6 +149,15 @@ impl<'a> Table<'a> {
             csv::ErrorKind::Io(error) => self.error(InputError::io("".as_ref(), error).cause),
             _ => self.error(error),
         }
+    }
+
+    /// A spreadsheet's sums are no record. A range or a kernel may well be called `sum`.
+    fn is_footer(&self) -> bool {
+        let first = self.bytes(Column(0)).trim_ascii();
+        FOOTERS.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes()))
+            && !["Function", "Kernel_Name"]
+                .iter()
+                .any(|name| self.csv.header.position(name) == Some(0))
     }
 
     /// Files that were joined with `cat` have their header more than once.

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell};
 
 use serde::Deserialize;
-use serde_json::{Deserializer, Value};
+use serde_json::Deserializer;
 
 use super::{CUT_OFF, Read};
 
@@ -13,12 +13,12 @@ pub struct Item<'a> {
     /// The file has no more than this.
     complete: bool,
     len: Cell<usize>,
-    in_lower_case: OnceCell<String>,
+    mended: OnceCell<String>,
 }
 
 impl<'a> Item<'a> {
     pub(super) fn new(text: &'a str, complete: bool) -> Self {
-        Self { text, complete, len: Cell::new(0), in_lower_case: OnceCell::new() }
+        Self { text, complete, len: Cell::new(0), mended: OnceCell::new() }
     }
 
     /// The value's length, or 0 if it has not been parsed.
@@ -26,16 +26,23 @@ impl<'a> Item<'a> {
         self.len.get()
     }
 
-    /// Where that fails, it is tried again with the keys in lower case.
+    /// Where that fails, it is tried again as [`parse_mended`](Self::parse_mended) does.
     #[inline]
     pub fn parse<'b, T: Deserialize<'b>>(&'b self) -> Read<T> {
-        self.as_written().or_else(|fault| {
-            if !fault.downcast_ref().is_some_and(serde_json::Error::is_data) {
-                return Err(fault);
-            }
-            let lowered = lower_keys(self.as_written()?).to_string();
-            serde_json::from_str(self.in_lower_case.get_or_init(|| lowered)).map_err(|_| fault)
+        if self.mended.get().is_some() {
+            return self.parse_mended();
+        }
+        self.as_written().or_else(|fault| match fault.downcast_ref::<serde_json::Error>() {
+            Some(error) if !error.is_eof() => self.parse_mended().map_err(|_| fault),
+            _ => Err(fault),
         })
+    }
+
+    /// With its keys in lower case, and with `NaN` and `inf`, which profilers write bare, quoted.
+    pub fn parse_mended<'b, T: Deserialize<'b>>(&'b self) -> Read<T> {
+        let Some((mended, len)) = mend(self.text) else { return self.as_written() };
+        self.len.set(len);
+        Ok(serde_json::from_str(self.mended.get_or_init(|| mended))?)
     }
 
     #[inline]
@@ -51,14 +58,46 @@ impl<'a> Item<'a> {
     }
 }
 
-pub fn lower_keys(value: Value) -> Value {
-    match value {
-        Value::Object(all) => {
-            all.into_iter().map(|(key, value)| (key.to_lowercase(), lower_keys(value))).collect()
+/// Also returns the value's length. `None` if its end is not there. This works on the text,
+/// which keeps every digit of a number.
+fn mend(text: &str) -> Option<(String, usize)> {
+    let (mut mended, mut rest, mut depth) = (String::new(), text, 0_usize);
+    loop {
+        let token = rest.split_at(token_len(rest)?);
+        match token {
+            ("{" | "[", _) => depth += 1,
+            ("}" | "]", _) => depth = depth.checked_sub(1)?,
+            _ => {}
         }
-        Value::Array(all) => all.into_iter().map(lower_keys).collect(),
-        other => other,
+        match token {
+            (key, after) if key.starts_with('"') && after.trim_start().starts_with(':') => {
+                mended += &key.to_ascii_lowercase();
+            }
+            (word, _) if word.parse().is_ok_and(|number: f64| !number.is_finite()) => {
+                mended.extend(["\"", word, "\""]);
+            }
+            (other, _) => mended += other,
+        }
+        rest = token.1;
+        if depth == 0 {
+            return Some((mended, text.len() - rest.len()));
+        }
     }
+}
+
+/// Of a string, a bare word or number, or any other character.
+fn token_len(text: &str) -> Option<usize> {
+    let Some(string) = text.strip_prefix('"') else {
+        let word = text.find(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c))?;
+        return Some(word.max(text.ceil_char_boundary(1)));
+    };
+    let mut escaped = false;
+    let closes = |byte| {
+        let is_plain = !escaped;
+        escaped = is_plain && byte == b'\\';
+        is_plain && byte == b'"'
+    };
+    Some(string.bytes().position(closes)? + 2)
 }
 
 /// The message without its place, which counts from the record and not from the file.

@@ -82,7 +82,7 @@ impl<'de> Visitor<'de> for WholeVisitor {
     }
 }
 
-/// Any number, which may be quoted. `NaN` and infinity cannot be written otherwise.
+/// Any number, which may be quoted. `NaN` and infinity count as numbers.
 #[derive(Clone, Copy)]
 pub struct Real(pub f64);
 

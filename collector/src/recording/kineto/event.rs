@@ -13,16 +13,19 @@ use crate::record::{Interval, Tid};
 use crate::recording::json::{Read, Str};
 use crate::recording::number;
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
 pub struct TraceEvent<'a> {
     pub ph: Str<'a>,
+    #[serde(default)]
     pub cat: Str<'a>,
+    #[serde(default)]
     pub name: Str<'a>,
     pub pid: Option<&'a RawValue>,
     pub tid: Option<&'a RawValue>,
     ts: Option<&'a RawValue>,
     dur: Option<&'a RawValue>,
+    #[serde(default)]
     pub args: Args<'a>,
 }
 
@@ -56,7 +59,8 @@ pub struct Args<'a>(Vec<(Str<'a>, &'a RawValue)>);
 
 impl<'a> Args<'a> {
     pub fn get(&self, name: &str) -> Option<&'a RawValue> {
-        self.0.iter().find_map(|(key, value)| (&**key == name).then_some(*value))
+        // From the end, where a merge has put its `rank`, after a collective's `Rank`.
+        self.0.iter().rfind(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| *value)
     }
 
     pub fn whole<T: TryFrom<u64>>(&self, name: &str) -> Option<T> {

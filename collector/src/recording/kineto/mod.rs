@@ -100,7 +100,10 @@ impl Reader<'_, '_> {
             (phase, _, Some(pid)) => {
                 let key = self.ranks.of_host((rank, pid), self.file, self.intake);
                 match (phase, category.as_str()) {
-                    ("X", "cuda_runtime" | "cuda_driver" | "runtime") => self.call(event, key),
+                    ("X", "cuda_runtime" | "cuda_driver" | "runtime") => {
+                        self.ranks.latest.insert(rank, key);
+                        self.call(event, key)
+                    }
                     ("X", _) => self.range(event, key),
                     ("i" | "I", _) => self.instant(event, key),
                     _ => {
@@ -135,7 +138,7 @@ impl Reader<'_, '_> {
 
     fn range(&mut self, event: &TraceEvent<'_>, key: ProcessKey) -> Read {
         let range = Range::new(event.thread(), event.time()?, self.texts.intern(&event.name), 0);
-        let args = self.fields(&event.args, |name| !BOOKKEEPING.contains(&name));
+        let args = self.fields(&event.args, |name| !is_among(&BOOKKEEPING, name));
         Ok(self.intake.push(key, Event::Range(Range { args, ..range }))?)
     }
 
@@ -161,7 +164,7 @@ impl Reader<'_, '_> {
         let (args, domain) = (&event.args, vocabulary::domain_of(&event.name, "hip")?);
         let name = self.texts.intern(&event.name);
         let mut call = Call::new(event.thread(), event.time()?, domain, name, correlation(args));
-        call.args = self.fields(args, |name| !BOOKKEEPING.contains(&name));
+        call.args = self.fields(args, |name| !is_among(&BOOKKEEPING, name));
         let request = if event.name.contains("Launch") {
             let lds_bytes = args.whole("shared memory");
             Operation::Kernel(Kernel { lds_bytes, ..launch(&event.name, args) })
@@ -200,7 +203,7 @@ impl Reader<'_, '_> {
         let stream = args.whole("stream").or(Some(event.thread().into()));
         let placement = Placement { agent, stream, queue: None };
         let (time, correlation) = (event.time()?, correlation(args));
-        let collective = self.fields(args, |name| COLLECTIVE.contains(&name));
+        let collective = self.fields(args, |name| is_among(&COLLECTIVE, name));
         let work = Work { time, correlation, thread: 0, placement, operation };
         Ok(self.requests.work(key, work, collective)?)
     }
@@ -212,6 +215,10 @@ impl Reader<'_, '_> {
         }
         self.fields.take(&mut self.texts)
     }
+}
+
+fn is_among(names: &[&str], name: &str) -> bool {
+    names.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// A file that was merged from several has the recorded ID under another name.

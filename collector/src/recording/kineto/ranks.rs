@@ -38,7 +38,10 @@ impl Header {
         match key {
             "basetimenanoseconds" => self.base_ns = Some(json.value::<Time>()?.0),
             "host_name" => self.host = json.value()?,
-            "distributedinfo" => self.job = json.value::<Option<_>>()?.unwrap_or_default(),
+            "distributedinfo" => {
+                let job: Option<_> = json.item(|item| item.parse_mended())?;
+                self.job = job.unwrap_or_default();
+            }
             "deviceproperties" => self.devices = json.value::<Option<_>>()?.unwrap_or_default(),
             _ => json.skip()?,
         }
@@ -60,8 +63,8 @@ pub type Rank = Option<u64>;
 pub struct Ranks {
     /// The process ID is 0 until the host has told it.
     processes: BTreeMap<(Rank, u32), ProcessKey>,
-    /// The process of the last host event.
-    latest: BTreeMap<Rank, ProcessKey>,
+    /// The process of the last call, or else of the first event.
+    pub latest: BTreeMap<Rank, ProcessKey>,
     pub devices: BTreeSet<(ProcessKey, AgentId)>,
     /// The largest group that took part in a collective.
     pub largest_group: u64,
@@ -82,11 +85,11 @@ impl Ranks {
             self.processes.insert((rank, pid), key);
             key
         });
-        self.latest.insert(rank, key);
+        self.latest.entry(rank).or_insert(key);
         key
     }
 
-    /// A GPU's event names no process. Kineto writes it after the host's.
+    /// A GPU's event names no process. Kineto writes it after its call.
     pub fn of_gpu(&mut self, rank: Rank, file: &InputFile, intake: &mut Intake<'_>) -> ProcessKey {
         self.latest.get(&rank).copied().unwrap_or_else(|| self.of_host((rank, 0), file, intake))
     }

@@ -25,8 +25,7 @@ use super::content::Content;
 use super::intake::{InputFile, Intake};
 use super::order::sorter::Sorter;
 use crate::record::{
-    Counter, CounterValue, Event, Process, ProcessKey, Range, RangeEnd, RangeScope, Text, Thread,
-    Tid,
+    Counter, CounterValue, Event, Process, ProcessKey, Range, RangeEnd, Text, Thread, Tid,
 };
 pub use packets::leading_packets;
 use packets::{Packets, damaged};
@@ -118,9 +117,8 @@ struct Trace {
     pids: HashMap<i32, u64>,
     /// The processes that have not ended.
     running: BTreeSet<ProcessKey>,
-    /// For each track, the slices that have begun, each with its number among the events.
-    open: BTreeMap<u64, Vec<(Drawn, u64)>>,
-    events: u64,
+    /// For each track, the slices that have begun.
+    open: BTreeMap<u64, Vec<Drawn>>,
     /// By their track. An agent's track may be described after its children have events.
     unplaced: Sorter<1, Event>,
 }
@@ -165,12 +163,11 @@ impl Trace {
     }
 
     fn take(&mut self, drawn: Drawn, intake: &mut Intake<'_>) -> io::Result<()> {
-        self.events += 1;
         let track = drawn.track;
         let thread = self.inherited(track, |track| track.thread);
         let event = match drawn.kind {
             Type::SliceBegin => {
-                self.open.entry(track).or_default().push((drawn, self.events));
+                self.open.entry(track).or_default().push(drawn);
                 None
             }
             Type::SliceEnd => return self.end(&drawn, thread, intake),
@@ -211,8 +208,7 @@ impl Trace {
     }
 
     fn end(&mut self, end: &Drawn, thread: Option<Tid>, intake: &mut Intake<'_>) -> io::Result<()> {
-        let (begin, number) =
-            self.open.get_mut(&end.track).and_then(Vec::pop).ok_or_else(damaged)?;
+        let begin = self.open.get_mut(&end.track).and_then(Vec::pop).ok_or_else(damaged)?;
         let time = end.args.int("rocspan.recorded_end").unwrap_or(end.time);
         let unfinished = end.args.has("rocspan.unfinished");
         match events::slice(&begin, time, thread) {
@@ -221,10 +217,7 @@ impl Trace {
             }
             // The correlator treats these otherwise than a range that came whole.
             Some(Event::Range(range))
-                if unfinished
-                    || range.scope == RangeScope::Process
-                        && number + 1 < self.events
-                        && time > range.start =>
+                if unfinished || begin.args.has("rocspan.begun_open") && time > range.start =>
             {
                 let correlation = range.correlation;
                 self.push(end.track, Event::Range(Range { end: None, ..range }), intake)?;
@@ -245,7 +238,7 @@ impl Trace {
 
     /// Returns whether every process had ended.
     fn finish(mut self, intake: &mut Intake<'_>) -> io::Result<bool> {
-        for (begin, _) in std::mem::take(&mut self.open).into_values().flatten() {
+        for begin in std::mem::take(&mut self.open).into_values().flatten() {
             let thread = self.inherited(begin.track, |track| track.thread);
             let range = thread
                 .filter(|_| &*begin.category == "roctx")
