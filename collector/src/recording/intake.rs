@@ -90,7 +90,7 @@ impl<'a> Intake<'a> {
         }
     }
 
-    /// Its `start` is lowered to that of its first record.
+    /// Its `start`, if that is 0, is found from its records.
     pub fn add_process(&mut self, process: Process, file: &InputFile) -> ProcessKey {
         let (preamble, anchor, later_anchors, end, spans, collectives) = Default::default();
         let (file, format) = (file.clone(), self.format);

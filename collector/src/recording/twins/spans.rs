@@ -120,10 +120,9 @@ impl Spans {
         self.times.into_iter().flatten().reduce(Interval::hull)
     }
 
-    /// The start of the first record, or `start` if that is known and earlier.
+    /// A `start` that the recording states, which identifies the run; else that of the first record.
     pub fn start_or(&self, start: Nanos) -> Nanos {
-        let starts = [self.whole().map(|span| span.start), (start != 0).then_some(start)];
-        starts.into_iter().flatten().min().unwrap_or(0)
+        if start != 0 { start } else { self.whole().unwrap_or_default().start }
     }
 
     pub fn count(&self) -> u64 {
