@@ -30,7 +30,8 @@ def exact(rocspan, tmp_path):
 
 
 def details(found, name):
-    [item] = (item for item in found.slices if item.name == name and item.category != "gpu_range")
+    recorded = found.of("hip", "roctx", "kernel", "copy", "scratch", "code_object", "sample")
+    [item] = (item for item in recorded if item.name == name)
     return item.arguments
 
 
