@@ -193,6 +193,19 @@ def test_a_tree_is_followed_as_it_grows(live, way):
     assert len({kernel.track.pid for kernel in done.timeline.of("kernel")}) == 3
 
 
+@both_ways
+def test_forked_workers_are_traced_and_an_inherited_hsa_is_left_alone(live, way):
+    with running(live, way, "workers") as program:
+        assert ask(program.process, "") == "done"
+        with program.attached() as attachment:
+            attachment.until_it_says("attached to 3 processes")
+            assert ask(program.process, "") == "done"
+            found = tally(attachment.detach().trace)
+        assert ask(program.process, "") == "done"
+    assert (found.of("kernel"), found.of("roctx")) == ({"timed_kernel": 3}, {"loaded": 1})
+    assert [n for name, n in found.of("rocspan").items() if name.startswith("GPU")] == [2]
+
+
 @one_runtime
 def test_a_preloaded_probe_is_woken_once_its_program_uses_rocm(live, rocspan):
     preload = f"{live.rig.env().get('LD_PRELOAD', '')} {rocspan('probe').stdout.strip()}"

@@ -1,6 +1,7 @@
 """Loading the probe through ptrace harms no thread, and only the owner gets in."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -89,6 +90,41 @@ def test_a_debugger_is_named_as_what_forbids_ptrace(live):
         refusal = strace.attach(status=1).stderr
         assert f"ptrace is forbidden, because process {strace.process.pid} is debugging" in refusal
         assert "--dormant" in refusal and not list(live.folder.iterdir())
+
+
+@one_runtime
+def test_the_roctx_that_a_late_attach_cannot_hook_is_named_each_time(live):
+    library = live.folder / "librocprofiler-sdk-roctx.so.1"
+    subprocess.run(["cc", "-shared", "-x", "c", os.devnull, "-o", library], check=True)
+    with running(live, "ptrace", "bystander", {"LD_PRELOAD": str(library)}) as program:
+        at_rest(program)
+        for _ in range(2):
+            said = program.attach("--duration", "0").stderr
+            assert f"ranges and marks of {library} are not traced" in said
+
+
+@one_runtime
+def test_a_program_in_a_container_is_reached_from_its_ipc_namespace(live):
+    container = ["unshare", "--ipc", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*container, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this user may not make namespaces")
+    # It cannot see rocspan's cache.
+    cache = live.folder / "cache"
+    cache.mkdir()
+    script = [
+        "sh",
+        "-c",
+        'mount -t tmpfs none "$1" && exec "$0"',
+        live.rig.path("bystander"),
+        cache,
+    ]
+    with running(live, "ptrace", [*container, *script]) as program:
+        assert hear(program.process) == "ready"
+        remedy = re.findall("`(nsenter .*)`", program.attach(status=1).stderr)[0].split()
+        with program.attaching(under=["env", f"XDG_CACHE_HOME={cache}", *remedy]) as attachment:
+            attachment.until_it_says("attached to 1 process")
+            assert ask(program.process, "") == "intact"
+            assert tally(attachment.detach().trace).of("roctx") == {"woke": 1}
 
 
 @pytest.fixture

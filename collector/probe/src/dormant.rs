@@ -68,7 +68,7 @@ pub fn is_earlier_work() -> bool {
 /// In a forked child: the listener and its session stay with the parent.
 pub fn forget_parent() {
     if is_enabled() {
-        output::leave();
+        sleep();
         LISTENING.store(false, Relaxed);
         LATE.store(false, Relaxed);
     }

@@ -41,11 +41,11 @@ extern "C" fn on_load() {
 }
 
 extern "C" fn in_forked_child() {
-    dormant::forget_parent();
     output::forget_parent();
     calls::forget_parent();
     roctx::forget_parent();
     hsa::forget_parent();
+    dormant::forget_parent();
 }
 
 /// Starts recording into the session with this address, and says whether that exists.

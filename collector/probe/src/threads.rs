@@ -8,6 +8,10 @@ use crate::sys;
 /// Far more than a hook runs between reading a pointer and using it.
 const ENOUGH_CPU: Duration = Duration::from_micros(200);
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Fields of `stat`.
+const STATE: usize = 3;
+const FLAGS: usize = 9;
+const PF_FORKNOEXEC: u32 = 0x40;
 
 /// Starts a thread on which none of the program's signal handlers runs.
 pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
@@ -42,8 +46,18 @@ pub fn let_all_move_on() -> bool {
 }
 
 fn is_at_rest(thread: u32) -> bool {
-    let stat = std::fs::read(format!("/proc/self/task/{thread}/stat")).unwrap_or_default();
-    // The state follows the name, which may hold anything.
-    let state = stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1));
-    matches!(state, Some(b'S' | b'Z'))
+    matches!(stat_field(thread, STATE).as_deref(), Some("S" | "Z"))
+}
+
+/// Whether this process was forked, and has not called `exec` since.
+pub fn is_forked() -> bool {
+    let flags = stat_field(std::process::id(), FLAGS).and_then(|flags| flags.parse::<u32>().ok());
+    flags.is_some_and(|flags| flags & PF_FORKNOEXEC != 0)
+}
+
+fn stat_field(thread: u32, number: usize) -> Option<String> {
+    let stat = std::fs::read(format!("/proc/self/task/{thread}/stat")).ok()?;
+    // The second field is the name, which may hold anything.
+    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    after_name.split_whitespace().nth(number - 3).map(String::from)
 }

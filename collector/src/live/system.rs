@@ -71,9 +71,17 @@ impl Supervisor {
         (signal > 0 && !super::request::take(signal)).then_some(signal)
     }
 
-    /// Whether this is a signal with which users and schedulers end a job.
+    /// Whether this is a signal with which users and schedulers end a job. Under `nohup`, a hang-up
+    /// is not.
     pub fn asks_to_end(signal: i32) -> bool {
-        [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].contains(&signal)
+        // SAFETY: all zeros is a valid action, and none is installed.
+        let is_ignored = unsafe {
+            let mut action: libc::sigaction = zeroed();
+            libc::sigaction(signal, std::ptr::null(), &raw mut action);
+            action.sa_sigaction == libc::SIG_IGN
+        };
+        [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].contains(&signal)
+            || signal == libc::SIGHUP && !is_ignored
     }
 
     /// Forwards signals until the child has ended.

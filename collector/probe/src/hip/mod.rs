@@ -151,10 +151,10 @@ pub fn stand_in(name: &CStr) -> Option<usize> {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipRegisterTracerCallback(callback: usize) {
     guard(|| {
-        callback::OTHER_TRACER.store(callback, Relaxed);
         if output::is_joined() {
             bind();
         }
+        callback::OTHER_TRACER.store(callback, Relaxed);
         let real = || Library::find(&LIBRARY).first()?.symbol(REGISTER);
         if let Some(register) = (!is_hooked() || RESTING.load(Relaxed)).then(real).flatten() {
             // SAFETY: this is the program's own call.

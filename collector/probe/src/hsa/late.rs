@@ -9,12 +9,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::functions::hsa_index;
 
-use super::api::{self, Root, SUCCESS, Status};
+use super::api::{self, Handle, Root, SUCCESS, Status};
 use super::{copies, is_active};
 use crate::libraries::{Library, first_operand};
-use crate::output;
+use crate::{output, threads};
 
 const VERSION_MAJOR: u32 = 0;
+const AGENT_MEMORY_AVAILABLE: u32 = 0xa015;
 /// `mov rax, [rip + offset]`
 const LOAD_TABLE: [u8; 3] = [0x48, 0x8b, 0x05];
 /// A root is its version, and from four to seven pointers.
@@ -22,14 +23,14 @@ const ROOT_WORDS: std::ops::RangeInclusive<usize> = 6..=9;
 
 /// Hooks HSA if it is running. If it is not, it will call us as it starts.
 pub fn start_late() {
-    let libraries = Library::find(&["libhsa-runtime64"]);
     static HELD: AtomicBool = AtomicBool::new(false);
+    let libraries = Library::find(&["libhsa-runtime64"]);
     let is_new = |library: &&Library| !HELD.load(Relaxed) && !is_active() && hold_open(library);
     let Some(library) = libraries.iter().find(is_new) else {
         return;
     };
     // It may have called us meanwhile.
-    if HELD.swap(true, Relaxed) || is_active() {
+    if HELD.swap(true, Relaxed) || is_active() || is_inherited(library) {
         return;
     }
     let Some(root) = root(library) else {
@@ -62,6 +63,24 @@ fn hold_open(library: &Library) -> bool {
         ask(VERSION_MAJOR, &mut 0) == SUCCESS
             && transmute::<usize, extern "C" fn() -> Status>(init)() == SUCCESS
     }
+}
+
+/// Whether a running HSA is only the copy that a fork has left, as in a data loader's worker. Its
+/// queues are not mapped here, so they must not be touched. Its driver refuses every request.
+fn is_inherited(library: &Library) -> bool {
+    type Iterate = extern "C" fn(api::Visitor<Vec<Handle>>, &mut Vec<Handle>) -> Status;
+    type Ask = extern "C" fn(Handle, u32, &mut u64) -> Status;
+    let has_driver = || {
+        let (iterate, ask) =
+            (library.symbol(c"hsa_iterate_agents")?, library.symbol(c"hsa_agent_get_info")?);
+        // SAFETY: those are their types, and the attribute is 64 bits wide.
+        let (iterate, ask) =
+            unsafe { (transmute::<usize, Iterate>(iterate), transmute::<usize, Ask>(ask)) };
+        let mut agents = Vec::new();
+        iterate(api::list, &mut agents);
+        agents.into_iter().find(|&agent| ask(agent, AGENT_MEMORY_AVAILABLE, &mut 0) == SUCCESS)
+    };
+    threads::is_forked() && has_driver().is_none()
 }
 
 fn root(library: &Library) -> Option<&'static Root> {

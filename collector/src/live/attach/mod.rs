@@ -23,6 +23,7 @@ mod reach;
 mod refusal;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -38,6 +39,8 @@ pub use refusal::{Error, Refusal};
 
 /// How long the end of an attachment waits for the work in flight.
 const LONGEST_DRAIN: Duration = Duration::from_secs(5);
+/// How long the start of one waits for each process to have a thread that may be borrowed.
+const LONGEST_UNREST: Duration = Duration::from_secs(5);
 /// How long a process may take over a step that needs no more than some CPU time.
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -58,6 +61,8 @@ pub struct Attachment {
     members: BTreeMap<Process, Mailbox>,
     /// The processes whose probes will listen once they use ROCm.
     awaited: BTreeSet<Process>,
+    /// The processes that had no thread to borrow at the last try.
+    restless: BTreeSet<Process>,
     /// The processes that cannot be traced, and are not tried again.
     passed_over: BTreeSet<Process>,
     refusals: Vec<Error>,
@@ -72,10 +77,14 @@ impl Attachment {
     /// and lack it. It fails if none of them can be traced. Nothing is recorded yet.
     pub fn prepare(pid: u32) -> Result<Self, Error> {
         let root = Process::find(pid).ok_or(Error { pid, why: Refusal::Absent })?;
-        let (members, awaited, passed_over, refusals, notes) = Default::default();
+        let (members, awaited, restless, passed_over, refusals, notes) = Default::default();
         let (kinds, guest) = (Capture::NOTHING, None);
-        let mut this = Self { root, members, awaited, passed_over, refusals, notes, kinds, guest };
-        this.gather();
+        let mut this =
+            Self { root, members, awaited, restless, passed_over, refusals, notes, kinds, guest };
+        wait_for(LONGEST_UNREST, || (!this.gather() || this.restless.is_empty()).then_some(()));
+        if this.members.is_empty() {
+            this.give_up_on_restless();
+        }
         if this.members.is_empty() && (this.awaited.is_empty() || !this.refusals.is_empty()) {
             return Err(this.first_refusal());
         }
@@ -124,6 +133,7 @@ impl Attachment {
             let (pid, seconds) = (process.pid, LONGEST_DRAIN.as_secs());
             self.notes.push(format!("process {pid} still had work in flight after {seconds} s"));
         }
+        self.give_up_on_restless();
         let has_woken_any = recorder.segment.joined() > 0;
         let (sink, mut outcome) = recorder.stop();
         if !has_woken_any {
@@ -135,9 +145,9 @@ impl Attachment {
 
     /// Says whether the tree has any process.
     fn gather(&mut self) -> bool {
+        let pending = take(&mut self.awaited).into_iter().chain(take(&mut self.restless));
+        let tree = Process::trees(self.members.keys().copied().chain(pending).chain([self.root]));
         // One that has called `exec` has another probe, or none.
-        let (known, awaited) = (self.members.keys().copied(), std::mem::take(&mut self.awaited));
-        let tree = Process::trees(known.chain(awaited).chain([self.root]));
         self.members.retain(|_, mailbox| mailbox.has_company() == Some(true));
         let mailboxes = process::mailboxes();
         for &process in &tree {
@@ -153,6 +163,7 @@ impl Attachment {
                 }
                 Ok(Reached::NotYet) => _ = self.awaited.insert(process),
                 Ok(Reached::Unrelated) => {}
+                Err(Refusal::Restless) => _ = self.restless.insert(process),
                 Err(why) => self.pass_over(process, why),
             }
         }
@@ -189,6 +200,10 @@ impl Attachment {
         self.members.remove(&process);
         self.passed_over.insert(process);
         self.refusals.extend(process.is_alive().then_some(Error { pid: process.pid, why }));
+    }
+
+    fn give_up_on_restless(&mut self) {
+        take(&mut self.restless).into_iter().for_each(|it| self.pass_over(it, Refusal::Restless));
     }
 
     fn first_refusal(&mut self) -> Error {

@@ -16,6 +16,7 @@ pub struct Process {
 }
 
 /// A line of a process's `maps`.
+#[derive(PartialEq)]
 pub struct Mapping {
     pub addresses: Range<u64>,
     pub is_code: bool,

@@ -27,9 +27,7 @@ pub enum Refusal {
     Stranger,
     #[error("a trace can hold the processes of only one other user; attach to it by itself")]
     SecondUser,
-    #[error(
-        "it is in a container; run rocspan in there, or under `nsenter --target {0} --ipc --pid`"
-    )]
+    #[error("it is in a container; run rocspan in there, or under `nsenter --target {0} --ipc`")]
     Container(u32),
     #[error("`rocspan run` has it already; only `rocspan run --dormant` waits for attachments")]
     UnderRun,

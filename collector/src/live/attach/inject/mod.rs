@@ -17,7 +17,7 @@ mod stub;
 
 use std::fs::Permissions;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -31,8 +31,8 @@ use image::Image;
 use loan::Loan;
 
 const PAGE: u64 = 4096;
-/// How long a thread that may be borrowed is waited for.
-const LONGEST_SEARCH: Duration = Duration::from_secs(5);
+/// How long a thread that may be borrowed is looked for in one attempt.
+const LONGEST_SEARCH: Duration = Duration::from_millis(50);
 
 /// Loads the probe, and waits until `has_started` has an answer.
 pub fn load_probe<T>(
@@ -45,8 +45,15 @@ pub fn load_probe<T>(
         return Err(unloadable("it runs with a shadow stack"));
     }
     let image = Image::open(process).map_err(|_| why_forbidden(process))?;
-    let libc = image.libc(maps).ok_or_else(|| unloadable("it does not use 64-bit glibc"))?;
-    let (_file, path) = place_probe(process)
+    let Some(libc) = image.libc(maps) else {
+        let has_changed = process.maps().is_ok_and(|now| now != maps);
+        return Err(if has_changed {
+            Refusal::Restless
+        } else {
+            unloadable("it does not use glibc")
+        });
+    };
+    let (path, _copy) = place_probe(process)
         .ok_or_else(|| unloadable("it has no /tmp, /var/tmp or /dev/shm that may hold code"))?;
 
     // When a tracer's thread ends, the kernel lets go of whatever that still holds.
@@ -106,20 +113,26 @@ fn borrow_thread<'a>(
     Ok(None)
 }
 
-/// A copy of the probe that the process can read, whoever it runs as and whatever it has mounted,
-/// and the path by which it knows that.
-fn place_probe(process: Process) -> Option<(NamedTempFile, PathBuf)> {
-    let cache = probe::path().ok().filter(|_| process.user() == Some(system::user()));
-    let folders = ["/tmp", "/var/tmp", "/dev/shm"].map(Path::new);
-    folders.into_iter().chain(cache.as_deref().and_then(Path::parent)).find_map(|folder| {
-        let from_here = process.path(&format!("root{}", folder.display()));
-        system::allows_code(&from_here).then_some(())?;
-        let mut builder = tempfile::Builder::new();
+/// The path by which the process can read the probe. One that runs as another user, or has other
+/// mounts, gets a copy for the while.
+fn place_probe(process: Process) -> Option<(PathBuf, Option<NamedTempFile>)> {
+    let from_here = |path: &Path| process.path(&format!("root{}", path.display()));
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let is_shared = |path: &PathBuf| {
+        process.user() == Some(system::user())
+            && path.as_os_str().len() < stub::LONGEST_PATH
+            && identity(path) == identity(&from_here(path))
+    };
+    let copy_into = |folder: &Path| {
+        system::allows_code(&from_here(folder)).then_some(())?;
+        let mut name = tempfile::Builder::new();
         let mut file =
-            builder.prefix("librocspan-probe-").suffix(".so").tempfile_in(from_here).ok()?;
+            name.prefix("librocspan-").suffix(".so").tempfile_in(from_here(folder)).ok()?;
         file.write_all(probe::PROBE).ok()?;
         file.as_file().set_permissions(Permissions::from_mode(0o444)).ok()?;
-        let path = folder.join(file.path().file_name()?);
-        (path.as_os_str().len() < stub::LONGEST_PATH).then_some((file, path))
-    })
+        Some((folder.join(file.path().file_name()?), Some(file)))
+    };
+    let cached = probe::path().ok().filter(is_shared).map(|path| (path, None));
+    cached
+        .or_else(|| ["/tmp", "/var/tmp", "/dev/shm"].map(Path::new).into_iter().find_map(copy_into))
 }

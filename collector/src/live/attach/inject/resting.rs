@@ -17,6 +17,8 @@ const ALLOCATORS: [&str; 6] =
     ["libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc", "libasan", "libclang_rt"];
 /// How near to the top of the stack an allocator's return address would be.
 const NEAREST_WORDS: usize = 32;
+/// Where a thread's own data has the stack protector's value.
+const STACK_GUARD: u64 = 0x28;
 const STACK_NEEDED: u64 = 48 << 10;
 const DEEPEST_STACK: u64 = 8 << 20;
 
@@ -69,7 +71,17 @@ impl Judge<'_> {
         // glibc keeps a thread's own data at the top of its stack. A fiber's may have no room.
         let is_own =
             |stack: &Mapping| stack.name == "[stack]" || stack.addresses.contains(&r.fs_base);
-        self.rate(thread, &call).is_some() && self.mapping(r.rsp).is_some_and(is_own)
+        self.rate(thread, &call).is_some()
+            && self.mapping(r.rsp).is_some_and(is_own)
+            && self.is_same_program(r)
+    }
+
+    /// After an `exec`, the image is still the old memory, which `vfork` shares with the parent. The
+    /// stack protector's value is drawn anew for each program.
+    fn is_same_program(&self, r: &Registers) -> bool {
+        let guard = |image: &Image| image.read(r.fs_base + STACK_GUARD, 8).ok();
+        let now = Image::open(self.process).ok().and_then(|image| guard(&image));
+        now.is_some() && now == guard(self.image)
     }
 
     fn rate(&self, thread: u32, call: &Call) -> Option<Restart> {
