@@ -22,6 +22,8 @@ class Footprint(NamedTuple):
     threads: int
     descriptors: int
     mappings: int
+    segments: int
+    """Of shared memory: the mailbox, and the sessions in which a thread still has a ring."""
     address_space_kb: int
     resident_kb: int
 
@@ -103,8 +105,10 @@ class Target:
         threads, size, resident = (
             int(status[k].split()[0]) for k in ("Threads", "VmSize", "VmRSS")
         )
-        mappings = len((self.proc / "maps").read_text().splitlines())
-        return Footprint(threads, len(os.listdir(self.proc / "fd")), mappings, size, resident)
+        maps = (self.proc / "maps").read_text().splitlines()
+        segments = len({line.split()[4] for line in maps if "/SYSV" in line})
+        descriptors = len(os.listdir(self.proc / "fd"))
+        return Footprint(threads, descriptors, len(maps), segments, size, resident)
 
 
 @contextmanager

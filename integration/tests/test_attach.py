@@ -116,8 +116,9 @@ def test_each_attachment_has_exactly_the_work_of_its_time(live, way):
 def test_attachments_in_a_row_leave_nothing_behind(live, way):
     first, last = ends(attach_often(live, way, 8))
     assert (last.threads, last.descriptors) == (first.threads, first.descriptors)
-    # One session's rings take 3 GB of addresses. A thread that sat a session out keeps one more.
-    assert last.address_space_kb - first.address_space_kb < 2 * (3 << 20) + (1 << 20)
+    # A thread that sits out an attachment keeps the one before, but some must go.
+    assert last.segments < first.segments + 5
+    assert last.resident_kb < first.resident_kb + 32_000
 
 
 @one_runtime

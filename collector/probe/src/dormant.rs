@@ -3,6 +3,7 @@
 //! Asleep, it has no hook on the way of a launch. Its one thread waits at the [`Mailbox`], and is
 //! started only in a process that uses ROCm.
 
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -16,14 +17,16 @@ use rocspan_wire::segment::Segment;
 use crate::{calls, guard, hip, hsa, lock, output, roctx, sys, threads};
 
 const PAUSE: Duration = Duration::from_millis(5);
-/// For so many nanoseconds after waking, work with no HIP call is taken for that of an earlier one.
-const SETTLING: u64 = 500_000_000;
+/// In nanoseconds: how long a HIP call may be held up before it launches, and then go on launching.
+const LONGEST_HOLD_UP: u64 = 10_000_000_000;
+const LONGEST_LAUNCHING: u64 = 500_000_000;
 
 static ENABLED: AtomicBool = AtomicBool::new(false);
 static LISTENING: AtomicBool = AtomicBool::new(false);
 /// Whether ptrace has put the probe here, so that HSA may have started without it.
 static LATE: AtomicBool = AtomicBool::new(false);
-static SETTLED_AT: AtomicU64 = AtomicU64::new(0);
+/// When the last attachment began, or 0 if it found no HIP.
+static HIP_WOKE_AT: AtomicU64 = AtomicU64::new(0);
 /// Held while the listener calls the runtimes, which the program's exit must not pull away.
 static SWITCHING: Mutex<()> = Mutex::new(());
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -57,12 +60,26 @@ extern "C" fn rocspan_listen() {
     }
 }
 
-/// Whether work that is launched now comes from a HIP call that began before the attachment. It is
-/// left out, as its call is.
+/// Whether work that is launched now comes from a HIP call that began before the attachment, and so
+/// is left out as its call is. Such work has no call, and is the first that its thread launches.
 #[inline]
 pub fn is_earlier_work() -> bool {
-    let settled_at = SETTLED_AT.load(Relaxed);
-    settled_at != 0 && calls::origin().is_none_or(|origin| !origin.is_hip) && now() < settled_at
+    thread_local! {
+        /// The attachment in which the thread last launched, and when its earlier call is over.
+        static EARLIER_CALL: Cell<(u64, u64)> = const { Cell::new((0, 0)) };
+    }
+    let woke_at = HIP_WOKE_AT.load(Relaxed);
+    if woke_at == 0 {
+        return false;
+    }
+    let over_at = match EARLIER_CALL.get() {
+        _ if calls::origin().is_some_and(|origin| origin.is_hip) => 0,
+        (attachment, over_at) if attachment == woke_at => over_at,
+        _ if now() < woke_at + LONGEST_HOLD_UP => now() + LONGEST_LAUNCHING,
+        _ => 0,
+    };
+    EARLIER_CALL.set((woke_at, over_at));
+    over_at != 0 && now() < over_at
 }
 
 /// In a forked child: the listener and its session stay with the parent.
@@ -135,7 +152,7 @@ fn wake(address: &str, kinds: Capture) -> Option<&'static Segment> {
     if !threads::let_all_move_on() {
         return None;
     }
-    SETTLED_AT.store(if hip::is_hooked() { now() + SETTLING } else { 0 }, Relaxed);
+    HIP_WOKE_AT.store(if hip::is_hooked() { now() } else { 0 }, Relaxed);
     let session = output::enter(segment);
     output::repeat_notes();
     hsa::describe_if_up();

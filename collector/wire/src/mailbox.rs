@@ -18,10 +18,11 @@ const MAGIC: u64 = u64::from_ne_bytes(*b"rocspan!");
 
 /// A program may run for longer than the rocspan that started it stays installed.
 const LAYOUT: u64 = {
-    let sources: [&[u8]; 8] = [
+    let sources: [&[u8]; 9] = [
         include_bytes!("capture.rs"),
         include_bytes!("functions.rs"),
         include_bytes!("hip_functions.txt"),
+        include_bytes!("hip_functions_newer.txt"),
         include_bytes!("hsa_functions.txt"),
         include_bytes!("mailbox.rs"),
         include_bytes!("records.rs"),
