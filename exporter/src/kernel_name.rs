@@ -1,7 +1,10 @@
 //! Kernel names as people read them.
 
+use std::sync::LazyLock;
+
 use cpp_demangle::Symbol;
 use foldhash::HashMap;
+use regex::{Captures, Regex};
 use rocspan_collector::record::Text;
 
 /// The forms of a kernel's name.
@@ -62,7 +65,18 @@ fn demangle(name: &str) -> Option<String> {
     }
     let mut text = Bounded(String::new());
     Symbol::new(name).ok()?.structured_demangle(&mut text, &Default::default()).ok()?;
-    Some(text.0)
+    Some(with_suffixes(&text.0))
+}
+
+/// `32u` for `(unsigned int)32`, as ROCm's demangler has it, so that names join with rocprofv3's.
+fn with_suffixes(name: &str) -> String {
+    static CAST: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"\((unsigned )?(int|long|long long)\)(-?\d+)").ok());
+    let literal = |cast: &Captures<'_>| {
+        let longs = "l".repeat(cast[2].matches("long").count());
+        format!("{}{}{longs}", &cast[3], cast.get(1).map_or("", |_| "u"))
+    };
+    CAST.as_ref().map_or(name.into(), |cast| cast.replace_all(name, literal).into())
 }
 
 /// Stops a name whose back-references expand without end.
@@ -133,6 +147,12 @@ mod tests {
 
     fn short(recorded: &str) -> String {
         KernelName::new(&recorded.into()).short.to_string()
+    }
+
+    #[test]
+    fn literals_are_spelled_as_rocm_spells_them() {
+        let name = KernelName::new(&"_Z1kILj32ELm7ELln2ELy1ELi5EEvv".into());
+        assert_eq!(&*name.short, "k<32u, 7ul, -2l, 1ull, 5>");
     }
 
     #[test]

@@ -47,9 +47,13 @@ def compare(live: Live, launches: int, rounds: int) -> None:
         costs["traced"].append(cost(done.stdout))
 
     print(f"{live.rig.runtime}: {launches:,} launches, none lost; medians of {rounds} rounds")
-    print(f"{'':10}{'wall ns':>10}{'CPU ns':>10}   CPU / counting (least to most)")
+    report(costs, "counting")
+
+
+def report(costs: dict[str, list[Cost]], baseline_name: str) -> None:
+    print(f"{'':10}{'wall ns':>10}{'CPU ns':>10}   CPU / {baseline_name} (least to most)")
     for name, runs in costs.items():
-        pairs = zip(runs, costs["counting"], strict=True)
+        pairs = zip(runs, costs[baseline_name], strict=True)
         ratios = [ours.thread_cpu / baseline.thread_cpu for ours, baseline in pairs]
         print(
             f"{name:10}{median(run.wall for run in runs):10.0f}"

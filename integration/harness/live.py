@@ -7,7 +7,7 @@ import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -87,6 +87,11 @@ class Live:
     rig: Rig
     folder: Path
     release: bool = False
+    source: str | None = SOURCE
+
+    def of(self, source: str | None) -> "Live":
+        """The same with this `--source`, whichever the other tests are set to use."""
+        return replace(self, source=source)
 
     @property
     def trace(self) -> Path:
@@ -100,7 +105,7 @@ class Live:
     def command(self, program: str | Words, options: Words = ()) -> list[str]:
         """The whole command line. A `program` that is one string is a test program."""
         words = self.program(program) if isinstance(program, str) else program
-        source = ["--source", SOURCE] if SOURCE else []
+        source = ["--source", self.source] if self.source else []
         run = [binary(self.release), "run", "-o", self.trace, *source, *options, "--", *words]
         return [str(word) for word in run]
 

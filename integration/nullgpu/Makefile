@@ -64,7 +64,19 @@ NAMES = $(basename $(notdir $(wildcard workloads/*.hip workloads/*.c)))
 programs: $(NAMES:%=$(BIN)/%) $(ARCHS:%=$(BIN)/%.hsaco) $(BIN)/libcounting.so \
 	$(BIN)/private/libmodule.so
 
-vpath %.hip workloads libraries
+vpath %.hip workloads libraries sdk
+
+# Only for a ROCm that has rocprofiler-sdk.
+ifneq ($(wildcard $(LIB)/librocprofiler-sdk.so),)
+programs: $(BIN)/collectives $(BIN)/libminimal.so $(BIN)/librecorder.so
+endif
+
+$(BIN)/collectives: $(OBJECTS)/collectives.o | $(BIN)
+	$(CXX) $(LINK) $(SEARCH) $< $(ROCM_LIBRARIES) $(LIB)/librocprofiler-register.so -o $@
+
+$(BIN)/lib%.so: sdk/%.cpp sdk/tool.h Makefile | $(BIN)
+	$(CXX) -std=c++17 $(CFLAGS) -D__HIP_PLATFORM_AMD__ $(INCLUDES) -shared $< $(SEARCH) \
+		$(LIB)/librocprofiler-sdk.so -o $@
 
 $(OBJECTS)/%.o: %.hip $(HEADERS) | $(OBJECTS)
 	$(HIP) $(ARCHS:%=--offload-arch=%) -c $< -o $@

@@ -132,6 +132,12 @@ pub fn origin() -> Option<Origin> {
     STACK.with(|stack| stack.launcher().map(|frame| frame.origin.get()))
 }
 
+/// Gives the call of [`origin`] the stream of one inside it that has no place on the stack.
+pub fn pass_stream(stream: u64) {
+    let pass = |frame: &&Frame| frame.origin.update(|origin| Origin { stream, ..origin });
+    STACK.with(|stack| _ = stack.launcher().filter(|_| stream != NO_STREAM).inspect(pass));
+}
+
 /// Notes that so many records will carry the correlation ID of [`origin`].
 #[inline]
 pub fn credit(launched: u32) {

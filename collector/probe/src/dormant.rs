@@ -14,7 +14,7 @@ use rocspan_wire::mailbox::{Mailbox, State};
 use rocspan_wire::now;
 use rocspan_wire::segment::Segment;
 
-use crate::{calls, guard, hip, hsa, lock, output, roctx, sys, threads};
+use crate::{calls, guard, hip, hsa, lock, output, roctx, sdk, sys, threads};
 
 const PAUSE: Duration = Duration::from_millis(5);
 /// In nanoseconds: how long a HIP call may be held up before it launches, and then go on launching.
@@ -48,6 +48,12 @@ pub fn listen() {
     if is_enabled() && !LISTENING.load(Relaxed) && !LISTENING.swap(true, Relaxed) {
         _ = threads::spawn(serve);
     }
+}
+
+/// The same, for a probe that rocprofiler-sdk has loaded into a running program.
+pub fn listen_late() {
+    LATE.store(true, Relaxed);
+    listen();
 }
 
 /// What the thread that ptrace has started runs, once it has loaded the probe.
@@ -124,7 +130,7 @@ fn attend(mailbox: &Mailbox) -> Option<&'static Segment> {
         } else if mailbox.is(State::Dismissed) {
             // A launch that is under way has to show itself first.
             threads::let_all_move_on();
-            if switch(hsa::is_drained).unwrap_or(true) {
+            if switch(|| hsa::is_drained() && sdk::is_drained()).unwrap_or(true) {
                 mailbox.advance(State::Dismissed, State::Drained);
             }
         }
@@ -152,8 +158,9 @@ fn wake(address: &str, kinds: Capture) -> Option<&'static Segment> {
     if !threads::let_all_move_on() {
         return None;
     }
-    HIP_WOKE_AT.store(if hip::is_hooked() { now() } else { 0 }, Relaxed);
+    HIP_WOKE_AT.store(if hip::is_hooked() || sdk::is_source() { now() } else { 0 }, Relaxed);
     let session = output::enter(segment);
+    sdk::switch(true);
     output::repeat_notes();
     hsa::describe_if_up();
     Some(session)
@@ -162,6 +169,7 @@ fn wake(address: &str, kinds: Capture) -> Option<&'static Segment> {
 /// Says whether the hooks are all out.
 fn sleep() -> bool {
     output::leave();
+    sdk::switch(false);
     hip::set_resting(true);
     hsa::sleep()
 }

@@ -1,7 +1,7 @@
 //! The library that rocspan loads into a traced program.
 //!
-//! `hip`, `hsa` and `roctx` hook the runtimes that the program has loaded, `calls` knows which
-//! call a thread is in, and `output` writes records to the session's rings. The probe links no
+//! `hip`, `hsa` and `roctx` hook the runtimes that the program has loaded, or `sdk` has
+//! rocprofiler-sdk do so. `calls` knows which call a thread is in, and `output` writes records to the session's rings. The probe links no
 //! ROCm library, makes no HIP call, and prints nothing.
 
 #![allow(unsafe_code)]
@@ -14,6 +14,7 @@ mod libraries;
 mod output;
 mod pause;
 mod roctx;
+mod sdk;
 mod sys;
 mod threads;
 
@@ -45,6 +46,7 @@ extern "C" fn in_forked_child() {
     calls::forget_parent();
     roctx::forget_parent();
     hsa::forget_parent();
+    sdk::forget_parent();
     dormant::forget_parent();
 }
 

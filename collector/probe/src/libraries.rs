@@ -58,6 +58,15 @@ impl Library {
         Some(file.file_name()?.to_string_lossy().split_once(".so.")?.1.into())
     }
 
+    /// Whether this address is in it.
+    pub fn holds(&self, address: usize) -> bool {
+        let mut info = [std::ptr::null(); 4];
+        // SAFETY: the first field is null, or the path of the library that has the address.
+        unsafe {
+            sys::dladdr(address, &mut info) != 0 && sys::text(info[0]) == self.path.to_bytes()
+        }
+    }
+
     /// The address of one of its functions. The library then stays loaded for good.
     pub fn symbol(&self, name: &CStr) -> Option<usize> {
         // SAFETY: with `RTLD_NOLOAD`, no code runs.
@@ -146,6 +155,10 @@ unsafe extern "C" fn dlsym(handle: usize, name: *const c_char) -> usize {
 unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char) -> Dlsym {
     // SAFETY: `dlsym` takes a C string.
     let name = unsafe { CStr::from_ptr(name) };
+    // rocprofiler-register asks for this just before it loads the SDK.
+    if handle == 0 && name == c"rocprofiler_configure" {
+        guard(crate::sdk::before_it_is_loaded);
+    }
     let is_library = handle != 0 && handle != sys::RTLD_NEXT;
     if is_library && stand_in(name).is_some() { dlsym_of_ours } else { real_dlsym() }
 }

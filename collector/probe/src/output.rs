@@ -223,6 +223,9 @@ fn introduction() -> Vec<u8> {
     if let Some(since) = pause::since() {
         push_pair(&mut tail, "paused", since.to_string().as_bytes());
     }
+    if crate::sdk::is_source() {
+        push_pair(&mut tail, "source", b"sdk");
+    }
     for name in PUBLIC_VARIABLES {
         if let Some(value) = std::env::var_os(name) {
             push_pair(&mut tail, name, value.as_bytes());

@@ -55,6 +55,8 @@ unsafe extern "C" {
     ) -> c_int;
     /// Takes a module and an offset.
     pub fn __tls_get_addr(index: &[usize; 2]) -> *const u8;
+    pub fn getenv(name: *const c_char) -> *mut c_char;
+    pub fn dladdr(address: usize, info: &mut [*const c_char; 4]) -> c_int;
     pub fn free(memory: *mut c_void);
     safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
     fn syscall(number: i64, ...) -> i64;
@@ -97,4 +99,13 @@ pub unsafe fn text<'a>(text: *const c_char) -> &'a [u8] {
     // SAFETY: the caller's promise.
     let bytes = if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() };
     &bytes[..bytes.len().min(MAX_TAIL)]
+}
+
+/// So many values of the program's. Null is none.
+///
+/// # Safety
+/// They must be there, and live for `'a`.
+pub unsafe fn slice<'a, T>(start: *const T, count: usize) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
 }

@@ -23,6 +23,7 @@ mod probe;
 #[allow(unsafe_code)]
 mod request;
 mod schedule;
+pub mod sdk;
 #[allow(unsafe_code)]
 mod system;
 
@@ -61,6 +62,8 @@ pub struct Settings {
     pub flush_interval: Duration,
     /// The most that each thread's ring holds. It takes memory only as it fills.
     pub ring_bytes: usize,
+    /// With none, the source is `runtime`. [`sdk::Sdk::choose`] makes one.
+    pub sdk: Option<sdk::Sdk>,
 }
 
 impl Default for Settings {
@@ -74,6 +77,7 @@ impl Default for Settings {
             selected_regions,
             flush_interval,
             ring_bytes: 32 << 20,
+            sdk: None,
         }
     }
 }
@@ -93,6 +97,9 @@ pub enum Error {
     /// The probe would not load into this process.
     #[error("cannot load the probe: {0}")]
     Load(String),
+    /// The source cannot give what was asked for.
+    #[error("{0}")]
+    Refused(String),
 }
 
 /// How a recording went.
@@ -102,6 +109,8 @@ pub struct Outcome {
     pub account: Account,
     /// What the user should know: gaps in the tracing, and why an empty trace is empty.
     pub notes: Vec<String>,
+    /// What was asked for and could not be had, each with its reason.
+    pub refusals: Vec<String>,
     /// Why the sink stopped taking records, if it did. The tracing ended then.
     pub failure: Option<SinkError>,
 }
@@ -109,6 +118,7 @@ pub struct Outcome {
 /// A session that feeds a sink with the records of any number of processes.
 pub struct Recorder<S> {
     segment: Arc<Segment>,
+    sdk: Option<sdk::Sdk>,
     drain: Drain,
     pipeline: JoinHandle<(S, Outcome)>,
 }
@@ -122,17 +132,18 @@ impl<S: Sink + 'static> Recorder<S> {
         segment.choose(settings.functions, settings.selected_regions);
         let schedule = Schedule::start(&settings.periods, &segment);
         let (drain, batches) = Drain::start(reader, schedule).map_err(Error::Thread)?;
-        let session = segment.clone();
+        let (session, sdk) = (segment.clone(), settings.sdk.clone());
         let pipeline = thread::Builder::new().name("rocspan-decode".into()).spawn(move || {
-            let outcome = feed(&mut sink, batches, settings.flush_interval, &session);
+            let outcome = feed(&mut sink, batches, &settings, &session);
             (sink, outcome)
         });
-        Ok(Self { segment, drain, pipeline: pipeline.map_err(Error::Thread)? })
+        Ok(Self { segment, sdk, drain, pipeline: pipeline.map_err(Error::Thread)? })
     }
 
     /// Sets a command up so that it is traced, with all the processes that it starts.
     pub fn trace<'a>(&self, command: &'a mut Command) -> Result<&'a mut Command, Error> {
         probe::preload(command, Some(&self.segment.address()))?;
+        self.sdk.iter().try_for_each(|sdk| sdk.prepare(command))?;
         Ok(command)
     }
 
@@ -157,14 +168,15 @@ impl<S: Sink + 'static> Recorder<S> {
 }
 
 /// Runs until the drain has stopped or the sink has failed.
-fn feed(sink: &mut dyn Sink, batches: Batches, interval: Duration, session: &Segment) -> Outcome {
+fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Segment) -> Outcome {
     // After a stall, one ring gives many launches at once, and another all their work.
     let limits = Limits { launches: 1 << 20, early_work: 1 << 20, ..Limits::default() };
-    let (mut decoder, mut correlator) = (Decoder::new(), Correlator::live_within(limits));
+    let (mut decoder, mut correlator) =
+        (Decoder::new(settings.sdk.clone()), Correlator::live_within(limits));
     let mut flushed = Instant::now();
     let fed = batches.into_iter().try_for_each(|batch| {
         decoder.decode(batch, &mut correlator, sink)?;
-        if flushed.elapsed() >= interval {
+        if flushed.elapsed() >= settings.flush_interval {
             flushed = Instant::now();
             decoder.read_clocks(&mut correlator);
             correlator.flush(sink)?;
@@ -175,7 +187,7 @@ fn feed(sink: &mut dyn Sink, batches: Batches, interval: Duration, session: &Seg
     let mut outcome = Outcome::default();
     let fed = fed.and_then(|()| decoder.finish(&mut correlator, sink));
     let finished = fed.and_then(|()| correlator.finish(sink));
-    outcome.notes = decoder.into_notes();
+    (outcome.notes, outcome.refusals) = decoder.into_notes();
     match finished.and_then(|account| sink.flush().map(|()| account)) {
         Ok(account) => {
             outcome.notes.extend(why_empty(&account, session).map(String::from));

@@ -17,6 +17,7 @@ use rocspan_wire::segment;
 use super::{Error, system};
 
 pub const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
+const TOOL: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tool.so"));
 
 /// With no session, the probe is dormant.
 pub fn preload(command: &mut Command, session: Option<&str>) -> Result<(), Error> {
@@ -30,7 +31,7 @@ pub fn preload(command: &mut Command, session: Option<&str>) -> Result<(), Error
 }
 
 /// Adds to the end of a list in the command's environment.
-fn extend(command: &mut Command, variable: &str, item: &OsStr) {
+pub fn extend(command: &mut Command, variable: &str, item: &OsStr) {
     let set = command.get_envs().find(|(name, _)| *name == variable);
     let before = set.map_or_else(|| env::var_os(variable), |(_, value)| value.map(OsString::from));
     let mut list = before.unwrap_or_default();
@@ -72,10 +73,22 @@ fn store(folder: &Path) -> io::Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     hasher.write(PROBE);
     let path = folder.join(format!("librocspan-probe-{:016x}.so", hasher.finish()));
-    if !fs::read(&path).is_ok_and(|stored| stored == PROBE) {
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(PROBE)?;
-        file.persist(&path)?;
+    write_unless_there(&path, PROBE).map(|()| path)
+}
+
+/// Where the library is that rocprofiler-sdk loads. It finds the probe by its own name.
+pub fn tool_path() -> Result<PathBuf, Error> {
+    let mut path = path()?.with_extension("").into_os_string();
+    path.push("-sdk.so");
+    write_unless_there(path.as_ref(), TOOL).map_err(|error| Error::Store(error.to_string()))?;
+    Ok(path.into())
+}
+
+fn write_unless_there(path: &Path, library: &[u8]) -> io::Result<()> {
+    if !fs::read(path).is_ok_and(|stored| stored == library) {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(library)?;
+        file.persist(path)?;
     }
-    Ok(path)
+    Ok(())
 }

@@ -1,5 +1,7 @@
 //! What belongs to a trace and has no place on its clock: thread traces, and files beside it.
 
+use std::sync::LazyLock;
+
 use super::{CounterValue, Text};
 
 /// A file that belongs to the trace. It is listed, and its content is not carried.
@@ -92,4 +94,32 @@ pub struct Instruction {
     pub source_line: Option<Text>,
     /// The code object's ID, and the instruction's address in it.
     pub location: Option<(u64, u64)>,
+}
+
+/// By their numbers in `trace_decoder_types.h`.
+const KINDS: [&str; 13] = [
+    "NONE", "SMEM", "SALU", "VMEM", "FLAT", "LDS", "VALU", "JUMP", "NEXT", "IMMED", "CONTEXT",
+    "MESSAGE", "BVH",
+];
+const STATES: [&str; 5] = ["Empty", "Idle", "Executing", "Wait", "Stall"];
+
+impl Instruction {
+    pub(crate) const UNKNOWN: &str = "Unknown instruction";
+
+    pub(crate) fn kind_named(number: u64) -> Text {
+        static WORDS: LazyLock<Vec<Text>> = LazyLock::new(|| KINDS.map(Text::from).into());
+        word(&WORDS, number)
+    }
+}
+
+impl Piece {
+    pub(crate) fn state_named(number: u64) -> Self {
+        static WORDS: LazyLock<Vec<Text>> = LazyLock::new(|| STATES.map(Text::from).into());
+        Self::State(word(&WORDS, number))
+    }
+}
+
+/// One that a later decoder has added is shown as its number.
+fn word(words: &[Text], number: u64) -> Text {
+    words.get(number as usize).cloned().unwrap_or_else(|| number.to_string().as_str().into())
 }

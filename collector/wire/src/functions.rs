@@ -45,13 +45,16 @@ pub fn hsa() -> impl Iterator<Item = (&'static str, bool)> {
 
 /// Each HIP function.
 pub fn hip() -> impl Iterator<Item = HipFunction> {
-    (HSA_ALL as u32..).zip(HIP.lines()).map(|(number, line)| {
-        let (name, arguments) = line.split_once(' ').unwrap_or((line, ""));
-        HipFunction { number, name, arguments }
-    })
+    (HSA_ALL as u32..).zip(HIP.lines()).map(|(number, line)| HipFunction::from_line(number, line))
 }
 
-/// A function of HIP.
+/// A number for a function that is in neither table. It is the same in every process.
+pub fn number_of_line(line: &str) -> u32 {
+    let fnv = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    line.bytes().fold(0x811c_9dc5, fnv) | 1 << 31
+}
+
+/// A function of HIP, or one that rocprofiler-sdk has described in the same way.
 #[derive(Clone, Copy, Debug)]
 pub struct HipFunction {
     /// Its number in records.
@@ -62,6 +65,12 @@ pub struct HipFunction {
 }
 
 impl HipFunction {
+    /// From a line of a table.
+    pub fn from_line(number: u32, line: &'static str) -> Self {
+        let (name, arguments) = line.split_once(' ').unwrap_or((line, ""));
+        Self { number, name, arguments }
+    }
+
     /// The arguments that are recorded.
     pub fn arguments(self) -> impl Iterator<Item = Argument> {
         self.arguments.split(' ').filter_map(|argument| {
@@ -132,29 +141,41 @@ pub enum Kind {
     Out,
     /// Points to a launch's configuration, which has the stream at offset 32.
     Config,
+    /// `ncclDataType_t`.
+    DataType,
+    /// `ncclRedOp_t`.
+    Reduction,
 }
 
 impl Kind {
+    const WORDS: [(Self, &str); 12] = [
+        (Self::I32, "i32"),
+        (Self::U32, "u32"),
+        (Self::U64, "u64"),
+        (Self::Pointer, "pointer"),
+        (Self::Stream, "stream"),
+        (Self::CopyKind, "kind"),
+        (Self::Dim3, "dim3"),
+        (Self::Text, "text"),
+        (Self::Out, "out"),
+        (Self::Config, "config"),
+        (Self::DataType, "datatype"),
+        (Self::Reduction, "reduction"),
+    ];
+
     fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "i32" => Self::I32,
-            "u32" => Self::U32,
-            "u64" => Self::U64,
-            "pointer" => Self::Pointer,
-            "stream" => Self::Stream,
-            "kind" => Self::CopyKind,
-            "dim3" => Self::Dim3,
-            "text" => Self::Text,
-            "out" => Self::Out,
-            "config" => Self::Config,
-            _ => return None,
-        })
+        Self::WORDS.iter().find(|(_, word)| *word == name).map(|(kind, _)| *kind)
+    }
+
+    /// What the tables call it.
+    pub fn word(self) -> &'static str {
+        Self::WORDS.iter().find(|(kind, _)| *kind == self).map_or("", |(_, word)| word)
     }
 
     /// The room that it takes.
     pub fn bytes(self) -> usize {
         match self {
-            Self::I32 | Self::U32 | Self::CopyKind => 4,
+            Self::I32 | Self::U32 | Self::CopyKind | Self::DataType | Self::Reduction => 4,
             Self::Dim3 => 12,
             _ => 8,
         }

@@ -209,7 +209,7 @@ records! {
         time: u64,
     }
 
-    /// A kernel has run.
+    /// A kernel has run. The tail is [`pairs`]: its counters, with their values.
     Ordinary Dispatch {
         start: u64,
         end: u64,
@@ -278,6 +278,55 @@ records! {
         id: u32,
         agent: u32,
     }
+
+    /// rocprofiler-sdk's function of this number. The tail is its line, as in [`crate::functions`].
+    Definition FunctionDefined {
+        number: u32,
+    }
+
+    /// What the kernel of the last [`KernelName`] with this ID uses.
+    Definition KernelRegisters {
+        kernel: u32,
+        vector: u32,
+        accumulation: u32,
+        scalar: u32,
+    }
+
+    /// Something that was asked for cannot be had. The tail says why.
+    Definition Refusal {}
+
+    /// A file has been written. The tail is its path.
+    Definition FileSaved {
+        /// The code object, or the dispatch whose thread trace it is.
+        id: u64,
+        /// The thread trace's shader engine, or [`FileSaved::CODE_OBJECT`].
+        engine: u64,
+    }
+
+    /// Records were lost before they reached the probe. The tail is the cause.
+    Definition Lost {
+        count: u64,
+    }
+
+    /// A sample of a wave's program counter. The numbers are those of [`crate::sdk`]'s tables.
+    Ordinary Sample {
+        time: u64,
+        correlation: u64,
+        dispatch: u64,
+        exec_mask: u64,
+        code_object: u64,
+        offset: u64,
+        wave_count: u32,
+        is_stochastic: u8,
+        issued: u8,
+        instruction_type: u8,
+        stall_reason: u8,
+    }
+}
+
+impl FileSaved {
+    /// In place of an engine: the file is a code object.
+    pub const CODE_OBJECT: u64 = u64::MAX;
 }
 
 /// Appends a named value to a tail.

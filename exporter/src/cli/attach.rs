@@ -46,7 +46,9 @@ impl Attach {
         let mut attachment = Attachment::prepare(self.pid)?;
         let supervisor = Supervisor::take_signals();
         let name = attachment.name().unwrap_or_default().replace('/', "_");
-        let recorder = self.options.start(&format!("{name}-{}", self.pid))?;
+        let recorder = self
+            .options
+            .start(&format!("{name}-{}", self.pid), self.options.around_sdk()?.expected())?;
         attachment.begin(&recorder, kinds)?;
 
         let (began, mut announced) = (Instant::now(), None);

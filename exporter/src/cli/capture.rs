@@ -31,9 +31,9 @@ pub struct CaptureOptions {
     /// Calls of AMD's extension of HSA
     #[arg(long)]
     hsa_amd_trace: bool,
-    /// RCCL calls
+    /// RCCL calls; live, these need rocprofiler-sdk
     #[arg(long)]
-    rccl_trace: bool,
+    pub rccl_trace: bool,
     /// ROCTx ranges and marks
     #[arg(long)]
     marker_trace: bool,

@@ -48,6 +48,12 @@ struct Names {
 }
 
 impl FilterOptions {
+    /// The patterns that kernels must match, and must not.
+    pub fn kernel_patterns(&self) -> [Option<&str>; 2] {
+        let Names { kernel_include_regex, kernel_exclude_regex, .. } = &self.names;
+        [kernel_include_regex, kernel_exclude_regex].map(|it| it.as_ref().map(Regex::as_str))
+    }
+
     pub fn selection(&self) -> anyhow::Result<Selection> {
         let it = &self.names;
         let is_separator = |c: char| c == ',' || c == ';' || c.is_whitespace();

@@ -2,11 +2,13 @@
 
 use clap::Args;
 use rocspan::filter::Filter;
+use rocspan_collector::live::sdk::Sdk;
 use rocspan_collector::live::{Capture, Recorder, Settings};
 
 use super::filters::FilterOptions;
 use super::live_outputs::LiveOutputs;
 use super::outputs::Outputs;
+use super::sdk::Around;
 use super::timing::TimingOptions;
 
 #[derive(Args)]
@@ -38,11 +40,25 @@ impl LiveOptions {
         Ok(self.filters.selection()?.needs().0)
     }
 
+    /// What these options mean for the choice of a source.
+    pub fn around_sdk(&self) -> anyhow::Result<Around<'_>> {
+        Ok(Around {
+            needs_rccl: self.filters.kinds.rccl_trace,
+            has_kernels: self.kinds()?.any(Capture::KERNELS),
+            directory: self.outputs.directory.as_deref(),
+            kernels: self.filters.kernel_patterns(),
+        })
+    }
+
     /// Opens the outputs, which are called after `stem` unless they are named, and starts a session.
-    pub fn start(&mut self, stem: &str) -> anyhow::Result<Recorder<Filter<LiveOutputs>>> {
+    pub fn start(
+        &mut self,
+        stem: &str,
+        sdk: Option<Sdk>,
+    ) -> anyhow::Result<Recorder<Filter<LiveOutputs>>> {
         let selection = self.filters.selection()?;
         let ring_bytes = usize::from(self.ring_size) << 20;
-        let settings = Settings { ring_bytes, ..self.timing.settings(&selection)? };
+        let settings = Settings { ring_bytes, sdk, ..self.timing.settings(&selection)? };
         self.outputs.keeping.flight = self.timing.flight.start();
         let sinks = LiveOutputs::open(&self.outputs, stem)?;
         Ok(Recorder::start(settings, Filter::new(selection.beyond_needs(), sinks))?)

@@ -32,7 +32,8 @@ impl LiveOutputs {
         outputs.summary.take().into_iter().for_each(say_in_short);
         outcome.notes.iter().for_each(closing::say);
         let failed = |error: String| Report { failures: vec![error], ..Report::default() };
-        let report = outputs.finish().unwrap_or_else(|error| failed(error.to_string()));
+        let mut report = outputs.finish().unwrap_or_else(|error| failed(error.to_string()));
+        report.failures.append(&mut outcome.refusals);
         closing::report(&outcome.account, &report)
     }
 

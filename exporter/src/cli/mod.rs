@@ -17,6 +17,7 @@ mod outputs;
 mod progress;
 mod recordings;
 mod run;
+mod sdk;
 mod send;
 mod start_time;
 mod summary;

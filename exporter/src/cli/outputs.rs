@@ -30,7 +30,7 @@ pub struct Outputs {
 
     /// Write files with rocprofv3's names into this folder; -o is then %hostname%/%pid% by default
     #[arg(short = 'd', long = "output-directory", value_name = "DIR")]
-    directory: Option<PathBuf>,
+    pub directory: Option<PathBuf>,
 
     /// Write files with rocprofv3's names in these formats [default with -d: pftrace]
     #[arg(short = 'f', long = "output-format", value_name = "FORMAT", value_enum, num_args = 1..,

@@ -12,11 +12,13 @@ use rocspan_collector::live::{Supervisor, attach};
 use super::closing;
 use super::live_options::LiveOptions;
 use super::live_outputs::LiveOutputs;
+use super::sdk::SdkOptions;
 
 const EXAMPLES: &str = "\
 Examples:
   rocspan run -o train.pftrace -- python train.py
   rocspan run --sys-trace --otlp http://localhost:4318 -- ./app
+  rocspan run --pmc SQ_WAVES TCC_HIT_sum -- ./app
   rocspan run --dormant -- vllm serve MODEL
   rocspan run --collection-period 60:5:1 --kernel-include-regex gemm -- python train.py
   rocspan run --last 10s --dump-on-slow-range step:500ms -- python serve.py
@@ -32,11 +34,14 @@ pub struct Run {
     command: Vec<OsString>,
 
     /// Record nothing: become the command, ready for `rocspan attach`, which takes the other options
-    #[arg(long, conflicts_with_all = LiveOptions::ids())]
+    #[arg(long, conflicts_with_all = LiveOptions::ids(), conflicts_with_all = ["pmc", "pc_sampling_method", "att", "save_code_objects"])]
     dormant: bool,
 
     #[command(flatten)]
     options: LiveOptions,
+
+    #[command(flatten)]
+    sdk: SdkOptions,
 }
 
 impl Run {
@@ -51,13 +56,16 @@ impl Run {
         }
         let mut command = Command::new(program);
         command.args(&self.command[1..]);
+        let sdk = self.sdk.choose(&self.options.around_sdk()?, program)?;
         if self.dormant {
-            return Ok(cannot_start(program, &attach::make_dormant(&mut command)?.exec()));
+            attach::make_dormant(&mut command)?;
+            sdk.iter().try_for_each(|sdk| sdk.prepare(&mut command))?;
+            return Ok(cannot_start(program, &command.exec()));
         }
         let supervisor = Supervisor::take_signals();
         let stem = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
         self.options.outputs.command.clone_from(&self.command);
-        let recorder = self.options.start(&stem)?;
+        let recorder = self.options.start(&stem, sdk)?;
 
         let mut child = match supervisor.spawn(recorder.trace(&mut command)?) {
             Ok(child) => child,
@@ -67,8 +75,10 @@ impl Run {
         let (sinks, outcome) = recorder.stop();
         // The files are safe now, so the user may interrupt a wait for the network.
         drop(supervisor);
+        let refused = !outcome.refusals.is_empty();
         LiveOutputs::close(sinks, outcome);
         let code = status.code().or(status.signal().map(|signal| 128 + signal));
+        let code = code.filter(|code| *code != 0 || !refused);
         Ok(code.map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
     }
 }

@@ -1,24 +1,24 @@
 //! What runs on the way into and out of each HIP call.
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int};
+use std::ffi::c_int;
 use std::mem::transmute;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::functions::HIP_DATA_BYTES;
-use rocspan_wire::records::{Exit, NO_AGENT, NO_STREAM, StreamCreated};
+use rocspan_wire::records::Exit;
 
 use super::HIP;
+use super::arguments::argument;
 use super::plan::{Plan, Stream};
-use crate::calls::{self, Entry, Origin};
+use crate::calls::{self, Origin};
 use crate::{guard, hsa, output, sys};
 
 const DOMAIN_API: u32 = 3;
 const WANTED: c_int = 0;
 const NOT_WANTED: c_int = -1;
-const STREAM_IN_CONFIG: usize = 32;
 
 type Phase = unsafe extern "C" fn(u32, *mut TraceData);
 
@@ -96,7 +96,7 @@ unsafe extern "C" fn on_enter(id: u32, data: *mut TraceData) {
         guard(|| begin(plan, data));
         match enter {
             Some(enter) => enter(id, data),
-            None => plan.texts.iter().for_each(|&at| sys::free(argument(data, at))),
+            None => plan.texts.iter().for_each(|&at| sys::free(argument(arguments(data), at))),
         }
         (*data).enter = exit;
     }
@@ -119,45 +119,23 @@ unsafe extern "C" fn on_exit(id: u32, data: *mut TraceData) {
 }
 
 /// # Safety
-/// The function must have an argument of this type at this offset.
-unsafe fn argument<T>(data: *const TraceData, offset: usize) -> T {
+/// `data` must point to a `TraceData`.
+#[inline]
+unsafe fn arguments(data: *const TraceData) -> *const u8 {
     // SAFETY: the caller's promise.
-    unsafe { (&raw const (*data).arguments).byte_add(offset).cast::<T>().read() }
+    unsafe { (&raw const (*data).arguments).cast() }
 }
 
 /// # Safety
 /// HIP must have filled in the arguments, if the plan has any.
 #[inline]
 unsafe fn begin(plan: &Plan, data: *const TraceData) {
-    // SAFETY: the plan's offsets are the headers'. HIP itself reads a configuration unless it is
-    // null. The padding between the arguments is only copied, never looked at.
-    let (stream, arguments) = unsafe {
-        let stream = match plan.stream {
-            Stream::Unknown => NO_STREAM,
-            Stream::Default => 0,
-            Stream::Argument(at) => argument(data, at),
-            Stream::InConfig(at) => match argument::<*const u64>(data, at) {
-                config if config.is_null() => NO_STREAM,
-                config => config.byte_add(STREAM_IN_CONFIG).read(),
-            },
-        };
-        let start = (&raw const (*data).arguments).cast();
-        (stream, std::slice::from_raw_parts(start, plan.argument_bytes))
-    };
-    let mut with_texts = Vec::new();
-    if !plan.texts.is_empty() {
-        with_texts.extend_from_slice(arguments);
-        for &at in &plan.texts {
-            // SAFETY: this is HIP's copy of a string, or null.
-            with_texts.extend_from_slice(unsafe { sys::text(argument::<*const c_char>(data, at)) });
-            with_texts.push(0);
-        }
+    // SAFETY: the plan's offsets are the headers'.
+    unsafe {
+        let (stream, transfers) = (plan.stream_in(arguments(data)), plan.transfer.is_some());
+        let origin = Origin { correlation: 0, stream, is_hip: true, transfers };
+        plan.enter(arguments(data), origin, output::asked().any(plan.domain));
     }
-    let tail = if with_texts.is_empty() { arguments } else { &with_texts };
-    let entry = Entry { function: plan.function, tail, argument_bytes: arguments.len() };
-    let origin =
-        Origin { correlation: 0, stream, is_hip: true, transfers: plan.transfer.is_some() };
-    calls::enter(origin, output::asked().any(plan.domain).then_some(entry));
 }
 
 /// # Safety
@@ -170,16 +148,6 @@ unsafe fn describe_outcome(plan: &Plan, data: *const TraceData, exit: &mut Exit)
     if exit.result == 0 && !matches!(plan.stream, Stream::Unknown) {
         hsa::note_if_never_hooked();
     }
-    if let Some(at) = plan.out.filter(|_| exit.result == 0) {
-        // SAFETY: the call succeeded, so it has stored through this pointer unless that is null.
-        exit.out = unsafe { argument::<*const u64>(data, at).as_ref().map_or(0, |out| *out) };
-        if plan.creates_stream {
-            output::emit(&StreamCreated { time: exit.time, handle: exit.out }, &[]);
-        }
-    }
-    if let Some(addresses) = plan.transfer.filter(|_| exit.launched > 0) {
-        // SAFETY: the plan has an address there.
-        let owner = |at| hsa::owner(unsafe { argument(data, at) });
-        [exit.source, exit.destination] = addresses.map(|at| at.map_or(NO_AGENT, owner));
-    }
+    // SAFETY: the caller's promise.
+    unsafe { plan.describe_outcome(arguments(data), exit) };
 }

@@ -3,6 +3,7 @@
 //! HIP's own records of GPU work stay off: up to HIP 7.0 at least, turning them on starts a race
 //! in HIP that can crash the program. `hsa` sees the same work.
 
+mod arguments;
 mod callback;
 mod plan;
 mod status;
@@ -17,7 +18,7 @@ use rocspan_wire::functions;
 
 use crate::libraries::{Library, registered_callback};
 use crate::{guard, output};
-use plan::Plan;
+pub use plan::Plan;
 use status::Status;
 
 const REGISTER: &CStr = c"hipRegisterTracerCallback";
@@ -41,7 +42,7 @@ static RESTING: AtomicBool = AtomicBool::new(false);
 /// Hooks HIP, if the program has loaded it by now.
 pub fn bind() {
     static TRIED: AtomicBool = AtomicBool::new(false);
-    if TRIED.load(Relaxed) || RESTING.load(Relaxed) {
+    if TRIED.load(Relaxed) || RESTING.load(Relaxed) || crate::sdk::is_source() {
         return;
     }
     let libraries = Library::find(&LIBRARY);

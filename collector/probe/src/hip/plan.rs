@@ -43,7 +43,7 @@ impl Plan {
         let waits = ["Synchronize", "Query", "Elapsed", "Free", "Destroy", "Reset"];
         Self {
             function: function.number,
-            domain: if function.is_compilers() { Capture::HIP_COMPILER } else { Capture::HIP },
+            domain: Capture::of_function(name),
             argument_bytes: function
                 .arguments()
                 .map(|argument| argument.offset + argument.kind.bytes())
@@ -56,7 +56,9 @@ impl Plan {
             creates_stream: name.contains("StreamCreate"),
             waits: !name.contains("Async")
                 && (function.transfers() || waits.iter().any(|word| name.contains(word))),
-            has_status: !name.contains("LastError"),
+            has_status: !["LastError", "ErrorString", "StreamDeviceId"]
+                .iter()
+                .any(|it| name.contains(it)),
         }
     }
 }

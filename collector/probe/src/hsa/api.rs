@@ -84,6 +84,28 @@ pub fn tool_entries(root: &Root) -> &'static [AtomicUsize] {
     (root.version.major == 3).then(|| unsafe { entries(root.tools, 1) }).flatten().unwrap_or(&[])
 }
 
+thread_local!(static ASKING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+
+/// While it lives, the thread's HSA calls are the probe's own. rocprofiler-sdk's hooks lie under
+/// the functions here, and would report them as the program's.
+pub struct Asking(bool);
+
+impl Asking {
+    pub fn begin() -> Self {
+        Self(ASKING.replace(true))
+    }
+}
+
+impl Drop for Asking {
+    fn drop(&mut self) {
+        ASKING.set(self.0);
+    }
+}
+
+pub fn is_probe_asking() -> bool {
+    ASKING.get()
+}
+
 /// A function's entry in its table, where the runtime has that function.
 pub fn entry(function: usize) -> Option<&'static AtomicUsize> {
     // SAFETY: it is null, or points into a table.

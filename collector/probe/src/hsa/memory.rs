@@ -57,7 +57,7 @@ pub fn owner(address: u64) -> u32 {
 /// As [`owner`], but `None` for memory that HSA does not know.
 pub fn known_owner(address: u64) -> Option<u32> {
     // `hsa_amd_pointer_info_t`: its size and the type in the first word, and the owner in the sixth.
-    let mut info = [0; 7];
+    let (mut info, _asking) = ([0; 7], api::Asking::begin());
     info[0] = size_of_val(&info) as u64;
     // SAFETY: it writes no more than that size, and is asked for no list of agents.
     let ask = |info| unsafe { api::hsa_amd_pointer_info(address, info, 0, 0, 0) };

@@ -25,7 +25,8 @@ use rocspan_wire::capture::Capture;
 use crate::calls::{self, Entry, Origin};
 use crate::libraries::Library;
 use crate::{dormant, guard, hip, output};
-use api::{Root, Status, hook};
+pub use api::is_probe_asking;
+use api::{Asking, Root, Status, hook};
 pub use late::start_late;
 pub use memory::owner;
 pub use rest::{describe_if_up, is_drained, sleep, wake};
@@ -73,11 +74,13 @@ extern "C" fn OnUnload() {
 pub fn start(root: &Root) -> bool {
     output::HSA_VERSION.get_or_init(|| Library::find(&["libhsa-runtime64"]).first()?.version());
     ACCOUNTED_FOR.store(true, Release);
+    let only_asks = crate::sdk::has_come_for_hsa();
     hip::bind();
     if is_active() {
         output::note("a second HSA runtime has started, and its GPU work is not traced");
         return false;
     }
+    let _asking = Asking::begin();
     if api::adopt(root).and_then(|()| code::start()).is_none() {
         output::note("GPU work is not traced, because rocspan has not checked this HSA's tables");
         return false;
@@ -85,6 +88,10 @@ pub fn start(root: &Root) -> bool {
     agents::discover();
     ACTIVE.store(true, Release);
     describe();
+    // The SDK sees the work then, and HSA only tells us about agents and addresses.
+    if only_asks {
+        return true;
+    }
     hook!(init: hsa_init);
     signals::hook();
     queues::hook();
@@ -105,6 +112,7 @@ pub fn start(root: &Root) -> bool {
 /// Tells the session about the agents, if HSA is up.
 pub fn describe() {
     if is_active() {
+        let _asking = Asking::begin();
         agents::describe();
     }
 }

@@ -1,8 +1,10 @@
 //! Calls: their names, their arguments as text, and what a copy's arguments ask for.
 
 use foldhash::HashMap;
+use rocspan_wire::capture::Capture;
 use rocspan_wire::functions::{self, Argument, HSA_CORE, HipFunction, Kind};
 use rocspan_wire::records::{Enter, Exit, NO_RESULT};
+use rocspan_wire::sdk::{RCCL_REDUCTIONS, RCCL_TYPES};
 
 use super::streams::Streams;
 use super::work::{Asked, Side};
@@ -10,6 +12,8 @@ use crate::record::{Call, Domain, Fields, FieldsBuilder, Interner, Interval, Nan
 
 /// How many lists of arguments are remembered with their text.
 const MOST_CACHED: usize = 1 << 14;
+/// Far more functions than all releases have together.
+const MOST_DEFINED: usize = 1 << 14;
 const COPY_KINDS: [&str; 5] =
     ["HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"];
 const COPY_WITHOUT_KERNEL: u64 = 1024;
@@ -21,6 +25,24 @@ struct Function {
     arguments: Vec<Argument>,
     /// Set if it asks for a copy or a fill.
     transfer: Option<HipFunction>,
+}
+
+impl From<HipFunction> for Function {
+    fn from(function: HipFunction) -> Self {
+        let domain = match Capture::of_function(function.name) {
+            Capture::HIP => Domain::Hip,
+            Capture::HIP_COMPILER => Domain::HipCompiler,
+            Capture::HSA => Domain::HsaAmd,
+            _ => Domain::Rccl,
+        };
+        Self {
+            name: function.name.into(),
+            has_result: !domain.is_hsa(),
+            domain,
+            arguments: function.arguments().collect(),
+            transfer: function.transfers().then_some(function),
+        }
+    }
 }
 
 /// A call that has not returned.
@@ -39,6 +61,8 @@ impl OpenCall {
 
 pub struct Calls {
     functions: Vec<Function>,
+    /// By their numbers, where the functions that are in no table stand among those.
+    defined: HashMap<u32, usize>,
     /// Programs repeat their calls, and finding a list is much quicker than formatting it.
     cache: HashMap<Vec<u8>, Fields>,
     key: Vec<u8>,
@@ -50,14 +74,18 @@ impl Calls {
             let domain = if index < HSA_CORE { Domain::Hsa } else { Domain::HsaAmd };
             Function { name: name.into(), domain, has_result, arguments: vec![], transfer: None }
         });
-        let hip = functions::hip().map(|function| Function {
-            name: function.name.into(),
-            domain: if function.is_compilers() { Domain::HipCompiler } else { Domain::Hip },
-            has_result: true,
-            arguments: function.arguments().collect(),
-            transfer: function.transfers().then_some(function),
-        });
-        Self { functions: hsa.chain(hip).collect(), cache: HashMap::default(), key: Vec::new() }
+        let functions = hsa.chain(functions::hip().map(Function::from)).collect();
+        let (defined, cache, key) = Default::default();
+        Self { functions, defined, cache, key }
+    }
+
+    /// Takes in a function as rocprofiler-sdk has it.
+    pub fn define(&mut self, number: u32, line: &[u8]) {
+        if !self.defined.contains_key(&number) && self.defined.len() < MOST_DEFINED {
+            self.defined.insert(number, self.functions.len());
+            let line = String::from_utf8_lossy(line).into_owned().leak();
+            self.functions.push(HipFunction::from_line(number, line).into());
+        }
     }
 
     pub fn enter(
@@ -68,7 +96,8 @@ impl Calls {
         streams: &mut Streams,
         interner: &mut Interner,
     ) -> Option<OpenCall> {
-        let function = self.functions.get(enter.function as usize)?;
+        let index = self.defined.get(&enter.function).map_or(enter.function as usize, |it| *it);
+        let function = self.functions.get(index)?;
         let (bytes, texts) = tail.split_at_checked(enter.argument_bytes as usize)?;
         let mut stream = |handle| streams.number(handle, thread, enter.time).unwrap_or_default();
 
@@ -103,7 +132,7 @@ impl Calls {
             unfinished: false,
         };
         let asked = function.transfer.map(|it| ask(it, &function.arguments, bytes).into());
-        Some(OpenCall { call, function: enter.function as usize, asked })
+        Some(OpenCall { call, function: index, asked })
     }
 
     /// The whole call, and the copy or fill that it has launched in pieces, if any.
@@ -152,9 +181,11 @@ fn format(
     mut stream: impl FnMut(u64) -> u64,
 ) -> FieldsBuilder {
     let (mut args, mut texts) = (FieldsBuilder::default(), texts.split(|&byte| byte == 0));
+    let mut count = None;
     for &Argument { name, kind, offset } in arguments {
         let bytes = &bytes[offset..offset + kind.bytes()];
         let value = number(bytes);
+        count = name.ends_with("count").then_some(value).or(count);
         match kind {
             Kind::U32 | Kind::U64 => args.push(name, value),
             Kind::Pointer => args.push(name, format_args!("{value:#x}")),
@@ -162,7 +193,19 @@ fn format(
             Kind::CopyKind if (value as usize) < COPY_KINDS.len() => {
                 args.push(name, COPY_KINDS[value as usize]);
             }
-            Kind::I32 | Kind::CopyKind => args.push(name, value as i32),
+            Kind::Reduction if (value as usize) < RCCL_REDUCTIONS.len() => {
+                args.push(name, RCCL_REDUCTIONS[value as usize]);
+            }
+            Kind::DataType if (value as usize) < RCCL_TYPES.len() => {
+                let (word, size) = RCCL_TYPES[value as usize];
+                args.push(name, word);
+                count
+                    .into_iter()
+                    .for_each(|count: u64| args.push("bytes", count.saturating_mul(size)));
+            }
+            Kind::I32 | Kind::CopyKind | Kind::Reduction | Kind::DataType => {
+                args.push(name, value as i32)
+            }
             Kind::Dim3 => {
                 let [x, y, z] = [0, 4, 8].map(|at| number(&bytes[at..at + 4]));
                 args.push(name, format_args!("{x},{y},{z}"));

@@ -22,6 +22,7 @@ use rocspan_wire::records::{Message, is_definition};
 use rocspan_wire::ring;
 
 use super::drain::{Batch, ProcessId, process_of};
+use super::sdk::{Harvest, Sdk};
 use crate::correlate::Correlator;
 use crate::record::{Anchor, AnchorOrigin, Event, Interner, Nanos, ProcessKey, Record, Text};
 use crate::sink::{Sink, SinkError};
@@ -38,6 +39,7 @@ struct Shared {
     host: Option<Text>,
     clock: Anchor,
     notes: BTreeSet<String>,
+    harvest: Harvest,
     /// The IDs of the processes that have not ended, each with its namespace.
     living: HashSet<(u32, Option<Text>)>,
 }
@@ -69,12 +71,13 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new() -> Self {
+    pub fn new(sdk: Option<Sdk>) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
         let host = host.ok().map(|host| host.trim().into());
         let (texts, notes, living, processes, waiting) = Default::default();
         let (calls, clock) = (Calls::new(), both_clocks());
-        let shared = Shared { calls, texts, host, clock, notes, living };
+        let shared =
+            Shared { calls, texts, host, clock, notes, harvest: Harvest::new(sdk), living };
         Self { shared, processes, next_key: 0, waiting, homeless: 0 }
     }
 
@@ -119,7 +122,7 @@ impl Decoder {
             self.shared.living.retain(|(living, _)| living != pid);
         }
         for process in batch.ended.iter().filter_map(|id| self.processes.remove(id)) {
-            process.end(batch.time, batch.pauses.since, correlator);
+            process.end(batch.time, batch.pauses.since, &mut self.shared, correlator);
         }
         Ok(())
     }
@@ -150,13 +153,15 @@ impl Decoder {
         self.decode(Batch::default(), correlator, sink)?;
         for process in std::mem::take(&mut self.processes).into_values() {
             self.shared.notes.extend(process.note_if_running());
-            process.end(time, paused_since, correlator);
+            process.end(time, paused_since, &mut self.shared, correlator);
         }
         Ok(())
     }
 
-    pub fn into_notes(self) -> Vec<String> {
-        self.shared.notes.into_iter().collect()
+    /// The notes, and the refusals.
+    pub fn into_notes(self) -> (Vec<String>, Vec<String>) {
+        let (more, refusals) = self.shared.harvest.finish();
+        (self.shared.notes.into_iter().chain(more).collect(), refusals)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The decoding of one process.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 use rocspan_wire::records::{self as wire, Message, NO_AGENT, pairs};
 use rocspan_wire::ring;
@@ -12,10 +14,11 @@ use super::work::Gpus;
 use super::{Out, Shared, agents};
 use crate::correlate::Correlator;
 use crate::identity;
+use crate::live::sdk::ProcessFiles;
 use crate::record::{
-    AgentId, CodeObject, Correlation, Event, Fields, Interval, Loss, Mark, Memory, MemoryAction,
-    Nanos, PauseCause, Pool, Process, ProcessEnd, ProcessKey, Range, RangeEnd, RangeScope, Text,
-    Thread, Tid,
+    AgentId, CodeObject, Correlation, CounterValue, Event, Fields, Interval, Loss, Mark, Memory,
+    MemoryAction, Nanos, PauseCause, Pool, Process, ProcessEnd, ProcessKey, Range, RangeEnd,
+    RangeScope, Text, Thread, Tid,
 };
 
 /// The most ends of ranges that wait for their starts, which may have been dropped.
@@ -30,6 +33,7 @@ pub struct ProcessState {
     threads: HashMap<Tid, ThreadState>,
     gpus: Gpus,
     streams: Streams,
+    files: ProcessFiles,
     pauses: Pauses,
     ranges: Correlation,
     /// By ROCTx's ID: the ranges that have started, and the ends of those that are yet to.
@@ -55,6 +59,7 @@ impl ProcessState {
             threads,
             gpus,
             streams,
+            files: ProcessFiles::default(),
             ranges: 0,
             started,
             stopped,
@@ -77,6 +82,21 @@ impl ProcessState {
                 }
             }
             Message::KernelName(name, text) => self.gpus.name(name.kernel, shared.text(text)),
+            Message::KernelRegisters(it, _) => self.gpus.registers(it),
+            Message::FunctionDefined(it, line) => shared.calls.define(it.number, line),
+            Message::Refusal(_, why) => {
+                _ = shared.harvest.refusals.insert(String::from_utf8_lossy(why).into())
+            }
+            Message::FileSaved(it, path) => {
+                shared
+                    .harvest
+                    .file(it, path, &mut self.files)
+                    .into_iter()
+                    .for_each(|it| out.push(it));
+            }
+            Message::Lost(it, cause) => {
+                self.lose(&shared.text(cause), it.count, rocspan_wire::now(), to)
+            }
             Message::StreamCreated(stream, _) => self.streams.create(stream.handle, stream.time),
             Message::Paused(it, _) => self.pauses.pause(it.since),
             Message::Resumed(it, _) => self.pauses.resume(Interval::new(it.since, it.time), out),
@@ -93,6 +113,7 @@ impl ProcessState {
 
     fn hello(&mut self, tid: Tid, tail: &[u8], shared: &mut Shared, out: &mut Out) {
         let fact = |name| pairs(tail).find(|pair| pair.0 == name).map(|pair| Text::from(&*pair.1));
+        shared.harvest.has_come |= fact("source").is_some();
         if !std::mem::replace(&mut self.introduced, true) {
             self.is_attached = fact("attached").is_some();
             let public =
@@ -104,7 +125,7 @@ impl ProcessState {
                 pid: self.author.pid,
                 name: fact("process"),
                 host: shared.host.clone(),
-                source: "runtime".into(),
+                source: fact("source").unwrap_or("runtime".into()),
                 start: self.author.process_start,
                 properties: public.iter().chain(versions.iter()).chain(after_exec).collect(),
             })));
@@ -184,7 +205,20 @@ impl ProcessState {
                 let mark = Mark { thread: tid, name: shared.text(text), time, correlation: 0 };
                 thread.add(Event::Mark(mark), out);
             }
-            Message::Dispatch(dispatch, _) => self.gpus.dispatch(&dispatch, &mut self.streams, out),
+            Message::Dispatch(dispatch, counters) => {
+                let value = |(name, value): (&str, Cow<str>)| {
+                    Some(CounterValue {
+                        name: shared.texts.intern(name),
+                        value: value.parse().ok()?,
+                    })
+                };
+                let counters: Vec<_> = pairs(counters).filter_map(value).collect();
+                shared.harvest.has_counters |= !counters.is_empty();
+                self.gpus.dispatch(&dispatch, counters, &mut self.streams, out);
+            }
+            Message::Sample(it, _) => {
+                out.push(shared.harvest.sample(&it, &mut self.files, &mut shared.texts))
+            }
             Message::Transfer(transfer, _) => self.gpus.transfer(&transfer, &mut self.streams, out),
             Message::Allocation(it, _) => {
                 thread.add(Event::Memory(allocation(tid, it).into()), out)
@@ -228,10 +262,17 @@ impl ProcessState {
             .then(|| format!("process {pid} was still running when the tracing ended"))
     }
 
-    pub fn end(mut self, time: Nanos, paused_since: Option<Nanos>, to: &mut Correlator) {
+    pub fn end(
+        mut self,
+        time: Nanos,
+        paused_since: Option<Nanos>,
+        shared: &mut Shared,
+        to: &mut Correlator,
+    ) {
         let out = &mut self.out(to);
         self.threads.drain().for_each(|(_, thread)| thread.end(time, out));
         self.gpus.give_up(out);
+        shared.harvest.decode(std::mem::take(&mut self.files), &mut |event| out.push(event));
         self.pauses.end(paused_since, time, out);
         out.push(Event::ProcessEnd(Box::new(ProcessEnd { time, ..ProcessEnd::default() })));
     }

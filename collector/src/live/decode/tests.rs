@@ -36,7 +36,8 @@ fn agents(visible: &str, gpus: u32) -> Vec<u8> {
 /// Each sweep is a list of threads with their records. The process has one CPU and one GPU.
 fn decode(sweeps: Vec<Vec<(u32, Vec<Vec<u8>>)>>) -> (Vec<Record>, Account) {
     let hello = vec![record(wire::Hello {}, &[]), record(wire::Agents {}, &agents("", 1))];
-    let (mut decoder, mut correlator, mut out) = (Decoder::new(), Correlator::live(), Vec::new());
+    let (mut decoder, mut correlator, mut out) =
+        (Decoder::new(None), Correlator::live(), Vec::new());
     for sweep in [vec![(1, hello)]].into_iter().chain(sweeps) {
         let chunk = |(thread, records): (u32, Vec<Vec<u8>>)| {
             let author = Author { pid: 7, process_start: 1, thread };

@@ -10,8 +10,8 @@ use super::Out;
 use super::process::agent;
 use super::streams::Streams;
 use crate::record::{
-    Agent, AgentId, AgentKind, Correlation, Direction, Event, Interval, Kernel, Operation,
-    Placement, Text, Tid, Transfer, Work,
+    Agent, AgentId, AgentKind, Correlation, CounterValue, Direction, Event, Interval, Kernel,
+    Operation, Placement, Registers, Text, Tid, Transfer, Work,
 };
 
 /// How many copies can wait for their pieces, which may have been dropped.
@@ -53,7 +53,7 @@ struct Assembly {
 #[derive(Default)]
 pub struct Gpus {
     nodes: HashSet<u32>,
-    kernels: HashMap<u32, Text>,
+    kernels: HashMap<u32, (Text, Registers)>,
     unfinished: HashMap<Correlation, Assembly>,
 }
 
@@ -65,11 +65,24 @@ impl Gpus {
     }
 
     pub fn name(&mut self, kernel: u32, name: Text) {
-        self.kernels.insert(kernel, name);
+        self.kernels.insert(kernel, (name, Registers::default()));
     }
 
-    pub fn dispatch(&mut self, it: &wire::Dispatch, streams: &mut Streams, out: &mut Out) {
-        let name = self.kernels.get(&it.kernel).cloned().unwrap_or_else(|| "unknown kernel".into());
+    pub fn registers(&mut self, it: wire::KernelRegisters) {
+        let [vgpr, accum_vgpr, sgpr] = [it.vector, it.accumulation, it.scalar].map(Some);
+        let registers = Registers { vgpr, accum_vgpr, sgpr };
+        self.kernels.entry(it.kernel).and_modify(|kernel| kernel.1 = registers);
+    }
+
+    pub fn dispatch(
+        &mut self,
+        it: &wire::Dispatch,
+        counters: Vec<CounterValue>,
+        streams: &mut Streams,
+        out: &mut Out,
+    ) {
+        let unknown = || ("unknown kernel".into(), Registers::default());
+        let (name, registers) = self.kernels.get(&it.kernel).cloned().unwrap_or_else(unknown);
         let (time, thread) = (Interval::new(it.start, it.end), it.thread);
         let stream = streams.number(it.stream, thread, it.start);
         let placement = Placement { agent: AgentId(it.agent), stream, queue: Some(it.queue) };
@@ -89,8 +102,8 @@ impl Gpus {
             workgroup: Some(it.workgroup.map(u32::from)),
             lds_bytes: Some(it.lds_bytes),
             scratch_bytes: Some(it.scratch_bytes),
-            registers: Default::default(),
-            counters: Vec::new(),
+            registers,
+            counters,
         });
         let work = Work { time, correlation: it.correlation, thread, placement, operation };
         out.push(Event::Work(Box::new(work)));

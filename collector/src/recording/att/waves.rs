@@ -3,15 +3,8 @@
 use super::code::Code;
 use super::decoded::Pieces;
 use super::rows::cycles;
-use crate::record::{Instruction, Piece, Text, WaveSite};
+use crate::record::{Instruction, Piece, WaveSite};
 use crate::recording::json::{Read, Walker, Whole};
-
-/// By their numbers in `trace_decoder_types.h`.
-const KINDS: [&str; 13] = [
-    "NONE", "SMEM", "SALU", "VMEM", "FLAT", "LDS", "VALU", "JUMP", "NEXT", "IMMED", "CONTEXT",
-    "MESSAGE", "BVH",
-];
-const STATES: [&str; 5] = ["Empty", "Idle", "Executing", "Wait", "Stall"];
 
 /// `site` lacks the compute unit, which only the wave's file says.
 pub fn read(
@@ -42,22 +35,16 @@ pub fn read(
     let kernel = instructions.iter().find_map(|[.., row]: &[u64; 5]| code.get(*row));
     out.push(site, cycle, length, Piece::Wave(kernel.map(|it| it.1.clone()).unwrap_or_default()))?;
 
-    let unknown = Instruction { text: "Unknown instruction".into(), ..Instruction::default() };
-    let kinds = KINDS.map(Text::from);
+    let unknown = Instruction { text: Instruction::UNKNOWN.into(), ..Instruction::default() };
     for [cycle, kind, stall_cycles, length, row] in instructions {
         let listed = code.get(row).map_or(&unknown, |(instruction, _)| instruction);
-        let instruction = Instruction { kind: word(&kinds, kind), stall_cycles, ..listed.clone() };
+        let instruction =
+            Instruction { kind: Instruction::kind_named(kind), stall_cycles, ..listed.clone() };
         out.push(site, cycle, length, Piece::Instruction(instruction))?;
     }
-    let words = STATES.map(Text::from);
     for [state, length] in states {
-        out.push(site, cycle, length, Piece::State(word(&words, state)))?;
+        out.push(site, cycle, length, Piece::state_named(state))?;
         cycle = cycles(Whole(cycle + length))?;
     }
     Ok(())
-}
-
-/// One that a later decoder has added is shown as its number.
-fn word(words: &[Text], number: u64) -> Text {
-    words.get(number as usize).cloned().unwrap_or_else(|| number.to_string().as_str().into())
 }

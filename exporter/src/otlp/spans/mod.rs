@@ -17,9 +17,10 @@ use std::time::SystemTime;
 
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
+use rocspan_collector::classify::is_collective_call;
 use rocspan_collector::record::{
-    Anchor, AnchorOrigin, Event, GpuTotals, Interval, Links, Nanos, Pool, Process, ProcessEnd,
-    Record, RecordId, Work,
+    Anchor, AnchorOrigin, Call, Domain, Event, GpuTotals, Interval, Links, Nanos, Pool, Process,
+    ProcessEnd, Record, RecordId, Work,
 };
 
 use super::budget::Verdict;
@@ -141,9 +142,13 @@ impl ProcessSpans {
             Event::Loss(loss) => self.add_event(host::loss(loss), None),
             Event::Work(work) => self.add_work(work, record, shared),
             _ if detail == Detail::Ranges => {}
-            Event::Call(call) if detail == Detail::All || links.arrows > 0 => {
+            Event::Call(call)
+                if detail == Detail::All || links.arrows > 0 || holds_launches(call) =>
+            {
                 let draft = self.threads.call(call, links);
-                self.launches.add_call(draft, call.thread, links, detail == Detail::All);
+                let nested =
+                    detail == Detail::All || links.caller.is_some() || holds_launches(call);
+                self.launches.add_call(draft, call.thread, links, nested);
             }
             Event::Unreported(missing) => {
                 let Links { launch, range, .. } = links;
@@ -286,4 +291,9 @@ fn sum_up(record: Box<Record>, verdict: Verdict, layout: &mut Layout, out: &mut 
         }
         draft.observed = Some(record);
     });
+}
+
+/// RCCL's kernels are launched by HIP calls inside these, and would be hard to tell apart without.
+fn holds_launches(call: &Call) -> bool {
+    is_collective_call(call) || call.domain == Domain::Rccl && &*call.name == "ncclGroupEnd"
 }

@@ -1,0 +1,209 @@
+//! The probe as a tool of rocprofiler-sdk 1.x.
+//!
+//! Everything but PC samples comes by callback, and goes straight to the rings: records that wait
+//! in the SDK's buffers would die with the program. ROCTx is seen by `roctx`, as ever.
+
+mod abi;
+mod calls;
+mod code;
+mod counters;
+mod functions;
+mod memory;
+mod samples;
+mod setup;
+mod thread_trace;
+mod work;
+
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::{LazyLock, OnceLock};
+
+use rocspan_wire::records::Refusal;
+use rocspan_wire::sdk::{self, Request};
+
+use crate::libraries::Library;
+use crate::{guard, hip, output, sys};
+use abi::{Api, Data};
+use setup::Sdk;
+
+const LIBRARY: [&str; 1] = ["librocprofiler-sdk.so"];
+const TOOLS: &CStr = c"ROCP_TOOL_LIBRARIES";
+
+/// The SDK has not come yet.
+const AWAITED: u8 = 0;
+const IN_USE: u8 = 1;
+/// It cannot be used, and the probe's own hooks have taken over.
+const GIVEN_UP: u8 = 2;
+/// This is a forked child, in which the SDK does not work.
+const INHERITED: u8 = 3;
+
+static STATE: AtomicU8 = AtomicU8::new(AWAITED);
+static SDK: OnceLock<Sdk> = OnceLock::new();
+static REQUEST: LazyLock<Option<Request>> =
+    LazyLock::new(|| Request::from_text(&std::env::var(sdk::VARIABLE).ok()?));
+
+/// Whether calls and work come, or are to come, from the SDK.
+pub fn is_source() -> bool {
+    match STATE.load(Acquire) {
+        AWAITED => REQUEST.is_some(),
+        state => state != GIVEN_UP,
+    }
+}
+
+/// For callbacks.
+#[inline]
+fn sdk() -> Option<&'static Sdk> {
+    SDK.get().filter(|_| STATE.load(Acquire) == IN_USE)
+}
+
+/// HSA tells the SDK of itself before it tells us, so one that has not come by now never will.
+/// Says whether it has.
+pub fn has_come_for_hsa() -> bool {
+    if STATE.load(Acquire) == AWAITED && REQUEST.is_some() {
+        give_up("the program's runtimes are not linked with rocprofiler-register");
+    }
+    is_source()
+}
+
+/// A runtime is about to load the SDK for us, and aborts the program if it cannot. So where its
+/// installation has none, we take our name off the list of tools.
+pub fn before_it_is_loaded() {
+    if STATE.load(Acquire) != AWAITED || REQUEST.is_none() || !Library::find(&LIBRARY).is_empty() {
+        return;
+    }
+    let has_sdk_beside = |register: &Library| {
+        let files = register.path().parent().and_then(|folder| folder.read_dir().ok());
+        let mut names = files.into_iter().flatten().flatten().map(|file| file.file_name());
+        names.any(|name| name.as_encoded_bytes().starts_with(LIBRARY[0].as_bytes()))
+    };
+    let registers = Library::find(&["librocprofiler-register"]);
+    if !registers.is_empty() && !registers.iter().any(has_sdk_beside) {
+        // SAFETY: `rocspan run` has put us last in the list. It is cut in place, since `setenv`
+        // could free what another thread is reading.
+        unsafe {
+            let list = sys::getenv(TOOLS.as_ptr());
+            if let Some(others) = sys::text(list).strip_suffix(b"-sdk.so:") {
+                list.add(others.iter().rposition(|&byte| byte == b':').map_or(0, |at| at + 1))
+                    .write(0);
+            }
+        }
+        give_up("the program's ROCm has no rocprofiler-sdk");
+    }
+}
+
+/// In a forked child.
+pub fn forget_parent() {
+    _ = STATE.compare_exchange(IN_USE, INHERITED, Release, Acquire);
+}
+
+fn give_up(why: &str) {
+    STATE.store(GIVEN_UP, Release);
+    match &*REQUEST {
+        Some(request) if request.needs_sdk() => refuse(why),
+        _ => output::note(&format!("the `runtime` source is used, because {why}")),
+    }
+    hip::bind();
+}
+
+/// Tells the user that something which was asked for cannot be had. The run then counts as failed.
+fn refuse(why: &str) {
+    output::emit(&Refusal {}, why.as_bytes());
+}
+
+/// What the tool library's `rocprofiler_configure` calls.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocspan_configure(
+    version: u32,
+    _text: *const c_char,
+    _priority: u32,
+    client: *mut abi::Client,
+) -> Option<&'static abi::Tool> {
+    static TOOL: abi::Tool =
+        abi::Tool { size: size_of::<abi::Tool>(), initialize, finalize, tool_data: 0 };
+    let checked = || {
+        if version / 10_000 != 1 {
+            let name = version_name(version);
+            give_up(&format!("the program has rocprofiler-sdk {name}, and rocspan works with 1.x"));
+        }
+        STATE.load(Acquire) == AWAITED
+    };
+    guard(checked).filter(|usable| *usable)?;
+    VERSION.store(version as usize, Release);
+    // SAFETY: from 1.0 on, this is the client's layout.
+    unsafe { (*client).name = c"rocspan".as_ptr() };
+    Some(&TOOL)
+}
+
+static VERSION: AtomicUsize = AtomicUsize::new(0);
+
+fn version_name(version: u32) -> String {
+    format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
+}
+
+/// `finalize_us` is a function of the SDK that is calling, and so tells which copy that is.
+extern "C" fn initialize(finalize_us: usize, _: Data) -> c_int {
+    let start = || {
+        let libraries = Library::find(&LIBRARY);
+        let library = libraries.iter().find(|it| it.holds(finalize_us)).or(libraries.first());
+        let library = library.ok_or("rocprofiler-sdk is not a library of its own")?;
+        let api = Api::bind(|name| library.symbol(name)).map_err(|name| {
+            format!("{} has no {}", library.path().display(), name.trim_end_matches('\0'))
+        })?;
+        let request = REQUEST.clone().unwrap_or_default();
+        let sdk = Sdk::configure(api, VERSION.load(Acquire) as u32, request)?;
+        let sdk = SDK.get_or_init(|| sdk);
+        STATE.store(IN_USE, Release);
+        sdk.switch(output::is_joined());
+        Ok::<(), String>(())
+    };
+    guard(|| start().map_err(|why| give_up(&why))).map_or(-1, |_| 0)
+}
+
+extern "C" fn finalize(_: Data) {
+    guard(|| sdk().map(samples::finish));
+}
+
+/// Starts or stops the SDK's work for us, as a dormant probe wakes and sleeps.
+pub fn switch(on: bool) {
+    sdk().inspect(|sdk| sdk.switch(on));
+}
+
+/// Whether all the work that the SDK has announced is recorded.
+pub fn is_drained() -> bool {
+    sdk().is_none_or(|_| work::in_flight() == 0)
+}
+
+/// `rocprofiler_tool_configure_attach_result_t`, from SDK 1.1 on.
+#[repr(C)]
+struct Attachable {
+    size: usize,
+    attach: extern "C" fn(usize, *const u64, u64, Data) -> c_int,
+    detach: extern "C" fn(Data),
+    data: usize,
+}
+
+/// What the tool library's `rocprofiler_configure_attach` calls. An attachment by the SDK's own
+/// means brings no session, so it leaves the probe dormant, for `rocspan attach` to wake.
+#[unsafe(no_mangle)]
+extern "C" fn rocspan_configure_attach(
+    _: u32,
+    _: usize,
+    _: u32,
+    _: usize,
+) -> Option<&'static Attachable> {
+    extern "C" fn attach(_: usize, _: *const u64, _: u64, _: Data) -> c_int {
+        guard(|| {
+            crate::dormant::listen_late();
+            switch(output::is_joined());
+        });
+        0
+    }
+    /// The SDK has stopped our contexts already.
+    extern "C" fn detach(_: Data) {
+        guard(|| sdk().map(samples::flush));
+    }
+    static ATTACHABLE: Attachable =
+        Attachable { size: size_of::<Attachable>(), attach, detach, data: 0 };
+    (STATE.load(Acquire) != GIVEN_UP).then_some(&ATTACHABLE)
+}

@@ -1,0 +1,126 @@
+//! Kernels and copies. The SDK tells of each twice: on the launching thread, which knows its call,
+//! and on a thread of HSA's once it has run.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rocspan_wire::capture::Capture;
+use rocspan_wire::records::{Dispatch, Transfer};
+
+use super::abi::{self, Record};
+use super::setup::Sdk;
+use super::{code, samples};
+use crate::calls::{self, Origin};
+use crate::{dormant, lock, output};
+
+/// Keeps the keys of copies apart from the IDs of dispatches.
+static NEXT_COPY: AtomicU64 = AtomicU64::new(1 << 63);
+static IN_FLIGHT: Mutex<BTreeMap<u64, Launched>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone, Copy)]
+struct Launched {
+    origin: Origin,
+    thread: u32,
+    /// It is recorded when its counters come, which is later.
+    counted: bool,
+}
+
+pub fn in_flight() -> usize {
+    lock(&IN_FLIGHT).len()
+}
+
+/// What an earlier attachment left unfinished does not belong to the next.
+pub fn forget_all() {
+    lock(&IN_FLIGHT).clear();
+}
+
+fn launch(key: u64) {
+    if !dormant::is_earlier_work() {
+        let (origin, thread) = (super::calls::launcher(), output::thread_id());
+        lock(&IN_FLIGHT).insert(key, Launched { origin, thread, counted: false });
+        calls::credit(1);
+    }
+}
+
+/// Whether the dispatch is being recorded as a kernel.
+pub fn is_recorded(dispatch: u64) -> bool {
+    lock(&IN_FLIGHT).get(&dispatch).is_some_and(|launched| !launched.origin.is_piece())
+}
+
+/// Holds a dispatch's record back for [`finish`].
+pub fn await_counters(dispatch: u64) {
+    lock(&IN_FLIGHT).entry(dispatch).and_modify(|launched| launched.counted = true);
+}
+
+pub fn on_dispatch(sdk: &Sdk, record: &Record, data: &abi::Dispatch) -> Option<()> {
+    let info = &data.dispatch_info;
+    if record.operation == abi::ENQUEUE && record.phase == abi::PHASE_ENTER {
+        let is_piece = calls::origin().is_some_and(|origin| origin.transfers);
+        let kind = if is_piece { Capture::COPIES } else { code::kind_of(info.kernel_id) };
+        output::capture().any(kind).then_some(())?;
+        if !code::define(info.kernel_id) {
+            output::count_drop();
+            return None;
+        }
+        launch(info.dispatch_id);
+        samples::keep_flushing(sdk);
+    } else if record.operation == abi::COMPLETE && !lock(&IN_FLIGHT).get(&info.dispatch_id)?.counted
+    {
+        finish(sdk, [data.start_timestamp, data.end_timestamp], info, &[]);
+    }
+    Some(())
+}
+
+/// Records a dispatch that has run.
+pub fn finish(sdk: &Sdk, [start, end]: [u64; 2], info: &abi::DispatchInfo, counters: &[u8]) {
+    let Some(Launched { origin, thread, .. }) = lock(&IN_FLIGHT).get(&info.dispatch_id).copied()
+    else {
+        return;
+    };
+    let dispatch = Dispatch {
+        start,
+        end,
+        correlation: origin.correlation,
+        stream: origin.stream,
+        dispatch: info.dispatch_id,
+        queue: info.queue_id,
+        thread,
+        agent: sdk.node(info.agent_id),
+        kernel: info.kernel_id as u32,
+        grid: info.grid_size,
+        lds_bytes: info.group_segment_size,
+        scratch_bytes: info.private_segment_size,
+        workgroup: info.workgroup_size.map(|size| size as u16),
+        piece: origin.is_piece().into(),
+    };
+    output::emit(&dispatch, counters);
+    // Only now, since a detach ends when nothing is in flight.
+    lock(&IN_FLIGHT).remove(&info.dispatch_id);
+}
+
+pub fn on_copy(sdk: &Sdk, record: &Record, data: &abi::MemoryCopy, key: &mut u64) -> Option<()> {
+    if record.phase == abi::PHASE_ENTER {
+        output::capture().any(Capture::COPIES).then_some(())?;
+        *key = NEXT_COPY.fetch_add(1, Relaxed);
+        launch(*key);
+        return Some(());
+    }
+    let Launched { origin, thread, .. } = lock(&IN_FLIGHT).get(key).copied()?;
+    let transfer = Transfer {
+        start: data.start_timestamp,
+        end: data.end_timestamp,
+        correlation: origin.correlation,
+        stream: origin.stream,
+        bytes: data.bytes,
+        source_address: data.src_address,
+        destination_address: data.dst_address,
+        thread,
+        source: sdk.node(data.src_agent_id),
+        destination: sdk.node(data.dst_agent_id),
+        piece: origin.is_piece().into(),
+    };
+    output::emit(&transfer, &[]);
+    lock(&IN_FLIGHT).remove(key).map(drop)
+}
