@@ -9,6 +9,7 @@ pub mod naming;
 pub mod otlp;
 pub mod output_file;
 pub mod perfetto;
+mod range_name;
 pub mod rocprofv3;
 pub mod stalls;
 pub mod summary;

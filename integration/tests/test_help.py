@@ -16,7 +16,8 @@ def test_every_command_has_examples_whose_options_exist(rocspan):
         lines = re.findall(rf"rocspan {command}\b(.*)", examples.split("\n\n")[0])
         assert lines, command
         for line in lines:
-            for option in re.findall(r" (--?[a-z][\w-]*)", line.split(" -- ")[0]):
+            ours = re.sub(r"\$\(.*?\)", "", line.split(" -- ")[0])
+            for option in re.findall(r" (--?[a-z][\w-]*)", ours):
                 assert re.search(rf" {option}\b", options), f"{command} {option}"
 
 

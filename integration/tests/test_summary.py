@@ -130,7 +130,7 @@ def test_numbered_ranges_share_a_row_and_own_what_they_launched(rocspan, tmp_pat
     run.range(201, 30, 40, "conv2")
     found = summary(rocspan, run.write(tmp_path / "in"))["ranges"]
     assert [(r["name"], r["calls"], r["total_ns"], r["gpu_ns"]) for r in found] == [
-        ("step #", 40, 8000, 20_000),
+        ("step N", 40, 8000, 20_000),
         ("conv1", 1, 20, 0),
         ("conv2", 1, 10, 0),
     ]
@@ -215,7 +215,7 @@ def model(folder, gemm, tiny=10, steps=20, name="gemm"):
 @pytest.mark.parametrize("saved", [False, True])
 def test_a_threshold_fails_what_got_slower(rocspan, tmp_path, saved):
     old = model(tmp_path / "old", gemm=10_000, steps=10)
-    new = model(tmp_path / "new", gemm=12_000, tiny=20)
+    new = model(tmp_path / "new", gemm=12_000, tiny=20, steps=20 if saved else 12)
     if saved:
         data, old = rocspan("summary", old, "--json").stdout, tmp_path / "old.json"
         old.write_text(data)
@@ -223,12 +223,12 @@ def test_a_threshold_fails_what_got_slower(rocspan, tmp_path, saved):
     slower = summary(rocspan, new, "--baseline", old)["comparison"]["slower"]
     assert {(it["measure"], it["name"], it["change_percent"]) for it in slower} == {
         ("kernel", "gemm", 20),
-        ("range_gpu", "step #", 20),
+        ("range_gpu", "step N", 20),
     }
     rocspan("summary", new, "--baseline", old, "--threshold", "25%")
     done = rocspan("summary", new, "--baseline", old, "--threshold", "10", check=False)
     assert done.returncode == 4
-    assert re.search(r"\+20\.0% +10\.0µs +12\.0µs +10→20 +kernel +gemm", done.stdout)
+    assert re.search(r"\+20\.0% +10\.0µs +12\.0µs +10→\d+ +kernel +gemm", done.stdout)
     strict = ["--threshold", "25%", "--min-share", "0"]
     assert rocspan("summary", new, "--baseline", old, *strict, check=False).returncode == 4
 

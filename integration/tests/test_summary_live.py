@@ -3,6 +3,10 @@
 import json
 import re
 
+from harness.attach import serving
+from harness.rig import one_runtime
+from harness.waiting import wait_until
+
 
 def test_run_ends_with_the_top_kernels_and_the_gpus(live):
     done = live("streams")
@@ -15,6 +19,7 @@ def test_run_ends_with_the_top_kernels_and_the_gpus(live):
     assert re.search(r"(?m)^rocspan: +[█░]{20} .*GPU 0", done.stderr)
 
 
+@one_runtime
 def test_a_lower_log_level_leaves_it_out(live):
     assert "rocspan" not in live("launch_loop 10", "--log-level", "warning").stderr
 
@@ -28,3 +33,11 @@ def test_the_file_is_trusted_and_names_its_source_and_runtime(live, rocspan):
         assert source["versions"]["hip"].startswith(live.rig.runtime.removeprefix("hip"))
     assert all(copies["bytes_per_second"] > 0 for copies in found["copies"])
     assert sum(kernel["calls"] for kernel in found["kernels"]) == len(live.rig.device().kernels)
+
+
+@one_runtime
+def test_attach_ends_with_it_too(live):
+    with serving(live, "dormant") as server, server.attached() as attachment:
+        before = len(live.rig.device().kernels)
+        wait_until("it has served", lambda: len(live.rig.device().kernels) > before + 100)
+        assert re.search(r"(?m)^rocspan: +100\.0% .* simple_kernel$", attachment.detach().stderr)

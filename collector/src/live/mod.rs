@@ -26,6 +26,7 @@ mod schedule;
 pub mod sdk;
 #[allow(unsafe_code)]
 mod system;
+pub mod trial;
 
 use std::io;
 use std::process::Command;

@@ -146,17 +146,39 @@ pub fn allows_code(folder: &Path) -> bool {
 /// Loads the probe into this process for good, and has it join a session.
 pub fn load_probe(path: &Path, session: &str) -> Result<(), String> {
     type Join = unsafe extern "C" fn(*const c_char) -> bool;
-    let text = |bytes: &[u8]| CString::new(bytes).map_err(|error| error.to_string());
-    let (path, session) = (text(path.as_os_str().as_bytes())?, text(session.as_bytes())?);
+    let session = CString::new(session).map_err(|error| error.to_string())?;
+    let join = function_of(path, c"rocspan_join")?;
     // SAFETY: the file is our probe, whose function has that type.
     unsafe {
-        let probe = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_NODELETE);
-        let join =
-            if probe.is_null() { probe } else { libc::dlsym(probe, c"rocspan_join".as_ptr()) };
-        if join.is_null() {
-            return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into());
-        }
         let joined = transmute::<*mut c_void, Join>(join)(session.as_ptr());
         joined.then_some(()).ok_or_else(|| "it could not attach the shared memory".into())
+    }
+}
+
+/// Loads HIP into this process for good, starts it, and returns the status of a call.
+pub fn count_hip_devices(library: &Path) -> Result<i32, String> {
+    type Count = unsafe extern "C" fn(*mut i32) -> i32;
+    let count = function_of(library, c"hipGetDeviceCount")?;
+    // SAFETY: HIP's function has that type.
+    unsafe {
+        let count = transmute::<*mut c_void, Count>(count);
+        // A HIP that was loaded by name is hooked during its first call, which is not recorded.
+        count(&mut 0);
+        Ok(count(&mut 0))
+    }
+}
+
+/// Loads a library for good, and returns the address of one of its functions.
+fn function_of(library: &Path, name: &CStr) -> Result<*mut c_void, String> {
+    let path = CString::new(library.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
+    // SAFETY: the callers name our probe or a ROCm library, and the loader explains each failure.
+    unsafe {
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_NODELETE);
+        let function =
+            if library.is_null() { library } else { libc::dlsym(library, name.as_ptr()) };
+        if function.is_null() {
+            return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into());
+        }
+        Ok(function)
     }
 }

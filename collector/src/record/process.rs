@@ -51,6 +51,11 @@ impl Process {
         self.properties.get("rank")?.parse().ok()
     }
 
+    /// The versions of its runtimes that were recorded, each after what it is a version of.
+    pub fn versions(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.properties.iter().filter_map(|(name, it)| Some((name.strip_suffix("_version")?, it)))
+    }
+
     /// The machine that it ran on. In a pod, that is not what the host is called.
     pub fn node(&self) -> Option<&str> {
         self.properties.get("node").or(self.host.as_deref())

@@ -89,6 +89,7 @@ impl Attach {
 
 /// Print the path of the probe; in LD_PRELOAD, it does what `run --dormant` does
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  LD_PRELOAD=$(rocspan probe) python serve.py")]
 pub struct Probe;
 
 impl Probe {

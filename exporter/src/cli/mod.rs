@@ -4,6 +4,7 @@ mod attach;
 mod capture;
 mod closing;
 mod completions;
+mod doctor;
 mod export;
 mod filters;
 mod keeping;
@@ -65,6 +66,7 @@ enum Command {
     Summary(summary::Summary),
     Open(open::Open),
     Send(send::Send),
+    Doctor(doctor::Doctor),
     Completions(completions::Completions),
     Probe(attach::Probe),
 }
@@ -80,6 +82,7 @@ pub fn main() -> ExitCode {
         Command::Summary(summary) => summary.run(),
         Command::Open(open) => open.run(),
         Command::Send(send) => send.run(),
+        Command::Doctor(doctor) => doctor.run(),
         Command::Completions(completions) => completions.run(),
         Command::Probe(probe) => probe.run(),
     };

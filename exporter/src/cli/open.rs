@@ -99,7 +99,8 @@ impl Open {
 
 const TOO_LARGE: &str = "this trace may be too large for a browser. Instead:
   - open one process's or one rank's files at a time
-  - record less, as with `rocspan run --kernel-trace --marker-trace`
+  - cut a stretch out: rocspan export INPUT --time-window 10s:15s -o cut.pftrace
+  - split it into pieces: rocspan export INPUT --rotate 50MB -o piece.pftrace
   - load the .pftrace with Perfetto's `trace_processor --httpd FILE`, which has no such limit";
 
 /// Whether it can go to the browser as it is, whoever wrote it.

@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 use rocspan_collector::record::Text;
 
 use crate::otlp::RangeText;
+use crate::range_name::without_numbers;
 
 /// After so many runs under names that have no place, the heavy ones among them get one.
 const ROUND: u32 = 1024;
@@ -78,11 +79,5 @@ pub fn shortened(name: &Text) -> Text {
 
 /// What a range is called on every run of it: `step N` for `step 17`, and no traceparent.
 pub fn range_kind(text: &Text) -> Text {
-    let name = RangeText::new(text).name;
-    let words = name.split_inclusive(|c: char| !c.is_alphanumeric()).map(|word| {
-        let rest = word.trim_start_matches(|c: char| c.is_ascii_digit());
-        let is_number = rest.len() < word.len() && !rest.starts_with(char::is_alphanumeric);
-        if is_number { format!("N{rest}") } else { word.into() }
-    });
-    shortened(&words.collect::<String>().as_str().into())
+    shortened(&without_numbers(&RangeText::new(text).name).as_str().into())
 }

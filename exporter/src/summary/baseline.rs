@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::model::{OTHER_NAMES, Summary};
-use super::ranges::pattern;
+use crate::range_name::without_numbers;
 
 /// The row for the kernels together, which shows what a renamed kernel would hide.
 const ALL_KERNELS: &str = "(all kernels)";
@@ -102,12 +102,16 @@ impl From<&Summary> for Baseline {
 }
 
 impl Baseline {
-    /// `folded` holds the names of both traces' ranges, among which are patterns such as `step #`.
-    fn sums(&self, measure: Measure, folded: &BTreeSet<&str>) -> Sums {
+    fn range_names(&self) -> BTreeSet<&str> {
+        self.ranges.iter().map(|range| range.name.as_str()).collect()
+    }
+
+    /// The ranges that match a pattern in `folded`, such as `step N`, count under that.
+    fn sums(&self, measure: Measure, folded: &BTreeSet<String>) -> Sums {
         let mut sums = Sums::new();
         let entries = if measure == Measure::Kernel { &self.kernels } else { &self.ranges };
         for Entry { name, calls, mean_ns, gpu_ns } in entries {
-            let family = Some(pattern(name))
+            let family = Some(without_numbers(name))
                 .filter(|it| measure != Measure::Kernel && folded.contains(it.as_str()));
             let ns = match measure {
                 Measure::RangeGpu => *gpu_ns as f64,
@@ -125,7 +129,9 @@ impl Comparison {
     /// Compares the time for each call, so that runs of different lengths can be compared.
     pub fn new(old: &Baseline, new: &Summary, threshold: Threshold) -> Self {
         let new = Baseline::from(new);
-        let folded = old.ranges.iter().chain(&new.ranges).map(|it| it.name.as_str()).collect();
+        // Steps 9 to 11 of one run are compared with steps 20 to 25 of another.
+        let unmatched = &old.range_names() ^ &new.range_names();
+        let folded = unmatched.into_iter().map(without_numbers).collect();
         let (slower, faster, unchanged, added, removed) = Default::default();
         let mut all = Self { threshold, slower, faster, unchanged, added, removed };
         for measure in [Measure::Kernel, Measure::Range, Measure::RangeGpu] {

@@ -6,6 +6,7 @@ use rocspan_collector::record::{GpuTotals, RangeSummary, Text};
 use super::model::{RangeTimings, Timings};
 use super::table::Table;
 use crate::otlp::RangeText;
+use crate::range_name::without_numbers;
 
 /// Up to so many names that differ only in their numbers keep a row each.
 const MOST_APART: usize = 16;
@@ -34,7 +35,7 @@ impl Ranges {
             return text.clone();
         }
         let name = Text::from(&*RangeText::new(text).name);
-        let pattern = Text::from(&*pattern(&name));
+        let pattern = Text::from(&*without_numbers(&name));
         let has_room = self.families.len() < MOST_FAMILIES && !self.table.is_full();
         let family = match self.families.get_mut(&pattern) {
             _ if pattern == name || self.table.contains(&name) => return name,
@@ -49,15 +50,6 @@ impl Ranges {
         family.take().iter().flatten().for_each(|member| self.table.rename(member, &pattern));
         pattern
     }
-}
-
-/// `name`, with `#` for each number.
-pub fn pattern(name: &str) -> String {
-    let is_number = |a: &u8, b: &u8| a.is_ascii_digit() && b.is_ascii_digit();
-    let runs = name.as_bytes().chunk_by(is_number);
-    let bytes: Vec<_> =
-        runs.map(|run| if run[0].is_ascii_digit() { b'#' } else { run[0] }).collect();
-    String::from_utf8_lossy(&bytes).into()
 }
 
 pub fn row(host: Timings, work: GpuTotals) -> RangeTimings {

@@ -67,9 +67,7 @@ impl Trust {
     }
 
     fn add_source(&mut self, process: &Process) {
-        let versions = process.properties.iter().filter_map(|(name, version)| {
-            Some((name.strip_suffix("_version")?.to_owned(), version.to_owned()))
-        });
+        let versions = process.versions().map(|(of, version)| (of.into(), version.into()));
         let (name, versions) = (process.source.to_string(), versions.collect::<BTreeMap<_, _>>());
         match self.sources.iter_mut().find(|it| it.name == name && it.versions == versions) {
             Some(source) => source.processes += 1,

@@ -33,6 +33,7 @@ use rocspan_wire::segment::Segment;
 
 use super::{Capture, Outcome, Recorder, probe, system};
 use crate::sink::Sink;
+pub use inject::ptrace_obstacle;
 use process::Process;
 use reach::{Reached, reach};
 pub use refusal::{Error, Refusal};

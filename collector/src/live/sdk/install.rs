@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 const SDK: &str = "librocprofiler-sdk.so";
-const HIP: &str = "libamdhip64.so";
+pub(in crate::live) const HIP: &str = "libamdhip64.so";
 /// Where Python's packages keep their own ROCm.
 const IN_PACKAGES: [&str; 2] = ["torch/lib", "_rocm_sdk_core/lib"];
 
@@ -36,12 +36,15 @@ impl Install {
     /// Whether the ROCm at hand has a HIP that the `runtime` source does not know, and an SDK that
     /// we do. `--source auto` then takes the SDK.
     pub fn is_better_than_hooks() -> bool {
+        Self::find().is_some_and(|sdk| sdk.outdoes_hooks())
+    }
+
+    /// The same, of the ROCm that this SDK belongs to.
+    pub fn outdoes_hooks(&self) -> bool {
         let major = |library: &Path| Some(version_of(library)?.split('.').next()?.to_owned());
-        Self::find().is_some_and(|sdk| {
-            let hip = sdk.library.parent().and_then(|folder| library_in(folder, HIP));
-            major(&sdk.library).as_deref() == Some("1")
-                && hip.as_deref().and_then(major).is_some_and(|hip| hip != "6" && hip != "7")
-        })
+        let hip = library_in(self.folder(), HIP);
+        major(&self.library).as_deref() == Some("1")
+            && hip.as_deref().and_then(major).is_some_and(|hip| hip != "6" && hip != "7")
     }
 
     /// A program that is linked with ROCm tells exactly. Of any other, such as Python, it is a guess.
@@ -80,24 +83,26 @@ impl Install {
         self.library.parent().unwrap_or(&self.library)
     }
 
-    fn within(folder: &Path) -> Option<Self> {
+    pub(in crate::live) fn within(folder: &Path) -> Option<Self> {
         library_in(folder, SDK).map(|library| Self { library })
     }
 
     fn in_python(prefix: &Path) -> Option<Self> {
-        let versions =
-            entries(&prefix.join("lib")).filter(|it| file_name(it).starts_with("python"));
-        let mut folders =
-            versions.flat_map(|it| IN_PACKAGES.map(|inner| it.join("site-packages").join(inner)));
-        folders.find_map(|folder| Self::within(&folder))
+        python_folders(prefix).find_map(|folder| Self::within(&folder))
     }
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+/// Where the packages of a Python environment may keep a ROCm.
+pub(in crate::live) fn python_folders(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let versions = entries(&prefix.join("lib")).filter(|it| file_name(it).starts_with("python"));
+    versions.flat_map(|it| IN_PACKAGES.map(|inner| it.join("site-packages").join(inner)))
+}
+
+pub(in crate::live) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-pub(super) fn library_in(folder: &Path, name: &str) -> Option<PathBuf> {
+pub(in crate::live) fn library_in(folder: &Path, name: &str) -> Option<PathBuf> {
     entries(folder).filter(|path| file_name(path).starts_with(name) && path.is_file()).max()
 }
 

@@ -2,7 +2,7 @@
 
 mod disassembler;
 mod harvest;
-mod install;
+pub(super) mod install;
 #[allow(unsafe_code)]
 mod wave_decoder;
 mod waves;

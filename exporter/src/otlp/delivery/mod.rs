@@ -17,6 +17,7 @@ use rocspan_collector::sink::{Report, SinkError};
 use tokio::sync::oneshot;
 
 use super::signal::{Outlet, Parcel, Signal};
+use answer::Answer;
 use courier::Courier;
 pub use endpoint::Endpoint;
 pub use queue::Backlog;
@@ -80,4 +81,18 @@ impl Outlet for Delivery {
 /// For what cannot wait for the report. It is no error if nobody is listening.
 fn tell(text: &str) {
     let _ = std::io::stderr().write_all(format!("rocspan: {text}\n").as_bytes());
+}
+
+/// Sends one empty request, to see whether a receiver would take others. The error is fit to print.
+pub fn knock<S: Signal>(endpoint: Endpoint<S>) -> Result<(), SinkError> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut transport = Transport::new(endpoint)?;
+    let answer = runtime.block_on(transport.attempt(&Parcel::of(&S::default())));
+    runtime.shutdown_background();
+    match answer {
+        Answer::Taken { .. } => Ok(()),
+        Answer::Later { why, .. } | Answer::TooLarge(why) | Answer::Refused(why) => {
+            Err(transport.endpoint.printable(&why).into())
+        }
+    }
 }

@@ -20,19 +20,35 @@ struct Facts {
 }
 
 pub fn why_forbidden(process: Process) -> Refusal {
+    explain(&facts(process))
+}
+
+/// What is known beforehand to forbid ptrace on any process of ours. A seccomp filter or a
+/// security module shows only when it is tried.
+pub fn ptrace_obstacle() -> Option<Refusal> {
+    let Facts { yama, is_capable, .. } = facts(Process::find(std::process::id())?);
+    obstacle(yama, is_capable)
+}
+
+fn obstacle(yama: u32, is_capable: bool) -> Option<Refusal> {
+    let forbids = yama >= 3 || yama >= 1 && !is_capable;
+    forbids.then(|| explain(&Facts { yama, is_capable, ..Facts::default() }))
+}
+
+fn facts(process: Process) -> Facts {
     let ours = |field| Process::find(std::process::id())?.status(field);
     let capabilities = ours("CapEff").and_then(|set| u64::from_str_radix(&set, 16).ok());
     let yama = read_text("/proc/sys/kernel/yama/ptrace_scope".into());
     // The files of a process that is not dumpable are root's.
     let owner = std::fs::metadata(process.path("mem")).map(|file| file.uid()).ok();
-    explain(&Facts {
+    Facts {
         is_strangers: process.user() != Some(system::user()),
         is_capable: capabilities.is_some_and(|set| set & CAP_SYS_PTRACE != 0),
         debugger: process.status("TracerPid").and_then(|pid| pid.parse().ok()).unwrap_or(0),
         is_undumpable: owner != process.user(),
         yama: yama.ok().and_then(|scope| scope.trim().parse().ok()).unwrap_or(0),
         has_seccomp: ours("Seccomp").is_some_and(|mode| mode != "0"),
-    })
+    }
 }
 
 fn explain(facts: &Facts) -> Refusal {
@@ -61,6 +77,15 @@ fn explain(facts: &Facts) -> Refusal {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn yama_is_an_obstacle_to_those_without_the_capability_and_at_3_to_all() {
+        let stops = |is_capable| [0, 1, 2, 3].map(|yama| obstacle(yama, is_capable).is_some());
+        assert_eq!(
+            [stops(false), stops(true)],
+            [[false, true, true, true], [false, false, false, true]]
+        );
+    }
 
     #[test]
     fn the_setting_that_applies_is_named() {

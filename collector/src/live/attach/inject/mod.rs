@@ -26,7 +26,7 @@ use tempfile::NamedTempFile;
 use super::process::{Mapping, Process};
 use super::{PATIENCE, Refusal, wait_for};
 use crate::live::{probe, system};
-pub use forbidden::why_forbidden;
+pub use forbidden::{ptrace_obstacle, why_forbidden};
 use image::Image;
 use loan::Loan;
 
