@@ -5,8 +5,8 @@ use std::cell::Cell;
 use rocspan_wire::capture::Capture;
 
 use super::abi::{self, Record};
-use super::functions;
 use super::setup::Sdk;
+use super::{functions, turns};
 use crate::calls::{self, Entry, Origin};
 use crate::{hsa, output};
 
@@ -69,6 +69,9 @@ pub unsafe fn on_record(sdk: &Sdk, record: &Record, kept: &mut u64) -> Option<()
         // SAFETY: as above.
         unsafe { plan.enter(arguments, origin, recorded) };
     } else if std::mem::take(kept) == ENTERED {
+        if is_hip || is_rccl {
+            turns::give_back();
+        }
         IN_RCCL.set(IN_RCCL.get().saturating_sub(is_rccl.into()));
         // SAFETY: as above, and the result follows the arguments.
         calls::exit(|exit| unsafe {
@@ -84,13 +87,25 @@ pub unsafe fn on_record(sdk: &Sdk, record: &Record, kept: &mut u64) -> Option<()
 /// Follows the HSA calls that may launch work. Outside any other call, one that does is recorded,
 /// so that the work has a call to hang from.
 pub fn on_hsa_launcher(sdk: &Sdk, record: &Record) {
-    if record.phase == abi::PHASE_ENTER {
-        if calls::origin().is_none() && !output::capture().any(Capture::HSA) {
-            let listed = functions::of(sdk, record).and_then(|function| function.listed);
-            LAUNCHER.set(listed.map_or(Launcher::None, Launcher::Waiting));
+    let Some(function) = functions::of(sdk, record).filter(|_| argument_room(record) >= 8) else {
+        return;
+    };
+    // SAFETY: each of these functions has a word as its first argument.
+    let first = unsafe { record.payload.add(abi::ARGUMENTS_AT).cast::<u64>().read() };
+    if function.reserves {
+        if record.phase == abi::PHASE_ENTER && calls::origin().is_some_and(|origin| origin.is_hip) {
+            // SAFETY: it is HIP's queue.
+            turns::take(unsafe { (*(first as *const hsa::Queue)).doorbell });
         }
-    } else if let Launcher::Entered = LAUNCHER.replace(Launcher::None) {
-        calls::exit(|_| {});
+    } else if record.phase == abi::PHASE_ENTER {
+        if calls::origin().is_none() && !output::capture().any(Capture::HSA) {
+            LAUNCHER.set(function.listed.map_or(Launcher::None, Launcher::Waiting));
+        }
+    } else {
+        turns::stored(first);
+        if let Launcher::Entered = LAUNCHER.replace(Launcher::None) {
+            calls::exit(|_| {});
+        }
     }
 }
 

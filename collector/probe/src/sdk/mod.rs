@@ -12,6 +12,7 @@ mod memory;
 mod samples;
 mod setup;
 mod thread_trace;
+mod turns;
 mod work;
 
 use std::ffi::{CStr, c_char, c_int};

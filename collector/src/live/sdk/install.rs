@@ -48,7 +48,7 @@ impl Install {
     }
 
     /// A program that is linked with ROCm tells exactly. Of any other, such as Python, it is a guess.
-    pub(super) fn for_program(program: &OsStr) -> Result<Self, String> {
+    pub(super) fn for_program(program: &OsStr) -> Result<Option<Self>, String> {
         let path = which::which(program).unwrap_or_else(|_| program.into());
         let linked = linked_libraries(&path);
         let named = |start: &str| linked.iter().find(|it| file_name(it).starts_with(start));
@@ -62,20 +62,14 @@ impl Install {
             };
             let register = named("librocprofiler-register").ok_or_else(unregistered)?;
             let folder = register.parent().unwrap_or(register);
-            return Self::within(folder).ok_or_else(|| {
+            return Self::within(folder).map(Some).ok_or_else(|| {
                 format!("{} has no rocprofiler-sdk: install that package of ROCm", folder.display())
             });
         }
         let own = path.parent().and_then(Path::parent).map(PathBuf::from);
         let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
         let mut environments = own.into_iter().chain(active.map(PathBuf::from));
-        environments.find_map(|prefix| Self::in_python(&prefix)).or_else(Self::find).ok_or_else(
-            || {
-                "rocprofiler-sdk is not in LD_LIBRARY_PATH, ROCM_PATH, /opt/rocm or the Python \
-             environment: install it, or set ROCM_PATH to the ROCm that has it"
-                    .into()
-            },
-        )
+        Ok(environments.find_map(|prefix| Self::in_python(&prefix)).or_else(Self::find))
     }
 
     /// The folder of its ROCm's libraries.

@@ -60,11 +60,17 @@ impl Sdk {
             _ => {}
         }
         let install = match Install::for_program(program) {
+            Ok(None) if request.needs_sdk() => {
+                return refused(
+                    "rocprofiler-sdk is not in LD_LIBRARY_PATH, ROCM_PATH, /opt/rocm or the Python \
+                     environment: install it, or set ROCM_PATH to the ROCm that has it",
+                );
+            }
             Ok(install) => install,
             Err(_) if source == Source::Auto && !request.needs_sdk() => return Ok(None),
             Err(why) => return refused(&why),
         };
-        let sdk = Self { request, install: Some(install), decoder_folder: None };
+        let sdk = Self { request, install, decoder_folder: None };
         match sdk.rehearse()?.as_slice() {
             [] => Ok(Some(sdk)),
             reasons => refused(&reasons.join("; ")),
