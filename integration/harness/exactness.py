@@ -10,7 +10,15 @@ from harness.reference.model import MEMORY, SAMPLE, WORK
 from harness.timeline import Slice, Timeline
 
 # Slices that stand for no timed record of the input.
-DERIVED = ("gpu_range", "rocspan", "dispatch", "stalls", "kernel_stalls", "code_object")
+DERIVED = (
+    "gpu_range",
+    "rocspan",
+    "dispatch",
+    "stalls",
+    "kernel_stalls",
+    "code_object",
+    "collective",
+)
 UNTIMED = ("untimed_kernel", "file", "wave", "instruction", "wave_state")
 
 Key = tuple[str, int, int]

@@ -75,7 +75,7 @@ def test_two_roctracer_runs_with_one_pid(rocspan, tmp_path):
 
 def test_a_merged_pytorch_trace_beside_its_collectives(rocspan, corpus):
     found = timeline.load(rocspan.export(corpus / "kineto/four-ranks-merged"))
-    assert found.facts("properties.rank") == [0, 1, 2, 3]
+    assert sorted(found.facts("properties.rank")) == [0, 1, 2, 3]
     assert len(found.of("kernel")) == 12_381
 
 

@@ -6,8 +6,15 @@ from itertools import pairwise
 
 import pytest
 
+from harness.live import SOURCE
 from harness.live_kernels import assert_as_run, clock_offset, in_spans, in_timeline
 from harness.rig import need_null_gpu, one_runtime
+
+
+# Each of these also fails under libminimal.so, which does nothing but subscribe.
+broken_by_the_sdk = pytest.mark.skipif(
+    SOURCE == "sdk", reason="rocprofiler-sdk itself breaks this program, with any tool"
+)
 
 
 def assert_exact(live, done, **how):
@@ -62,7 +69,9 @@ def test_a_program_that_uses_hsa_alone(live):
     assert_exact(live, done)
 
 
-@pytest.mark.parametrize("way", ["store", "swap", "batch", "counted"])
+@pytest.mark.parametrize(
+    "way", ["store", "swap", "batch", pytest.param("counted", marks=broken_by_the_sdk)]
+)
 def test_each_way_of_using_an_hsa_queue(live, way):
     done = live(f"hsa_dispatch 200 {way}")
     assert len(done.timeline.of("copy")) == (4 if way == "counted" else 2)
@@ -70,12 +79,14 @@ def test_each_way_of_using_an_hsa_queue(live, way):
 
 
 @one_runtime
+@broken_by_the_sdk
 def test_a_packet_whose_doorbell_rang_too_early_still_runs(live):
     done = live("hsa_dispatch 10 early")
     assert len(done.named("timed_kernel", "kernel")) == 10
     done.assert_whole()
 
 
+@broken_by_the_sdk
 def test_hips_own_timing_of_a_kernel_is_as_without_us(live):
     done = live("timers")
     timed = [int(line) for line in done.stdout.split()]
@@ -86,6 +97,7 @@ def test_hips_own_timing_of_a_kernel_is_as_without_us(live):
     assert any(timed == pytest.approx(answer, abs=100, rel=1e-6) for answer in answers)
 
 
+@broken_by_the_sdk
 def test_an_hsa_program_still_gets_its_data_and_its_own_timestamps(live):
     # The program checks both, and fails if either is wrong.
     done = live("hsa_copy 65536 4")

@@ -18,7 +18,7 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
 const EXAMPLES: &str = "\
 Examples:
   rocspan attach 4242 --duration 5s -o slow.pftrace
-  rocspan attach \"$(pgrep -of 'vllm serve')\" --kernel-trace --otlp http://localhost:4318
+  rocspan attach 4242 --kernel-trace --otlp http://localhost:4318
 
 A program that was started with `rocspan run --dormant` is woken. Into any other, the probe is
 loaded through ptrace. Either goes on untraced afterwards, and can be attached to again.";
