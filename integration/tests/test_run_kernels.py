@@ -10,7 +10,6 @@ from harness.live import SOURCE
 from harness.live_kernels import assert_as_run, clock_offset, in_spans, in_timeline
 from harness.rig import need_null_gpu, one_runtime
 
-
 # Each of these also fails under libminimal.so, which does nothing but subscribe.
 broken_by_the_sdk = pytest.mark.skipif(
     SOURCE == "sdk", reason="rocprofiler-sdk itself breaks this program, with any tool"

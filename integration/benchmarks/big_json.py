@@ -1,15 +1,8 @@
-"""Times `rocspan export` of a generated rocprofv3 JSON file against bare parses of it."""
+"""Generates a rocprofv3 JSON file of any size."""
 
-import argparse
 import json
-import subprocess
-import tempfile
 from pathlib import Path
-from statistics import median
 
-from benchmarks.measure import measure
-from harness.command import binary
-from harness.places import ROOT
 from harness.samples import SAMPLES
 
 START = 5_000_000_000_000
@@ -64,39 +57,3 @@ def generate(file: Path, size: int) -> int:
             out.writelines("," + record for record in records)
             out.write("]" + after)
     return count
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=1000)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    rocspan = binary(release=True)
-    build = ["cargo", "build", "--quiet", "--release", "--example", "bare_json"]
-    subprocess.run(build, cwd=ROOT, check=True)
-    bare = rocspan.parent / "examples" / "bare_json"
-    with tempfile.TemporaryDirectory() as name:
-        file, trace = Path(name, "big.json"), Path(name, "big.pftrace")
-        launches = generate(file, options.megabytes * 10**6)
-        commands: dict[str, list[str | Path]] = {
-            "parse as a stream": [bare, "stream", file],
-            "parse in memory": [bare, "memory", file],
-            "export": [rocspan, "export", file, "-o", trace],
-        }
-        rounds = [[measure(*line) for line in commands.values()] for _ in range(options.rounds)]
-        assert f"linked {launches:,} of {launches:,}" in rounds[0][-1].stderr
-        print(
-            f"{file.stat().st_size / 1e6:,.0f} MB, {launches:,} launches; medians of {len(rounds)}"
-        )
-    print(f"{'':20}{'seconds':>9}{'CPU s':>9}{'x stream':>10}{'peak MB':>9}")
-    for index, title in enumerate(commands):
-        print(
-            f"{title:20}{median(costs[index].seconds for costs in rounds):9.2f}"
-            f"{median(costs[index].cpu_seconds for costs in rounds):9.2f}"
-            f"{median(costs[index].cpu_seconds / costs[0].cpu_seconds for costs in rounds):10.2f}"
-            f"{max(costs[index].peak_bytes for costs in rounds) / 1e6:9.0f}"
-        )
-
-
-if __name__ == "__main__":
-    main()

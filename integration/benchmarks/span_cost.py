@@ -3,17 +3,13 @@
 The receiver decodes each request and throws it away, which is the least that any pipeline does.
 """
 
-import argparse
 import os
 import re
-import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks.export import unpacked
 from benchmarks.measure import Cost, measure
 from harness.command import binary
-from harness.places import CORPUS
 from harness.receiver import receiving
 
 PROTOCOLS = ("http/protobuf", "grpc")
@@ -36,7 +32,8 @@ def export(database: Path, folder: Path, protocol: str, detail: str) -> tuple[Co
     return cost, children_cpu_seconds() - before - cost.cpu_seconds
 
 
-def run(database: Path, folder: Path, rounds: int) -> None:
+def compare(database: Path, folder: Path, rounds: int) -> dict[str, list[float]]:
+    """For each protocol: our microseconds of CPU for a span, the receiver's, and their ratio."""
     rows: dict[str, list[tuple[float, ...]]] = {protocol: [] for protocol in PROTOCOLS}
     for _ in range(rounds):
         # With ranges alone, every record is read and correlated, and next to no span is made.
@@ -46,28 +43,5 @@ def run(database: Path, folder: Path, rounds: int) -> None:
             [count] = re.findall(r"([\d,]+) spans to", cost.stderr)
             micro = 1e6 / int(count.replace(",", ""))
             ours, theirs = cost.cpu_seconds - base.cpu_seconds, theirs - idle
-            figures.append(
-                (ours * micro, theirs * micro, ours / theirs, cost.seconds, cost.peak_bytes / 1e6)
-            )
-    print(f"{database.name}: {count} spans; CPU time for each; medians of {rounds} rounds")
-    titles = ("rocspan us", "receiver us", "ratio", "export s", "peak MB")
-    print(f"{'':14}" + "".join(f"{title:>13}" for title in titles))
-    for protocol, figures in rows.items():
-        medians = (median(column) for column in zip(*figures, strict=True))
-        print(f"{protocol:14}" + "".join(f"{figure:13.2f}" for figure in medians))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="integration/test bench otlp", description=__doc__)
-    default = CORPUS / "bench" / "launches_results.db.xz"
-    parser.add_argument("database", nargs="?", type=Path, default=default, help=".db or .db.xz")
-    parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
-    if not args.database.is_file():
-        parser.error(f"{args.database} is absent: name a rocpd database")
-    with tempfile.TemporaryDirectory(prefix="rocspan-bench-") as name:
-        run(unpacked(args.database, Path(name)), Path(name), max(args.rounds, 1))
-
-
-if __name__ == "__main__":
-    main()
+            figures.append((ours * micro, theirs * micro, ours / theirs))
+    return {name: [median(it) for it in zip(*all, strict=True)] for name, all in rows.items()}
