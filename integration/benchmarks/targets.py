@@ -43,9 +43,8 @@ def main() -> None:
     args = parser.parse_args()
     binary(release=True)
     for name in ("bare_parse", "ring_write"):
-        source = ["--manifest-path", str(ROOT / "Cargo.toml")]
         subprocess.run(
-            ["cargo", "build", "-q", "--release", *source, "--example", name], check=True
+            ["cargo", "build", "-q", "--release", "--example", name], cwd=ROOT, check=True
         )
     print("| What | Target | Measured | Met |\n| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory(prefix="rocspan-bench-") as name:

@@ -25,6 +25,8 @@ struct Held {
     waiting: u64,
     /// More calls may come inside it.
     growing: bool,
+    /// It is an RCCL call in which nothing has been launched, so far. Such a one is not sent.
+    in_vain: bool,
 }
 
 #[derive(Default)]
@@ -37,8 +39,11 @@ pub struct Launches {
 }
 
 impl Launches {
-    /// With `nested`, the calls inside this one will be added too.
-    pub fn add_call(&mut self, mut call: Draft, thread: Tid, links: &Links, nested: bool) {
+    /// With `all`, every call is being added. Otherwise only launches are, and RCCL's calls, for
+    /// the sake of the launches inside them.
+    pub fn add_call(&mut self, mut call: Draft, thread: Tid, links: &Links, all: bool) {
+        let in_vain = !all && links.arrows == 0;
+        let nested = all || in_vain || links.caller.is_some();
         let around = links.caller.filter(|_| nested).and_then(|caller| self.key_of(caller));
         let key = around.unwrap_or(links.id);
         if around.is_some() {
@@ -49,8 +54,9 @@ impl Launches {
         let held = self.held.entry(key).or_insert_with(|| {
             let unit =
                 Unit { range: links.range, spans: Vec::with_capacity(2), events: Vec::new() };
-            Held { unit, growing: nested, ..Held::default() }
+            Held { unit, growing: nested, in_vain, ..Held::default() }
         });
+        held.in_vain &= in_vain;
         held.inner.extend(around.map(|_| links.id));
         held.waiting += u64::from(links.arrows);
         call.parent = links.caller.and_then(|caller| held.role_of(caller));
@@ -83,6 +89,7 @@ impl Launches {
         }
         work.parent = held.role_of(launch.call);
         held.push(work);
+        held.in_vain = false;
         held.waiting = held.waiting.saturating_sub(launch.arrow.is_some().into());
         self.review(key);
     }
@@ -117,7 +124,8 @@ impl Launches {
     }
 
     pub fn release_all(&mut self) {
-        self.whole.extend(std::mem::take(&mut self.held).into_values().map(|held| held.unit));
+        let held = std::mem::take(&mut self.held).into_values();
+        self.whole.extend(held.filter(|held| !held.in_vain).map(|held| held.unit));
     }
 
     fn key_of(&self, call: RecordId) -> Option<RecordId> {
@@ -146,7 +154,7 @@ impl Launches {
     fn release(&mut self, key: RecordId) {
         let Some(held) = self.held.remove(&key) else { return };
         held.inner.iter().for_each(|call| _ = self.outermost.remove(call));
-        self.whole.push(held.unit);
+        self.whole.extend((!held.in_vain).then_some(held.unit));
     }
 }
 

@@ -146,9 +146,7 @@ impl ProcessSpans {
                 if detail == Detail::All || links.arrows > 0 || holds_launches(call) =>
             {
                 let draft = self.threads.call(call, links);
-                let nested =
-                    detail == Detail::All || links.caller.is_some() || holds_launches(call);
-                self.launches.add_call(draft, call.thread, links, nested);
+                self.launches.add_call(draft, call.thread, links, detail == Detail::All);
             }
             Event::Unreported(missing) => {
                 let Links { launch, range, .. } = links;
