@@ -132,7 +132,7 @@ def public():
     """A folder that every user can read, with the command in it."""
     with tempfile.TemporaryDirectory() as name:
         Path(name).chmod(0o755)
-        shutil.copy(binary(), name)
+        shutil.copy(binary(), Path(name, "rocspan"))
         yield Path(name)
 
 
