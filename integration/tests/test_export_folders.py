@@ -34,6 +34,15 @@ def test_one_run_in_every_format_that_we_write(rocspan, tmp_path):
     assert_exact(rocspan.export(folder, rocspan.export(EXAMPLE, name="a.pftrace")), EXAMPLE)
 
 
+@pytest.mark.parametrize("name", ["kineto.json", "roctracer.txt"])
+def test_ranges_without_ids_in_every_format_that_we_write(rocspan, tmp_path, name):
+    first = sample(name, tmp_path / "in")
+    rocspan("export", first, "-d", first.parent, "-o", "ours", "--output-format", "csv", "json")
+    whole, alone = (timeline.load(rocspan.export(it)) for it in (first.parent, first))
+    for category in ["hip", "roctx", "kernel", "copy"]:
+        assert len(whole.of(category)) == len(alone.of(category)) > 0
+
+
 @pytest.mark.parametrize(
     "parts",
     [

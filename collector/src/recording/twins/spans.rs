@@ -40,9 +40,9 @@ pub fn print(event: &Event) -> Print {
         Event::Call(call) if call.domain.is_hip() => (Kind::HipCall, time.end, call.correlation),
         Event::Call(call) if call.domain.is_hsa() => (Kind::HsaCall, time.end, call.correlation),
         Event::Call(call) => (Kind::OtherCall, time.end, call.correlation),
-        // A range's end may come as a record of its own.
-        Event::Range(range) => (Kind::Marker, 0, range.correlation),
-        Event::Mark(mark) => (Kind::Marker, 0, mark.correlation),
+        // A range's end may come as a record of its own, and JSON makes up an ID where there is none.
+        Event::Range(range) => (Kind::Marker, 0, range.thread.into()),
+        Event::Mark(mark) => (Kind::Marker, 0, mark.thread.into()),
         Event::Work(work) | Event::UntimedKernel(work) => match work.operation {
             Operation::Kernel(_) => (Kind::Kernel, time.end, work.correlation),
             Operation::Transfer(_) => (Kind::Transfer, time.end, work.correlation),
