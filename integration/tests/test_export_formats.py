@@ -114,6 +114,14 @@ def test_a_pytorch_trace(exact):
     assert [value for values in found.counters.values() for _, value in values] == [4096]
 
 
+def test_a_pytorch_trace_whose_process_has_a_name_for_an_id(rocspan, tmp_path):
+    text = (SAMPLES / "kineto.json").read_text()
+    (tmp_path / "named.json").write_text(text.replace('"pid": 80', '"pid": "rank 0 (python)"'))
+    named = timeline.load(rocspan.export(tmp_path / "named.json"))
+    assert named.facts("program") == ["rank 0 (python)"]
+    assert (len(named.of("hip")), len(named.of("roctx")), len(named.arrows)) == (3, 2, 3)
+
+
 def test_roctracers_lines_among_a_programs(exact):
     found = exact("roctracer.txt")
     assert grid(details(found, "demo::scale")) == [256, 2, 1]

@@ -88,7 +88,10 @@ impl Reader<'_, '_> {
         let pid = event.args.get("pid_raw").or(event.pid).and_then(signed);
         let pid = pid.and_then(|pid| u32::try_from(pid).ok());
         let category = event.cat.to_ascii_lowercase();
-        match (&*event.ph, category.as_str(), pid) {
+        // Scripts that merge or tidy traces give processes names. Kineto does so for its own rows.
+        let label = event.pid.filter(|_| !matches!(&*category, "" | "trace"));
+        let host = pid.or_else(|| Some(self.ranks.stand_in(label?.get().trim_matches('"'))));
+        match (&*event.ph, category.as_str(), host) {
             ("X", "kernel" | "gpu_memcpy" | "gpu_memset" | "memcpy" | "memset", _) => {
                 self.work(event, &category, rank, pid)
             }

@@ -63,6 +63,8 @@ pub type Rank = Option<u64>;
 pub struct Ranks {
     /// The process ID is 0 until the host has told it.
     processes: BTreeMap<(Rank, u32), ProcessKey>,
+    /// The names that stand in place of process IDs, each with a number that no process has.
+    labels: BTreeMap<String, u32>,
     /// The process of the last call, or else of the first event.
     pub latest: BTreeMap<Rank, ProcessKey>,
     pub devices: BTreeSet<(ProcessKey, AgentId)>,
@@ -89,6 +91,12 @@ impl Ranks {
         key
     }
 
+    /// What serves as the ID of a process that has only a name.
+    pub fn stand_in(&mut self, label: &str) -> u32 {
+        let next = u32::MAX - self.labels.len() as u32;
+        *self.labels.entry(label.into()).or_insert(next)
+    }
+
     /// A GPU's event names no process. Kineto writes it after its call.
     pub fn of_gpu(&mut self, rank: Rank, file: &InputFile, intake: &mut Intake<'_>) -> ProcessKey {
         self.latest.get(&rank).copied().unwrap_or_else(|| self.of_host((rank, 0), file, intake))
@@ -102,10 +110,14 @@ impl Ranks {
         let merged = self.latest.keys().flatten().last().map(|last| last.saturating_add(1));
         let counted = merged.map(|ranks| ranks.max(self.largest_group));
         let world_size = header.job.world_size.map(|size| size.0).or(counted);
-        for ((rank, _), key) in self.processes {
+        let labels: BTreeMap<_, _> = self.labels.iter().map(|(label, pid)| (*pid, label)).collect();
+        for ((rank, pid), key) in self.processes {
             let time = intake.span(key).unwrap_or_default().start;
             let base_ns = header.base_ns.or((time > SURELY_UNIX_NS).then_some(0));
             let traced = intake.traced(key);
+            if let Some(label) = labels.get(&pid) {
+                (traced.process.pid, traced.process.name) = (0, Some(label.as_str().into()));
+            }
             traced.anchor = base_ns.map(|base_ns| Anchor {
                 time,
                 unix_ns: base_ns + time,
