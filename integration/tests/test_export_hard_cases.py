@@ -133,6 +133,15 @@ def test_two_recordings_have_the_same_pid(rocspan, tmp_path):
     assert len({work.track.process for _, work in found.arrows}) == 2
 
 
+def test_a_launch_keeps_its_work_where_a_later_call_repeats_its_id(rocspan, tmp_path):
+    run = Run()
+    run.call(1, 1000, 1010, "hipMemsetAsync")
+    run.call(1, 1020, 1030, "hipArray3DCreate")
+    run.kernel(1, 1100, 1200)
+    found = timeline.load(rocspan.export(run.write(tmp_path / "in")))
+    assert [call.name for call, _ in found.arrows] == ["hipMemsetAsync"]
+
+
 def test_id_0_joins_nothing(exact):
     run = Run()
     run.call(0, 10, 20)

@@ -116,7 +116,9 @@ impl Order {
         }
         let position = Position::of(process, &event);
         if position.rank != Rank::Other && position.correlation != 0 {
-            self.by_id.push_owner(position)?;
+            let verbs = ["Launch", "Memcpy", "Memset"];
+            let launches = matches!(&event, Event::Call(call) if verbs.iter().any(|verb| call.name.contains(verb)));
+            self.by_id.push_owner(position, launches)?;
         }
         self.by_time.push(position.key(EVENT_STEP), &Timed::Event(event))
     }

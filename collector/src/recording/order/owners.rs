@@ -11,8 +11,8 @@ use crate::record::{Event, Interval, Operation, ProcessKey, Tid, Work};
 const SEARCH: usize = 64;
 
 enum Entry {
-    /// Its times are in its key.
-    Owner((Rank, Tid)),
+    /// Its times are in its key. With whether its name says that it launches work.
+    Owner(((Rank, Tid), bool)),
     Work(Box<Work>),
     /// A kernel from a file of counters.
     Counted(Box<Work>),
@@ -26,10 +26,10 @@ pack_enum!(Entry: 0 Owner(owner), 1 Work(work), 2 Counted(work));
 pub struct ById(Sorter<5, Entry>);
 
 impl ById {
-    pub fn push_owner(&mut self, owner: Position) -> io::Result<()> {
+    pub fn push_owner(&mut self, owner: Position, launches: bool) -> io::Result<()> {
         let Position { process, time, rank, thread, correlation } = owner;
         let key = [process.0.into(), correlation, 0, time.start, time.end];
-        self.0.push(key, &Entry::Owner((rank, thread)))
+        self.0.push(key, &Entry::Owner(((rank, thread), launches)))
     }
 
     pub fn push_work(&mut self, key: ProcessKey, work: Box<Work>, counted: bool) -> io::Result<()> {
@@ -46,16 +46,20 @@ impl ById {
     /// stood twice.
     pub fn join(self, by_time: &mut Sorter<6, Timed>) -> io::Result<u64> {
         let mut sorted = self.0.finish()?;
-        let mut owners: Vec<(Position, u32)> = Vec::new();
+        let mut owners: Vec<(Position, u32, bool)> = Vec::new();
         let mut operations = Vec::new();
         let mut repeats = 0;
         while let Some((key, entry)) = sorted.next()? {
             let process = ProcessKey(key[0] as u32);
             let stands_in = matches!(entry, Entry::Counted(_));
             match entry {
-                Entry::Owner((rank, thread)) => {
+                Entry::Owner(((rank, thread), launches)) => {
                     let (time, correlation) = (Interval::new(key[3], key[4]), key[1]);
-                    owners.push((Position { process, time, rank, thread, correlation }, 0));
+                    owners.push((
+                        Position { process, time, rank, thread, correlation },
+                        0,
+                        launches,
+                    ));
                 }
                 Entry::Work(work) | Entry::Counted(work) => {
                     operations.push(work);
@@ -67,7 +71,7 @@ impl ById {
                         let owner = owner.map(|index| &mut owners[index]);
                         let event = if is_timed { Event::Work } else { Event::UntimedKernel }(work);
                         let key = match owner {
-                            Some((position, count)) => {
+                            Some((position, count, _)) => {
                                 *count = count.saturating_add(1);
                                 position.key(step)
                             }
@@ -78,7 +82,7 @@ impl ById {
                 }
             }
             if sorted.peek().is_none_or(|next| next[..2] != key[..2]) {
-                for (position, count) in owners.drain(..).filter(|(_, count)| *count > 0) {
+                for (position, count, _) in owners.drain(..).filter(|owner| owner.1 > 0) {
                     by_time.push(position.key(COUNT_STEP), &Timed::Launched(count))?;
                 }
             }
@@ -121,16 +125,17 @@ fn add_counters(work: &mut Work, counted: Work) {
     }
 }
 
-/// The owner's index: the last call to start before the work, else the first call after it, else
-/// the last range before it. Work that names its thread is owned only from there.
-fn choose(owners: &[(Position, u32)], work: &Work) -> Option<usize> {
-    let split = owners.partition_point(|(owner, _)| owner.time.start <= work.time.start);
+/// The owner's index: the last launch to start before the work, else the last call, else the first
+/// call after it, else the last range before it. Work that names its thread is owned only from there.
+fn choose(owners: &[(Position, u32, bool)], work: &Work) -> Option<usize> {
+    let split = owners.partition_point(|(owner, ..)| owner.time.start <= work.time.start);
     let before = || (0..split).rev().take(SEARCH);
     let after = (split..owners.len()).take(SEARCH);
     let fits = |index: &usize, range: bool| {
         let owner = owners[*index].0;
         (owner.rank == Rank::Range) == range && (work.thread == 0 || work.thread == owner.thread)
     };
-    let call = before().chain(after).find(|index| fits(index, false));
+    let launches = before().filter(|index| owners[*index].2);
+    let call = launches.chain(before()).chain(after).find(|index| fits(index, false));
     call.or_else(|| before().find(|index| fits(index, true)))
 }
