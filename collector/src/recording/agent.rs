@@ -6,6 +6,9 @@ use super::limits::MAX_AGENTS;
 use crate::record::{Agent, AgentId, AgentKind};
 use crate::rocprofv3::BIT_FIELDS;
 
+/// IDs from here on are given to agents that have none of their own, such as `GPU 2`.
+pub const UNLISTED: u32 = 1 << 16;
+
 pub fn ensure_room(agents: &[Agent]) -> Result<(), String> {
     let full = || format!("the run has more than the limit of {MAX_AGENTS} agents");
     (agents.len() < MAX_AGENTS).then_some(()).ok_or_else(full)

@@ -4,6 +4,7 @@
 
 use std::fs;
 use std::io::Read;
+use std::path::Path;
 
 use fastrand::Rng;
 use flate2::read::ZlibDecoder;
@@ -53,14 +54,19 @@ fn mutate(bytes: &mut Vec<u8>, rng: &mut Rng) {
 }
 
 fn fuzz(clean: &[u8]) {
+    fuzz_with(clean, |bytes, input| fs::write(input, bytes).unwrap());
+}
+
+/// `make` turns the damaged bytes into a file or folder.
+fn fuzz_with(clean: &[u8], make: fn(&[u8], &Path)) {
     let rounds = std::env::var("ROCSPAN_FUZZ_ROUNDS").map_or(200, |rounds| rounds.parse().unwrap());
-    let folder = tempfile::tempdir().unwrap();
-    let (input, output) = (folder.path().join("input"), folder.path().join("output"));
     let mut accepted = 0;
     for seed in 0..rounds {
         let (mut rng, mut bytes) = (Rng::with_seed(seed), clean.to_vec());
         (0..rng.u8(1..4)).for_each(|_| mutate(&mut bytes, &mut rng));
-        fs::write(&input, &bytes).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let (input, output) = (folder.path().join("input"), folder.path().join("output"));
+        make(&bytes, &input);
         let tried =
             std::panic::catch_unwind(|| read(&input).map(|records| write(&records, &output)));
         accepted += u64::from(tried.unwrap_or_else(|_| panic!("seed {seed}")).is_ok());
@@ -94,6 +100,49 @@ fn csv() {
             fs::read_to_string(format!("../examples/recording/runtime_{table}.csv")).unwrap();
         fuzz(text.split_inclusive('\n').take(8).collect::<String>().as_bytes());
     }
+}
+
+/// Statements that the damage has made invalid are left out.
+fn make_database(script: &[u8], path: &Path) {
+    let database = rusqlite::Connection::open(path).unwrap();
+    database.execute_batch("PRAGMA synchronous = OFF; PRAGMA page_size = 512; BEGIN").unwrap();
+    String::from_utf8_lossy(script).split(";\n").for_each(|it| drop(database.execute_batch(it)));
+    drop(database.execute_batch("COMMIT"));
+}
+
+/// Damage to the script gives sound files with odd rows, and damage to the file reaches its pages.
+fn fuzz_database(name: &str) {
+    let script = fs::read(sample(name)).unwrap();
+    fuzz_with(&script, make_database);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    make_database(&script, file.path());
+    fuzz(&fs::read(file.path()).unwrap());
+}
+
+#[test]
+fn rocpd() {
+    fuzz_database("rocpd.sql");
+}
+
+#[test]
+fn rpd() {
+    fuzz_database("rpd.sql");
+}
+
+#[test]
+fn thread_trace() {
+    const NAMES: [&str; 5] = ["filenames", "code", "wave", "occupancy", "se1_perfcounter"];
+    let lines = r#"{"counter_names":["SQ_WAVES"],"version":"3.0.0","wave_filenames":{"1":{"2":{"0":{"0":["wave.json",1000,1120]}}}}}
+        {"code":[["; _Z5scalePf",0,0,"",2,256,0,0],["s_nop 0",0,1,"a.hip:3",2,256,2,8],["s_endpgm",0,2,"",2,264,2,9]]}
+        {"wave":{"begin":1000,"end":1120,"cu":3,"instructions":[[1008,1,0,4,1],[1012,9,96,100,2]],"timeline":[[1,8],[2,4],[3,108]]}}
+        {"0":[1048838145,1174405121],"1":[[1000,3,2,0,1,1],[1120,3,2,0,0,1]],"dispatches":{"1":"scale"}}
+        {"data":[[1100,7,0,0,0,3,0]]}"#;
+    fuzz_with(lines.as_bytes(), |bytes, folder| {
+        fs::create_dir(folder).unwrap();
+        for (name, line) in NAMES.iter().zip(bytes.split(|byte| *byte == b'\n')) {
+            fs::write(folder.join(format!("{name}.json")), line).unwrap();
+        }
+    });
 }
 
 #[test]

@@ -13,9 +13,9 @@ pub enum Kind {
     Calls,
     Counters,
     Kernels,
-    Scratch,
     Copies,
     Allocations,
+    Scratch,
     Samples,
 }
 
@@ -30,6 +30,13 @@ const SIGNATURES: [(Kind, &[&str]); 8] = [
     (Kind::Scratch, &["Operation", "Alloc_Flags", "Queue_Id", "Thread_Id"]),
     (Kind::Allocations, &["Operation", "Allocation_Size", "Address", "Agent_Id"]),
     (Kind::Calls, &["Domain", "Function", "Process_Id", "Thread_Id"]),
+];
+
+/// Later releases write these too, and some of them resemble the tables above.
+const UNREAD: [(&[&str], &str); 3] = [
+    (&["Event_Handle", "Source_Queue_Id"], "a table of HIP events"),
+    (&["Graph_Exec_Id", "Kernel_Dispatch_Count"], "a table of graph launches"),
+    (&["Counter_Name", "Dispatch_Id", "Timestamp"], "a table of streamed counters"),
 ];
 
 #[derive(Clone, Debug)]
@@ -72,6 +79,9 @@ fn identify(columns: Vec<String>, delimiter: u8, offset: u64) -> Option<Format> 
     }
     if has_all(&["KernelName", "gpu-id"]) {
         return Some(Format::Foreign("a table of rocprof v1, rocprof v2 or rocprof-compute"));
+    }
+    if let Some((_, name)) = UNREAD.iter().find(|(names, _)| has_all(names)) {
+        return Some(Format::Foreign(name));
     }
     let mut signatures = SIGNATURES.into_iter();
     let (kind, _) = signatures.find(|(_, names)| names.iter().filter(|n| has(n)).count() >= 3)?;

@@ -5,6 +5,7 @@ mod header;
 mod names;
 mod processes;
 mod rows;
+mod sources;
 mod table;
 
 use std::collections::BTreeMap;
@@ -46,7 +47,7 @@ fn read_run(
 ) -> Result<(), InputError> {
     // The tables that name processes come first, and tell whose the others' rows are.
     files.sort_by_key(|csv| csv.header.kind);
-    let mut run = Run::new(prefix);
+    let mut run = Run::new(prefix, files.iter().any(|csv| csv.header.kind == Kind::Scratch));
     if let Some(agents) = unnamed_agents(prefix, &files) {
         run.read(&agents, intake)?;
     }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::record::{Nanos, Process, ProcessKey, Text, Tid};
+use crate::record::{Nanos, Process, ProcessKey, Tid};
 use crate::recording::intake::{InputFile, Intake};
 
 /// How far outside a process's other records a row may lie and still be taken for its.
@@ -13,8 +13,9 @@ pub struct Processes {
     prefixed: bool,
     /// That prefix is the process ID, unless the user chose another.
     prefix_pid: Option<u32>,
-    /// By the `Guid` cell, where there is one, and the process ID.
-    named: HashMap<(Option<Text>, u32), ProcessKey>,
+    /// All rows have one `Guid`, so they come from one database.
+    has_guid: bool,
+    named: HashMap<u32, ProcessKey>,
     of_thread: HashMap<Tid, ProcessKey>,
     /// Holds the rows that cannot be placed, so that their IDs join nothing by accident.
     unknown: Option<ProcessKey>,
@@ -22,20 +23,20 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn new(prefix: &str) -> Self {
+    pub fn new(prefix: &str, has_guid: bool) -> Self {
         let prefix_pid = prefix.strip_suffix('_').and_then(|pid| pid.parse().ok());
         let (named, of_thread, unknown, all) = Default::default();
-        Self { prefixed: !prefix.is_empty(), prefix_pid, named, of_thread, unknown, all }
+        Self { prefixed: !prefix.is_empty(), prefix_pid, has_guid, named, of_thread, unknown, all }
     }
 
     /// For a row that names its process.
     pub fn named(
         &mut self,
-        (guid, pid, thread): (Option<Text>, u32, Tid),
+        (pid, thread): (u32, Tid),
         file: &InputFile,
         intake: &mut Intake<'_>,
     ) -> ProcessKey {
-        let key = *self.named.entry((guid, pid)).or_insert_with(|| {
+        let key = *self.named.entry(pid).or_insert_with(|| {
             let key = add(pid, file, intake);
             self.all.push(key);
             key
@@ -72,13 +73,12 @@ impl Processes {
     }
 
     fn likely(&self, time: Nanos, intake: &mut Intake<'_>) -> Option<ProcessKey> {
-        if let Some(key) = self.prefix_pid.and_then(|pid| self.named.get(&(None, pid))) {
+        if let Some(key) = self.prefix_pid.and_then(|pid| self.named.get(&pid)) {
             return Some(*key);
         }
         // Without calls, nothing can be joined wrongly.
         if let [only] = self.all[..]
-            && self.prefixed
-            && !intake.traced(only).spans.has_calls()
+            && (self.has_guid || self.prefixed && !intake.traced(only).spans.has_calls())
         {
             return Some(only);
         }

@@ -3,9 +3,8 @@
 use foldhash::HashMap;
 
 use super::CsvFile;
-use super::agents::Agents;
 use super::header::Kind;
-use super::processes::Processes;
+use super::sources::Sources;
 use super::table::{Column, Table};
 use crate::record::{
     Call, CounterValue, Event, Interner, Interval, Kernel, Memory, MemoryAction, Operation,
@@ -19,8 +18,8 @@ type Read<T = ()> = Result<T, InputError>;
 
 /// What the files of one run share.
 pub struct Run {
-    agents: Agents,
-    processes: Processes,
+    sources: Sources,
+    has_scratch_table: bool,
     texts: Interner,
 }
 
@@ -33,15 +32,14 @@ struct Common {
 }
 
 impl Run {
-    pub fn new(prefix: &str) -> Self {
-        let (agents, texts) = Default::default();
-        Self { agents, processes: Processes::new(prefix), texts }
+    pub fn new(prefix: &str, has_scratch_table: bool) -> Self {
+        Self { sources: Sources::new(prefix), has_scratch_table, texts: Interner::default() }
     }
 
     pub fn read(&mut self, csv: &CsvFile, intake: &mut Intake<'_>) -> Read {
         let table = &mut Table::open(csv)?;
         match csv.header.kind {
-            Kind::Agents => self.agents.read(table),
+            Kind::Agents => self.sources.read_agents(table),
             Kind::Calls => self.calls(table, intake),
             Kind::Kernels | Kind::Counters => self.kernels(table, intake),
             Kind::Copies => self.copies(table, intake),
@@ -51,10 +49,7 @@ impl Run {
     }
 
     pub fn finish(self, intake: &mut Intake<'_>) {
-        for key in self.processes.all {
-            let preamble = &mut intake.traced(key).preamble;
-            preamble.extend(self.agents.0.iter().cloned().map(Box::new).map(Event::Agent));
-        }
+        self.sources.finish(intake);
     }
 
     fn each_row(
@@ -78,6 +73,10 @@ impl Run {
             Kind::Calls | Kind::Kernels | Kind::Copies => Some(table.required("Correlation_Id")?),
             _ => table.optional("Correlation_Id"),
         };
+        // `rocpd convert` lists scratch among the allocations too, and only there with its size.
+        let repeats_scratch = kind == Kind::Allocations && self.has_scratch_table;
+        let operation = table.optional("Operation").filter(|_| repeats_scratch);
+        let bytes = table.optional("Allocation_Size");
         for row in 1u64.. {
             if !table.next_row()? {
                 break;
@@ -87,12 +86,18 @@ impl Run {
                 thread: table.maybe(thread)?.unwrap_or(0),
                 correlation: table.maybe(correlation)?.unwrap_or(0),
             };
+            let source = self.sources.turn_to(table, guid);
+            // It has no word for scratch that is reclaimed.
+            if let Some(name) = operation.map(|column| table.text(column))
+                && (guid.is_some() && name.is_empty() || vocabulary::pool(&name) == Pool::Scratch)
+            {
+                let time = (common.time.start, common.time.end);
+                source.scratch_bytes.extend(table.maybe::<u64>(bytes)?.map(|bytes| (time, bytes)));
+                continue;
+            }
             let key = match table.maybe(pid)? {
-                Some(pid) => {
-                    let guid = guid.map(|guid| self.text(table, guid));
-                    self.processes.named((guid, pid, common.thread), file, intake)
-                }
-                None => self.processes.infer(common.thread, common.time.start, file, intake),
+                Some(pid) => source.processes.named((pid, common.thread), file, intake),
+                None => source.processes.infer(common.thread, common.time.start, file, intake),
             };
             match event(self, table, common)? {
                 Event::Work(kernel) if kind == Kind::Counters => intake.push_counted(key, kernel),
@@ -165,7 +170,7 @@ impl Run {
                 kernel.counters.push(CounterValue { name, value });
             }
             let placement = Placement {
-                agent: run.agents.in_cell(table, agent)?.unwrap_or_default(),
+                agent: run.sources.current().agents.in_cell(table, agent)?.unwrap_or_default(),
                 stream: table.maybe(stream)?,
                 queue: table.maybe(queue)?,
             };
@@ -183,8 +188,8 @@ impl Run {
             let copy = Transfer {
                 direction: vocabulary::direction(&table.text(direction)),
                 bytes: table.maybe(bytes)?,
-                source: run.agents.in_cell(table, source)?,
-                destination: run.agents.in_cell(table, destination)?,
+                source: run.sources.current().agents.in_cell(table, source)?,
+                destination: run.sources.current().agents.in_cell(table, destination)?,
                 ..Transfer::default()
             };
             let agent = vocabulary::copying_agent(&copy);
@@ -205,14 +210,21 @@ impl Run {
             let action = vocabulary::memory_action(&name).ok_or_else(unknown)?;
             // A release has a size of 0, and in old files an agent of 0, for "not known".
             let allocates = action == MemoryAction::Allocate;
+            let listed = run.sources.current().scratch_bytes.get(&(time.start, time.end));
+            let listed = listed.copied().filter(|_| scratch);
             Ok(Event::Memory(Box::new(Memory {
                 time,
                 thread,
                 correlation,
                 pool: if scratch { Pool::Scratch } else { vocabulary::pool(&name) },
                 action,
-                agent: run.agents.in_cell(table, agent)?.filter(|_| allocates || scratch),
-                bytes: table.maybe(bytes)?.filter(|bytes| allocates || *bytes != 0),
+                agent: run
+                    .sources
+                    .current()
+                    .agents
+                    .in_cell(table, agent)?
+                    .filter(|_| allocates || scratch),
+                bytes: table.maybe(bytes)?.or(listed).filter(|bytes| allocates || *bytes != 0),
                 address: table.maybe(address)?,
                 queue: table.maybe(queue)?,
                 flags: table.maybe(flags)?,

@@ -77,23 +77,10 @@ impl Database {
         Tables { database: self, suffix: String::new() }
     }
 
-    /// Each run has its own tables, told apart by a suffix.
-    pub fn runs(&self) -> Result<Vec<Tables>, InputError> {
-        let mut runs = Vec::new();
-        for table in self.table_names()? {
-            let Some(suffix) = table.strip_prefix("rocpd_metadata") else { continue };
-            let database = Self::connect(&self.path, self.unpacked.clone())?;
-            let tables = Tables { database, suffix: suffix.into() };
-            let sql = "SELECT value FROM {rocpd_metadata} WHERE tag = 'schema_version'";
-            let version = tables.one(sql, |row| Ok(row.text(0).into_owned()))?;
-            let version = version.as_deref().unwrap_or("none");
-            if version.split('.').next() != Some("3") {
-                let cause = format!("it has rocpd schema {version}, and rocspan reads schema 3.x");
-                return Err(InputError::new(&self.path, cause));
-            }
-            runs.push(tables);
-        }
-        Ok(runs)
+    /// Each run has its own tables, told apart by a suffix. Returns the suffixes.
+    pub fn runs(&self) -> Result<Vec<String>, InputError> {
+        let suffix = |table: &String| table.strip_prefix("rocpd_metadata").map(String::from);
+        Ok(self.table_names()?.iter().filter_map(suffix).collect())
     }
 
     fn table_names(&self) -> Result<Vec<String>, InputError> {
@@ -149,15 +136,38 @@ impl Tables {
         Ok(Self { database, suffix: self.suffix.clone() })
     }
 
+    /// Turns to the tables of a run. A connection holds the schema of all runs, so one serves all.
+    pub fn turn_to(&mut self, suffix: &str) -> Result<(), InputError> {
+        suffix.clone_into(&mut self.suffix);
+        let sql = "SELECT value FROM {rocpd_metadata} WHERE tag = 'schema_version'";
+        let version = self.one(sql, |row| Ok(row.text(0).into_owned()))?;
+        let version = version.as_deref().unwrap_or("none");
+        if version.split('.').next() != Some("3") {
+            let cause = format!("it has rocpd schema {version}, and rocspan reads schema 3.x");
+            return Err(self.error(cause));
+        }
+        Ok(())
+    }
+
     pub fn error(&self, cause: impl Display) -> InputError {
         InputError::new(&self.database.path, cause)
     }
 
     pub fn has(&self, table: &str) -> Result<bool, InputError> {
-        Ok(self.database.table_names()?.contains(&format!("{table}{}", self.suffix)))
+        let found = self.database.connection.table_exists(None, &*self.named(table));
+        found.map_err(|error| self.error(error))
     }
 
-    /// The number of rows, or somewhat more if some were deleted.
+    pub fn has_column(&self, table: &str, column: &str) -> Result<bool, InputError> {
+        let found = self.database.connection.column_exists(None, &*self.named(table), column);
+        found.map_err(|error| self.error(error))
+    }
+
+    fn named(&self, table: &str) -> String {
+        format!("{table}{}", self.suffix)
+    }
+
+    /// The number of rows, or more if their IDs have gaps.
     pub fn count(&self, table: &str) -> Result<u64, InputError> {
         let sql = format!("SELECT max(rowid) FROM {{{table}}}");
         Ok(self.one(&sql, |row| row.maybe(0))?.flatten().unwrap_or(0))

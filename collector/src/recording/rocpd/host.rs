@@ -62,12 +62,22 @@ pub fn calls(
         reader.take(row, row.interval(7)?, intake)
     })?;
     // Marks, and calls of no length. A sample that has a counter's value is a reading of it.
-    let sql = "SELECT t.pid, t.tid, t.name_id, s.event_id, e.category_id, e.stack_id, e.extdata,
-        s.timestamp, c.name, c.agent_id, v.value FROM {rocpd_sample} s
-        JOIN {rocpd_track} t ON t.id = s.track_id LEFT JOIN {rocpd_event} e ON e.id = s.event_id
-        LEFT JOIN {rocpd_pmc_event} v ON v.event_id = s.event_id
-        LEFT JOIN {rocpd_info_pmc} c ON c.id = v.pmc_id";
-    tables.each_row(sql, |row| {
+    // Streamed values name their sample, since all samples of a dispatch share its event.
+    // Without the cast, SQLite makes no index and scans all readings for each sample.
+    let streams = tables.has_column("rocpd_pmc_event", "sample_id")?;
+    let own = if streams { "v.sample_id" } else { "NULL" };
+    let sql = format!(
+        "SELECT t.pid, t.tid, t.name_id, s.event_id, e.category_id, e.stack_id, e.extdata,
+        s.timestamp, r.name, r.agent, r.value FROM {{rocpd_sample}} s
+        JOIN {{rocpd_track}} t ON t.id = s.track_id LEFT JOIN {{rocpd_event}} e ON e.id = s.event_id
+        LEFT JOIN (SELECT cast(coalesce({own}, shared.id) AS INTEGER) AS sample, c.name AS name,
+            coalesce(x.agent_id, c.agent_id) AS agent, total(v.value) AS value
+            FROM {{rocpd_pmc_event}} v JOIN {{rocpd_info_pmc}} c ON c.id = v.pmc_id
+            LEFT JOIN {{rocpd_sample}} shared ON shared.event_id = iif({own} IS NULL, v.event_id, NULL)
+            LEFT JOIN {{rocpd_kernel_dispatch}} x ON x.event_id = v.event_id
+            WHERE sample IS NOT NULL GROUP BY 1, 2, 3) r ON r.sample = s.id"
+    );
+    tables.each_row(&sql, |row| {
         let time = row.time(7)?;
         if row.bytes(8).is_empty() {
             return reader.take(row, Interval::at(time), intake);

@@ -1,6 +1,6 @@
 //! The tables that others refer to: processes, threads and agents.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::database::{Fault, Tables};
@@ -52,9 +52,15 @@ impl Info {
         })?;
 
         let sql = "SELECT id, pid, coalesce(logical_index, absolute_index, id), type, type_index,
-            name, product_name, extdata FROM {rocpd_info_agent}";
+            name, product_name, extdata FROM {rocpd_info_agent}
+            ORDER BY type NOT IN ('CPU', 'GPU'), id";
+        let mut taken = HashSet::default();
         tables.each_row(sql, |row| {
-            let (id, kind) = (AgentId(row.whole(2)?), agent::kind(&row.text(3)));
+            let (mut id, kind) = (AgentId(row.whole(2)?), agent::kind(&row.text(3)));
+            // A network card is no node of the driver's, and may be numbered from 0 again.
+            if !taken.insert((row.whole::<u64>(1)?, id)) {
+                id = AgentId(agent::UNLISTED.saturating_add(row.whole(0)?));
+            }
             let json = serde_json::from_slice(row.bytes(7)).unwrap_or(Value::Null);
             let mut agent = agent::from_json(id, kind, row.maybe(4)?.unwrap_or(0), &json);
             (agent.name, agent.product) = ((*row.text(5)).into(), (*row.text(6)).into());

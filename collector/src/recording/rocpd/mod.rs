@@ -8,6 +8,7 @@ pub mod database;
 mod gpu;
 mod host;
 mod info;
+mod samples;
 
 use std::path::Path;
 
@@ -17,7 +18,7 @@ use database::{Database, Tables};
 use info::Info;
 
 /// Later 3.x schemas have these too.
-const UNREAD_TABLES: [&str; 3] = ["rocpd_gpu_pc_sample", "rocpd_hip_event", "rocpd_graph_launch"];
+const UNREAD_TABLES: [&str; 2] = ["rocpd_hip_event", "rocpd_graph_launch"];
 
 /// Why a SQLite file is no rocpd database, if that can be told without unpacking it.
 pub fn refusal(path: &Path) -> Result<Option<String>, InputError> {
@@ -32,13 +33,19 @@ pub fn read(file: &InputFile, intake: &mut Intake<'_>) -> Result<(), InputError>
     if database.is_rpd()? {
         return rpd::read(&database.unsuffixed(), file, intake);
     }
-    for tables in database.runs()? {
+    let runs = database.runs()?;
+    let mut tables = database.unsuffixed();
+    let mut other = tables.reopen()?;
+    for run in runs {
+        tables.turn_to(&run)?;
+        other.turn_to(&run)?;
         let info = Info::read(&tables, file, intake)?;
         // The arguments are most of the rows, so they get the other core.
         let (arguments, calls) = std::thread::scope(|scope| {
-            let other = tables.reopen();
-            let arguments = scope.spawn(|| host::arguments(&other?));
+            let other = &mut other;
+            let arguments = scope.spawn(move || host::arguments(other));
             let calls = gpu::read(&tables, &info, intake)
+                .and_then(|()| samples::read(&tables, &info, intake))
                 .and_then(|()| host::calls(&tables, &info, file, intake));
             (arguments.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), calls)
         });
@@ -51,8 +58,11 @@ pub fn read(file: &InputFile, intake: &mut Intake<'_>) -> Result<(), InputError>
 fn count_unread(tables: &Tables, info: &Info, intake: &mut Intake<'_>) -> Result<(), InputError> {
     let Some(key) = info.any_process() else { return Ok(()) };
     for table in UNREAD_TABLES {
-        let count = if tables.has(table)? { tables.count(table)? } else { 0 };
-        intake.lose(key, &format!("rows of {table}, which is not read"), count);
+        if tables.has(table)? {
+            let count =
+                tables.one(&format!("SELECT count(*) FROM {{{table}}}"), |it| it.whole(0))?;
+            intake.lose(key, &format!("rows of {table}, which is not read"), count.unwrap_or(0));
+        }
     }
     Ok(())
 }
