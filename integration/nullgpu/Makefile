@@ -92,10 +92,14 @@ $(ARCHS:%=$(BIN)/%.hsaco): $(BIN)/%: $(OBJECTS)/% | $(BIN)
 	cp $< $@
 
 $(NAMES:%=$(BIN)/%): $(BIN)/%: $(OBJECTS)/%.o $(LIB)/libamdhip64.so | $(BIN)
-	$(CXX) $(LINK) $(LOADER) $(SEARCH) $< $(ROCM_LIBRARIES) -ldl -o $@
+	$(CXX) $(LINK) $(LOADER) $(SEARCH) $< $(filter $(BIN)/%.so,$^) $(ROCM_LIBRARIES) -ldl -o $@
 
 SEARCH = -Wl,-rpath,$(LIB)
 $(BIN)/private_hip: SEARCH =
+$(BIN)/before_main: $(BIN)/libconstructor.so
+
+$(BIN)/libconstructor.so: $(OBJECTS)/constructor.o $(LIB)/libamdhip64.so | $(BIN)
+	$(CXX) $(LINK) -shared -Wl,-soname,$(abspath $@) $(SEARCH) $< $(ROCM_LIBRARIES) -o $@
 
 # The size of HIP's record of a call depends on the release, so this takes the runtime's headers.
 $(BIN)/libcounting.so: libraries/counting.cpp $(LIB)/libamdhip64.so Makefile | $(BIN)

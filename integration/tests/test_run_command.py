@@ -59,6 +59,42 @@ def test_signals_reach_the_programs_own_handler(live):
     assert (done.status, done.stdout) == (42, "")
 
 
+@pytest.mark.parametrize("sender", ["group", "timeout", "one by one"])
+def test_a_signal_to_the_whole_job_reaches_the_program_once(live, sender):
+    with live.started(live.command([sys.executable, "-c", LISTENER])) as rocspan:
+        assert hear(rocspan) == "ready"
+        rocspan.send_signal(signal.SIGHUP)
+        assert hear(rocspan) == "SIGHUP"
+        # Two signals that are pending together count as one, so rocspan's turn must come later.
+        rocspan.send_signal(signal.SIGSTOP)
+        os.waitpid(rocspan.pid, os.WUNTRACED)
+        if sender != "group":
+            rocspan.send_signal(signal.SIGINT)
+        if sender == "one by one":
+            for child in (
+                Path(f"/proc/{rocspan.pid}/task/{rocspan.pid}/children").read_text().split()
+            ):
+                os.kill(int(child), signal.SIGINT)
+        else:
+            os.killpg(rocspan.pid, signal.SIGINT)
+        assert hear(rocspan) == "SIGINT"
+        rocspan.send_signal(signal.SIGCONT)
+        for name in ("SIGTERM", "SIGINT"):
+            rocspan.send_signal(signal.Signals[name])
+            assert hear(rocspan) == name
+
+
+def test_a_program_that_has_left_the_group_still_gets_the_groups_signal(live):
+    with live.started(live.command(["setsid", sys.executable, "-c", LISTENER])) as rocspan:
+        try:
+            assert hear(rocspan) == "ready"
+            os.killpg(rocspan.pid, signal.SIGTERM)
+            assert hear(rocspan) == "SIGTERM"
+        finally:
+            rocspan.send_signal(signal.SIGUSR2)
+            assert live.finish(rocspan).status == 42
+
+
 def test_ctrl_c_reaches_the_program_once(live):
     keyboard, terminal = pty.openpty()
     with subprocess.Popen(
@@ -84,13 +120,30 @@ def test_ctrl_c_reaches_the_program_once(live):
             os.close(terminal)
 
 
-def test_ignored_and_blocked_signals_are_as_without_us(live):
+@pytest.mark.parametrize("ignored", ["HUP", "PIPE"])
+def test_ignored_and_blocked_signals_are_as_without_us(live, ignored):
     def masks(*command):
-        with live.started(["nohup", *command]) as process:
+        with live.started(["env", f"--ignore-signal={ignored}", *command]) as process:
             return live.finish(process).stdout
 
     show = ["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]
     assert masks(*live.command(show)) == masks(*show) != ""
+    assert masks(str(binary()), "run", "--dormant", *show) == masks(*show)
+
+
+@pytest.mark.parametrize("preloaded_by", ["the image", "a script"])
+def test_a_second_probe_changes_nothing(live, tmp_path, preloaded_by):
+    probe = shutil.copy(subprocess.check_output([binary(), "probe"]).strip().decode(), tmp_path)
+    program = live.program("launch_loop 10")
+    if preloaded_by == "a script":
+        done = live(["sh", "-c", f'LD_PRELOAD=$LD_PRELOAD:{probe} exec "$@"', "sh", *program])
+    else:
+        # Another build would be refused, or write other records.
+        others = live.rig.env().get("LD_PRELOAD", "")
+        script = f'! grep -q {probe} /proc/self/maps && exec "$@"'
+        done = live(["sh", "-c", script, "sh", *program], env={"LD_PRELOAD": f"{others} {probe}"})
+    assert len(done.timeline.of("kernel")) == len(done.timeline.arrows) == 11
+    done.assert_whole()
 
 
 def test_input_output_and_arguments_are_untouched(live):

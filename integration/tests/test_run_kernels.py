@@ -78,6 +78,21 @@ def test_each_way_of_using_an_hsa_queue(live, way):
 
 
 @one_runtime
+def test_hsa_may_be_shut_down_and_started_again(live):
+    done = live.of("runtime")("hsa_dispatch 10 twice")
+    assert len(done.named("timed_kernel", "kernel")) == 20
+    assert len(done.timeline.arrows) == 24
+    done.assert_whole()
+
+
+def test_a_library_that_uses_rocm_before_the_probes_constructor_has_run(live):
+    done = live("before_main", stdin="\n")
+    assert len(done.named("constructor", "roctx")) == len(done.named("hipFree", "hip")) == 1
+    assert len(done.named("timed_kernel", "kernel")) == 5
+    done.assert_whole()
+
+
+@one_runtime
 @broken_by_the_sdk
 def test_a_packet_whose_doorbell_rang_too_early_still_runs(live):
     done = live("hsa_dispatch 10 early")

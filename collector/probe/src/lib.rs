@@ -20,6 +20,8 @@ mod threads;
 
 use std::ffi::{CStr, c_char};
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rocspan_wire::segment;
@@ -29,11 +31,30 @@ use rocspan_wire::segment;
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
+    start();
+}
+
+/// The loader runs a preloaded library's constructor after those of the program's own libraries,
+/// which may use ROCm. So every way into the probe begins with this.
+#[inline]
+fn start() {
+    static STARTED: AtomicBool = AtomicBool::new(false);
+    if !STARTED.load(Relaxed) && !STARTED.swap(true, Relaxed) {
+        set_up();
+    }
+}
+
+#[cold]
+fn set_up() {
     panic::set_hook(Box::new(|panic| {
         output::note(&format!("the probe failed, and stopped recording: {panic}"));
         output::leave();
     }));
     guard(|| {
+        // Two probes would record everything twice, and each take the other's state for its own.
+        if libraries::foremost_probe().is_some_and(|it| it != rocspan_join as *const () as usize) {
+            return;
+        }
         sys::pthread_atfork(None, None, Some(in_forked_child));
         if !std::env::var(segment::VARIABLE).is_ok_and(|address| join(&address)) {
             dormant::enable(true);

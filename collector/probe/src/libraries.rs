@@ -76,8 +76,13 @@ impl Library {
 
 /// Whether our functions come before the runtimes'.
 pub fn probe_is_preloaded() -> bool {
+    foremost_probe().is_some()
+}
+
+/// The address of `rocspan_join` in the first probe that is preloaded.
+pub fn foremost_probe() -> Option<usize> {
     // SAFETY: null opens the program itself.
-    lookup(unsafe { sys::dlopen(std::ptr::null(), sys::RTLD_LAZY) }, c"rocspan_join").is_some()
+    lookup(unsafe { sys::dlopen(std::ptr::null(), sys::RTLD_LAZY) }, c"rocspan_join")
 }
 
 /// If a function begins with this instruction: the address that its offset stands for, and the
@@ -157,6 +162,7 @@ unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char) -> Dlsym {
     let name = unsafe { CStr::from_ptr(name) };
     // rocprofiler-register asks for this just before it loads the SDK.
     if handle == 0 && name == c"rocprofiler_configure" {
+        crate::start();
         guard(crate::sdk::before_it_is_loaded);
     }
     let is_library = handle != 0 && handle != sys::RTLD_NEXT;

@@ -112,6 +112,7 @@ unsafe extern "C" fn on_event(_domain: u32, function: u32, data: &[usize; 2]) ->
 
 #[inline(always)]
 unsafe fn record(function: usize, text: *const c_char, id: u64) {
+    crate::start();
     let wanted = output::asked().any(Capture::MARKERS);
     let paused = wanted && pause::is_on();
     if !wanted {
@@ -211,6 +212,7 @@ extern "C" fn roctxRangeStop(id: u64) {
 /// Whichever thread is named, the whole process pauses, as it does under rocprofv3.
 #[unsafe(no_mangle)]
 extern "C" fn roctxProfilerPause(thread: u64) -> c_int {
+    crate::start();
     guard(pause::pause);
     // SAFETY: any ID is valid.
     unsafe { pass_on(PAUSE, thread as usize) }.map_or(0, |status| status as c_int)
@@ -220,6 +222,7 @@ extern "C" fn roctxProfilerPause(thread: u64) -> c_int {
 extern "C" fn roctxProfilerResume(thread: u64) -> c_int {
     // SAFETY: any ID is valid.
     let status = unsafe { pass_on(RESUME, thread as usize) };
+    crate::start();
     guard(pause::resume);
     status.map_or(0, |status| status as c_int)
 }

@@ -25,8 +25,11 @@ mod request;
 mod schedule;
 pub mod sdk;
 #[allow(unsafe_code)]
+mod signals;
+#[allow(unsafe_code)]
 mod system;
 pub mod trial;
+mod witness;
 
 use std::io;
 use std::process::Command;
@@ -40,7 +43,7 @@ pub use rocspan_wire::choice::{Functions, function_names, launches_work};
 use rocspan_wire::segment::Segment;
 pub use schedule::Period;
 use schedule::Schedule;
-pub use system::Supervisor;
+pub use signals::Supervisor;
 
 use crate::correlate::{Correlator, Limits};
 use crate::record::Account;

@@ -8,6 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
@@ -21,6 +22,14 @@ const TOOL: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tool.so"));
 
 /// With no session, the probe is dormant.
 pub fn preload(command: &mut Command, session: Option<&str>) -> Result<(), Error> {
+    // Of two probes only the first works, and one that is preloaded already may be of another build.
+    let preloaded = setting(command, "LD_PRELOAD");
+    let is_probe = |library: &&[u8]| {
+        library.rsplit(|&byte| byte == b'/').next().is_some_and(|it| it.starts_with(b"librocspan"))
+    };
+    let libraries = preloaded.as_bytes().split(|byte| b": ".contains(byte));
+    let others: Vec<_> = libraries.filter(|library| !is_probe(library)).collect();
+    command.env("LD_PRELOAD", OsStr::from_bytes(&others.join(&b':')));
     extend(command, "LD_PRELOAD", path()?.as_os_str());
     // AddressSanitizer refuses to start unless it is the first library.
     extend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
@@ -32,14 +41,19 @@ pub fn preload(command: &mut Command, session: Option<&str>) -> Result<(), Error
 
 /// Adds to the end of a list in the command's environment.
 pub fn extend(command: &mut Command, variable: &str, item: &OsStr) {
-    let set = command.get_envs().find(|(name, _)| *name == variable);
-    let before = set.map_or_else(|| env::var_os(variable), |(_, value)| value.map(OsString::from));
-    let mut list = before.unwrap_or_default();
+    let mut list = setting(command, variable);
     if !list.is_empty() {
         list.push(":");
     }
     list.push(item);
     command.env(variable, list);
+}
+
+/// What the command would find in a variable.
+fn setting(command: &Command, variable: &str) -> OsString {
+    let set = command.get_envs().find(|(name, _)| *name == variable);
+    let value = set.map_or_else(|| env::var_os(variable), |(_, value)| value.map(OsString::from));
+    value.unwrap_or_default()
 }
 
 /// Where the probe is, once it has been written there. Jobs often have no home that they can write.

@@ -5,7 +5,8 @@
  *   store, swap   the write index is raised by a store, or by a compare-and-swap
  *   batch         it is raised for eight packets at once, and the doorbell is rung for the last
  *   early         the last doorbell is rung before its packet is ready
- *   counted       one signal counts all the kernels, and another the two halves of each copy */
+ *   counted       one signal counts all the kernels, and another the two halves of each copy
+ *   twice         HSA is shut down, and all is done again */
 #include "hsa_program.h"
 
 #include <fcntl.h>
@@ -120,10 +121,13 @@ int main(int argc, char **argv)
 {
     const char *folder = dirname(argv[0]);
     way = argc > 2 ? argv[2] : way;
-    CHECK(hsa_init());
-    CHECK(hsa_iterate_agents(note_agent, NULL));
-    for (unsigned i = 0; i < gpu_count; i++)
-        exercise(i, folder, argument(argc, argv, 1, 100));
-    CHECK(hsa_shut_down());
+    for (int round = 0; round < (is("twice") ? 2 : 1); round++) {
+        gpu_count = 0;
+        CHECK(hsa_init());
+        CHECK(hsa_iterate_agents(note_agent, NULL));
+        for (unsigned i = 0; i < gpu_count; i++)
+            exercise(i, folder, argument(argc, argv, 1, 100));
+        CHECK(hsa_shut_down());
+    }
     return gpu_count ? 0 : 1;
 }

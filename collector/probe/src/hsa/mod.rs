@@ -50,6 +50,7 @@ fn is_active() -> bool {
 /// HSA calls this as it starts, which is during the program's first HIP call at the latest.
 #[unsafe(no_mangle)]
 extern "C" fn OnLoad(root: &Root, _version: u64, _failed: u64, _names: usize) -> bool {
+    crate::start();
     guard(dormant::listen);
     (output::is_joined() || dormant::is_enabled()) && guard(|| start(root)).unwrap_or(false)
 }

@@ -122,6 +122,7 @@ unsafe extern "C" fn rocspan_configure(
 ) -> Option<&'static abi::Tool> {
     static TOOL: abi::Tool =
         abi::Tool { size: size_of::<abi::Tool>(), initialize, finalize, tool_data: 0 };
+    crate::start();
     let checked = || {
         if version / 10_000 != 1 {
             let name = version_name(version);

@@ -48,6 +48,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Sets a command up so that it and its descendants can be attached to without ptrace.
 pub fn make_dormant(command: &mut Command) -> Result<&mut Command, super::Error> {
     probe::preload(command, None)?;
+    super::signals::pass_on_sigpipe(command);
     Ok(command)
 }
 
