@@ -55,4 +55,5 @@ class Replay:
         script = RECORDED / f"{recording}.jsonl.gz"
         program = [sys.executable, "-m", "harness.sdk_replay", script, json.dumps(twist or {})]
         env = {"ROCM_PATH": str(self.rocm()), "LD_LIBRARY_PATH": "", "PATH": os.defpath}
+        env["PYTHONPATH"] = str(ROOT / "integration")
         return self.live.of("sdk")(program, *options, env=env, status=status)
