@@ -42,6 +42,11 @@ impl Default for Busy {
 }
 
 impl Busy {
+    /// One that remembers 4,096 stretches. A live run reports work as it ends, so nearly in order.
+    pub fn live() -> Self {
+        Self { most: 1 << 12, ..Self::default() }
+    }
+
     /// The nanoseconds that any interval covers.
     pub fn total(&self) -> u64 {
         self.total

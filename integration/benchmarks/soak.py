@@ -11,6 +11,9 @@ from harness.live import Live
 from harness.receiver import free_ports, receiving
 from harness.rig import RUNTIMES, Rig
 
+# In each step, so that the run measures what rocspan keeps, and not a backlog.
+REST_MS = 100
+
 
 def own_megabytes(pid: int) -> float:
     """Without the mapped program, which the system drops and reads again as it likes."""
@@ -25,7 +28,7 @@ def main(minutes: float) -> None:
     ):
         live, [port] = Live(Rig(RUNTIMES[-1]), Path(folder)), free_ports(1)
         outputs = ["--otlp", receiver.http, "--otlp-metrics", receiver.http, "--prometheus", port]
-        with live.started(live.command("training 1000000000", outputs)) as run:
+        with live.started(live.command(f"training 1000000000 7 {REST_MS}", outputs)) as run:
             began = time.monotonic()
             print(f"{'minute':>6}{'MB':>8}{'records':>12}{'lines':>7}")
             while (elapsed := time.monotonic() - began) < 60 * minutes:

@@ -47,6 +47,8 @@ impl Window {
         while !self.records.is_empty() {
             self.release_batch(sink)?;
         }
+        // Or the largest burst of a run would keep its room to the end.
+        self.records.shrink_to(BATCH);
         Ok(())
     }
 

@@ -171,19 +171,26 @@ impl<S: Sink + 'static> Recorder<S> {
     }
 }
 
+/// How often the memory that a backlog took is given back.
+const TRIM_INTERVAL: Duration = Duration::from_secs(10);
+
 /// Runs until the drain has stopped or the sink has failed.
 fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Segment) -> Outcome {
     // After a stall, one ring gives many launches at once, and another all their work.
     let limits = Limits { launches: 1 << 20, early_work: 1 << 20, ..Limits::default() };
     let (mut decoder, mut correlator) =
         (Decoder::new(settings.sdk.clone()), Correlator::live_within(limits));
-    let mut flushed = Instant::now();
+    let [mut flushed, mut trimmed] = [Instant::now(); 2];
     let fed = batches.into_iter().try_for_each(|batch| {
         decoder.decode(batch, &mut correlator, sink)?;
         if flushed.elapsed() >= settings.flush_interval {
             flushed = Instant::now();
             decoder.read_clocks(&mut correlator);
             correlator.flush(sink)?;
+            if trimmed.elapsed() >= TRIM_INTERVAL {
+                trimmed = Instant::now();
+                system::return_free_memory();
+            }
         }
         Ok(())
     });

@@ -1,4 +1,4 @@
-//! Bindings: processes and the loader.
+//! Bindings: processes, memory and the loader.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::io;
@@ -66,5 +66,14 @@ fn function_of(library: &Path, name: &CStr) -> Result<*mut c_void, String> {
             return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into());
         }
         Ok(function)
+    }
+}
+
+/// glibc keeps freed pages that lie between used ones until it is asked for them.
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that is free, under the allocator's own locks.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }

@@ -74,25 +74,35 @@ impl fmt::Display for Text {
     }
 }
 
-/// Hands out one [`Text`] for equal strings. It starts afresh when it holds 4 MB, so endless
-/// distinct names cost time but no memory.
-#[derive(Default)]
+/// Hands out one [`Text`] for equal strings. It starts afresh when it is full, by default at 4 MB,
+/// so endless distinct names cost time but no memory.
 pub struct Interner {
     known: HashSet<ByContent>,
     bytes: usize,
+    most_bytes: usize,
+}
+
+impl Default for Interner {
+    fn default() -> Self {
+        Self::within(4 << 20)
+    }
 }
 
 impl Interner {
-    const MAX_BYTES: usize = 4 << 20;
     const BYTES_PER_ENTRY: usize = 64;
+
+    /// One that is full at about so many bytes.
+    pub fn within(most_bytes: usize) -> Self {
+        Self { known: HashSet::default(), bytes: 0, most_bytes }
+    }
 
     /// The shared copy of `text`.
     pub fn intern(&mut self, text: &str) -> Text {
         if let Some(known) = self.known.get(text) {
             return known.0.clone();
         }
-        if self.bytes > Self::MAX_BYTES {
-            *self = Self::default();
+        if self.bytes > self.most_bytes {
+            *self = Self::within(self.most_bytes);
         }
         self.bytes += text.len() + Self::BYTES_PER_ENTRY;
         let text = Text::from(text);

@@ -21,7 +21,7 @@ pub struct LiveOutputs {
 
 impl LiveOutputs {
     pub fn open(outputs: &Outputs, stem: &str) -> anyhow::Result<Self> {
-        let summary = LogLevel::Info.is_on().then(SummarySink::default);
+        let summary = LogLevel::Info.is_on().then(SummarySink::live);
         Ok(Self { sinks: outputs.open(Mode::Live, stem)?, failures_said: 0, summary })
     }
 

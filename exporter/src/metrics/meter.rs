@@ -77,7 +77,10 @@ impl Meter {
                 let Some((Key { gpu, name, .. }, _)) = &readings[0] else { return };
                 if gpu.is_some() {
                     let key = subject.key(Metric::Busy, *gpu, None);
-                    series.at(key.clone()).add(self.busy.entry(key).or_default().add(work.time));
+                    let new = if self.live { Busy::live } else { Busy::default };
+                    series
+                        .at(key.clone())
+                        .add(self.busy.entry(key).or_insert_with(new).add(work.time));
                 }
                 if let Operation::Transfer(copy) = &work.operation
                     && let Some(bytes) = copy.bytes

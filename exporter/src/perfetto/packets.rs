@@ -23,6 +23,9 @@ const CLOCKS: usize = 64;
 /// A sequence that has interned this much gives way to a new one, which bounds our memory.
 const MAX_INTERNED_BYTES: usize = 8 << 20;
 const BYTES_PER_ENTRY: usize = 48;
+/// So does one with this many names, unless what it would have to intern again outweighs them.
+/// They are then mostly names that never repeat, such as `step 17`.
+const MANY_NAMES: usize = 1 << 12;
 /// What an absolute time costs more than an incremental one.
 const ABSOLUTE_BYTES: usize = 4;
 
@@ -171,7 +174,9 @@ impl Packets {
     #[inline]
     fn renew_if_due(&mut self) {
         let Sequence { id, interned_bytes, wasted_bytes, .. } = self.sequence;
-        if id == 0 || interned_bytes > MAX_INTERNED_BYTES || wasted_bytes > interned_bytes + 4096 {
+        let is_full = interned_bytes > MAX_INTERNED_BYTES
+            || self.sequence.names.len() > MANY_NAMES.max(interned_bytes / (4 * BYTES_PER_ENTRY));
+        if id == 0 || is_full || wasted_bytes > interned_bytes + 4096 {
             let id = id.max(PLAIN_SEQUENCE) + 1;
             self.sequence = Sequence { id, ..Sequence::default() };
             let sequence_flags = Some(SequenceFlags::SeqIncrementalStateCleared as u32);

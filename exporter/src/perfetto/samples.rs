@@ -14,6 +14,8 @@ use crate::stalls::Breakdown;
 
 /// How many of the latest dispatches can be found by their samples.
 const RECENT: u64 = 1 << 15;
+/// They are kept in pages of so many, which take half the room of a table with an entry for each.
+const PAGE: u64 = 32;
 /// How many samples may wait for their kernel, which a live source reports only when it ends.
 const MOST_WAITING: usize = 1 << 16;
 /// How many dispatches are summed up at a time.
@@ -32,21 +34,28 @@ pub struct Drawn {
 
 #[derive(Default)]
 pub struct Samples {
-    /// By the remainder of the dispatch's ID.
-    recent: HashMap<u64, Drawn>,
+    /// By the remainder of the dispatch's ID: see [`place_of`].
+    recent: HashMap<u64, Box<[Option<Drawn>; PAGE as usize]>>,
     waiting: Vec<Sample>,
     by_dispatch: BTreeMap<u64, (Breakdown, Option<Drawn>)>,
     /// By the kernel's name as it was recorded.
     by_kernel: HashMap<Text, Breakdown>,
 }
 
+/// A recent dispatch's page, and its place there.
+fn place_of(dispatch_id: u64) -> (u64, usize) {
+    (dispatch_id % RECENT / PAGE, (dispatch_id % PAGE) as usize)
+}
+
 impl Samples {
     pub fn remember(&mut self, kernel: Drawn) {
-        self.recent.insert(kernel.dispatch_id % RECENT, kernel);
+        let (page, index) = place_of(kernel.dispatch_id);
+        self.recent.entry(page).or_default()[index] = Some(kernel);
     }
 
     fn kernel_of(&self, sample: &Sample) -> Option<Drawn> {
-        let kernel = self.recent.get(&(sample.dispatch_id % RECENT))?;
+        let (page, index) = place_of(sample.dispatch_id);
+        let kernel = self.recent.get(&page)?[index].as_ref()?;
         let ids = [kernel.correlation, sample.correlation];
         let agrees =
             kernel.dispatch_id == sample.dispatch_id && (ids[0] == ids[1] || ids.contains(&0));

@@ -62,9 +62,15 @@ pub struct SummarySink {
     processes: BTreeMap<ProcessKey, ProcessState>,
     /// What is known of the processes that have ended.
     ended: Summary,
+    live: bool,
 }
 
 impl SummarySink {
+    /// One for a run that may last for days, which remembers less.
+    pub fn live() -> Self {
+        Self { ranges: Ranges::live(), live: true, ..Self::default() }
+    }
+
     /// The summary of all that was written. Processes are counted once they have ended, as all
     /// have when the correlator is finished.
     pub fn into_summary(mut self) -> Summary {
@@ -118,7 +124,8 @@ impl SummarySink {
             }
             _ => {}
         }
-        self.processes.entry(record.process).or_default().take(record);
+        let new = if self.live { ProcessState::live } else { ProcessState::default };
+        self.processes.entry(record.process).or_insert_with(new).take(record);
     }
 }
 

@@ -32,6 +32,10 @@ pub struct ProcessState {
 }
 
 impl ProcessState {
+    pub fn live() -> Self {
+        Self { unused: Usage::live(), ..Self::default() }
+    }
+
     pub fn take(&mut self, Record { event, links, .. }: &Record) {
         let gaps = self.gpus.values().map(|gpu| &gpu.gaps);
         match event {

@@ -20,6 +20,11 @@ pub struct Ranges {
 }
 
 impl Ranges {
+    /// With room for some 4,000 names, since a server may name each range after its request.
+    pub fn live() -> Self {
+        Self { table: Table::within(1 << 20, 1 << 16), ..Self::default() }
+    }
+
     pub fn add(&mut self, range: &RangeSummary) {
         let name = self.row_name(&range.name);
         let ns = (range.time.start != 0).then(|| range.time.end.checked_sub(range.time.start));

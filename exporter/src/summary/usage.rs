@@ -17,6 +17,10 @@ pub struct Usage {
 }
 
 impl Usage {
+    pub fn live() -> Self {
+        Self { busy: Busy::live(), collectives: Busy::live(), ..Self::default() }
+    }
+
     pub fn work(&mut self, time: Interval, is_collective: bool, next: Option<Next>) {
         self.hull = Some(self.hull.unwrap_or(time).hull(time));
         self.gaps.cover(time, next);

@@ -1,4 +1,4 @@
-// training [steps] [slow step]
+// training [steps] [slow step] [milliseconds of rest in each step]
 // Each "step N" holds "load" (a copy), "forward" and "backward" (4 of "layer" each, with a kernel)
 // and "optimizer" (a kernel). It waits only after the step's range has closed, so kernels run
 // after the ranges that launched them. The slow step's kernels take ten times as long.
@@ -18,6 +18,7 @@ static void pass(const char *name, hipStream_t stream, uint64_t ns)
 int main(int argc, char **argv)
 {
     long steps = argument(argc, argv, 1, 10), slow = argument(argc, argv, 2, 7);
+    long rest_ms = argument(argc, argv, 3, 0);
     constexpr size_t BYTES = 1 << 20;
     void *host, *device;
     hipStream_t stream;
@@ -37,6 +38,8 @@ int main(int argc, char **argv)
             Range optimizer("optimizer");
             launch(stream, 0, 1, ns / 2);
         }
+        if (rest_ms)
+            usleep(1000 * rest_ms);
         CHECK(hipStreamSynchronize(stream));
     }
     CHECK(hipFree(device));

@@ -31,6 +31,8 @@ use process::ProcessState;
 
 /// The wall clock may stray this far from an anchor before it gets a new one.
 const CLOCK_TOLERANCE: Nanos = 100_000;
+/// Kernels and argument lists have tables of their own, so little but ranges' texts comes twice.
+const INTERNED_BYTES: usize = 256 << 10;
 
 /// What the decoding of every process shares.
 struct Shared {
@@ -74,8 +76,8 @@ impl Decoder {
     pub fn new(sdk: Option<Sdk>) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
         let host = host.ok().map(|host| host.trim().into());
-        let (texts, notes, living, processes, waiting) = Default::default();
-        let (calls, clock) = (Calls::new(), both_clocks());
+        let (notes, living, processes, waiting) = Default::default();
+        let (calls, clock, texts) = (Calls::new(), both_clocks(), Interner::within(INTERNED_BYTES));
         let shared =
             Shared { calls, texts, host, clock, notes, harvest: Harvest::new(sdk), living };
         Self { shared, processes, next_key: 0, waiting, homeless: 0 }
