@@ -46,6 +46,10 @@ impl Sink for Vec<Record> {
 }
 
 impl Sink for Box<dyn Sink> {
+    fn starts_at(&mut self, start: Nanos) {
+        (**self).starts_at(start);
+    }
+
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
         (**self).write(records)
     }
@@ -122,6 +126,10 @@ impl FanOut {
 }
 
 impl Sink for FanOut {
+    fn starts_at(&mut self, start: Nanos) {
+        self.sinks.iter_mut().for_each(|sink| sink.starts_at(start));
+    }
+
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
         self.offered += records.iter().filter(|it| it.event.interval().is_some()).count() as u64;
         self.each(|sink| sink.write(records))

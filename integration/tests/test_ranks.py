@@ -186,10 +186,14 @@ def test_live_ranks_name_their_files_and_say_where_they_hung(rocspan, tmp_path):
     ]
 
 
-def test_ranks_that_would_write_one_file_are_told(rocspan):
-    for name, is_told in [("all.pftrace", True), ("own%rank%.pftrace", False)]:
-        said = rocspan("run", "-o", name, "--", "true", env={"SLURM_PROCID": "1"}).stderr
-        assert ("put %rank% into its name" in said) == is_told
+def test_ranks_that_are_given_one_name_get_a_file_each(rocspan):
+    for rank in range(3):
+        names = ["-o", "all.pftrace", "-o", f"own{rank}.pftrace"]
+        env = {"SLURM_PROCID": str(rank), "SLURM_NTASKS": "3"}
+        said = rocspan("run", *names, "--", "true", env=env).stderr
+        assert ("rank 1 writes all-rank1.pftrace" in said) == (rank == 1)
+    found = {path.stem for path in rocspan.folder.glob("*.pftrace")}
+    assert found == {"all", "all-rank1", "all-rank2", "own0", "own1", "own2"}
 
 
 def test_512_ranks_merge_in_bounded_memory_and_the_straggler_is_named(tmp_path):

@@ -171,6 +171,12 @@ impl<S: Sink + 'static> Recorder<S> {
     }
 }
 
+/// Stores the probe, as [`Recorder::trace`] would, so that a caller can fail before it has
+/// replaced any output.
+pub fn store_probe() -> Result<(), Error> {
+    probe::path().map(drop)
+}
+
 /// How often the memory that a backlog took is given back.
 const TRIM_INTERVAL: Duration = Duration::from_secs(10);
 

@@ -2,14 +2,13 @@
 
 use std::cell::OnceCell;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use rocspan::metrics::{Metrics, MetricsRequest, MetricsSink, Options, Pusher, Server};
-use rocspan::otlp::{Delivery, Endpoint, Policy};
 use rocspan_collector::identity;
 
 use super::closing;
+use super::otlp::Receiver;
 
 #[derive(clap::Args)]
 pub struct MetricsOptions {
@@ -38,7 +37,7 @@ impl MetricsOptions {
     pub fn open(
         &self,
         live: bool,
-        deadline: Duration,
+        receiver: &Receiver,
     ) -> anyhow::Result<Option<(MetricsSink, Metrics)>> {
         if self.otlp_metrics.is_none() && self.prometheus.is_none() {
             return Ok(None);
@@ -46,10 +45,7 @@ impl MetricsOptions {
         let metrics = Metrics::new(Options { live, most_names: self.metrics_names.into() });
         let mut sink = MetricsSink::new(metrics.clone());
         if let Some(url) = &self.otlp_metrics {
-            let endpoint =
-                Endpoint::<MetricsRequest>::new(url.as_deref()).map_err(|e| anyhow!(e))?;
-            let policy = Policy { live, deadline, keep_unsent: false };
-            let delivery = Delivery::start(endpoint, policy).map_err(|error| anyhow!(error))?;
+            let delivery = receiver.deliver::<MetricsRequest>(url.as_deref(), live, false)?;
             metrics.watch("metrics", delivery.backlog());
             sink.push_to(Pusher::new(delivery, live).map_err(|error| anyhow!(error))?);
         }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::anyhow;
 use rocspan::metrics::Metrics;
 use rocspan::otlp::{
-    Delivery, Detail, Endpoint, JsonLines, Options, OtlpSink, Outlet, Policy, Traces,
+    Delivery, Detail, Endpoint, JsonLines, LastWait, Options, OtlpSink, Outlet, Policy, Signal,
+    Traces,
 };
 use rocspan::output_file::OutputFile;
 
@@ -21,7 +22,10 @@ pub struct Receiver {
     /// How long to keep trying a receiver; in a live run, from the program's end. What is unsent
     /// then is kept for `rocspan send`
     #[arg(long = "otlp-deadline", value_name = "DURATION", default_value = "60s", value_parser = super::units::duration)]
-    pub deadline: Duration,
+    deadline: Duration,
+
+    #[arg(skip)]
+    last_wait: LastWait,
 }
 
 #[derive(Clone, clap::Args)]
@@ -49,9 +53,20 @@ impl Receiver {
     /// The delivery to the receiver, if one was asked for.
     pub fn start(&self, live: bool) -> anyhow::Result<Option<Delivery>> {
         let Some(url) = &self.url else { return Ok(None) };
-        let endpoint = Endpoint::<Traces>::new(url.as_deref()).map_err(|error| anyhow!(error))?;
-        let policy = Policy { live, deadline: self.deadline, keep_unsent: true };
-        Delivery::start(endpoint, policy).map(Some).map_err(|error| anyhow!(error))
+        self.deliver::<Traces>(url.as_deref(), live, true).map(Some)
+    }
+
+    /// A delivery of any signal, under the one deadline.
+    pub fn deliver<S: Signal>(
+        &self,
+        url: Option<&str>,
+        live: bool,
+        keep_unsent: bool,
+    ) -> anyhow::Result<Delivery> {
+        let endpoint = Endpoint::<S>::new(url).map_err(|error| anyhow!(error))?;
+        let policy = Policy { live, deadline: self.deadline, keep_unsent };
+        Delivery::start_sharing(endpoint, policy, self.last_wait.clone())
+            .map_err(|error| anyhow!(error))
     }
 }
 

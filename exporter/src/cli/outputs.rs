@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use rocspan::naming::{ByName, Placing, Template};
+use rocspan::naming::{ByName, Placing, Template, rank_to_add, with_rank};
 use rocspan::output_file::OutputFile;
 use rocspan::rocprofv3::{Formats, Rocprofv3Sink, with_ending};
 use rocspan_collector::identity;
@@ -92,18 +92,15 @@ impl Outputs {
             Mode::Live => Placing::AtOnce,
         };
         let command = if self.command.is_empty() { &[stem.into()][..] } else { &self.command };
-        let named = self.named()?;
+        let live = matches!(mode, Mode::Live);
+        let named =
+            self.named(|name| if live { for_this_rank(name, command) } else { name.into() })?;
         // Everything is checked before anything is replaced.
         for (path, _) in &named {
             Template::new(path, command).fixed().map_or(Ok(()), |path| placing.check(&path))?;
         }
         let generation = mode.generation();
-        let live = matches!(mode, Mode::Live);
-        if live {
-            let fixed = named.iter().filter_map(|(path, _)| Template::new(path, command).fixed());
-            fixed.for_each(|path| warn_if_shared(&path));
-        }
-        let (meter, metrics) = self.metrics.open(live, self.otlp.receiver.deadline)?.unzip();
+        let (meter, metrics) = self.metrics.open(live, &self.otlp.receiver)?.unzip();
         let spans = self.otlp.to_receiver(live, metrics.as_ref())?;
         let perfetto = named.iter().filter(|(_, kind)| matches!(kind, FileKind::Perfetto)).count();
         let is_default = named.is_empty() && spans.is_none() && meter.is_none();
@@ -125,7 +122,7 @@ impl Outputs {
                     sinks.push(Rocprofv3Sink::new(template, formats, placing)?);
                 }
                 // A folder that is missing from a plain file name is more likely a slip than a wish.
-                (_, Some(fixed)) if self.files.contains(&fixed) => {
+                (_, Some(fixed)) if self.names_files() && fixed == *path => {
                     sinks.push(open(placing.open_in_existing_folder(&fixed)?)?);
                 }
                 (_, Some(fixed)) => sinks.push(open(placing.open(&fixed)?)?),
@@ -148,14 +145,19 @@ impl Outputs {
         Ok(sinks)
     }
 
+    /// Whether `-o` gives whole names, and not what they start with.
+    fn names_files(&self) -> bool {
+        self.directory.is_none() && self.formats.is_empty()
+    }
+
     /// The files that were asked for, with their placeholders still in.
-    fn named(&self) -> anyhow::Result<Vec<(PathBuf, FileKind)>> {
-        if self.directory.is_none() && self.formats.is_empty() {
-            return self.files.iter().map(|path| Ok((path.clone(), kind(path)?))).collect();
+    fn named(&self, own: impl Fn(&Path) -> PathBuf) -> anyhow::Result<Vec<(PathBuf, FileKind)>> {
+        if self.names_files() {
+            return self.files.iter().map(|path| Ok((own(path), kind(path)?))).collect();
         }
         ensure!(self.files.len() <= 1, "with -d or --output-format, -o is a name: give only one");
         let name = self.files.first().map_or(Path::new(DEFAULT_NAME), PathBuf::as_path);
-        let prefix = self.directory.clone().unwrap_or_default().join(name);
+        let prefix = own(&self.directory.clone().unwrap_or_default().join(name));
         let has = |format| self.formats.contains(&format);
         let formats = Formats { csv: has(Format::Csv), json: has(Format::Json) };
         let mut named = Vec::new();
@@ -169,12 +171,19 @@ impl Outputs {
     }
 }
 
-/// A launcher gives every rank the same command line. One of them says so, and not hundreds.
-fn warn_if_shared(path: &Path) {
-    let name = path.display().to_string();
-    if identity::own().get("rank") == Some("1") && !name.contains('1') {
-        closing::say(format_args!("other ranks may replace {name}: put %rank% into its name"));
+/// The name under which this rank replaces no other's file. One of them says so, and not hundreds.
+fn for_this_rank(name: &Path, command: &[OsString]) -> PathBuf {
+    let Some(rank) = rank_to_add(&Template::new(name, command), &identity::own()) else {
+        return name.into();
+    };
+    let own = with_rank(name, rank);
+    if rank <= 1 {
+        let (name, own) = (name.display(), own.display());
+        closing::say(format_args!(
+            "ranks would share {name}, so rank {rank} writes {own}; %rank% in a name places the number"
+        ));
     }
+    own
 }
 
 fn kind(path: &Path) -> anyhow::Result<FileKind> {

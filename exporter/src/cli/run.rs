@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
-use rocspan_collector::live::{Supervisor, attach};
+use rocspan_collector::live::{Supervisor, attach, store_probe};
 
 use super::closing;
 use super::live_options::LiveOptions;
@@ -62,6 +62,7 @@ impl Run {
             sdk.iter().try_for_each(|sdk| sdk.prepare(&mut command))?;
             return Ok(cannot_start(program, &command.exec()));
         }
+        store_probe()?;
         let supervisor = Supervisor::take_signals();
         let stem = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
         self.options.outputs.command.clone_from(&self.command);

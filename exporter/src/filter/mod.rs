@@ -91,6 +91,10 @@ impl<S: Sink> Sink for Filter<S> {
         }
     }
 
+    fn stored(&self) -> Option<u64> {
+        self.sink.stored()
+    }
+
     fn finish(self: Box<Self>) -> Result<Report, SinkError> {
         Box::new(self.sink).finish()
     }

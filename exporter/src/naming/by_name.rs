@@ -26,6 +26,8 @@ pub struct ByName {
     /// How many files each name has had.
     uses: BTreeMap<PathBuf, u32>,
     report: Report,
+    /// What the files that are closed hold, if their sinks say.
+    stored: Option<u64>,
 }
 
 impl ByName {
@@ -37,7 +39,16 @@ impl ByName {
     ) -> io::Result<Self> {
         template.scratch_file()?;
         let (sinks, running, uses, report) = Default::default();
-        Ok(Self { template, placing, open: Box::new(open), sinks, running, uses, report })
+        Ok(Self {
+            template,
+            placing,
+            open: Box::new(open),
+            sinks,
+            running,
+            uses,
+            report,
+            stored: Some(0),
+        })
     }
 
     fn sink_of(&mut self, first: &Record) -> Result<&mut dyn Sink, SinkError> {
@@ -62,7 +73,10 @@ impl ByName {
         while self.sinks.len() > self.running.len() + keep {
             let is_idle = |(name, _): &(PathBuf, _)| !self.running.values().any(|it| it == name);
             let Some(oldest) = self.sinks.iter().position(is_idle) else { break };
-            self.report += self.sinks.remove(oldest).1.finish()?;
+            self.sinks[oldest].1.flush()?;
+            let (_, sink) = self.sinks.remove(oldest);
+            self.stored = [self.stored, sink.stored()].into_iter().sum();
+            self.report += sink.finish()?;
         }
         Ok(())
     }
@@ -90,6 +104,10 @@ impl Sink for ByName {
 
     fn flush(&mut self) -> Result<(), SinkError> {
         self.sinks.iter_mut().try_for_each(|(_, sink)| sink.flush())
+    }
+
+    fn stored(&self) -> Option<u64> {
+        self.sinks.iter().map(|(_, sink)| sink.stored()).chain([self.stored]).sum()
     }
 
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {

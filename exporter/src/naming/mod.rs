@@ -2,8 +2,10 @@
 
 mod by_name;
 mod placing;
+mod ranks;
 mod template;
 
 pub use by_name::ByName;
 pub use placing::Placing;
+pub use ranks::{rank_to_add, with_rank};
 pub use template::Template;

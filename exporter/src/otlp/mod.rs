@@ -26,7 +26,7 @@ mod spans;
 mod tests;
 mod traceparent;
 
-pub use delivery::{Backlog, Delivery, Endpoint, Policy, knock};
+pub use delivery::{Backlog, Delivery, Endpoint, LastWait, Policy, knock};
 pub use json_lines::{JsonLines, read_requests};
 pub use resource::Resources;
 pub(crate) use settings::variable;

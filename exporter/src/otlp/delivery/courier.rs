@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::answer::{Answer, explained};
-use super::last_wait::{Ending, end_of_wait};
+use super::last_wait::{Ending, LastWait, SHORTEST_DEADLINE};
 use super::queue::End;
 use super::transport::Transport;
 use super::unsent::Unsent;
@@ -16,8 +16,6 @@ use crate::otlp::signal::{Parcel, Signal, counted};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// Even with no time to wait, a receiver that is there gets a chance.
-const SHORTEST_DEADLINE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Tally {
@@ -52,11 +50,11 @@ impl<S: Signal> Courier<S> {
     }
 
     /// `finished` says that no more requests will come; if it is dropped, nobody cares any more.
-    pub async fn run(mut self, finished: oneshot::Receiver<()>) -> Report {
+    pub async fn run(mut self, finished: oneshot::Receiver<()>, wait: LastWait) -> Report {
         let (policy, endpoint) = (self.policy, self.transport.endpoint.to_string());
         let time_is_up = async {
             finished.await.ok()?;
-            Some(end_of_wait::<S>(policy, &endpoint).await)
+            Some(wait.end::<S>(policy, &endpoint).await)
         };
         let patience = if policy.live { Duration::MAX } else { policy.deadline };
         let ending = tokio::select! {

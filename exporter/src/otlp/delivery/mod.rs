@@ -20,6 +20,7 @@ use super::signal::{Outlet, Parcel, Signal};
 use answer::Answer;
 use courier::Courier;
 pub use endpoint::Endpoint;
+pub use last_wait::LastWait;
 pub use queue::Backlog;
 use queue::{End, Queue};
 use transport::Transport;
@@ -46,13 +47,22 @@ pub struct Delivery {
 impl Delivery {
     /// Starts the thread. It connects when there is something to send.
     pub fn start<S: Signal>(endpoint: Endpoint<S>, policy: Policy) -> Result<Self, SinkError> {
+        Self::start_sharing(endpoint, policy, LastWait::default())
+    }
+
+    /// The same for one of several deliveries, which have one deadline after a live run.
+    pub fn start_sharing<S: Signal>(
+        endpoint: Endpoint<S>,
+        policy: Policy,
+        wait: LastWait,
+    ) -> Result<Self, SinkError> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let [queue, far_end] = Queue::new(policy.live).ends();
         let courier = Courier::new(Transport::new(endpoint)?, far_end, policy);
         let (finishing, finished) = oneshot::channel();
         let thread = std::thread::Builder::new().name(format!("otlp-{}", S::NAME));
         let courier = thread.spawn(move || {
-            let report = runtime.block_on(courier.run(finished));
+            let report = runtime.block_on(courier.run(finished, wait));
             runtime.shutdown_background(); // a name look-up may hang past the deadline
             report
         })?;

@@ -1,0 +1,72 @@
+//! Keeps the ranks of a job, which all get one command line, from replacing each other's files.
+
+use std::path::{Path, PathBuf};
+
+use rocspan_collector::record::{Fields, Process};
+
+use super::Template;
+
+/// The rank in `identity`, if it has to leave the name to another rank.
+///
+/// Only one rank keeps a name that does not tell ranks apart: the one that its last number names,
+/// since a shell may have put that there, or else rank 0. This needs no lock, which would not hold
+/// on every shared file system, nor against a rank that starts after another has ended.
+pub fn rank_to_add(name: &Template, identity: &Fields) -> Option<u32> {
+    let number = |property| identity.get(property)?.parse::<u32>().ok();
+    let (rank, size) = (number("rank")?, number("world_size").unwrap_or(u32::MAX));
+    let [path, other] = [1, 2].map(|pid| {
+        let properties = [("rank", pid)].into_iter().collect();
+        name.fill(&Process { pid, properties, ..Process::default() })
+    });
+    let is_stream = path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+    let text = path.to_string_lossy();
+    let last = text.rsplit(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty());
+    let keeper = last.and_then(|it| it.parse().ok()).filter(|it| *it < size).unwrap_or(0);
+    (path == other && !is_stream && rank != keeper).then_some(rank)
+}
+
+/// `a-rank3.pftrace` for `a.pftrace`, and `a-rank3.otlp.jsonl` for `a.otlp.jsonl`.
+pub fn with_rank(path: &Path, rank: u32) -> PathBuf {
+    let (mut stem, mut endings) = (path.to_path_buf(), Vec::new());
+    let ours = ["pftrace", "perfetto-trace", "jsonl", "otlp"];
+    while let Some(ending) = stem.extension()
+        && ours.iter().any(|it| ending.eq_ignore_ascii_case(it))
+    {
+        endings.push(format!(".{}", ending.display()));
+        stem.set_extension("");
+    }
+    let mut name = stem.into_os_string();
+    name.push(format!("-rank{rank}"));
+    endings.iter().rev().for_each(|ending| name.push(ending));
+    name.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keepers(name: &str) -> Vec<u32> {
+        let template = Template::new(name.as_ref(), &["app".into()]);
+        let identity = |rank| [("rank", rank), ("world_size", 4)].into_iter().collect();
+        (0..4).filter(|rank| rank_to_add(&template, &identity(*rank)).is_none()).collect()
+    }
+
+    #[test]
+    fn one_rank_keeps_a_name_that_all_would_share() {
+        assert_eq!(keepers("a.pftrace"), [0]);
+        assert_eq!(keepers("%tag%-70b.pftrace"), [0]);
+        assert_eq!(keepers("run1/a-002.pftrace"), [2]);
+        for name in ["%rank%.pftrace", "%pid%/a.pftrace", "/dev/null"] {
+            assert_eq!(keepers(name), [0, 1, 2, 3]);
+        }
+    }
+
+    #[test]
+    fn the_rank_goes_before_the_ending() {
+        assert_eq!(
+            with_rank("d/v1.5.otlp.jsonl".as_ref(), 3),
+            Path::new("d/v1.5-rank3.otlp.jsonl")
+        );
+        assert_eq!(with_rank("d/v1.5".as_ref(), 3), Path::new("d/v1.5-rank3"));
+    }
+}
