@@ -12,7 +12,7 @@ from harness.receiver import free_ports, receiving
 from harness.rig import RUNTIMES, Rig
 
 # In each step, so that the run measures what rocspan keeps, and not a backlog.
-REST_MS = 100
+REST_MS = 200
 
 
 def own_megabytes(pid: int) -> float:

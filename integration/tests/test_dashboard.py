@@ -56,7 +56,7 @@ def expected(runs, store):
             f"tlast_over_time({records}) - tfirst_over_time({records})"
         ).values()
         slices, delays = query(
-            run.trace,
+            next(run.folder.glob("*.pftrace")),
             """select category, name, ts, dur, extract_arg(arg_set_id, 'debug.agent_id') - 1 as gpu
             from slice""",
             """select extract_arg(work.arg_set_id, 'debug.agent_id') - 1 as gpu,

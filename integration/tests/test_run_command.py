@@ -48,14 +48,11 @@ def test_a_missing_program_is_named_and_costs_no_older_trace(live):
     assert live.trace.read_text() == "older"
 
 
-def test_a_probe_that_cannot_be_stored_costs_no_older_trace(rocspan):
-    trace = rocspan.folder / "out.pftrace"
-    trace.write_text("older")
-    env = dict.fromkeys(["XDG_CACHE_HOME", "TMPDIR"], str(trace))
-    done = rocspan("run", "-o", trace, "--", "true", env=env, check=False)
-    assert done.returncode != 0
-    assert "probe" in done.stderr
-    assert trace.read_text() == "older"
+def test_a_probe_that_cannot_be_stored_costs_no_older_trace(live):
+    live.trace.write_text("older")
+    env = dict.fromkeys(["XDG_CACHE_HOME", "TMPDIR"], str(live.trace))
+    assert "probe" in live(["true"], env=env, status=1).stderr
+    assert live.trace.read_text() == "older"
 
 
 def test_signals_reach_the_programs_own_handler(live):
