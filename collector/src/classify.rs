@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::record::{Call, Domain, Text};
+use crate::record::{Call, Domain, Links, Text};
 
 /// Parts of the names of the kernels in which GPUs meet: RCCL's and MSCCL's, and the all-reduce
 /// kernels that vLLM, SGLang and AITER bring.
@@ -73,10 +73,12 @@ pub fn is_collective_call(call: &Call) -> bool {
 ///
 /// HIP waits through HSA, so a sum over such calls leaves out those that have a
 /// [`caller`](crate::record::Links::caller) and are HSA's.
-pub fn is_synchronisation(call: &Call) -> bool {
+pub fn is_synchronisation(call: &Call, links: &Links) -> bool {
     let name = call.name.as_str();
     if call.domain.is_hsa() {
-        return name.starts_with("hsa_signal_wait") || name.starts_with("hsa_amd_signal_wait");
+        let waits = name.starts_with("hsa_signal_wait") || name.starts_with("hsa_amd_signal_wait");
+        // HIP waits through HSA, and that is the same wait.
+        return waits && links.caller.is_none();
     }
     let copies = name.starts_with("hipMemcpy") || name.starts_with("hipDrvMemcpy");
     call.domain.is_hip() && (name.contains("Synchronize") || copies && !name.contains("Async"))
@@ -91,14 +93,23 @@ mod tests {
     }
 
     #[test]
+    fn a_wait_inside_another_call_is_part_of_that() {
+        let inside = Links { caller: Some(Links::default().id), ..Links::default() };
+        assert!(!is_synchronisation(&call(Domain::Hsa, "hsa_signal_wait_scacquire"), &inside));
+    }
+
+    #[test]
     fn only_calls_that_block_are_synchronisation() {
         for name in ["hipDeviceSynchronize", "hipStreamSynchronize_spt", "hipMemcpyWithStream"] {
-            assert!(is_synchronisation(&call(Domain::Hip, name)), "{name}");
+            assert!(is_synchronisation(&call(Domain::Hip, name), &Links::default()), "{name}");
         }
         for name in ["hipMemcpyAsync", "hipStreamWaitEvent", "hipEventQuery", "hipLaunchKernel"] {
-            assert!(!is_synchronisation(&call(Domain::Hip, name)), "{name}");
+            assert!(!is_synchronisation(&call(Domain::Hip, name), &Links::default()), "{name}");
         }
-        assert!(is_synchronisation(&call(Domain::Hsa, "hsa_signal_wait_scacquire")));
+        assert!(is_synchronisation(
+            &call(Domain::Hsa, "hsa_signal_wait_scacquire"),
+            &Links::default()
+        ));
     }
 
     #[test]

@@ -56,6 +56,11 @@ pub fn own() -> Fields {
     properties(|name| std::env::var(name).ok())
 }
 
+/// The name of this host.
+pub fn host_name() -> Option<String> {
+    Some(std::fs::read_to_string("/proc/sys/kernel/hostname").ok()?.trim().into())
+}
+
 /// What tells this process's own files from those of other ranks: `-job7-rank3`, or nothing.
 pub fn file_suffix() -> String {
     let own = own();

@@ -9,13 +9,11 @@ pub mod naming;
 pub mod otlp;
 pub mod output_file;
 pub mod perfetto;
-mod range_name;
+mod range_text;
 pub mod rocprofv3;
 pub mod stalls;
 pub mod summary;
 pub mod viewer;
-
-pub use rocspan_collector::classify;
 
 /// The settings of a property test that tries the same cases each time.
 #[cfg(test)]

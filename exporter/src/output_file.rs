@@ -29,7 +29,8 @@ impl OutputFile {
     /// A file that takes the place of `path` on [`commit`](Self::commit). Until then it has no
     /// name, so it leaves no trace however the process ends. A pipe or device is written as it is.
     pub fn staged(path: &Path) -> io::Result<Self> {
-        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        // A folder is refused by that at once, and not when all is written.
+        if is_stream(path) || path.is_dir() {
             return Self::in_place(path);
         }
         Self::stage(path, true)
@@ -133,11 +134,35 @@ impl Sealed {
     }
 }
 
+/// Whether `path` is a pipe or device.
+pub fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
 fn names(stem: &str, extension: &str) -> impl Iterator<Item = PathBuf> {
-    (1..u32::MAX).map(move |number| match number {
-        1 => format!("{stem}.{extension}").into(),
-        _ => format!("{stem}-{number}.{extension}").into(),
-    })
+    let first = PathBuf::from(format!("{stem}.{extension}"));
+    (1..u32::MAX).map(move |number| numbered(&first, number))
+}
+
+/// `a-2.pftrace` for the second file that would be `a.pftrace`.
+pub(crate) fn numbered(path: &Path, number: u32) -> PathBuf {
+    if number < 2 { path.into() } else { with_suffix(path, &format!("-{number}")) }
+}
+
+/// `path` with `suffix` before the endings that say its format, as in `a-2.otlp.jsonl`.
+pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let (mut stem, mut endings) = (path.to_path_buf(), Vec::new());
+    let ours = ["pftrace", "perfetto-trace", "jsonl", "otlp"];
+    while let Some(ending) = stem.extension()
+        && ours.iter().any(|it| ending.eq_ignore_ascii_case(it))
+    {
+        endings.push(format!(".{}", ending.display()));
+        stem.set_extension("");
+    }
+    let mut name = stem.into_os_string();
+    name.push(suffix);
+    endings.iter().rev().for_each(|ending| name.push(ending));
+    name.into()
 }
 
 impl Write for OutputFile {

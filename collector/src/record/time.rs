@@ -28,6 +28,11 @@ impl Interval {
         self.end.saturating_sub(self.start)
     }
 
+    /// The length, unless there is no start or the end comes first.
+    pub fn usable_duration(self) -> Option<u64> {
+        self.end.checked_sub(self.start).filter(|_| self.start != 0)
+    }
+
     /// The interval as it can be drawn: one that ends before it starts becomes a point.
     pub fn forward(self) -> Self {
         Self::new(self.start, self.end.max(self.start))

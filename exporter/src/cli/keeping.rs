@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{anyhow, ensure};
 use rocspan::keeping::{Flight, FlightRecorder, Rotation, SlowRange};
 use rocspan::naming::Placing;
-use rocspan::output_file::OutputFile;
+use rocspan::output_file::{OutputFile, is_stream};
 use rocspan::perfetto::PerfettoSink;
 use rocspan_collector::live::RequestSignal;
 use rocspan_collector::sink::Sink;
@@ -68,8 +68,8 @@ impl Keeping {
         let Some(option) = self.option() else {
             return Ok(Box::new(PerfettoSink::of_generation(file, generation)?));
         };
-        let is_stream = file.path().metadata().is_ok_and(|found| !found.is_file());
-        ensure!(!is_stream, "{option} writes several files, and {} is none", file.path().display());
+        let path = file.path();
+        ensure!(!is_stream(path), "{option} writes several files, and {} is none", path.display());
         let sink: Result<Box<dyn Sink>, _> = match &self.flight {
             Some(flight) => FlightRecorder::new(file, flight.clone()).map(|it| Box::new(it) as _),
             None => {

@@ -12,6 +12,7 @@ use indicatif::DecimalBytes;
 use rocspan::output_file::OutputFile;
 use rocspan::perfetto::PerfettoSink;
 use rocspan::viewer::{BROWSER_PORT, Viewer};
+use rocspan_collector::identity;
 use rocspan_collector::recording::Inputs;
 use rocspan_collector::sink::Sink;
 
@@ -69,7 +70,7 @@ impl Open {
         // Unless the port is forwarded, the browser would take the secret to another program.
         let started = !self.no_browser && port == BROWSER_PORT && start_browser(&link, remote);
         if !started {
-            let host = gethostname();
+            let host = identity::host_name().unwrap_or("HOST".into());
             say("if your browser is on another machine, forward the port from there first:");
             say(format_args!("  ssh -N -L {BROWSER_PORT}:127.0.0.1:{port} {host}"));
         }
@@ -118,11 +119,6 @@ fn convert(paths: &[PathBuf]) -> anyhow::Result<File> {
     recordings::play(inputs, paths, None, &mut *sink)?.notes.iter().for_each(say);
     sink.finish().map_err(|error| anyhow!(error))?;
     Ok(trace)
-}
-
-fn gethostname() -> String {
-    let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
-    name.map_or("HOST".into(), |name| name.trim().into())
 }
 
 /// Without a desktop, `xdg-open` would start a text browser, which cannot run the UI.

@@ -1,12 +1,11 @@
 //! The options that name outputs, which every command that makes a trace shares.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use rocspan::naming::{ByName, Placing, Template, rank_to_add, with_rank};
-use rocspan::output_file::OutputFile;
+use rocspan::output_file::{OutputFile, is_stream};
 use rocspan::rocprofv3::{Formats, Rocprofv3Sink, with_ending};
 use rocspan_collector::identity;
 use rocspan_collector::sink::{FanOut, Sink};
@@ -188,11 +187,10 @@ fn for_this_rank(name: &Path, command: &[OsString]) -> PathBuf {
 
 fn kind(path: &Path) -> anyhow::Result<FileKind> {
     let name = path.to_string_lossy().to_ascii_lowercase();
-    let is_stream = || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir());
     if name.ends_with(".jsonl") {
         return Ok(FileKind::Spans);
     }
-    if has_perfetto_name(path) || is_stream() {
+    if has_perfetto_name(path) || is_stream(path) {
         return Ok(FileKind::Perfetto);
     }
     bail!(

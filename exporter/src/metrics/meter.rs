@@ -66,11 +66,9 @@ impl Meter {
         }
         let links = &record.links;
         match &record.event {
-            // HIP waits through HSA, and that is the same wait.
-            Event::Call(call) if call.domain.is_hsa() && links.caller.is_some() => {}
-            Event::Call(call) if is_synchronisation(call) && links.damage.is_none() => {
-                let key = subject.key(Metric::SyncDuration, None, word(&call.name));
-                series.at(key).add(call.time.duration());
+            Event::Call(call) if is_synchronisation(call, links) => {
+                let Some(time) = call.time.usable_duration() else { return };
+                series.at(subject.key(Metric::SyncDuration, None, word(&call.name))).add(time);
             }
             Event::Work(work) => {
                 let readings = reader.work(subject, work, links, true);

@@ -7,9 +7,6 @@
 use foldhash::{HashMap, HashSet};
 use rocspan_collector::record::Text;
 
-use crate::otlp::RangeText;
-use crate::range_name::without_numbers;
-
 /// After so many runs under names that have no place, the heavy ones among them get one.
 const ROUND: u32 = 1024;
 /// A name is heavy if it took one part in so many of a round's time.
@@ -75,9 +72,4 @@ pub fn shortened(name: &Text) -> Text {
     }
     let hash = siphasher::sip::SipHasher13::new().hash(name.as_bytes()) as u32;
     format!("{name:.kept$}~{hash:08x}", kept = MOST_CHARACTERS - 9).as_str().into()
-}
-
-/// What a range is called on every run of it: `step N` for `step 17`, and no traceparent.
-pub fn range_kind(text: &Text) -> Text {
-    shortened(&without_numbers(&RangeText::new(text).name).as_str().into())
 }

@@ -1,7 +1,7 @@
 //! Which histograms a kernel, copy or range goes into.
 
 use rocspan_collector::classify::CollectiveKernels;
-use rocspan_collector::record::{Damage, Direction, Links, Operation, RangeSummary, Text, Work};
+use rocspan_collector::record::{Direction, Links, Operation, RangeSummary, Text, Work};
 
 use super::catalogue::Metric;
 use super::names::{self, Names};
@@ -9,6 +9,7 @@ use super::series::Key;
 use super::subject::Subject;
 use super::{Options, gpu_id};
 use crate::kernel_name::KernelNames;
+use crate::range_text;
 
 pub struct Reader {
     pub gpus_on_host: Vec<String>,
@@ -44,7 +45,7 @@ impl Reader {
         counts: bool,
     ) -> Readings {
         let gpu = subject.gpu(work.placement.agent, &self.gpus_on_host);
-        let time = if links.damage == Some(Damage::NoStart) { 0 } else { work.time.duration() };
+        let time = work.time.usable_duration().unwrap_or(0);
         let reading = |metric, name, value| (subject.key(metric, gpu, name), value);
         let kernel = match &work.operation {
             Operation::Kernel(kernel) => kernel,
@@ -69,8 +70,8 @@ impl Reader {
     }
 
     pub fn range(&mut self, subject: &Subject, range: &RangeSummary, counts: bool) -> (Key, u64) {
-        let time = if range.time.start == 0 { 0 } else { range.time.duration() };
-        let name = names::range_kind(&range.name);
+        let time = range.time.usable_duration().unwrap_or(0);
+        let name = names::shortened(&range_text::kind(&range.name).as_str().into());
         let is_placed =
             if counts { self.ranges.count(&name, time) } else { self.ranges.has(&name) };
         let name = if is_placed { name } else { self.other.clone() };

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rocspan_collector::record::{Event, Process, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use super::{Placing, Template};
-use crate::output_file::OutputFile;
+use crate::output_file::{OutputFile, numbered};
 
 /// So many files stay open after their processes have ended, in case another has their name.
 const MOST_IDLE: usize = 16;
@@ -80,14 +80,6 @@ impl ByName {
         }
         Ok(())
     }
-}
-
-/// `a-2.pftrace` for the second file that would be `a.pftrace`.
-fn numbered(path: &Path, number: u32) -> PathBuf {
-    let (Some(stem), Some(extension), 2..) = (path.file_stem(), path.extension(), number) else {
-        return path.into();
-    };
-    path.with_file_name(format!("{}-{number}.{}", stem.display(), extension.display()))
 }
 
 impl Sink for ByName {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use rocspan_collector::record::{Fields, Process};
 
 use super::Template;
+use crate::output_file::{is_stream, with_suffix};
 
 /// The rank in `identity`, if it has to leave the name to another rank.
 ///
@@ -18,27 +19,15 @@ pub fn rank_to_add(name: &Template, identity: &Fields) -> Option<u32> {
         let properties = [("rank", pid)].into_iter().collect();
         name.fill(&Process { pid, properties, ..Process::default() })
     });
-    let is_stream = path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
     let text = path.to_string_lossy();
     let last = text.rsplit(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty());
     let keeper = last.and_then(|it| it.parse().ok()).filter(|it| *it < size).unwrap_or(0);
-    (path == other && !is_stream && rank != keeper).then_some(rank)
+    (path == other && !is_stream(&path) && rank != keeper).then_some(rank)
 }
 
 /// `a-rank3.pftrace` for `a.pftrace`, and `a-rank3.otlp.jsonl` for `a.otlp.jsonl`.
 pub fn with_rank(path: &Path, rank: u32) -> PathBuf {
-    let (mut stem, mut endings) = (path.to_path_buf(), Vec::new());
-    let ours = ["pftrace", "perfetto-trace", "jsonl", "otlp"];
-    while let Some(ending) = stem.extension()
-        && ours.iter().any(|it| ending.eq_ignore_ascii_case(it))
-    {
-        endings.push(format!(".{}", ending.display()));
-        stem.set_extension("");
-    }
-    let mut name = stem.into_os_string();
-    name.push(format!("-rank{rank}"));
-    endings.iter().rev().for_each(|ending| name.push(ending));
-    name.into()
+    with_suffix(path, &format!("-rank{rank}"))
 }
 
 #[cfg(test)]

@@ -104,8 +104,8 @@ fn meaning(key: &str, command: &[String]) -> Option<Part> {
     Some(match key {
         "pid" => Part::OfProcess(|process| Some(process.pid.to_string()), None),
         "hostname" => {
-            let here = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-            Part::OfProcess(|it| it.host.as_deref().map(Into::into), Some(here.trim().into()))
+            let here = identity::host_name().unwrap_or_default();
+            Part::OfProcess(|it| it.host.as_deref().map(Into::into), Some(here))
         }
         "tag" => Part::OfProcess(|it| it.name.as_deref().map(Into::into), Some(program.into())),
         "rank" => Part::OfProcess(|process| property(process, "rank"), or("rank", "0")),

@@ -24,7 +24,6 @@ mod sink;
 mod spans;
 #[cfg(test)]
 mod tests;
-mod traceparent;
 
 pub use delivery::{Backlog, Delivery, Endpoint, LastWait, Policy, knock};
 pub use json_lines::{JsonLines, read_requests};
@@ -33,4 +32,3 @@ pub(crate) use settings::variable;
 pub use signal::{Outlet, Parcel, Signal, Traces};
 pub use sink::{Options, OtlpSink};
 pub use spans::{Detail, Observer};
-pub(crate) use traceparent::RangeText;

@@ -1,6 +1,9 @@
 //! OpenTelemetry's environment variables.
 
+use opentelemetry::trace::SpanContext;
 use percent_encoding::percent_decode_str;
+
+use crate::range_text::traceparent;
 
 /// A variable's value. By OpenTelemetry's rule, an empty one is not set.
 pub fn variable(name: &str) -> Option<String> {
@@ -23,4 +26,12 @@ pub fn pairs(list: &str) -> Result<Vec<(String, String)>, String> {
 /// `text` without its percent-encoding.
 pub fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// The span that `TRACEPARENT` and `TRACESTATE` name, if it is sampled. By the W3C's rule, a value
+/// that is not valid starts a new trace.
+pub fn parent_span() -> Option<SpanContext> {
+    let parent = traceparent(&variable("TRACEPARENT")?).filter(SpanContext::is_sampled)?;
+    let state = variable("TRACESTATE").and_then(|it| it.parse().ok()).unwrap_or_default();
+    Some(SpanContext::new(parent.trace_id(), parent.span_id(), parent.trace_flags(), true, state))
 }

@@ -11,9 +11,9 @@ use rocspan_collector::sink::{Report, Sink, SinkError};
 use super::budget::{Budget, Verdict};
 use super::encode::Encoder;
 use super::resource::Resources;
+use super::settings::parent_span;
 use super::signal::Outlet;
 use super::spans::{Detail, Observer, ProcessSpans, Shared};
-use super::traceparent;
 
 /// How much may wait in the batches of all processes.
 const MOST_BATCHED_BYTES: usize = 4 << 20;
@@ -36,7 +36,7 @@ pub struct Options {
 impl Options {
     /// With the parent and the resource attributes that the environment names.
     pub fn from_environment() -> Result<Self, String> {
-        let (parent, resources) = (traceparent::from_environment(), Resources::from_environment()?);
+        let (parent, resources) = (parent_span(), Resources::from_environment()?);
         Ok(Self { parent, resources, ..Self::default() })
     }
 }

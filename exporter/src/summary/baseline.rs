@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::model::{OTHER_NAMES, Summary};
-use crate::range_name::without_numbers;
+use crate::range_text::without_numbers;
 
 /// The row for the kernels together, which shows what a renamed kernel would hide.
 const ALL_KERNELS: &str = "(all kernels)";

@@ -33,9 +33,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rocspan_collector::classify::is_synchronisation;
-use rocspan_collector::record::{
-    Damage, Event, GpuTotals, Interval, Operation, ProcessKey, Record, Text,
-};
+use rocspan_collector::record::{Event, GpuTotals, Operation, ProcessKey, Record, Text};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use crate::kernel_name::KernelName;
@@ -92,27 +90,21 @@ impl SummarySink {
     }
 
     fn take(&mut self, record: &Record) {
-        let links = &record.links;
-        let timed = |time: Interval| match links.damage {
-            Some(Damage::NoStart | Damage::EndsBeforeStart) => None,
-            _ => Some(time.duration()),
-        };
         let mut kernel = |name: &Text, ns| self.kernels.add(name, ns, GpuTotals::default());
         match &record.event {
             Event::Work(work) => match &work.operation {
-                Operation::Kernel(found) => kernel(&found.name, timed(work.time)),
-                Operation::Transfer(transfer) => self.copies.add(transfer, timed(work.time)),
+                Operation::Kernel(found) => kernel(&found.name, work.time.usable_duration()),
+                Operation::Transfer(transfer) => {
+                    self.copies.add(transfer, work.time.usable_duration())
+                }
             },
             Event::UntimedKernel(work) => {
                 if let Operation::Kernel(found) = &work.operation {
                     kernel(&found.name, None);
                 }
             }
-            Event::Call(call) => {
-                let is_part_of_another = call.domain.is_hsa() && links.caller.is_some();
-                if !is_part_of_another && is_synchronisation(call) {
-                    self.waits.add(&call.name, timed(call.time), GpuTotals::default());
-                }
+            Event::Call(call) if is_synchronisation(call, &record.links) => {
+                self.waits.add(&call.name, call.time.usable_duration(), GpuTotals::default());
             }
             Event::RangeSummary(range) => self.ranges.add(range),
             Event::Sample(sample) => self.samples.add(sample),

@@ -5,8 +5,7 @@ use rocspan_collector::record::{GpuTotals, RangeSummary, Text};
 
 use super::model::{RangeTimings, Timings};
 use super::table::Table;
-use crate::otlp::RangeText;
-use crate::range_name::without_numbers;
+use crate::range_text::{RangeText, without_numbers};
 
 /// Up to so many names that differ only in their numbers keep a row each.
 const MOST_APART: usize = 16;
@@ -27,8 +26,7 @@ impl Ranges {
 
     pub fn add(&mut self, range: &RangeSummary) {
         let name = self.row_name(&range.name);
-        let ns = (range.time.start != 0).then(|| range.time.end.checked_sub(range.time.start));
-        self.table.add(&name, ns.flatten(), range.totals);
+        self.table.add(&name, range.time.usable_duration(), range.totals);
     }
 
     pub fn into_table(self) -> Table {

@@ -74,8 +74,7 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(sdk: Option<Sdk>) -> Self {
-        let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
-        let host = host.ok().map(|host| host.trim().into());
+        let host = crate::identity::host_name().map(|host| host.as_str().into());
         let (notes, living, processes, waiting) = Default::default();
         let (calls, clock, texts) = (Calls::new(), both_clocks(), Interner::within(INTERNED_BYTES));
         let shared =

@@ -13,7 +13,7 @@ use indicatif::HumanCount;
 use rocspan_collector::record::{Event, Links, Nanos, ProcessKey, Record, RecordId};
 
 use super::Detail;
-use super::traceparent::RangeText;
+use crate::range_text::RangeText;
 use allowance::Allowance;
 use pace::Pace;
 use steps::{Step, Steps};

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use rocspan_collector::record::{Interval, RangeSummary};
 
-use crate::otlp::traceparent::RangeText;
+use crate::range_text;
 
 const RECENT: usize = 64;
 const MOST_KINDS: usize = 4096;
@@ -18,7 +18,7 @@ pub struct Pace(HashMap<String, VecDeque<u64>>);
 
 /// `step 17` and `step 18` are of one kind.
 pub fn kind(name: &str) -> String {
-    RangeText::new(name).name.chars().filter(|it| !it.is_ascii_digit()).take(100).collect()
+    range_text::kind(name).chars().take(100).collect()
 }
 
 impl Pace {
@@ -41,5 +41,16 @@ impl Pace {
         recent.truncate(RECENT - 1);
         recent.push_front(duration);
         slow
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::kind;
+
+    #[test]
+    fn only_numbers_that_stand_alone_are_set_aside() {
+        assert_eq!(kind("step 9"), kind("step 10"));
+        assert_ne!(kind("conv2d"), kind("conv3d"));
     }
 }

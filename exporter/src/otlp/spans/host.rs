@@ -7,7 +7,7 @@ use rocspan_collector::record::{
 };
 
 use super::draft::{Attributes, Draft, MOST_LINKS, Moment, Role};
-use crate::otlp::traceparent::RangeText;
+use crate::range_text::RangeText;
 
 pub const CATEGORY: &str = "rocm.category";
 pub const CORRELATION: &str = "rocm.correlation_id";

@@ -25,7 +25,7 @@ use rocspan_collector::record::{
 
 use super::budget::Verdict;
 use super::encode::Batch;
-use super::traceparent::RangeText;
+use crate::range_text::RangeText;
 use draft::{Moment, Unit};
 use ids::Seed;
 use launches::Launches;

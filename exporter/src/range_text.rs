@@ -1,20 +1,10 @@
-//! W3C trace contexts, in the environment and in the text of ranges.
+//! What the text of a range says: its name, its kind, and the W3C trace contexts in it.
 
 use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
-
-use super::settings::variable;
 
 /// `00-`, the trace, `-`, the span, `-` and the flags.
 const LENGTH: usize = 55;
 const LABEL: &str = "traceparent";
-
-/// The span that `TRACEPARENT` and `TRACESTATE` name, if it is sampled. By the W3C's rule, a value
-/// that is not valid starts a new trace.
-pub fn from_environment() -> Option<SpanContext> {
-    let parent = parse(&variable("TRACEPARENT")?).filter(SpanContext::is_sampled)?;
-    let state = variable("TRACESTATE").and_then(|it| it.parse().ok()).unwrap_or_default();
-    Some(SpanContext::new(parent.trace_id(), parent.span_id(), parent.trace_flags(), true, state))
-}
 
 /// A range's text, taken apart.
 #[derive(Debug, PartialEq)]
@@ -55,6 +45,21 @@ impl RangeText {
     }
 }
 
+/// What a range is called on every run of it: `step N` for `step 17`, and no traceparent.
+pub fn kind(text: &str) -> String {
+    without_numbers(&RangeText::new(text).name)
+}
+
+/// `step N` for `step 17`. Digits within a word, as in `conv2d`, stay.
+pub fn without_numbers(name: &str) -> String {
+    let words = name.split_inclusive(|c: char| !c.is_alphanumeric()).map(|word| {
+        let rest = word.trim_start_matches(|c: char| c.is_ascii_digit());
+        let is_number = rest.len() < word.len() && !rest.starts_with(char::is_alphanumeric);
+        if is_number { format!("N{rest}") } else { word.into() }
+    });
+    words.collect()
+}
+
 /// Cuts what stood between a word and a traceparent.
 fn trim(text: &str) -> &str {
     text.trim_end_matches(|it: char| it.is_whitespace() || "=:,;|@#\"'[({".contains(it))
@@ -64,11 +69,11 @@ fn find(text: &str) -> Option<(usize, SpanContext)> {
     let is_word = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_hexdigit);
     text.match_indices("00-").find_map(|(at, _)| {
         let alone = !is_word(text.as_bytes().get(at + LENGTH));
-        Some((at, parse(text.get(at..at + LENGTH).filter(|_| alone)?)?))
+        Some((at, traceparent(text.get(at..at + LENGTH).filter(|_| alone)?)?))
     })
 }
 
-fn parse(text: &str) -> Option<SpanContext> {
+pub fn traceparent(text: &str) -> Option<SpanContext> {
     let mut fields = text.split('-');
     let mut hex = |digits: usize| {
         let field = fields.next().filter(|it| it.len() == digits && !it.starts_with('+'))?;
