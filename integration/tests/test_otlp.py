@@ -8,7 +8,7 @@ import pytest
 
 from harness import reference
 from harness.corpus import cases
-from harness.places import EXAMPLE
+from harness.places import EXAMPLE, ROOT
 from harness.receiver import read_spans
 from harness.spans import assert_complete, assert_sound, of_category
 from harness.synthetic import Run
@@ -174,3 +174,29 @@ def test_a_bad_setting_is_named_and_nothing_is_replaced(rocspan, receiver, name,
     done = rocspan(*args, env={name: value}, check=False)
     assert done.returncode != 0 and name in done.stderr and "CANARY" not in done.stderr
     assert old.read_text() == "old" and not receiver.spans()
+
+
+def test_each_filter_has_its_own_ids_and_keeps_them(rocspan):
+    def ids(*options):
+        rocspan("export", EXAMPLE, "-o", "out.otlp.jsonl", *options)
+        return {span.span_id for span in read_spans(rocspan.folder / "out.otlp.jsonl")}
+
+    seen = ids()
+    for options in [
+        ["--kernel-exclude-regex", "scale"],
+        ["--hip-trace", "--kernel-trace"],
+        ["--hip-trace", "--memory-copy-trace"],
+    ]:
+        found = ids(*options)
+        assert found == ids(*options) and not found & seen
+        seen |= found
+
+
+def test_the_manual_names_every_attribute(rocspan):
+    rocspan("export", EXAMPLE, "-o", "out.otlp.jsonl", "--otlp-detail", "all")
+    keys = set(re.findall(r'"key":"(rocm\.[\w.]+)"', (rocspan.folder / "out.otlp.jsonl").read_text()))
+    manual = (ROOT / "docs/otlp.md").read_text()
+    # `rocm.gpu.kernels`, `.copies` names two, and `rocm.grid.x` stands for `y` and `z` too.
+    whole = {re.sub(r"\.[yz]$", ".x", key) for key in keys if not key.startswith("rocm.arg.")}
+    unnamed = {it for it in whole if f"`{it}`" not in manual and f"`.{it.split('.')[-1]}`" not in manual}
+    assert keys and not unnamed

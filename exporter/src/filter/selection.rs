@@ -9,6 +9,20 @@ use rocspan_collector::record::Interval;
 
 use super::CallNames;
 
+/// Each kind, by the word that its `--WORD-trace` option has.
+const KINDS: [(Capture, &str); 10] = [
+    (Capture::HIP, "hip-runtime"),
+    (Capture::HIP_COMPILER, "hip-compiler"),
+    (Capture::HSA_CORE, "hsa-core"),
+    (Capture::HSA_AMD, "hsa-amd"),
+    (Capture::RCCL, "rccl"),
+    (Capture::MARKERS, "marker"),
+    (Capture::KERNELS, "kernel"),
+    (Capture::COPIES, "memory-copy"),
+    (Capture::MEMORY, "memory-allocation"),
+    (Capture::SCRATCH, "scratch-memory"),
+];
+
 /// Which records are wanted. A record must pass every part that applies to it.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -94,10 +108,14 @@ impl Selection {
     }
 }
 
-/// As the trace records it: `kernels matching gemm, from 2s to 5s`.
+/// As the trace records it: `kernels matching gemm, from 2s to 5s`. Span IDs and baselines rely
+/// on two selections having two texts.
 impl fmt::Display for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut parts = Vec::from_iter(self.kinds.map(|_| "some kinds of record".to_owned()));
+        let mut parts = Vec::from_iter(self.kinds.map(|kinds| {
+            let words = KINDS.iter().filter(|(kind, _)| kinds.any(*kind)).map(|(_, word)| *word);
+            format!("records of the kinds {}", words.collect::<Vec<_>>().join(" "))
+        }));
         parts.extend(self.calls.iter().map(|it| format!("calls of {}", it.names().join(" "))));
         for (what, patterns) in [("kernels", &self.kernels), ("ranges", &self.ranges)] {
             parts.extend(patterns.include.iter().map(|it| format!("{what} matching {it}")));

@@ -78,6 +78,9 @@ impl ProcessSpans {
         let guess = Anchor { time: process.start, unix_ns, origin: AnchorOrigin::Estimated };
         let seed = Seed::default().with(process.host.as_deref().unwrap_or_default());
         let seed = seed.with(&process.source).with_numbers([process.pid.into(), process.start]);
+        // An excerpt has other spans than the whole, so it must have other IDs.
+        let excerpt = [Process::FILTER, Process::PIECE].map(|name| process.properties.get(name));
+        let seed = excerpt.into_iter().flatten().fold(seed, Seed::with);
         let layout = Layout::new(process.name.as_deref().unwrap_or("GPU run"), seed, guess);
         let (batch, now, totals, threads, agents, samples, launches, ready) = Default::default();
         let (start, thread_traces) = (process.start, Default::default());
