@@ -251,3 +251,34 @@ def test_a_comparison_that_cannot_be_made_is_an_error(rocspan, tmp_path):
         done = rocspan("summary", EXAMPLE, "--baseline", old, "--threshold", "5", check=False)
         assert done.returncode == 1
         assert cause in done.stderr
+
+
+def test_a_baseline_must_have_the_same_filters(rocspan, tmp_path):
+    kinds = ["--kernel-trace", "--marker-trace"]
+    (tmp_path / "old.json").write_text(rocspan("summary", EXAMPLE, "--json", *kinds).stdout)
+    rocspan("export", EXAMPLE, "-o", "old.pftrace", *kinds)
+    for old in ("old.json", "old.pftrace"):
+        compare = ["summary", EXAMPLE, "--baseline", old, "--threshold", "10%"]
+        rocspan(*compare, *kinds)
+        for others in ([], [*kinds, "--memory-copy-trace"]):
+            done = rocspan(*compare, *others, check=False)
+            assert done.returncode == 1 and "the same filters" in done.stderr
+
+
+def test_a_saved_baseline_keeps_its_doubts(rocspan, tmp_path):
+    run = launches([10, 10])
+    run.call(9, 10**9, 10**9 + 100)
+    (tmp_path / "old.json").write_text(rocspan("summary", run.write(tmp_path / "in"), "--json").stdout)
+    said = rocspan("summary", EXAMPLE, "--baseline", "old.json").stderr
+    assert "the baseline is in doubt: launches without work: 1" in said
+
+
+def test_an_empty_trace_has_a_summary_and_fails_the_check(rocspan):
+    rocspan("run", "-o", "empty.pftrace", "--", "true")
+    assert summary(rocspan, "empty.pftrace")["trust"]["doubts"] == ["it has no records"]
+    assert rocspan("summary", "empty.pftrace", "--check", check=False).returncode == 3
+
+
+def test_a_file_of_spans_is_referred_to_send(rocspan):
+    rocspan("export", EXAMPLE, "-o", "a.otlp.jsonl")
+    assert "rocspan send" in rocspan("summary", "a.otlp.jsonl", check=False).stderr

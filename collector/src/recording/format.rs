@@ -42,6 +42,8 @@ pub enum Format {
     Foreign(&'static str),
     /// Holds nothing that the files beside it do not.
     Derived(&'static str),
+    /// OTLP/JSON with spans.
+    Spans,
     Empty,
     Unknown,
 }
@@ -100,7 +102,9 @@ fn json(head: &[u8]) -> Option<Format> {
     } else if has(&["wave_filenames"]) {
         let of_v2 = Format::Foreign("a thread trace that rocprof v2 decoded");
         if has(&["version"]) { Format::ThreadTrace } else { of_v2 }
-    } else if has(&["resourcespans", "resourcemetrics"]) {
+    } else if has(&["resourcespans"]) {
+        Format::Spans
+    } else if has(&["resourcemetrics"]) {
         Format::Derived("OTLP output")
     } else {
         return None;

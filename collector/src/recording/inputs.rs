@@ -212,6 +212,10 @@ impl Inputs {
                 let cause = format!("it is {name}, and not a recording: name its folder");
                 return Ok(Some(Refusal::Derived(cause)));
             }
+            Format::Spans => {
+                let cause = "it is OTLP output, and not a recording: `rocspan send` sends it";
+                return Ok(Some(Refusal::Derived(cause.into())));
+            }
             Format::Empty => return Ok(Some(Refusal::Unknown("the file is empty".into()))),
             Format::Unknown => {
                 return Ok(Some(Refusal::Unknown(format!("not a recording: {WHAT_WE_READ}"))));

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{anyhow, bail};
-use rocspan_collector::recording::{Inputs, Played};
+use anyhow::{anyhow, ensure};
+use rocspan_collector::recording::{Inputs, Played, Recording};
 use rocspan_collector::sink::Sink;
 
 use super::progress::Bar;
@@ -15,14 +15,27 @@ pub fn play(
     start_unix_ns: Option<u64>,
     sink: &mut dyn Sink,
 ) -> anyhow::Result<Played> {
+    play_prepared(inputs, sink, |recording| {
+        let name = paths[0].display();
+        ensure!(!recording.is_empty(), "{name}: the recording is empty: it has no records");
+        start_unix_ns.into_iter().for_each(|unix_ns| recording.start_at(unix_ns));
+        Ok(())
+    })
+}
+
+/// The same for a sink that has something to say of a recording without records.
+pub fn play_even_if_empty(inputs: Inputs, sink: &mut dyn Sink) -> anyhow::Result<Played> {
+    play_prepared(inputs, sink, |_| Ok(()))
+}
+
+fn play_prepared(
+    inputs: Inputs,
+    sink: &mut dyn Sink,
+    prepare: impl FnOnce(&mut Recording) -> anyhow::Result<()>,
+) -> anyhow::Result<Played> {
     let bar = Bar::new();
     let mut recording = inputs.read(&bar.stage("reading", 0.0..0.5))?;
-    if recording.is_empty() {
-        bail!("{}: the recording is empty: it has no records", paths[0].display());
-    }
-    if let Some(unix_ns) = start_unix_ns {
-        recording.start_at(unix_ns);
-    }
+    prepare(&mut recording)?;
     recording.play(sink, &bar.stage("writing", 0.5..1.0)).map_err(|error| anyhow!(error))
 }
 

@@ -5,7 +5,7 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Error, ensure};
 use rocspan::filter::{Filter, Selection};
 use rocspan::summary::{self, Baseline, Comparison, Layout, SummarySink, Threshold};
 use rocspan_collector::recording::Inputs;
@@ -70,6 +70,7 @@ impl Summary {
         let selection = self.filters.selection()?;
         let baseline = self.baseline.as_deref().map(|old| baseline(old, &selection)).transpose()?;
         let summary = summarise(&self.inputs, &selection)?;
+        baseline.iter().try_for_each(|old| old.check_filters(&summary)).map_err(Error::msg)?;
         let percent = self.threshold.unwrap_or(NOTICEABLE);
         let threshold = Threshold { percent, min_share_percent: self.min_share };
         let comparison = baseline.map(|old| Comparison::new(&old, &summary, threshold));
@@ -104,21 +105,22 @@ impl Summary {
 
 fn summarise(paths: &[PathBuf], selection: &Selection) -> anyhow::Result<summary::Summary> {
     let mut sink = Filter::new(selection.clone(), SummarySink::default());
-    let played = recordings::play(Inputs::find(paths)?, paths, None, &mut sink)?;
+    let played = recordings::play_even_if_empty(Inputs::find(paths)?, &mut sink)?;
     played.notes.iter().for_each(closing::say);
     Ok(sink.into_inner().into_summary())
 }
 
 fn baseline(path: &Path, selection: &Selection) -> anyhow::Result<Baseline> {
-    if is_summary(path) {
+    let old = if is_summary(path) {
         let saved = serde_json::from_reader(BufReader::new(File::open(path)?));
-        return saved.with_context(|| format!("{}: the summary is damaged", path.display()));
+        saved.with_context(|| format!("{}: the summary is damaged", path.display()))?
+    } else {
+        Baseline::from(&summarise(&[path.into()], selection)?)
+    };
+    if !old.doubts().is_empty() {
+        closing::say(format_args!("the baseline is in doubt: {}", old.doubts().join("; ")));
     }
-    let old = summarise(&[path.into()], selection)?;
-    if !old.trust.doubts.is_empty() {
-        closing::say(format_args!("the baseline is in doubt: {}", old.trust.doubts.join("; ")));
-    }
-    Ok(Baseline::from(&old))
+    Ok(old)
 }
 
 /// By its first key, which is another if a tool has sorted them.

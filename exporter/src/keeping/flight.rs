@@ -8,6 +8,7 @@ use rocspan_collector::excerpt::Excerpt;
 use rocspan_collector::record::{Nanos, ProcessEnd, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
+use super::DUMP_FILTER;
 use super::beside;
 use super::slow::{SlowRange, Watch};
 use super::tape::Tape;
@@ -124,7 +125,7 @@ impl FlightRecorder {
     fn begin_dump(&self, sink: PerfettoSink, reason: String) -> Result<Dump, SinkError> {
         let (excerpt, begun) = (Excerpt::of_any_records(), self.now);
         let ends = self.tapes.iter().map(|(key, tape)| (*key, tape.end_so_far())).collect();
-        let filter = format!("the last {:?}, written because {reason}", self.flight.last);
+        let filter = format!("{DUMP_FILTER} {:?}, written because {reason}", self.flight.last);
         let mut dump = Dump { sink, excerpt, ends, begun, reason };
         for (key, tape) in &self.tapes {
             for record in tape.play(*key, &filter, &mut dump.excerpt) {

@@ -12,6 +12,9 @@ pub use flight::{Flight, FlightRecorder};
 pub use rotation::Rotation;
 pub use slow::SlowRange;
 
+/// How the filter starts that the processes of a dump have.
+pub(crate) const DUMP_FILTER: &str = "the last";
+
 /// `train.0002.pftrace` for `train.pftrace` and `0002`.
 fn beside(first: &Path, label: &str) -> PathBuf {
     let extension = first.extension().unwrap_or("pftrace".as_ref());

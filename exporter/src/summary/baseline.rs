@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::model::{OTHER_NAMES, Summary};
+use crate::keeping::DUMP_FILTER;
 use crate::range_text::without_numbers;
 
 /// The row for the kernels together, which shows what a renamed kernel would hide.
@@ -15,6 +16,13 @@ const ALL_KERNELS: &str = "(all kernels)";
 pub struct Baseline {
     kernels: Vec<Entry>,
     ranges: Vec<Entry>,
+    trust: Caveats,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Caveats {
+    doubts: Vec<String>,
+    filters: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -97,11 +105,40 @@ impl From<&Summary> for Baseline {
         Self {
             kernels: summary.kernels.iter().map(|kernel| entry(kernel, 0)).collect(),
             ranges: summary.ranges.iter().map(|range| entry(&range.host, range.gpu_ns)).collect(),
+            trust: Caveats {
+                doubts: summary.trust.doubts.clone(),
+                filters: summary.trust.filters.clone(),
+            },
         }
     }
 }
 
+/// Each filter once, however often it was applied. A dump is a whole trace of a shorter time.
+fn applied(filters: &BTreeSet<String>) -> BTreeSet<&str> {
+    let each = filters.iter().flat_map(|filters| filters.split("; "));
+    each.filter(|filter| !filter.starts_with(DUMP_FILTER)).collect()
+}
+
 impl Baseline {
+    /// What is wrong with its trace, in words.
+    pub fn doubts(&self) -> &[String] {
+        &self.trust.doubts
+    }
+
+    /// Fails if `new` was filtered in another way, which would look like a change of speed.
+    pub fn check_filters(&self, new: &Summary) -> Result<(), String> {
+        let filters = [&self.trust.filters, &new.trust.filters].map(applied);
+        // A trace without records may have no process to say what was asked for.
+        if filters[0] == filters[1] || new.trust.records == 0 {
+            return Ok(());
+        }
+        let [old, new] = filters.map(|filters| match filters.is_empty() {
+            true => "everything".into(),
+            false => Vec::from_iter(filters).join("; "),
+        });
+        Err(format!("the baseline keeps {old}, and the trace {new}: give both the same filters"))
+    }
+
     fn range_names(&self) -> BTreeSet<&str> {
         self.ranges.iter().map(|range| range.name.as_str()).collect()
     }
