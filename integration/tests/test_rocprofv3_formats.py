@@ -217,3 +217,15 @@ def test_log_levels(rocspan, tmp_path, level, said):
     done = rocspan("export", "in", *args, env={"OTEL_EXPORTER_OTLP_HEADERS": "key=CANARY"})
     assert len(done.stderr.splitlines()) == said and "CANARY" not in done.stderr
     assert "error: absent" in rocspan("export", "absent", *args, check=False).stderr
+
+
+@pytest.mark.parametrize("formats", [["pftrace"], ["csv", "json", "pftrace"]])
+def test_the_default_name_replaces_no_other_recording(rocspan, tmp_path, formats):
+    for name in ("first", "second"):
+        rocspan("export", one_kernel(tmp_path / name, name=name), "-d", "out", "-f", *formats)
+    out = tmp_path / "out" / socket.gethostname()
+    assert {file.name.split("_")[0] for file in out.iterdir()} == {"100", "100-2"}
+    for prefix, name in [("100", "first"), ("100-2", "second")]:
+        assert_exact(out / f"{prefix}_results.pftrace", tmp_path / name)
+        if "csv" in formats:
+            assert rows(out / f"{prefix}_kernel_trace.csv")[0]["Kernel_Name"] == name

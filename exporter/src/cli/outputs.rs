@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use rocspan::naming::{ByName, Placing, Template, rank_to_add, with_rank};
 use rocspan::output_file::{OutputFile, is_stream};
-use rocspan::rocprofv3::{Formats, Rocprofv3Sink, with_ending};
+use rocspan::rocprofv3::{self, Formats, PERFETTO_ENDING, Rocprofv3Sink, with_ending};
 use rocspan_collector::identity;
 use rocspan_collector::sink::{FanOut, Sink};
 
@@ -106,8 +106,15 @@ impl Outputs {
         self.keeping.check(perfetto + usize::from(is_default), named.len() - perfetto)?;
 
         let mut sinks = FanOut::default();
+        // A name that the user did not choose replaces nothing.
+        let free = Template::new(&self.prefix(), command).first_free(rocprofv3::is_taken);
         for (path, kind) in &named {
-            let (template, placing) = (Template::new(path, command), placing.clone());
+            let template = match kind {
+                _ if !self.files.is_empty() => Template::new(path, command),
+                FileKind::Rocprofv3(_) => free.clone(),
+                _ => free.clone().followed_by(&format!("_{PERFETTO_ENDING}")),
+            };
+            let placing = placing.clone();
             let (kind, otlp) = (*kind, self.otlp.clone());
             let (keeping, pieces) = (self.keeping.clone(), placing.clone());
             let open = move |file| -> anyhow::Result<Box<dyn Sink>> {
@@ -149,14 +156,19 @@ impl Outputs {
         self.directory.is_none() && self.formats.is_empty()
     }
 
+    /// What the names start with, where `-o` gives no whole ones.
+    fn prefix(&self) -> PathBuf {
+        let name = self.files.first().map_or(Path::new(DEFAULT_NAME), PathBuf::as_path);
+        self.directory.clone().unwrap_or_default().join(name)
+    }
+
     /// The files that were asked for, with their placeholders still in.
     fn named(&self, own: impl Fn(&Path) -> PathBuf) -> anyhow::Result<Vec<(PathBuf, FileKind)>> {
         if self.names_files() {
             return self.files.iter().map(|path| Ok((own(path), kind(path)?))).collect();
         }
         ensure!(self.files.len() <= 1, "with -d or --output-format, -o is a name: give only one");
-        let name = self.files.first().map_or(Path::new(DEFAULT_NAME), PathBuf::as_path);
-        let prefix = own(&self.directory.clone().unwrap_or_default().join(name));
+        let prefix = own(&self.prefix());
         let has = |format| self.formats.contains(&format);
         let formats = Formats { csv: has(Format::Csv), json: has(Format::Json) };
         let mut named = Vec::new();
@@ -164,7 +176,7 @@ impl Outputs {
             named.push((prefix.clone(), FileKind::Rocprofv3(formats)));
         }
         if named.is_empty() || has(Format::Pftrace) {
-            named.push((with_ending(&prefix, "results.pftrace"), FileKind::Perfetto));
+            named.push((with_ending(&prefix, PERFETTO_ENDING), FileKind::Perfetto));
         }
         Ok(named)
     }

@@ -15,14 +15,17 @@ use crate::output_file::{is_stream, with_suffix};
 pub fn rank_to_add(name: &Template, identity: &Fields) -> Option<u32> {
     let number = |property| identity.get(property)?.parse::<u32>().ok();
     let (rank, size) = (number("rank")?, number("world_size").unwrap_or(u32::MAX));
-    let [path, other] = [1, 2].map(|pid| {
-        let properties = [("rank", pid)].into_iter().collect();
-        name.fill(&Process { pid, properties, ..Process::default() })
-    });
+    let fill = |rank: u32, host: &str, pid| {
+        let properties = [("rank", rank)].into_iter().collect();
+        name.fill(&Process { pid, host: Some(host.into()), properties, ..Process::default() })
+    };
+    let path = fill(0, "a", 0);
+    // Ranks may share a host, and in containers they all get the same process ID.
+    let is_own = path != fill(1, "a", 0) || path != fill(0, "b", 0) && path != fill(0, "a", 1);
     let text = path.to_string_lossy();
     let last = text.rsplit(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty());
     let keeper = last.and_then(|it| it.parse().ok()).filter(|it| *it < size).unwrap_or(0);
-    (path == other && !is_stream(&path) && rank != keeper).then_some(rank)
+    (!is_own && !is_stream(&path) && rank != keeper).then_some(rank)
 }
 
 /// `a-rank3.pftrace` for `a.pftrace`, and `a-rank3.otlp.jsonl` for `a.otlp.jsonl`.
@@ -45,7 +48,9 @@ mod tests {
         assert_eq!(keepers("a.pftrace"), [0]);
         assert_eq!(keepers("%tag%-70b.pftrace"), [0]);
         assert_eq!(keepers("run1/a-002.pftrace"), [2]);
-        for name in ["%rank%.pftrace", "%pid%/a.pftrace", "/dev/null"] {
+        assert_eq!(keepers("%pid%/a.pftrace"), [0]);
+        assert_eq!(keepers("%hostname%.pftrace"), [0]);
+        for name in ["%rank%.pftrace", "%nid%", "%hostname%/%pid%", "/dev/null"] {
             assert_eq!(keepers(name), [0, 1, 2, 3]);
         }
     }

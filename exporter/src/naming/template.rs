@@ -1,15 +1,17 @@
 //! rocprofv3's placeholders in the names of outputs.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, io};
 
 use rocspan_collector::identity;
 use rocspan_collector::record::Process;
 
-use crate::output_file::named;
+use crate::output_file::{named, numbered};
 
 const SHORTHANDS: [(&str, &str); 5] =
     [("%h", "hostname"), ("%p", "pid"), ("%j", "job"), ("%r", "rank"), ("%s", "size")];
@@ -34,6 +36,26 @@ enum Part {
     Fixed(Vec<u8>),
     /// With what stands in where the process does not say.
     OfProcess(fn(&Process) -> Option<String>, Option<String>),
+    /// Numbers all that stands before it, if that name is taken.
+    FirstFree(FreeNames),
+}
+
+#[derive(Clone, Debug)]
+struct FreeNames {
+    is_taken: fn(&Path) -> bool,
+    /// Clones share it, so that one output's files do not drive another to the next number.
+    chosen: Arc<Mutex<BTreeMap<PathBuf, PathBuf>>>,
+}
+
+impl FreeNames {
+    fn of(&self, name: PathBuf) -> PathBuf {
+        let mut chosen = self.chosen.lock().unwrap_or_else(PoisonError::into_inner);
+        let free = chosen.entry(name).or_insert_with_key(|name| {
+            let mut names = (1..u32::MAX).map(|number| numbered(name, number));
+            names.find(|name| !(self.is_taken)(name)).unwrap_or_default()
+        });
+        free.clone()
+    }
 }
 
 impl Template {
@@ -50,6 +72,18 @@ impl Template {
         Self(parts)
     }
 
+    /// One that gives `name-2`, `name-3` and so on for a name that was taken when it first came up.
+    pub fn first_free(mut self, is_taken: fn(&Path) -> bool) -> Self {
+        self.0.push(Part::FirstFree(FreeNames { is_taken, chosen: Arc::default() }));
+        self
+    }
+
+    /// One with `text` at its end.
+    pub fn followed_by(mut self, text: &str) -> Self {
+        self.0.push(Part::Fixed(text.into()));
+        self
+    }
+
     /// The path, if it is the same for every process.
     pub fn fixed(&self) -> Option<PathBuf> {
         let is_fixed = self.0.iter().all(|part| matches!(part, Part::Fixed(_)));
@@ -58,14 +92,18 @@ impl Template {
 
     /// The path for one process.
     pub fn fill(&self, process: &Process) -> PathBuf {
-        let bytes = self.0.iter().flat_map(|part| match part {
-            Part::Fixed(bytes) => bytes.clone(),
-            Part::OfProcess(fact, otherwise) => {
-                let fact = fact(process).or_else(|| otherwise.clone());
-                one_name(&fact.unwrap_or_else(|| process.pid.to_string())).into_bytes()
+        let mut path = OsString::new();
+        for part in &self.0 {
+            match part {
+                Part::Fixed(bytes) => path.push(OsStr::from_bytes(bytes)),
+                Part::OfProcess(fact, otherwise) => {
+                    let fact = fact(process).or_else(|| otherwise.clone());
+                    path.push(one_name(&fact.unwrap_or_else(|| process.pid.to_string())));
+                }
+                Part::FirstFree(names) => path = names.of(path.into()).into(),
             }
-        });
-        OsString::from_vec(bytes.collect()).into()
+        }
+        path.into()
     }
 
     /// A file without a name in the nearest folder that exists, which shows that it is writable.

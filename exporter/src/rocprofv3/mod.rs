@@ -26,7 +26,7 @@ mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indicatif::HumanCount;
 use rocspan_collector::record::{Event, Process, ProcessKey, Record};
@@ -39,6 +39,15 @@ use files::Files;
 pub use files::with_ending;
 use json::Document;
 use rows::Rows;
+
+/// What the name of the Perfetto file in a set of files ends in.
+pub const PERFETTO_ENDING: &str = "results.pftrace";
+
+/// Whether a file of the set whose names start with `prefix` is there.
+pub fn is_taken(prefix: &Path) -> bool {
+    let results = [json::ENDING, PERFETTO_ENDING].map(|ending| with_ending(prefix, ending));
+    results.into_iter().chain(Tables::paths(prefix)).any(|path| path.symlink_metadata().is_ok())
+}
 
 /// Which files to write.
 #[derive(Clone, Copy, Debug)]
@@ -60,8 +69,36 @@ pub struct Rocprofv3Sink {
     running: BTreeMap<ProcessKey, ProcessFiles>,
     prefixes: BTreeSet<PathBuf>,
     renamed: u64,
-    /// Records of kinds that these formats do not have.
-    left_out: u64,
+    left_out: LeftOut,
+}
+
+/// What these formats have no place for.
+#[derive(Default)]
+struct LeftOut {
+    readings: u64,
+    pauses: u64,
+    /// JSON has their number, in the account.
+    unreported: u64,
+}
+
+impl LeftOut {
+    fn note(&self) -> Option<String> {
+        let counts = [
+            (
+                self.readings,
+                "counter reading or thread-trace record",
+                "counter readings and thread-trace records",
+            ),
+            (self.pauses, "pause", "pauses"),
+            (self.unreported, "unreported operation", "unreported operations"),
+        ];
+        let counts =
+            counts.into_iter().filter(|(count, ..)| *count > 0).map(|(count, one, many)| {
+                format!("{} {}", HumanCount(count), if count == 1 { one } else { many })
+            });
+        let counts = Some(counts.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty())?;
+        Some(format!("rocprofv3's files have no place for {counts}: a Perfetto file holds them"))
+    }
 }
 
 struct ProcessFiles {
@@ -93,7 +130,11 @@ impl Rocprofv3Sink {
         match &record.event {
             Event::Process(process) => drop(self.silent.insert(key, (**process).clone())),
             Event::Clock(_) | Event::Thread(_) => {}
-            Event::Counter(_) | Event::ThreadTrace(_) => self.left_out += 1,
+            Event::Counter(_) | Event::ThreadTrace(_) => self.left_out.readings += 1,
+            Event::Pause(_) => self.left_out.pauses += 1,
+            Event::Unreported(missing) if self.formats.csv => {
+                self.left_out.unreported += u64::from(missing.count);
+            }
             Event::ProcessEnd(end) => {
                 self.silent.remove(&key);
                 if let Some(ProcessFiles { tables, document, .. }) = self.running.remove(&key) {
@@ -143,13 +184,7 @@ impl Rocprofv3Sink {
                 self.renamed + 1
             ));
         }
-        if self.left_out > 0 {
-            notes.push(format!(
-                "rocprofv3's files have no place for {} counter readings and thread-trace records: \
-                 a Perfetto file holds them",
-                HumanCount(self.left_out)
-            ));
-        }
+        notes.extend(self.left_out.note());
         let prefixes = self.prefixes.iter().filter(|_| self.formats.csv);
         let mut tables = prefixes.flat_map(|prefix| Tables::paths(prefix));
         if let Some(old) = tables.find(|path| path.exists() && !self.files.has_written(path)) {
@@ -191,5 +226,25 @@ impl Sink for Rocprofv3Sink {
         };
         let written = format!("{}_*{others} ({})", first.display(), self.files.tally());
         Ok(Report { written: vec![written], notes: self.notes(), ..Report::default() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rocspan_collector::record::{Interval, Pause, PauseCause, Unreported};
+
+    use super::*;
+
+    #[test]
+    fn pauses_and_unreported_work_are_counted_as_left_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let name = Template::new(&folder.path().join("app"), &[]);
+        let formats = Formats { csv: true, json: false };
+        let mut sink = Box::new(Rocprofv3Sink::new(name, formats, Placing::AtOnce).unwrap());
+        let pause = Event::Pause(Pause { time: Interval::new(1, 2), cause: PauseCause::Program });
+        let missing = Event::Unreported(Box::new(Unreported { count: 3, ..Default::default() }));
+        sink.write(&[pause, missing].map(|event| Record::new(ProcessKey(0), event))).unwrap();
+        let notes = sink.finish().unwrap().notes;
+        assert!(notes[0].contains("no place for 1 pause, 3 unreported operations"), "{notes:?}");
     }
 }

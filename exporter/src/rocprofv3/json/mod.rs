@@ -15,6 +15,8 @@ use super::spool::Spooled;
 use super::words::{TABLES, Table};
 use catalogue::Catalogue;
 
+pub const ENDING: &str = "results.json";
+
 /// The members of `buffer_records`, in the order of [`Table`].
 const ARRAYS: [&str; 13] = [
     "kernel_dispatch",
@@ -49,7 +51,7 @@ pub struct Document {
 
 impl Document {
     pub fn new(prefix: &Path, process: Process) -> Self {
-        let path = with_ending(prefix, "results.json");
+        let path = with_ending(prefix, ENDING);
         let (catalogue, arrays, messages, has_changed, outgrew_previews) = Default::default();
         Self { path, process, catalogue, arrays, messages, has_changed, outgrew_previews }
     }
