@@ -69,10 +69,7 @@ pub fn is_collective_call(call: &Call) -> bool {
 }
 
 /// Whether a call blocks its thread until a GPU has done some work: HIP's `Synchronize` functions,
-/// its copies that are not `Async`, and HSA's waits for signals.
-///
-/// HIP waits through HSA, so a sum over such calls leaves out those that have a
-/// [`caller`](crate::record::Links::caller) and are HSA's.
+/// its copies that are not `Async`, and HSA's waits for signals outside other calls.
 pub fn is_synchronisation(call: &Call, links: &Links) -> bool {
     let name = call.name.as_str();
     if call.domain.is_hsa() {

@@ -72,7 +72,9 @@ impl Sink for Box<dyn Sink> {
 pub struct Report {
     /// What went where, one phrase for each output: `1,204 spans to http://localhost:4318`.
     pub written: Vec<String>,
-    /// Further lines, such as trace IDs.
+    /// Where to look for it, such as trace IDs. Outputs that hold the same may say the same.
+    pub pointers: Vec<String>,
+    /// Warnings.
     pub notes: Vec<String>,
     /// What did not arrive, and why. Any of these makes the export a failure.
     pub failures: Vec<String>,
@@ -81,6 +83,7 @@ pub struct Report {
 impl std::ops::AddAssign for Report {
     fn add_assign(&mut self, other: Self) {
         self.written.extend(other.written);
+        self.pointers.extend(other.pointers);
         self.notes.extend(other.notes);
         self.failures.extend(other.failures);
     }

@@ -31,3 +31,14 @@ def test_bash_completes_commands_and_options(rocspan):
 
     assert completed("rocspan", "su") == ["summary"]
     assert completed("rocspan", "summary", "--ba") == ["--baseline"]
+
+
+def test_no_heading_stands_twice(rocspan):
+    for command in [[], *([name] for name in commands(rocspan))]:
+        headings = re.findall(r"(?m)^\S.*:$", rocspan(*command, "--help").stdout)
+        assert len(headings) == len(set(headings)), command
+
+
+def test_only_live_commands_have_a_span_budget(rocspan):
+    offering = {it for it in commands(rocspan) if "--otlp-budget" in rocspan(it, "--help").stdout}
+    assert offering == {"run", "attach"}

@@ -194,9 +194,13 @@ def test_each_filter_has_its_own_ids_and_keeps_them(rocspan):
 
 def test_the_manual_names_every_attribute(rocspan):
     rocspan("export", EXAMPLE, "-o", "out.otlp.jsonl", "--otlp-detail", "all")
-    keys = set(re.findall(r'"key":"(rocm\.[\w.]+)"', (rocspan.folder / "out.otlp.jsonl").read_text()))
+    keys = set(
+        re.findall(r'"key":"(rocm\.[\w.]+)"', (rocspan.folder / "out.otlp.jsonl").read_text())
+    )
     manual = (ROOT / "docs/otlp.md").read_text()
     # `rocm.gpu.kernels`, `.copies` names two, and `rocm.grid.x` stands for `y` and `z` too.
     whole = {re.sub(r"\.[yz]$", ".x", key) for key in keys if not key.startswith("rocm.arg.")}
-    unnamed = {it for it in whole if f"`{it}`" not in manual and f"`.{it.split('.')[-1]}`" not in manual}
+    unnamed = {
+        it for it in whole if f"`{it}`" not in manual and f"`.{it.split('.')[-1]}`" not in manual
+    }
     assert keys and not unnamed

@@ -229,3 +229,26 @@ def test_tls_trusts_only_what_it_is_told_to(rocspan, tmp_path, keys, protocol, m
         assert not receiver.spans()
         export(rocspan, receiver, protocol, env=trust)
     assert len(receiver.spans()) == SPANS
+
+
+@pytest.mark.parametrize("option", ["--otlp", "--otlp-metrics"])
+def test_an_input_is_not_taken_for_the_receiver(rocspan, option):
+    with taken_port(listening=False) as url:
+        name = url.removeprefix("http://")
+        (rocspan.folder / name).symlink_to(EXAMPLE)
+        done = rocspan("export", option, name, EXAMPLE, "--otlp-deadline", "1s", check=False)
+    assert done.returncode == 2 and "it names a file, folder or program" in done.stderr
+
+
+def test_an_absent_receiver_is_no_reason_to_say_more_than_was_asked(rocspan):
+    with taken_port(listening=False) as url:
+        args = ["export", EXAMPLE, "--otlp", url, "--otlp-deadline", "1s", "--log-level"]
+        errors, usual = (rocspan(*args, level, check=False).stderr for level in ("error", "info"))
+    assert {line.split()[1] for line in errors.splitlines()} == {"error:"}
+    assert "trying again" in usual and "rocspan: trace " not in usual
+
+
+def test_a_trace_id_is_said_once_and_is_no_warning(rocspan, receiver):
+    args = [rocspan, receiver, "http/protobuf", "-o", "out.otlp.jsonl"]
+    assert export(*args).stderr.count("rocspan: trace ") == 1
+    assert "rocspan: trace " not in export(*args, "--log-level", "warning").stderr

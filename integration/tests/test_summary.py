@@ -268,7 +268,9 @@ def test_a_baseline_must_have_the_same_filters(rocspan, tmp_path):
 def test_a_saved_baseline_keeps_its_doubts(rocspan, tmp_path):
     run = launches([10, 10])
     run.call(9, 10**9, 10**9 + 100)
-    (tmp_path / "old.json").write_text(rocspan("summary", run.write(tmp_path / "in"), "--json").stdout)
+    (tmp_path / "old.json").write_text(
+        rocspan("summary", run.write(tmp_path / "in"), "--json").stdout
+    )
     said = rocspan("summary", EXAMPLE, "--baseline", "old.json").stderr
     assert "the baseline is in doubt: launches without work: 1" in said
 

@@ -12,7 +12,7 @@ pub struct Sums {
 
 impl Sums {
     pub fn add_work(&mut self, work: &Work, damage: Option<Damage>) {
-        self.totals += GpuTotals::of(work, damage);
+        self.totals += GpuTotals::of(work);
         if damage != Some(Damage::NoStart) {
             let (line, time) = (work.placement.line(), work.time.forward());
             self.cover(Extent { line, time, operations: 1 });

@@ -121,8 +121,8 @@ pub struct GpuTotals {
 
 impl GpuTotals {
     /// Of one operation. One that has no start adds no time.
-    pub fn of(work: &Work, damage: Option<Damage>) -> Self {
-        let ns = if damage == Some(Damage::NoStart) { 0 } else { work.time.duration() };
+    pub fn of(work: &Work) -> Self {
+        let ns = work.time.usable_duration().unwrap_or(0);
         match &work.operation {
             Operation::Kernel(_) => Self { kernels: 1, kernel_ns: ns, ..Self::default() },
             Operation::Transfer(transfer) => {

@@ -1,6 +1,7 @@
 //! What a command says at its end. It all goes to standard error, which leaves standard output
 //! to a traced program.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::Write;
 
@@ -18,7 +19,8 @@ pub const PREFIX: &str = "rocspan: ";
 pub fn say(line: impl Display) {
     let line = line.to_string().split('\n').map(harmless).collect::<Vec<_>>().join("\n");
     if line.starts_with("error:") || LogLevel::Warning.is_on() {
-        let _ = writeln!(std::io::stderr(), "{PREFIX}{line}");
+        // In one piece, since the program and our other threads write there too.
+        let _ = std::io::stderr().write_all(format!("{PREFIX}{line}\n").as_bytes());
     }
 }
 
@@ -35,6 +37,8 @@ pub fn report(account: &Account, report: &Report) -> bool {
 pub fn conclude(line: impl Display, report: &Report) -> bool {
     report.notes.iter().for_each(say);
     if LogLevel::Info.is_on() {
+        let mut said = HashSet::new();
+        report.pointers.iter().filter(|line| said.insert(*line)).for_each(say);
         say(line);
     }
     report.failures.iter().for_each(|failure| say(format_args!("error: {failure}")));

@@ -26,6 +26,11 @@ pub struct LiveOptions {
 
     #[command(flatten)]
     pub outputs: Outputs,
+
+    /// Send about this many spans a second at most, by reducing steps that are not slow to their
+    /// totals; 0 for no limit
+    #[arg(long, value_name = "SPANS", default_value_t = 10_000, help_heading = "Outputs")]
+    otlp_budget: u32,
 }
 
 impl LiveOptions {
@@ -60,6 +65,7 @@ impl LiveOptions {
         let ring_bytes = usize::from(self.ring_size) << 20;
         let settings = Settings { ring_bytes, sdk, ..self.timing.settings(&selection)? };
         self.outputs.keeping.flight = self.timing.flight.start();
+        self.outputs.otlp.budget = self.otlp_budget.try_into().ok();
         let sinks = LiveOutputs::open(&self.outputs, stem)?;
         Ok(Recorder::start(settings, Filter::new(selection.beyond_needs(), sinks))?)
     }

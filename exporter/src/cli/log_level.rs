@@ -17,7 +17,7 @@ pub enum LogLevel {
     Error,
     /// Warnings too, and the closing line if records were lost
     Warning,
-    /// The closing line too, and a live trace's short summary
+    /// The closing line too, trace IDs, and a live trace's short summary
     #[default]
     Info,
     /// Also the version, and the names of the variables that steer it

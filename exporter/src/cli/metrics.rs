@@ -8,13 +8,13 @@ use rocspan::metrics::{Metrics, MetricsRequest, MetricsSink, Options, Pusher, Se
 use rocspan_collector::identity;
 
 use super::closing;
-use super::otlp::Receiver;
+use super::otlp::{self, Receiver};
 
 #[derive(clap::Args)]
 pub struct MetricsOptions {
     /// Send metrics to an OTLP receiver every 10 s; with no URL, to where
     /// OTEL_EXPORTER_OTLP_ENDPOINT says
-    #[arg(long = "otlp-metrics", value_name = "URL")]
+    #[arg(long = "otlp-metrics", value_name = "URL", value_parser = otlp::url)]
     otlp_metrics: Option<Option<String>>,
 
     /// Serve metrics to Prometheus on PORT, for this machine only, or on HOST:PORT. A rank adds its

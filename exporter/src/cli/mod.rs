@@ -53,7 +53,7 @@ struct Cli {
         value_enum,
         ignore_case = true,
         default_value_t,
-        help_heading = "Options"
+        display_order = 900
     )]
     log_level: log_level::LogLevel,
 }

@@ -1,6 +1,7 @@
 //! The options that make and send spans.
 
 use std::num::NonZeroU32;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -16,7 +17,7 @@ use rocspan::output_file::OutputFile;
 pub struct Receiver {
     /// Send spans to an OTLP receiver, such as http://localhost:4318 (port 4317 means gRPC); with
     /// no URL, to where OTEL_EXPORTER_OTLP_ENDPOINT says
-    #[arg(long = "otlp", value_name = "URL")]
+    #[arg(long = "otlp", value_name = "URL", value_parser = url)]
     url: Option<Option<String>>,
 
     /// How long to keep trying a receiver; in a live run, from the program's end. What is unsent
@@ -43,10 +44,18 @@ pub struct Otlp {
     )]
     detail: Detail,
 
-    /// In a live run, send about this many spans a second at most, by reducing steps that are not
-    /// slow to their totals; 0 for no limit
-    #[arg(long = "otlp-budget", value_name = "SPANS", default_value_t = 10_000)]
-    budget: u32,
+    #[arg(skip)]
+    pub budget: Option<NonZeroU32>,
+}
+
+/// An option whose URL may be left out takes the next word, even if that was meant as an input or
+/// a command. Spans and headers must not go to a host of that name.
+pub fn url(text: &str) -> Result<String, &'static str> {
+    if !text.contains("://") && (Path::new(text).exists() || which::which(text).is_ok()) {
+        return Err("it names a file, folder or program: put an option without a URL after the \
+                    inputs or before `--`, or start the URL with http:// or https://");
+    }
+    Ok(text.into())
 }
 
 impl Receiver {
@@ -64,7 +73,8 @@ impl Receiver {
         keep_unsent: bool,
     ) -> anyhow::Result<Delivery> {
         let endpoint = Endpoint::<S>::new(url).map_err(|error| anyhow!(error))?;
-        let policy = Policy { live, deadline: self.deadline, keep_unsent };
+        let policy =
+            Policy { live, deadline: self.deadline, keep_unsent, say: super::closing::say };
         Delivery::start_sharing(endpoint, policy, self.last_wait.clone())
             .map_err(|error| anyhow!(error))
     }
@@ -77,10 +87,9 @@ impl Otlp {
         live: bool,
         metrics: Option<&Metrics>,
     ) -> anyhow::Result<Option<OtlpSink>> {
-        let budget = NonZeroU32::new(self.budget).filter(|_| live);
         let Some(delivery) = self.receiver.start(live)? else { return Ok(None) };
         metrics.iter().for_each(|metrics| metrics.watch("traces", delivery.backlog()));
-        let mut sink = self.sink(delivery, live, budget)?;
+        let mut sink = self.sink(delivery, live, self.budget)?;
         metrics.iter().for_each(|metrics| sink.observe(metrics.observer()));
         Ok(Some(sink))
     }

@@ -40,7 +40,7 @@ pub struct Outputs {
     pub keeping: Keeping,
 
     #[command(flatten)]
-    otlp: Otlp,
+    pub otlp: Otlp,
 
     #[command(flatten)]
     pub metrics: MetricsOptions,

@@ -36,8 +36,8 @@ impl Send {
         let faults: Vec<_> = faults.collect();
         let mut report = delivery.finish().map_err(|error| anyhow!(error))?;
         report.failures.extend(faults);
-        let succeeded =
-            closing::conclude(format_args!("sent {}", report.written.concat()), &report);
+        let sent = report.written.first().map_or("nothing", String::as_str);
+        let succeeded = closing::conclude(format_args!("sent {sent}"), &report);
         Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

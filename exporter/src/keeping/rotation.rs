@@ -173,7 +173,7 @@ impl Sink for Rotation {
         Ok(Report {
             written,
             notes: Vec::from_iter(next.exists().then_some(stale)),
-            failures: vec![],
+            ..Report::default()
         })
     }
 }

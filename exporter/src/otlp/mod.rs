@@ -8,7 +8,8 @@
 //! use rocspan::otlp::{Delivery, Endpoint, Options, OtlpSink, Policy, Traces};
 //!
 //! let endpoint = Endpoint::<Traces>::new(Some("http://localhost:4318"))?;
-//! let policy = Policy { live: false, deadline: Duration::from_secs(60), keep_unsent: true };
+//! let (deadline, say) = (Duration::from_secs(60), |line| eprintln!("{line}"));
+//! let policy = Policy { live: false, deadline, keep_unsent: true, say };
 //! let sink = OtlpSink::new(Delivery::start(endpoint, policy)?, Options::default())?;
 //! # Ok::<(), rocspan_collector::sink::SinkError>(())
 //! ```

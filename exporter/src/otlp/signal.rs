@@ -96,6 +96,6 @@ pub trait Outlet: Send {
     /// Takes the next request.
     fn send(&mut self, parcel: Parcel) -> Result<(), SinkError>;
 
-    /// Completes the delivery, and says what became of it.
+    /// Completes the delivery, and says what became of it. If nothing arrived, nothing is `written`.
     fn finish(self: Box<Self>) -> Result<Report, SinkError>;
 }

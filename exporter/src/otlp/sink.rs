@@ -113,7 +113,9 @@ impl Sink for OtlpSink {
         }
         let mut report = self.processes.encoder.finish()?;
         report.notes.extend(self.budget.as_ref().and_then(Budget::note));
-        report.notes.extend(self.processes.shared.notes());
+        if !report.written.is_empty() {
+            report.pointers = self.processes.shared.pointers();
+        }
         Ok(report)
     }
 }
@@ -134,7 +136,7 @@ impl Processes {
         });
         match (&record.event, verdict) {
             (Event::ProcessEnd(end), _) => return self.end(record.process, Some(end)),
-            (Event::Work(work), Verdict::LeftOut) => process.count(work, &record.links),
+            (Event::Work(work), Verdict::LeftOut) => process.count(work),
             (_, Verdict::LeftOut) => {}
             _ => process.push(record, verdict, &mut self.shared),
         }

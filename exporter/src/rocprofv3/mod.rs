@@ -242,7 +242,8 @@ mod tests {
         let formats = Formats { csv: true, json: false };
         let mut sink = Box::new(Rocprofv3Sink::new(name, formats, Placing::AtOnce).unwrap());
         let pause = Event::Pause(Pause { time: Interval::new(1, 2), cause: PauseCause::Program });
-        let missing = Event::Unreported(Box::new(Unreported { count: 3, ..Default::default() }));
+        let missing =
+            Event::Unreported(Box::new(Unreported { correlation: 1, count: 3, until: 2 }));
         sink.write(&[pause, missing].map(|event| Record::new(ProcessKey(0), event))).unwrap();
         let notes = sink.finish().unwrap().notes;
         assert!(notes[0].contains("no place for 1 pause, 3 unreported operations"), "{notes:?}");

@@ -31,7 +31,7 @@ pub struct Doctor {
 
     /// Send this OTLP receiver an empty request [default: the one that
     /// OTEL_EXPORTER_OTLP_ENDPOINT names, if any]
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = super::otlp::url)]
     otlp: Option<Option<String>>,
 
     /// The part of the check that is traced

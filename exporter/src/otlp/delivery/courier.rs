@@ -6,12 +6,12 @@ use rocspan_collector::sink::Report;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
+use super::Policy;
 use super::answer::{Answer, explained};
 use super::last_wait::{Ending, LastWait, SHORTEST_DEADLINE};
 use super::queue::End;
 use super::transport::Transport;
 use super::unsent::Unsent;
-use super::{Policy, tell};
 use crate::otlp::signal::{Parcel, Signal, counted};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -160,7 +160,7 @@ impl<S: Signal> Courier<S> {
         if self.last_notice.is_none_or(|last| last.elapsed() >= Duration::from_secs(60)) {
             self.last_notice = Some(Instant::now());
             let (item, endpoint) = (S::ITEM, &self.transport.endpoint);
-            tell(&format!("cannot send {item}s to {endpoint}: {text}"));
+            (self.policy.say)(format!("cannot send {item}s to {endpoint}: {text}"));
         }
     }
 
@@ -178,7 +178,9 @@ impl<S: Signal> Courier<S> {
         let endpoint = &self.transport.endpoint;
         let Tally { arrived, retries, throttled, splits } = self.tally;
         let mut report = Report::default();
-        report.written.push(format!("{} to {endpoint}", counted::<S>(arrived)));
+        if arrived > 0 {
+            report.written.push(format!("{} to {endpoint}", counted::<S>(arrived)));
+        }
         if retries + splits > 0 {
             report.notes.push(format!(
                 "requests to {endpoint}: {retries} retried, {throttled} throttled, {splits} split for size"

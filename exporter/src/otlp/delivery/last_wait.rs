@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
-use super::{Policy, tell};
+use super::Policy;
 use crate::otlp::signal::Signal;
 
 /// A wait shorter than this is not worth a word.
@@ -58,7 +58,7 @@ async fn interruption<S: Signal>(policy: Policy, endpoint: &str) -> Option<()> {
     sleep(MOMENT).await;
     let (deadline, item) = (policy.deadline, S::ITEM);
     let fate = if policy.keep_unsent { "keeps in a file" } else { "drops" };
-    tell(&format!(
+    (policy.say)(format!(
         "waiting up to {deadline:?} for {endpoint}; Ctrl-C {fate} the {item}s that are unsent"
     ));
     tokio::select! {

@@ -9,7 +9,6 @@ mod tls;
 mod transport;
 mod unsent;
 
-use std::io::Write;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -35,6 +34,8 @@ pub struct Policy {
     pub deadline: Duration,
     /// Whether what does not arrive is kept in a file for `rocspan send`.
     pub keep_unsent: bool,
+    /// Tells the user what cannot wait for the report.
+    pub say: fn(String),
 }
 
 /// A queue of requests, and the thread that sends them. Dropping it abandons them.
@@ -86,11 +87,6 @@ impl Outlet for Delivery {
         let _ = self.finishing.send(()); // the courier may be done already
         self.courier.join().map_err(|_| "the thread that sends OTLP failed".into())
     }
-}
-
-/// For what cannot wait for the report. It is no error if nobody is listening.
-fn tell(text: &str) {
-    let _ = std::io::stderr().write_all(format!("rocspan: {text}\n").as_bytes());
 }
 
 /// Sends one empty request, to see whether a receiver would take others. The error is fit to print.

@@ -79,8 +79,7 @@ impl ProcessSpans {
         let seed = Seed::default().with(process.host.as_deref().unwrap_or_default());
         let seed = seed.with(&process.source).with_numbers([process.pid.into(), process.start]);
         // An excerpt has other spans than the whole, so it must have other IDs.
-        let excerpt = [Process::FILTER, Process::PIECE].map(|name| process.properties.get(name));
-        let seed = excerpt.into_iter().flatten().fold(seed, Seed::with);
+        let seed = seed.with(process.properties.get(Process::FILTER).unwrap_or_default());
         let layout = Layout::new(process.name.as_deref().unwrap_or("GPU run"), seed, guess);
         let (batch, now, totals, threads, agents, samples, launches, ready) = Default::default();
         let (start, thread_traces) = (process.start, Default::default());
@@ -186,8 +185,8 @@ impl ProcessSpans {
     }
 
     /// Counts work that the budget has left out.
-    pub fn count(&mut self, work: &Work, links: &Links) {
-        self.totals += GpuTotals::of(work, links.damage);
+    pub fn count(&mut self, work: &Work) {
+        self.totals += GpuTotals::of(work);
     }
 
     /// Makes spans of all that waits for no work, and closes the traces that are old enough.
@@ -231,7 +230,7 @@ impl ProcessSpans {
 
     fn add_work(&mut self, work: &Work, record: &Record, shared: &mut Shared) {
         let links = &record.links;
-        self.count(work, links);
+        self.count(work);
         if shared.detail == Detail::Ranges {
             return;
         }

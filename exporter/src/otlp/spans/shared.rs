@@ -59,7 +59,7 @@ impl Shared {
     }
 
     /// The traces that have our spans, for the user to look up.
-    pub fn notes(&self) -> Vec<String> {
+    pub fn pointers(&self) -> Vec<String> {
         let more = self.traces - self.listed.len() as u64;
         let more = (more > 0).then(|| format!("and {} more traces", indicatif::HumanCount(more)));
         self.listed.iter().map(|trace| format!("trace {trace}")).chain(more).collect()

@@ -20,7 +20,7 @@ fn a_long_run_is_cut_between_its_steps_and_its_traces_are_chained() {
     assert_eq!(said(sent.one("epoch"), "rocm.gpu.kernels"), "5400");
     let mut roots = sent.named("GPU run");
     roots.sort_by_key(|root| said(root, "rocspan.part"));
-    assert_eq!((roots.len(), sent.traces().len(), sent.report.notes.len()), (4, 4, 4));
+    assert_eq!((roots.len(), sent.traces().len(), sent.report.pointers.len()), (4, 4, 4));
     let links = |from: &Span, to: &Span| from.links.iter().any(|it| it.span_id == to.span_id);
     assert!(roots.windows(2).all(|pair| links(pair[0], pair[1]) && links(pair[1], pair[0])));
 }

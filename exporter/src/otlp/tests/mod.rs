@@ -28,7 +28,7 @@ impl Outlet for mpsc::Sender<Parcel> {
     }
 
     fn finish(self: Box<Self>) -> Result<Report, SinkError> {
-        Ok(Report::default())
+        Ok(Report { written: vec!["spans".into()], ..Report::default() })
     }
 }
 
