@@ -48,6 +48,30 @@ def test_rows_that_are_not_read_are_counted(later):
     assert later.facts("count") == [1]
 
 
+def with_arguments(folder, rows):
+    database = sample("rocpd.sql", folder)
+    with closing(sqlite3.connect(database)) as db, db:
+        db.executemany("INSERT INTO rocpd_arg_RUN VALUES (NULL, ?, ?, ?)", rows)
+    return database
+
+
+def test_arguments_find_their_call_in_any_order(rocspan, tmp_path):
+    rows = [(2, "stream", "a\0b"), (4, "kind", None), (2, "flags", "7")]
+    found = timeline.load(rocspan.export(with_arguments(tmp_path, rows)), arguments=True)
+    launch, copy = (
+        {name: value for name, value in call.arguments.items() if name.startswith("args.")}
+        for call in found.of("hip")
+    )
+    assert launch == {"args.sharedMemBytes": 0, "args.stream": "a b", "args.flags": 7}
+    assert copy == {"args.sizeBytes": 1024, "args.kind": ""}
+
+
+def test_an_argument_of_no_event_is_refused_with_its_row(rocspan, tmp_path):
+    done = rocspan("export", with_arguments(tmp_path, [("two", "flags", "7")]), check=False)
+    assert done.returncode == 1
+    assert "table rocpd_arg: event_id is not a whole number in row 3" in done.stderr
+
+
 def test_a_database_that_was_merged_from_more_runs_than_files_may_be_open(tmp_path):
     script = (SAMPLES / "rocpd.sql").read_text()
     with closing(sqlite3.connect(tmp_path / "merged.db")) as db:

@@ -56,7 +56,8 @@ pub struct Correlator {
 }
 
 impl Correlator {
-    /// For a recording. It never evicts, and takes work that no call waits for to have none.
+    /// For a recording, whose calls come in the order of their starts. It never evicts, and takes
+    /// work that no call waits for to have none.
     pub fn recording() -> Self {
         Self::new(None)
     }

@@ -114,6 +114,7 @@ impl ProcessState {
         let (correlation, remaining) = (call.correlation, call.launched);
         let range = self.ranges.around(thread, Interval::at(call.time.start));
         let nesting = self.calls.enter(call, id, out.next_position(), range);
+        out.passed = self.limits.is_none().then_some(call.time.start);
         record.links.range = range;
         record.links.caller = nesting.caller;
         self.account.count(&record);

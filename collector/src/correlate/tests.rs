@@ -85,6 +85,21 @@ fn an_arrow_is_late_once_its_call_has_gone() {
 }
 
 #[test]
+fn a_recordings_records_linger_only_while_a_call_before_them_runs() {
+    let (mut correlator, mut out) = (Correlator::recording(), Vec::new());
+    let short = |from: u64| (from..from + 5000).map(|n| call(Domain::Hsa, 0, n, n + 1, 0));
+    let mut play = |events: Vec<Event>| {
+        events.into_iter().for_each(|event| correlator.push(Record::new(ProcessKey(0), event)));
+        correlator.drain(&mut out).unwrap();
+        out.len()
+    };
+    assert_eq!(play([call(Domain::Hip, 1, 10, 9000, 0)].into_iter().chain(short(20)).collect()), 0);
+    let launch = [call(Domain::Hsa, 2, 8000, 8001, 1), kernel(2, 8500, 8600)];
+    assert!(play(launch.into_iter().chain(short(10_000)).collect()) > 9000);
+    assert_eq!(launches(&out), [Some(("hip", Some(0)))]);
+}
+
+#[test]
 fn work_belongs_to_the_range_that_launched_it() {
     let events = vec![
         range("epoch", 1, 1, None),

@@ -4,10 +4,10 @@
 
 use std::collections::VecDeque;
 
-use crate::record::Record;
+use crate::record::{Event, Nanos, Record};
 use crate::sink::{Sink, SinkError};
 
-/// How many records linger. A launch with more than this inside it gets late arrows.
+/// The most records that linger. A launch with more than this inside it gets late arrows.
 pub const LINGER: usize = 1 << 15;
 const BATCH: usize = 1 << 10;
 
@@ -19,6 +19,8 @@ pub struct Position(usize);
 pub struct Window {
     records: VecDeque<Record>,
     released: usize,
+    /// No call that is still to come starts before this. Only a recording can tell.
+    pub passed: Option<Nanos>,
 }
 
 impl Window {
@@ -37,7 +39,7 @@ impl Window {
     }
 
     pub fn release_old(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
-        while self.records.len() >= LINGER + BATCH {
+        while self.records.len() >= LINGER + BATCH || self.is_batch_settled() {
             self.release_batch(sink)?;
         }
         Ok(())
@@ -50,6 +52,14 @@ impl Window {
         // Or the largest burst of a run would keep its room to the end.
         self.records.shrink_to(BATCH);
         Ok(())
+    }
+
+    /// Records that go soon are still in the processor's cache when the sinks read them.
+    fn is_batch_settled(&self) -> bool {
+        let Some(passed) = self.passed.filter(|_| self.records.len() > BATCH) else { return false };
+        let may_learn =
+            |record: &Record| matches!(&record.event, Event::Call(call) if call.time.end >= passed);
+        !self.records.iter().take(BATCH).any(may_learn)
     }
 
     fn release_batch(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {

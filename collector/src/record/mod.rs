@@ -27,6 +27,7 @@ pub use links::{
 pub use memory::{CodeObject, Memory, MemoryAction, Pool, Usage};
 pub use pause::{Pause, PauseCause};
 pub use process::{Agent, AgentId, AgentKind, Process, ProcessEnd, ProcessKey, Thread, Tid};
+pub(crate) use text::RawFields;
 pub use text::{Fields, FieldsBuilder, Interner, Text};
 pub use time::{Anchor, AnchorOrigin, Interval, Nanos};
 

@@ -173,20 +173,6 @@ impl Fields {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
-
-    /// Adds a name or a value to a list for [`from_terminated`](Self::from_terminated).
-    pub(crate) fn terminate(list: &mut Vec<u8>, text: &[u8]) {
-        list.extend(text.iter().map(|byte| if *byte == 0 { b' ' } else { *byte }));
-        list.push(SEPARATOR as u8);
-    }
-
-    /// Takes the list. Checking it whole is faster than checking that each part is UTF-8.
-    pub(crate) fn from_terminated(list: &mut Vec<u8>, interner: &mut Interner) -> Self {
-        let text = str::from_utf8(list).map_or_else(|_| String::from_utf8_lossy(list), Into::into);
-        let fields = Self((!text.is_empty()).then(|| interner.intern(&text)));
-        list.clear();
-        fields
-    }
 }
 
 impl<N: AsRef<str>, V: fmt::Display> FromIterator<(N, V)> for Fields {
@@ -229,6 +215,36 @@ impl FieldsBuilder {
         } else {
             self.0.push_str(text);
         }
+    }
+}
+
+/// Makes [`Fields`] of bytes. Checking a whole list is faster than checking each part of it.
+#[derive(Default)]
+pub(crate) struct RawFields {
+    bytes: Vec<u8>,
+    separators: Vec<usize>,
+}
+
+impl RawFields {
+    #[inline]
+    pub fn push(&mut self, name: &[u8], value: &[u8]) {
+        for part in [name, value] {
+            self.bytes.extend_from_slice(part);
+            self.separators.push(self.bytes.len());
+            self.bytes.push(0);
+        }
+    }
+
+    /// The fields that were added since the last call.
+    pub fn take(&mut self, interner: &mut Interner) -> Fields {
+        let bytes = &mut self.bytes;
+        bytes.iter_mut().for_each(|byte| *byte = if *byte == 0 { b' ' } else { *byte });
+        self.separators.drain(..).for_each(|at| bytes[at] = SEPARATOR as u8);
+        let text =
+            str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+        let fields = Fields((!text.is_empty()).then(|| interner.intern(&text)));
+        bytes.clear();
+        fields
     }
 }
 

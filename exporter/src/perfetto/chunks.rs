@@ -18,7 +18,8 @@ use crate::output_file::OutputFile;
 
 /// Perfetto wants a compressed packet to stay under 512 KB.
 const CHUNK_BYTES: usize = 400 << 10;
-const LEVEL: u32 = 4;
+/// The next level takes half as long again, for 3% fewer bytes.
+const LEVEL: u32 = 3;
 
 enum Job {
     /// With the number of records that the file holds once it has this.

@@ -110,7 +110,7 @@ pub fn sample(event: &mut Draft<'_>, sample: &Sample) {
     }
 }
 
-fn agent(event: &mut Draft<'_>, name: &str, agent: Option<AgentId>) {
+fn agent(event: &mut Draft<'_>, name: &'static str, agent: Option<AgentId>) {
     event.int(name, agent.map(|agent| agent.0));
 }
 

@@ -105,6 +105,8 @@ struct Sequence {
     categories: HashMap<Box<str>, u64>,
     names: HashMap<Text, u64>,
     argument_names: HashMap<Box<str>, u64>,
+    /// The same for names in our own code, by address and length, which is faster.
+    fixed_names: HashMap<(usize, usize), u64>,
     strings: HashMap<Box<str>, u64>,
     /// The encoded entries of dictionaries.
     entries: HashMap<Fields, Box<[u8]>>,
@@ -123,6 +125,7 @@ impl Default for Sequence {
             categories: HashMap::default(),
             names: HashMap::default(),
             argument_names: HashMap::default(),
+            fixed_names: HashMap::default(),
             strings: HashMap::default(),
             entries: HashMap::default(),
             fresh: None,
@@ -238,17 +241,26 @@ macro_rules! intern {
 }
 
 impl Sequence {
-    #[inline]
     fn argument_name(&mut self, name: &str) -> u64 {
         intern!(self, argument_names, debug_annotation_names, name, name.into())
     }
 
     #[inline]
-    fn annotate(&mut self, out: &mut Vec<u8>, under: u64, name: &str, value: Value<'_>) {
+    fn fixed_name(&mut self, name: &'static str) -> u64 {
+        let place = (name.as_ptr().addr(), name.len());
+        self.fixed_names.get(&place).copied().unwrap_or_else(|| {
+            let iid = self.argument_name(name);
+            self.fixed_names.insert(place, iid);
+            iid
+        })
+    }
+
+    #[inline]
+    fn annotate(&mut self, out: &mut Vec<u8>, under: u64, name: u64, value: Value<'_>) {
         varint(out, under);
         let length_at = out.len();
         out.push(0); // a name and a value take far fewer than 128 bytes
-        field(out, key::ANNOTATION_NAME, self.argument_name(name));
+        field(out, key::ANNOTATION_NAME, name);
         match value {
             Value::Int(value) => field(out, key::INT, value),
             Value::Pointer(value) => field(out, key::POINTER, value),
@@ -263,7 +275,10 @@ impl Sequence {
 
     fn encode_entries<'a>(&mut self, all: impl Iterator<Item = (&'a str, Value<'a>)>) -> Vec<u8> {
         let mut out = Vec::new();
-        all.for_each(|(name, value)| self.annotate(&mut out, key::DICT_ENTRY, name, value));
+        for (name, value) in all {
+            let name = self.argument_name(name);
+            self.annotate(&mut out, key::DICT_ENTRY, name, value);
+        }
         out
     }
 }
@@ -287,22 +302,23 @@ impl Draft<'_> {
     }
 
     #[inline]
-    pub fn arg(&mut self, name: &str, value: Value<'_>) {
+    pub fn arg(&mut self, name: &'static str, value: Value<'_>) {
         let Packets { sequence, event, .. } = &mut *self.packets;
+        let name = sequence.fixed_name(name);
         sequence.annotate(event, key::ANNOTATION, name, value);
     }
 
     /// Adds the number, if there is one.
     #[inline]
-    pub fn int(&mut self, name: &str, value: Option<impl Into<u64>>) {
+    pub fn int(&mut self, name: &'static str, value: Option<impl Into<u64>>) {
         value.into_iter().for_each(|value| self.arg(name, Value::Int(value.into())));
     }
 
-    pub fn pointer(&mut self, name: &str, value: Option<u64>) {
+    pub fn pointer(&mut self, name: &'static str, value: Option<u64>) {
         value.into_iter().for_each(|value| self.arg(name, Value::Pointer(value)));
     }
 
-    pub fn text(&mut self, name: &str, value: Option<&str>) {
+    pub fn text(&mut self, name: &'static str, value: Option<&str>) {
         value.into_iter().for_each(|value| self.arg(name, Value::Text(value)));
     }
 
@@ -317,12 +333,12 @@ impl Draft<'_> {
 
     /// The same for fields, which are encoded once however often they come.
     #[inline]
-    pub fn fields(&mut self, name: &str, fields: &Fields) {
+    pub fn fields(&mut self, name: &'static str, fields: &Fields) {
         if fields.is_empty() {
             return;
         }
         let Packets { sequence, event, .. } = &mut *self.packets;
-        let name = sequence.argument_name(name);
+        let name = sequence.fixed_name(name);
         if let Some(entries) = sequence.entries.get(fields) {
             return dictionary(event, name, entries);
         }

@@ -121,7 +121,8 @@ impl Watched {
         let asked = self.asked.get(&call.thread).filter(|(_, end)| call.time.start < *end);
         let known = || {
             let named = call.args.get("kernel").filter(|name| is_collective(name)).map(Text::from);
-            named.or_else(|| self.functions.get(function(&call.args)?).cloned())
+            let functions = Some(&self.functions).filter(|known| !known.is_empty());
+            named.or_else(|| functions?.get(function(&call.args)?).cloned())
         };
         if let Some(name) = asked.map(|(name, _)| name.clone()).or_else(known)
             && self.waiting.len() < MOST_KEPT

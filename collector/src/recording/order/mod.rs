@@ -7,6 +7,7 @@
 mod owners;
 pub mod pack;
 mod packed_events;
+mod runs;
 pub mod sorter;
 
 use std::io;
@@ -166,7 +167,7 @@ impl Ordered {
                 Timed::Event(event) => event,
             };
             let repeated = self.alike.contains(&event);
-            if self.sorted.peek() != Some(&key) {
+            if self.sorted.peek().is_none_or(|next| next.iter().ne(&key)) {
                 self.alike.clear();
             } else if self.alike.len() < Self::MAX_ALIKE && is_unique(&event, key[4]) {
                 self.alike.push(event.clone());

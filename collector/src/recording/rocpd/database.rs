@@ -3,10 +3,12 @@
 use std::fmt::Display;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rusqlite::types::ValueRef;
+use rusqlite::functions::{Aggregate, FunctionFlags};
+use rusqlite::types::{Null, ValueRef};
 use rusqlite::{Connection, OpenFlags};
 use tempfile::TempPath;
 
@@ -195,12 +197,7 @@ impl Tables {
             let row = row.map(|row| format!(", row {row}")).unwrap_or_default();
             self.error(cause).at(format_args!("table {table}{row}"))
         };
-        let suffix = self.suffix.replace('`', "``");
-        let sql = sql.replace('{', "`").replace('}', &format!("{suffix}`"));
-        let mut query = self.database.connection.prepare(&sql).map_err(|error| match error {
-            rusqlite::Error::SqlInputError { msg, .. } => failed(&msg, None),
-            other => failed(&other, None),
-        })?;
+        let mut query = self.prepare(sql).map_err(|cause| failed(&cause, None))?;
         let mut rows = query.raw_query();
         for number in 1.. {
             match rows.next().map_err(|error| failed(&error, Some(number)))? {
@@ -209,6 +206,31 @@ impl Tables {
             }
         }
         Ok(())
+    }
+
+    /// Gives `function` these columns of each row.
+    pub fn aggregate<A: UnwindSafe + RefUnwindSafe + Send>(
+        &self,
+        table: &str,
+        columns: &str,
+        function: impl Aggregate<A, Null> + Send + 'static,
+    ) -> Result<(), InputError> {
+        let run = || -> Result<(), Fault> {
+            let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DIRECTONLY;
+            self.database.connection.create_aggregate_function("take", -1, flags, function)?;
+            let mut query = self.prepare(&format!("SELECT take({columns}) FROM {{{table}}}"))?;
+            Ok(query.query_row([], |_| Ok(()))?)
+        };
+        run().map_err(|cause| self.error(cause).at(format_args!("table {table}")))
+    }
+
+    fn prepare(&self, sql: &str) -> Result<rusqlite::Statement<'_>, Fault> {
+        let suffix = self.suffix.replace('`', "``");
+        let sql = sql.replace('{', "`").replace('}', &format!("{suffix}`"));
+        self.database.connection.prepare(&sql).map_err(|error| match error {
+            rusqlite::Error::SqlInputError { msg, .. } => msg.into(),
+            other => other.into(),
+        })
     }
 }
 

@@ -1,41 +1,20 @@
 //! Calls, ranges and marks. What others call the correlation ID is an event's `stack_id`.
 
-use std::io;
+use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::database::{Fault, Row, Tables};
 use super::info::Info;
-use crate::record::{
-    Call, Counter, CounterValue, Event, Fields, Interner, Interval, ProcessKey, Text,
-};
+use crate::record::{Call, Counter, CounterValue, Event, Interner, Interval, Text};
 use crate::recording::InputError;
 use crate::recording::intake::{InputFile, Intake};
-use crate::recording::order::sorter::{Sorted, Sorter};
+use crate::recording::order::sorter::Sorter;
 use crate::recording::vocabulary::{self, Category};
 
 /// Calls, each with its process, by the ID of their event.
 pub type Calls = Sorter<1, (u32, Call)>;
-
-/// The arguments of each event.
-pub fn arguments(tables: &Tables) -> Result<Sorted<1, Fields>, InputError> {
-    let mut sorter = Sorter::default();
-    let mut texts = Interner::default();
-    let (mut event, mut list) = (0, Vec::new());
-    tables.each_row("SELECT event_id, name, value FROM {rocpd_arg}", |row| {
-        let next = row.whole(0)?;
-        if next != event && !list.is_empty() {
-            sorter.push([event], &Fields::from_terminated(&mut list, &mut texts))?;
-        }
-        event = next;
-        Fields::terminate(&mut list, row.bytes(1));
-        Fields::terminate(&mut list, row.bytes(2));
-        Ok(())
-    })?;
-    let last = sorter.push([event], &Fields::from_terminated(&mut list, &mut texts));
-    last.and_then(|()| sorter.finish()).map_err(|error| tables.error(error))
-}
 
 /// Gives ranges, marks and counters to `intake`, and returns the calls, which lack their arguments.
 pub fn calls(
@@ -90,28 +69,6 @@ pub fn calls(
     Ok(reader.calls)
 }
 
-/// Gives the calls to `intake`, each with its arguments.
-pub fn join(
-    calls: Calls,
-    mut arguments: Sorted<1, Fields>,
-    intake: &mut Intake<'_>,
-) -> io::Result<()> {
-    let mut calls = calls.finish()?;
-    while let Some((event, (process, mut call))) = calls.next()? {
-        while arguments.peek().is_some_and(|next| *next <= event)
-            && let Some((of, more)) = arguments.next()?
-        {
-            if of == event && call.args.is_empty() {
-                call.args = more;
-            } else if of == event {
-                call.args = call.args.iter().chain(more.iter()).collect();
-            }
-        }
-        intake.push(ProcessKey(process), Event::Call(call))?;
-    }
-    Ok(())
-}
-
 struct Reader<'a> {
     tables: &'a Tables,
     info: &'a Info,
@@ -146,16 +103,16 @@ impl Reader<'_> {
 
     fn string(&mut self, id: Option<u64>) -> Result<&(Text, Category), Fault> {
         let id = id.unwrap_or(u64::MAX);
-        if !self.strings.contains_key(&id) {
-            if self.strings.len() == Self::MAX_STRINGS {
-                self.strings.clear();
-            }
-            let sql =
-                format!("SELECT string FROM {{rocpd_string}} WHERE id = {}", id.cast_signed());
-            let text: Text =
-                self.tables.one(&sql, |row| Ok((*row.text(0)).into()))?.unwrap_or_default();
-            self.strings.insert(id, (text.clone(), vocabulary::category(&text)));
+        if self.strings.len() == Self::MAX_STRINGS {
+            self.strings.clear();
         }
-        Ok(&self.strings[&id])
+        let new = match self.strings.entry(id) {
+            Entry::Occupied(known) => return Ok(known.into_mut()),
+            Entry::Vacant(new) => new,
+        };
+        let sql = format!("SELECT string FROM {{rocpd_string}} WHERE id = {}", id.cast_signed());
+        let text: Text =
+            self.tables.one(&sql, |row| Ok((*row.text(0)).into()))?.unwrap_or_default();
+        Ok(new.insert((text.clone(), vocabulary::category(&text))))
     }
 }

@@ -4,6 +4,7 @@
 //! command's arguments are never read out of the file, and of the environment only what
 //! [`identity`](crate::identity) allows.
 
+mod arguments;
 pub mod database;
 mod gpu;
 mod host;
@@ -43,13 +44,13 @@ pub fn read(file: &InputFile, intake: &mut Intake<'_>) -> Result<(), InputError>
         // The arguments are most of the rows, so they get the other core.
         let (arguments, calls) = std::thread::scope(|scope| {
             let other = &mut other;
-            let arguments = scope.spawn(move || host::arguments(other));
+            let arguments = scope.spawn(move || arguments::read(other));
             let calls = gpu::read(&tables, &info, intake)
                 .and_then(|()| samples::read(&tables, &info, intake))
                 .and_then(|()| host::calls(&tables, &info, file, intake));
             (arguments.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), calls)
         });
-        host::join(calls?, arguments?, intake).map_err(|error| file.error(error))?;
+        arguments::join(calls?, arguments?, intake).map_err(|error| file.error(error))?;
         count_unread(&tables, &info, intake)?;
     }
     Ok(())
