@@ -18,7 +18,7 @@ const BATCHES: usize = 300;
 fn write(segment: &'static Segment, thread: u32) -> Option<Vec<[Duration; 2]>> {
     let mut lease = segment.claim(Author { pid: 1, process_start: 1, thread })?;
     let mut batch = |clock: fn() -> u64| {
-        thread::sleep(Duration::from_micros(500));
+        thread::sleep(Duration::from_millis(2));
         let began = Instant::now();
         let fitted = (0..BATCH).all(|n| {
             let enter =
@@ -27,7 +27,9 @@ fn write(segment: &'static Segment, thread: u32) -> Option<Vec<[Duration; 2]>> {
         });
         fitted.then(|| began.elapsed())
     };
-    (0..BATCHES).map(|_| Some([batch(|| 0)?, batch(rocspan_wire::now)?])).collect()
+    // A full ring is faster to write to, so a batch that met one does not count.
+    let rounds = std::iter::repeat_with(|| Some([batch(|| 0)?, batch(rocspan_wire::now)?]));
+    Some(rounds.flatten().take(BATCHES).collect())
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -41,7 +43,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let mut batches = Vec::new();
     for writer in writers {
-        batches.extend(writer.join().ok().flatten().ok_or("a record was dropped")?);
+        batches.extend(writer.join().ok().flatten().ok_or("a thread got no ring")?);
     }
     // The median leaves out the batches in which a thread lost its core.
     for way in 0..2 {
