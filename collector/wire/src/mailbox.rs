@@ -18,16 +18,22 @@ const MAGIC: u64 = u64::from_ne_bytes(*b"rocspan!");
 
 /// A program may run for longer than the rocspan that started it stays installed.
 const LAYOUT: u64 = {
-    let sources: [&[u8]; 9] = [
+    let sources: [&[u8]; 15] = [
         include_bytes!("capture.rs"),
+        include_bytes!("choice.rs"),
         include_bytes!("functions.rs"),
         include_bytes!("hip_functions.txt"),
         include_bytes!("hip_functions_newer.txt"),
         include_bytes!("hsa_functions.txt"),
+        include_bytes!("lib.rs"),
         include_bytes!("mailbox.rs"),
+        include_bytes!("rccl_functions.txt"),
         include_bytes!("records.rs"),
         include_bytes!("ring.rs"),
+        include_bytes!("sdk.rs"),
         include_bytes!("segment.rs"),
+        include_bytes!("segment/visit.rs"),
+        include_bytes!("sys.rs"),
     ];
     let (mut hash, mut sources) = (0_u64, sources.as_slice());
     while let [source, others @ ..] = sources {
@@ -170,6 +176,8 @@ impl Drop for Mailbox {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
 
     #[test]
@@ -185,5 +193,19 @@ mod tests {
         assert_eq!(probe.has_company(), Some(true));
         drop(first);
         assert_eq!(probe.has_company(), Some(false));
+    }
+
+    #[test]
+    fn the_layout_depends_on_every_source() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+        let mut paths = vec![root.clone()];
+        while let Some(path) = paths.pop() {
+            if path.is_dir() {
+                paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+            } else if !path.ends_with("tests.rs") {
+                let line = format!("include_bytes!({:?})", path.strip_prefix(&root).unwrap());
+                assert!(include_str!("mailbox.rs").contains(&line), "{line} is missing");
+            }
+        }
     }
 }
