@@ -3,6 +3,8 @@
 import re
 import subprocess
 
+from harness.places import ROOT
+
 
 def commands(rocspan):
     listed = rocspan("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
@@ -42,3 +44,10 @@ def test_no_heading_stands_twice(rocspan):
 def test_only_live_commands_have_a_span_budget(rocspan):
     offering = {it for it in commands(rocspan) if "--otlp-budget" in rocspan(it, "--help").stdout}
     assert offering == {"run", "attach"}
+
+
+def test_the_manual_lists_every_variable_that_is_recorded():
+    source = (ROOT / "collector/wire/src/records.rs").read_text()
+    names = re.findall(r'"(\w+)"', re.search(r"PUBLIC_VARIABLES: .*?= \[(.*?)\];", source, re.S)[1])
+    table = (ROOT / "docs/live.md").read_text().split("only these are:")[1].split("\n\n")[1]
+    assert sorted(re.findall(r"`(\w+)`", table)) == sorted(names)

@@ -110,6 +110,8 @@ unsafe extern "C" fn on_event(_domain: u32, function: u32, data: &[usize; 2]) ->
     0
 }
 
+/// # Safety
+/// `text` must be null or a C string.
 #[inline(always)]
 unsafe fn record(function: usize, text: *const c_char, id: u64) {
     crate::start();
@@ -149,6 +151,9 @@ unsafe fn record(function: usize, text: *const c_char, id: u64) {
 
 /// Calls the library's function, if the program has loaded a library. All take at most one
 /// word, and return at most one.
+///
+/// # Safety
+/// `argument` must be valid for that function.
 #[inline]
 unsafe fn pass_on(function: usize, argument: usize) -> Option<u64> {
     if REAL[function].load(Relaxed) == NOT_SOUGHT {

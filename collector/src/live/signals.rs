@@ -1,4 +1,5 @@
-//! Bindings: the signals of rocspan and of the command that it runs.
+//! The signals of rocspan and of the command that it runs: which are forwarded, and the bindings
+//! that this takes.
 
 use std::io;
 use std::mem::zeroed;

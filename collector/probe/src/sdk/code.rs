@@ -83,6 +83,8 @@ pub fn define(id: u64) -> bool {
     told
 }
 
+/// # Safety
+/// `code` must be the SDK's, and its callback still running, so that its pointers are valid.
 unsafe fn on_load(sdk: &Sdk, code: &abi::Code) {
     // SAFETY: the SDK passes a C string.
     let uri = unsafe { sys::text(code.uri) };
