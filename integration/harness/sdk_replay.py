@@ -27,6 +27,7 @@ CODE, DISPATCH, COPY, ALLOCATION = 10, 12, 13, 16
 ENTER, ENQUEUE, COMPLETE, LOAD = 1, 1, 2, 1
 COUNTERS = {7: b"SQ_WAVES", 9: b"MeanOccupancyPerCU", 11: b"TCC_HIT_sum"}
 NOT_AVAILABLE, EXCEEDS_LIMIT = 37, 38
+NODE_ID_AT = 280
 
 Line = dict[str, Any]
 W, I = c.c_uint64, c.c_uint32  # noqa: E741
@@ -80,6 +81,8 @@ class Twist:
     """A file that stands for the data of shader engines 0 and 2."""
     attached: bool = False
     """The tool is attached by the SDK's own means, after it has been configured."""
+    forbidden_gpus: int = 0
+    """So many GPUs come first in sysfs, and the program may not use them."""
 
 
 def call(function: int, *arguments: object) -> int:
@@ -195,6 +198,8 @@ class Sdk:
 
     def query_available_agents(self, version: int, take: int, _size: int, data: int) -> None:
         agents = [self.keep(self.payload(agent)) for agent in self.head["agents"]]
+        for gpu in agents[1:]:
+            I.from_address(gpu + NODE_ID_AT).value += self.twist.forbidden_gpus
         call(take, version, self.keep(struct.pack(f"{len(agents)}Q", *agents)), len(agents), data)
 
     def configure_callback_tracing_service(self, context: int, kind: int, *rest: int) -> None:

@@ -87,5 +87,5 @@ def test_each_size_offset_and_constant(folder, assumed):
 
 @headers
 def test_a_wrong_offset_would_be_caught(folder, assumed):
-    wrong = [line.replace(", node_id, 280,", ", node_id, 284,") for line in assumed]
+    wrong = [line.replace(", logical_node_id, 284,", ", logical_node_id, 280,") for line in assumed]
     assert "static assertion failed" in complaints(folder, wrong)

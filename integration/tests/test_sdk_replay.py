@@ -60,6 +60,14 @@ def test_arguments_results_and_copies(replay):
             assert work.name.replace(" ", "").lower() == f"copy{kind}".lower()
 
 
+def test_work_is_on_its_gpu_where_others_are_forbidden(replay):
+    def places(twist):
+        work = replay("mixed", twist=twist).timeline.of("kernel", "copy")
+        return Counter((it.name, it.track.number("GPU")) for it in work)
+
+    assert places({"forbidden_gpus": 3}) == places({})
+
+
 def test_rccl_calls_have_communicator_size_and_type(replay):
     calls = replay("collectives").timeline.of("rccl")
     names = ["ncclGroupStart", "ncclSend", "ncclGroupEnd", "ncclCommDestroy"]

@@ -167,8 +167,9 @@ layouts! {
         _facts: [u32; 57],
         name: *const c_char,
         _names: [usize; 3],
-        node_id: u32,
-        _numbers: [i32; 2],
+        _node_id: u32,
+        logical_node_id: u32,
+        _logical_node_type_id: i32,
         runtime_visibility: u32,
     }
     Record "callback_tracing_record_t" whole {

@@ -13,6 +13,7 @@ use crate::{guard, output, sys};
 
 pub struct Agent {
     pub id: Handle,
+    /// HSA's number for it, which unlike that of sysfs counts only the nodes that may be used.
     pub node: u32,
     /// A GPU's architecture.
     pub name: String,
@@ -176,7 +177,7 @@ impl Sdk {
                     let agent = &*agent;
                     Agent {
                         id: agent.id,
-                        node: agent.node_id,
+                        node: agent.logical_node_id,
                         name: String::from_utf8_lossy(sys::text(agent.name)).into(),
                         is_usable_gpu: agent.kind == abi::AGENT_GPU && agent.is_visible_to_hsa(),
                     }
