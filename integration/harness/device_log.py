@@ -35,6 +35,8 @@ class DeviceLog:
     hung: list[Dispatch]
     copied_bytes: list[int]
     """One entry for each packet of a copy engine."""
+    copy_times: list[tuple[int, int]]
+    """The start and end of each of those."""
 
     @property
     def kernels(self) -> list[Dispatch]:
@@ -58,4 +60,5 @@ def read(path: Path) -> DeviceLog:
         dispatches=[_dispatch(row) for row in rows["kernel"]],
         hung=[_dispatch(row) for row in rows["hung"]],
         copied_bytes=[int(row["bytes"]) for row in rows["copy"]],
+        copy_times=[(int(row["start"]), int(row["end"])) for row in rows["copy"]],
     )

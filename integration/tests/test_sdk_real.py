@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from harness import reference
 from harness.attach import running
 from harness.command import binary, environment
 from harness.live import ask
+from harness.live_kernels import assert_as_run, in_timeline
 from harness.rig import ROCM, need_null_gpu, one_runtime
 from harness.sdk import HAS_SDK, needs_sdk
 
@@ -56,14 +58,123 @@ def test_the_same_records_as_rocprofv3_and_the_device(live, program):
         assert kernel.arguments["sgpr_count"] > 0
 
 
+def another_tool(live, variable="ROCP_TOOL_LIBRARIES"):
+    """In `LD_PRELOAD` it is found by its symbol, as PyTorch's is."""
+    libraries = [live.rig.env().get(variable), str(live.rig.path("libminimal.so"))]
+    return {variable: ":".join(filter(None, libraries))}
+
+
+def assert_as_on_the_device(live, done):
+    done.assert_whole()
+    assert set(done.timeline.facts("rocspan_source")) == {"sdk"}
+    device = live.rig.device()
+    assert_as_run(in_timeline(done.timeline), device.kernels)
+    pieces = device.copy_times + [(it.start, it.end) for it in device.dispatches]
+    for copy in done.timeline.of("copy"):
+        assert any(copy.start - 100 <= start and end <= copy.end + 100 for start, end in pieces)
+
+
 @needs_sdk
-@pytest.mark.parametrize("source", ["sdk", "runtime"])
-def test_another_tool_of_the_sdk_runs_beside_us(live, source):
-    env = {"ROCP_TOOL_LIBRARIES": str(live.rig.path("libminimal.so"))}
-    done = live.of(source)("launch_loop 500", env=env)
-    assert re.search(r"counted \d{3,} calls and 501 kernels", done.stdout)
-    assert len(done.timeline.arrows) == len(done.named("empty_kernel", "kernel")) == 501
-    assert done.timeline.facts("rocspan_source") == [source]
+@pytest.mark.parametrize("source", ["sdk", "auto"])
+@pytest.mark.parametrize("variable", ["ROCP_TOOL_LIBRARIES", "LD_PRELOAD"])
+def test_another_tool_of_the_sdk_runs_beside_us(live, source, variable):
+    done = live.of(source)("streams", env=another_tool(live, variable))
+    assert_as_on_the_device(live, done)
+    assert done.timeline.of("copy")
+    calls, kernels = map(int, re.search(r"(\d+) calls and (\d+) kernels", done.stdout).groups())
+    assert kernels == len(live.rig.device().dispatches)
+    # The probe may have asked HIP for one function's name.
+    assert calls - len(done.timeline.of("hip")) in (0, 1)
+
+
+@needs_sdk
+def test_rocprofv3_runs_beside_us(live):
+    theirs = [Path(ROCM, "bin/rocprofv3"), "--runtime-trace", "-f", "csv", "-d", "theirs", "--"]
+    done = live.of("auto")([*theirs, *live.program("training 3")])
+    assert_as_on_the_device(live, done)
+    events = reference.read(live.folder / "theirs").events
+    assert sum("timed_kernel" in it.name for it in events) == len(live.rig.device().kernels)
+
+
+@needs_sdk
+def test_another_tool_beside_a_hip_that_is_loaded_later(live):
+    script = (
+        "import ctypes as c, sys; c.CDLL(sys.argv[1], c.RTLD_GLOBAL); c.CDLL(sys.argv[2]).run()"
+    )
+    libraries = map(live.rig.path, ["libminimal.so", "private/libmodule.so"])
+    assert_as_on_the_device(live, live.of("auto")([sys.executable, "-c", script, *libraries]))
+
+
+@needs_sdk
+def test_a_tool_that_comes_after_hip_is_hooked(live):
+    opener, tool = live.folder / "libopener.so", live.rig.path("libminimal.so")
+    source = f"""#include <dlfcn.h>
+    __attribute__((constructor)) static void start()
+    {{ dlopen("{tool}", RTLD_NOW | RTLD_GLOBAL); }}"""
+    build = ["gcc", "-x", "c", "-", "-shared", "-fPIC", "-o", opener]
+    subprocess.run(build, input=source, text=True, check=True)
+    env = {"LD_PRELOAD": f"{live.rig.env().get('LD_PRELOAD', '')} {opener}"}
+    done = live.of("auto")("shared_streams 8 4 32", env=env)
+    assert_as_on_the_device(live, done)
+    assert f"and {len(live.rig.device().dispatches)} kernels" in done.stdout
+
+
+@needs_sdk
+@pytest.mark.parametrize("source", ["sdk", "auto"])
+def test_a_worker_that_is_forked_before_hip_starts_keeps_its_kernels(live, source):
+    done = live.of(source)("workers", env=another_tool(live), stdin="\n")
+    assert len({kernel.pid for kernel in live.rig.device().kernels}) == 2
+    assert_as_run(in_timeline(done.timeline), live.rig.device().kernels)
+
+
+@needs_sdk
+def test_the_runtime_source_leaves_out_and_counts_what_another_tool_times(live):
+    done = live.of("runtime")("streams", env=another_tool(live))
+    assert done.timeline.facts("rocspan_source") == ["runtime"]
+    assert done.timeline.of("hip")
+    assert not done.timeline.of("kernel", "copy")
+    assert done.total("records_lost") >= len(live.rig.device().kernels) > 0
+    assert "timed by another profiler" in done.stderr
+    assert "--source sdk" in done.stderr
+
+
+@needs_sdk
+def test_a_probe_that_is_only_preloaded_wakes_beside_another_tool(live):
+    probe = subprocess.check_output([binary(), "probe"], env=environment({}), text=True).strip()
+    env = another_tool(live, "LD_PRELOAD")
+    env["LD_PRELOAD"] += f":{probe}"
+    with running(live, "as given", "on_demand", env) as target:
+        ask(target.process, 0)
+        with target.attached() as attachment:
+            ask(target.process, 5)
+            done = attachment.detach()
+    assert "ptrace" not in done.stderr
+    assert_as_on_the_device(live, done)
+
+
+@needs_sdk
+def test_a_late_attach_says_that_another_tool_has_the_queues(live):
+    with running(live, "ptrace", "on_demand", another_tool(live)) as target:
+        ask(target.process, 1)
+        for _ in range(2):
+            with target.attached() as attachment:
+                ask(target.process, 5)
+                done = attachment.detach()
+            assert len(done.named("hipLaunchKernel", "hip")) == 5
+            assert not done.timeline.of("kernel")
+            assert re.search("cannot give kernels.*--dormant", done.stderr)
+
+
+@pytest.mark.parametrize(("hip", "is_chosen"), [(7, False), (8, True)])
+def test_auto_goes_by_the_rocm_in_the_programs_python_environment(live, hip, is_chosen):
+    libraries = live.folder / "venv/lib/python3.12/site-packages/_rocm_sdk_core/lib"
+    libraries.mkdir(parents=True)
+    for name in f"libamdhip64.so.{hip}", "librocprofiler-sdk.so.1":
+        (libraries / name).touch()
+    (live.folder / "venv/bin").mkdir()
+    python = shutil.copy("/bin/sh", live.folder / "venv/bin/python")
+    done = live.of("auto")([python, "-c", "echo $ROCP_TOOL_LIBRARIES"])
+    assert ("librocspan" in done.stdout) == is_chosen
 
 
 @needs_sdk

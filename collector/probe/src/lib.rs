@@ -66,8 +66,8 @@ extern "C" fn in_forked_child() {
     output::forget_parent();
     calls::forget_parent();
     roctx::forget_parent();
+    sdk::forget_parent(hsa::is_active());
     hsa::forget_parent();
-    sdk::forget_parent();
     dormant::forget_parent();
 }
 

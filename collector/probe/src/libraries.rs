@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{guard, hip, roctx, sys};
+use crate::{guard, hip, roctx, sdk, sys};
 
 type Dlsym = unsafe extern "C" fn(usize, *const c_char) -> usize;
 
@@ -145,6 +145,7 @@ fn real_dlsym() -> Dlsym {
 unsafe extern "C" fn dlsym(handle: usize, name: *const c_char) -> usize {
     naked_asm!(
         "endbr64",
+        "mov rdx, [rsp]", // the caller
         "push rdi",
         "push rsi",
         "push rax", // aligns the stack
@@ -157,16 +158,25 @@ unsafe extern "C" fn dlsym(handle: usize, name: *const c_char) -> usize {
     )
 }
 
-unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char) -> Dlsym {
+unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char, caller: usize) -> Dlsym {
     // SAFETY: `dlsym` takes a C string.
     let name = unsafe { CStr::from_ptr(name) };
-    // rocprofiler-register asks for this just before it loads the SDK.
-    if handle == 0 && name == c"rocprofiler_configure" {
+    // rocprofiler-register asks for this just before it loads the SDK, and the SDK as it starts.
+    if (handle == 0 || handle == sys::RTLD_NEXT) && name == c"rocprofiler_configure" {
         crate::start();
-        guard(crate::sdk::before_it_is_loaded);
+        if handle == 0 {
+            guard(sdk::before_it_is_loaded);
+        } else if guard(|| sdk::holds(caller) && sdk::as_it_seeks_tools()) == Some(true) {
+            // This hides no tool: if the first search finds one, the SDK looks into every library.
+            return dlsym_of_tool;
+        }
     }
     let is_library = handle != 0 && handle != sys::RTLD_NEXT;
     if is_library && stand_in(name).is_some() { dlsym_of_ours } else { real_dlsym() }
+}
+
+extern "C" fn dlsym_of_tool(_: usize, _: *const c_char) -> usize {
+    sdk::rocspan_configure as *const () as usize
 }
 
 unsafe extern "C" fn dlsym_of_ours(handle: usize, name: *const c_char) -> usize {

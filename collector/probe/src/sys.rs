@@ -56,6 +56,7 @@ unsafe extern "C" {
     /// Takes a module and an offset.
     pub fn __tls_get_addr(index: &[usize; 2]) -> *const u8;
     pub fn getenv(name: *const c_char) -> *mut c_char;
+    pub fn setenv(name: *const c_char, value: *const c_char, overwrite: c_int) -> c_int;
     pub fn dladdr(address: usize, info: &mut [*const c_char; 4]) -> c_int;
     pub fn free(memory: *mut c_void);
     safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;

@@ -322,6 +322,9 @@ records! {
         instruction_type: u8,
         stall_reason: u8,
     }
+
+    /// A kernel or copy is left out, because another tool takes its times.
+    Ordinary Untimed {}
 }
 
 impl FileSaved {

@@ -4,8 +4,10 @@
 use std::fmt::{Display, Write};
 use std::str::FromStr;
 
-/// Holds a [`Request`]. Where it is set, the probe waits for the SDK and hooks no runtime itself.
+/// Where it holds a [`Request`], the probe waits for the SDK and hooks no runtime itself.
 pub const VARIABLE: &str = "ROCSPAN_SDK";
+/// In place of a request: the probe is not to use the SDK, even if that starts for another tool.
+pub const NEVER: &str = "never";
 
 /// What only the SDK can give.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

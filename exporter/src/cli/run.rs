@@ -57,6 +57,7 @@ impl Run {
         let mut command = Command::new(program);
         command.args(&self.command[1..]);
         let sdk = self.sdk.choose(&self.options.around_sdk()?, program)?;
+        self.sdk.source().insist(&mut command);
         if self.dormant {
             attach::make_dormant(&mut command)?;
             sdk.iter().try_for_each(|sdk| sdk.prepare(&mut command))?;

@@ -110,6 +110,14 @@ impl Around<'_> {
 }
 
 impl SdkOptions {
+    pub fn source(&self) -> Source {
+        match self.source {
+            SourceName::Auto => Source::Auto,
+            SourceName::Runtime => Source::Runtime,
+            SourceName::Sdk => Source::Sdk,
+        }
+    }
+
     /// `None` is the `runtime` source.
     pub fn choose(&self, around: &Around<'_>, program: &OsStr) -> anyhow::Result<Option<Sdk>> {
         let saves = self.save_code_objects || self.att || self.pc_sampling_method.is_some();
@@ -131,13 +139,8 @@ impl SdkOptions {
             around.has_kernels || !of_kernels,
             "counters, samples and thread trace are of kernels: add --kernel-trace"
         );
-        let source = match self.source {
-            SourceName::Auto => Source::Auto,
-            SourceName::Runtime => Source::Runtime,
-            SourceName::Sdk => Source::Sdk,
-        };
         let decoder_folder = self.att_library_path.clone();
-        Ok(Sdk::choose(source, request, program)?.map(|sdk| Sdk { decoder_folder, ..sdk }))
+        Ok(Sdk::choose(self.source(), request, program)?.map(|sdk| Sdk { decoder_folder, ..sdk }))
     }
 
     fn sampling(&self, method: Method) -> Sampling {

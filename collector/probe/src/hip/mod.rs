@@ -1,7 +1,7 @@
 //! HIP's calls, through its tracer callback.
 //!
-//! HIP's own records of GPU work stay off: up to HIP 7.0 at least, turning them on starts a race
-//! in HIP that can crash the program. `hsa` sees the same work.
+//! HIP's own records of GPU work stay off: in every HIP 6, turning them on starts a race in HIP
+//! that can crash the program. `hsa` sees the same work.
 
 mod arguments;
 mod callback;
@@ -36,12 +36,12 @@ struct Hip {
 }
 
 static HIP: OnceLock<Hip> = OnceLock::new();
+static TRIED: AtomicBool = AtomicBool::new(false);
 /// Whether the probe is asleep, and leaves HIP's callback to others.
 static RESTING: AtomicBool = AtomicBool::new(false);
 
 /// Hooks HIP, if the program has loaded it by now.
 pub fn bind() {
-    static TRIED: AtomicBool = AtomicBool::new(false);
     if TRIED.load(Relaxed) || RESTING.load(Relaxed) || crate::sdk::is_source() {
         return;
     }
@@ -52,7 +52,9 @@ pub fn bind() {
     }
     if let Err(reason) = hook(library) {
         let path = library.path().display();
-        output::note(&format!("HIP calls are not traced, because {path} {reason}"));
+        output::note(&format!(
+            "HIP calls are not traced, because {path} {reason}: try `--source sdk`"
+        ));
     }
     for path in others.iter().map(|other| other.path().display()) {
         output::note(&format!("calls of {path} are not traced, because it is a second HIP"));
@@ -73,10 +75,16 @@ fn hook(library: &Library) -> Result<(), String> {
         return Err(unchecked("it has no tracer callback"));
     };
     // SAFETY: it only looks up a static string, and gives "unknown" for an unused ID.
-    let names: Vec<_> = unsafe {
-        let name_of = transmute::<usize, extern "C" fn(u32) -> *const c_char>(name_of);
-        (0..MOST_IDS).map(|id| String::from_utf8_lossy(crate::sys::text(name_of(id)))).collect()
+    let name_of = |id| unsafe {
+        crate::sys::text(transmute::<usize, extern "C" fn(u32) -> *const c_char>(name_of)(id))
     };
+    // HIP's first call starts rocprofiler-sdk if that has a tool, and it may become the source.
+    name_of(0);
+    if crate::sdk::is_source() {
+        TRIED.store(false, Relaxed);
+        return Ok(());
+    }
+    let names: Vec<_> = (0..MOST_IDS).map(|id| String::from_utf8_lossy(name_of(id))).collect();
     let has = |function: &str| names.iter().any(|name| name == function);
     if !has("hipGetDevicePropertiesR0600") {
         return Err(unchecked("it is older than HIP 6.0"));
@@ -126,6 +134,8 @@ pub fn is_hooked() -> bool {
     HIP.get().is_some()
 }
 
+/// # Safety
+/// `register` must be a HIP's [`REGISTER`], and `callback` 0 or a function of the type that it takes.
 unsafe fn register_with(register: usize, callback: usize) {
     // SAFETY: the caller's promise. It only stores the pointer.
     unsafe { transmute::<usize, extern "C" fn(usize)>(register)(callback) };

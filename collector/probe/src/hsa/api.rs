@@ -112,6 +112,11 @@ pub fn entry(function: usize) -> Option<&'static AtomicUsize> {
     unsafe { ENTRIES[function].load(Relaxed).as_ref() }.filter(|entry| entry.load(Relaxed) != 0)
 }
 
+/// Whether rocprofiler-sdk has a hook on a function, under ours.
+pub fn is_hooked_by_sdk(function: usize) -> bool {
+    crate::sdk::holds(NEXT[function].load(Relaxed))
+}
+
 /// Sends the program's calls of a function to `hook`, which must have its type.
 pub fn replace(function: usize, hook: *const ()) {
     entry(function).inspect(|entry| entry.store(hook.addr(), Release));

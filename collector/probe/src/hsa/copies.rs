@@ -1,8 +1,11 @@
 //! The copies that HSA gives to a copy engine.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::capture::Capture;
+use rocspan_wire::functions::hsa_index;
 use rocspan_wire::records::{NO_AGENT, Transfer};
 
 use super::api::{self, Handle, SUCCESS, Status, hook};
@@ -15,7 +18,12 @@ const HOST_TO_DEVICE: u32 = 1;
 const DEVICE_TO_HOST: u32 = 2;
 const DEVICE_TO_DEVICE: u32 = 3;
 
+/// Whether copies go through rocprofiler-sdk, which replaces their signals.
+static INTERCEPTED: AtomicBool = AtomicBool::new(false);
+
 pub fn hook() {
+    let plain = const { hsa_index("hsa_amd_memory_async_copy") };
+    INTERCEPTED.store(api::is_hooked_by_sdk(plain), Relaxed);
     hook!(linear: hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine);
     hook!(rectangle: hsa_amd_memory_async_copy_rect);
     hook!(keep_profiling: hsa_amd_profiling_async_copy_enable);
@@ -148,6 +156,12 @@ fn launch(
     let transfer = wanted.then(|| guard(describe)).flatten().filter(|transfer| transfer.bytes > 0);
     let Some(transfer) = transfer else { return copy(signal) };
     let status = launching(function, |origin| {
+        if INTERCEPTED.load(Relaxed) {
+            let status = copy(signal);
+            let counts = status == SUCCESS && guard(|| super::leave_untimed(origin)) == Some(true);
+            calls::credit(counts.into());
+            return Some(status);
+        }
         let (correlation, stream, thread) =
             (origin.correlation, origin.stream, output::thread_id());
         let piece = origin.is_piece().into();

@@ -21,10 +21,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use rocspan_wire::capture::Capture;
+use rocspan_wire::functions::HSA_ALL;
+use rocspan_wire::records::Untimed;
 
 use crate::calls::{self, Entry, Origin};
 use crate::libraries::Library;
-use crate::{dormant, guard, hip, output};
+use crate::{dormant, guard, hip, output, sdk};
 use api::{Asking, Root, Status, hook};
 pub use api::{Queue, is_probe_asking};
 pub use late::start_late;
@@ -43,7 +45,7 @@ static ACTIVE: AtomicBool = AtomicBool::new(false);
 static ACCOUNTED_FOR: AtomicBool = AtomicBool::new(false);
 
 #[inline]
-fn is_active() -> bool {
+pub fn is_active() -> bool {
     ACTIVE.load(Acquire)
 }
 
@@ -75,7 +77,7 @@ extern "C" fn OnUnload() {
 pub fn start(root: &Root) -> bool {
     output::HSA_VERSION.get_or_init(|| Library::find(&["libhsa-runtime64"]).first()?.version());
     ACCOUNTED_FOR.store(true, Release);
-    let only_asks = crate::sdk::has_come_for_hsa();
+    sdk::stop_waiting();
     hip::bind();
     if is_active() {
         output::note("a second HSA runtime has started, and its GPU work is not traced");
@@ -86,11 +88,13 @@ pub fn start(root: &Root) -> bool {
         output::note("GPU work is not traced, because rocspan has not checked this HSA's tables");
         return false;
     }
+    sdk::leave_unless(|| (0..HSA_ALL).any(api::is_hooked_by_sdk));
     agents::discover();
+    rest::note_start();
     ACTIVE.store(true, Release);
     describe();
     // The SDK sees the work then, and HSA only tells us about agents and addresses.
-    if only_asks {
+    if sdk::is_source() {
         return true;
     }
     hook!(init: hsa_init);
@@ -152,6 +156,22 @@ extern "C" fn init<const F: usize>() -> Status {
 #[inline]
 fn capture_of_launch() -> Capture {
     if dormant::is_earlier_work() { Capture::NOTHING } else { output::capture() }
+}
+
+/// Leaves out work that goes through another tool, which gives it a signal of its own. Ours would
+/// get a barrier's times, or none. Says whether the call is to count the work: a copy that lacks a
+/// piece must not pass for whole.
+#[cold]
+fn leave_untimed(origin: Origin) -> bool {
+    static SAID: AtomicBool = AtomicBool::new(false);
+    output::note_once(
+        &SAID,
+        "kernels or copies are left out, because another profiler takes their times: run without \
+         it or, if it uses rocprofiler-sdk 1.x, start the program with `rocspan run --source sdk`, \
+         and `--dormant` to attach later",
+    );
+    output::emit(&Untimed {}, &[]);
+    origin.is_piece()
 }
 
 /// Runs an HSA call that launches work. Outside any other call it is recorded, so that the work

@@ -64,6 +64,8 @@ pub struct Ringer {
 pub struct Held {
     queue: *const api::Queue,
     agent: Agent,
+    /// Another tool rewrites the packets on their way to the GPU.
+    is_intercepted: bool,
     /// The real write index, while there are slots.
     first: u64,
     slots: VecDeque<Slot>,
@@ -73,11 +75,11 @@ pub struct Held {
 unsafe impl Send for Held {}
 
 impl Held {
-    pub const NONE: Self = Self::new(std::ptr::null(), Agent::NONE);
+    pub const NONE: Self = Self::new(std::ptr::null(), Agent::NONE, false);
 
     /// The queue must outlive this, unless it is null.
-    pub const fn new(queue: *const api::Queue, agent: Agent) -> Self {
-        Self { queue, agent, first: 0, slots: VecDeque::new() }
+    pub const fn new(queue: *const api::Queue, agent: Agent, is_intercepted: bool) -> Self {
+        Self { queue, agent, is_intercepted, first: 0, slots: VecDeque::new() }
     }
 
     pub fn node(&self) -> u32 {
@@ -218,6 +220,7 @@ impl Held {
         }
         let signal: Option<Handle> = match code::kernel(packet.kernel, self.agent.handle) {
             Some(kernel) if !capture.any(kernel.domain) => return false,
+            Some(_) if self.is_intercepted => return super::leave_untimed(origin),
             Some(kernel) => {
                 let dispatch = Dispatch {
                     start: 0,

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::functions::hsa_index;
@@ -39,8 +39,11 @@ static QUEUES: [Queue; MOST] = [const {
 }; MOST];
 static USED: AtomicUsize = AtomicUsize::new(0);
 static CHANGING: Mutex<()> = Mutex::new(());
+/// Whether rocprofiler-sdk has had a hand in the making of queues.
+static MADE_BY_SDK: AtomicBool = AtomicBool::new(false);
 
 pub fn hook() {
+    MADE_BY_SDK.store(api::is_hooked_by_sdk(const { hsa_index("hsa_queue_create") }), Relaxed);
     hook!(create: hsa_queue_create);
     hook!(destroy: hsa_queue_destroy);
     hook!(keep_profiling: hsa_amd_profiling_set_profiler_enabled);
@@ -112,13 +115,32 @@ fn held(queue: Raw) -> Option<&'static Mutex<Held>> {
 fn adopt_stranger(queue: Raw) -> Option<usize> {
     api::entry(const { hsa_index("hsa_amd_queue_get_info") }).filter(|_| is_active())?;
     let mut agent = 0;
-    // SAFETY: the program is using the queue. A signal's handle points to its kind, which is
-    // negative for a hardware doorbell. Other queues must not be asked for their agent.
+    // SAFETY: the program is using the queue. Only a hardware queue may be asked for its agent.
     unsafe {
-        let is_hardware = *((*queue).doorbell as *const i64).as_ref()? < 0;
-        (is_hardware && api::hsa_amd_queue_get_info(queue, QUEUE_INFO_AGENT, &mut agent) == SUCCESS)
-            .then(|| adopt(queue, agent))?
+        if is_hardware(queue) {
+            let status = api::hsa_amd_queue_get_info(queue, QUEUE_INFO_AGENT, &mut agent);
+            return (status == SUCCESS).then(|| adopt(queue, agent))?;
+        }
     }
+    if MADE_BY_SDK.load(Relaxed) {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        output::note_once(
+            &SAID,
+            "a late attach cannot give kernels, or the copies and fills that HIP does with them, \
+             because a tool of rocprofiler-sdk has the queues: start the program with \
+             `rocspan run --dormant`",
+        );
+    }
+    None
+}
+
+/// Whether the GPU itself reads the queue, and not a tool or the program.
+///
+/// # Safety
+/// `queue` must be a queue.
+unsafe fn is_hardware(queue: Raw) -> bool {
+    // SAFETY: a signal's handle points to its kind, which is negative for a hardware doorbell.
+    unsafe { ((*queue).doorbell as *const i64).as_ref().is_some_and(|&kind| kind < 0) }
 }
 
 /// # Safety
@@ -132,9 +154,9 @@ unsafe fn adopt(queue: Raw, agent: Handle) -> Option<usize> {
         return Some(index);
     }
     let index = ADDRESSES.iter().position(|address| address.load(Relaxed) == 0)?;
-    *lock(&QUEUES[index].held) = Held::new(queue, agent);
     // SAFETY: the caller's promise. The hook on its destruction makes us forget it.
     unsafe {
+        *lock(&QUEUES[index].held) = Held::new(queue, agent, !is_hardware(queue));
         api::hsa_amd_profiling_set_profiler_enabled(queue, 1);
         DOORBELLS[index].store((*queue).doorbell, Release);
     }

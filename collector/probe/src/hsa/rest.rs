@@ -41,7 +41,8 @@ impl Layer {
 }
 
 struct Hooks {
-    /// Those that every launch meets. `None` unless HSA is up.
+    is_up: bool,
+    /// Those that every launch meets. `None` unless HSA is up, and they are the source.
     launches: Option<Layer>,
     is_laid: bool,
     /// Those that record every call, while they are in.
@@ -51,7 +52,7 @@ struct Hooks {
 }
 
 static HOOKS: Mutex<Hooks> =
-    Mutex::new(Hooks { launches: None, is_laid: false, calls: None, kinds: None });
+    Mutex::new(Hooks { is_up: false, launches: None, is_laid: false, calls: None, kinds: None });
 
 /// Takes charge of a runtime that has just been hooked.
 pub fn begin() {
@@ -71,9 +72,15 @@ pub fn begin() {
     }
 }
 
+/// HSA has started, whichever the source is.
+pub fn note_start() {
+    lock(&HOOKS).is_up = true;
+}
+
 /// HSA is shutting down.
 pub fn end() {
-    lock(&HOOKS).launches = None;
+    let mut hooks = lock(&HOOKS);
+    (hooks.is_up, hooks.launches) = (false, None);
 }
 
 pub fn wake(kinds: Capture) {
@@ -95,7 +102,8 @@ pub fn is_drained() -> bool {
 /// As [`super::describe`], for a thread that HSA's shutdown does not wait for.
 pub fn describe_if_up() {
     if is_active() {
-        lock(&HOOKS).launches.as_ref().inspect(|_| super::describe());
+        let hooks = lock(&HOOKS);
+        hooks.is_up.then(super::describe);
     }
 }
 

@@ -1,5 +1,8 @@
 //! The probe as a tool of rocprofiler-sdk 1.x.
 //!
+//! It is one where the session asks for that, and where the SDK starts for another tool. The SDK's
+//! hooks then lie under the probe's own, and take away the signals that those read times from.
+//!
 //! Everything but PC samples comes by callback, and goes straight to the rings: records that wait
 //! in the SDK's buffers would die with the program. ROCTx is seen by `roctx`, as ever.
 
@@ -24,7 +27,7 @@ use rocspan_wire::records::Refusal;
 use rocspan_wire::sdk::{self, Request};
 
 use crate::libraries::Library;
-use crate::{guard, hip, output, sys};
+use crate::{guard, hip, hsa, output, sys};
 use abi::{Api, Data};
 use setup::Sdk;
 
@@ -58,13 +61,33 @@ fn sdk() -> Option<&'static Sdk> {
     SDK.get().filter(|_| STATE.load(Acquire) == IN_USE)
 }
 
+/// Whether this address is in the SDK's library.
+pub fn holds(address: usize) -> bool {
+    Library::find(&LIBRARY).iter().any(|library| library.holds(address))
+}
+
+/// The SDK is starting, for whichever tool. Says whether it should find us too, unasked.
+pub fn as_it_seeks_tools() -> bool {
+    // SAFETY: without this, HSA passes over us once it has the SDK. The SDK is about to set the
+    // same variable itself, so the program's threads are at no new risk.
+    unsafe { sys::setenv(c"HSA_TOOLS_ROCPROFILER_V1_TOOLS".as_ptr(), c"1".as_ptr(), 1) };
+    // The SDK does not see an HSA that has started before it.
+    !hsa::is_active() && std::env::var_os(sdk::VARIABLE).is_none()
+}
+
+/// Goes back to the probe's own hooks if the SDK that we have joined unasked does not see this HSA.
+pub fn leave_unless(it_sees_hsa: impl FnOnce() -> bool) {
+    if sdk().is_some() && REQUEST.is_none() && !it_sees_hsa() {
+        switch(false);
+        give_up("rocprofiler-sdk does not see the program's runtimes");
+    }
+}
+
 /// HSA tells the SDK of itself before it tells us, so one that has not come by now never will.
-/// Says whether it has.
-pub fn has_come_for_hsa() -> bool {
+pub fn stop_waiting() {
     if STATE.load(Acquire) == AWAITED && REQUEST.is_some() {
         give_up("the program's runtimes are not linked with rocprofiler-register");
     }
-    is_source()
 }
 
 /// A runtime is about to load the SDK for us, and aborts the program if it cannot. So where its
@@ -93,9 +116,11 @@ pub fn before_it_is_loaded() {
     }
 }
 
-/// In a forked child.
-pub fn forget_parent() {
-    _ = STATE.compare_exchange(IN_USE, INHERITED, Release, Acquire);
+/// In a forked child. Until HSA starts, plain tracing has nothing that a fork would break.
+pub fn forget_parent(had_hsa: bool) {
+    if had_hsa || sdk().is_some_and(|sdk| sdk.request.needs_sdk()) {
+        _ = STATE.compare_exchange(IN_USE, INHERITED, Release, Acquire);
+    }
 }
 
 fn give_up(why: &str) {
@@ -114,7 +139,7 @@ fn refuse(why: &str) {
 
 /// What the tool library's `rocprofiler_configure` calls.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rocspan_configure(
+pub unsafe extern "C" fn rocspan_configure(
     version: u32,
     _text: *const c_char,
     _priority: u32,
@@ -128,7 +153,8 @@ unsafe extern "C" fn rocspan_configure(
             let name = version_name(version);
             give_up(&format!("the program has rocprofiler-sdk {name}, and rocspan works with 1.x"));
         }
-        STATE.load(Acquire) == AWAITED
+        // The SDK may have found both the tool library and this function.
+        STATE.load(Acquire) == AWAITED && VERSION.load(Acquire) == 0
     };
     guard(checked).filter(|usable| *usable)?;
     VERSION.store(version as usize, Release);

@@ -9,7 +9,7 @@ use rocspan_wire::sdk::Request;
 
 use super::abi::{self, Api, Data, Handle, OnRecord, Status};
 use super::{calls, code, counters, functions, memory, refuse, samples, thread_trace, work};
-use crate::{guard, output, sys};
+use crate::{guard, hip, output, sys};
 
 pub struct Agent {
     pub id: Handle,
@@ -46,9 +46,12 @@ impl Sdk {
         // SAFETY: it is one of our contexts.
         sdk.check("start", unsafe { (sdk.api.start_context)(for_code) })?;
 
-        // A call that is not recorded still gives its work a stream.
-        sdk.trace(abi::HIP, Capture::HIP | Capture::WORK, on::<{ abi::HIP }>)?;
-        sdk.trace(abi::HIP_COMPILER, Capture::HIP_COMPILER, on::<{ abi::HIP_COMPILER }>)?;
+        // A HIP that we have hooked has started before the SDK, and goes on telling us of its calls.
+        if !hip::is_hooked() {
+            // A call that is not recorded still gives its work a stream.
+            sdk.trace(abi::HIP, Capture::HIP | Capture::WORK, on::<{ abi::HIP }>)?;
+            sdk.trace(abi::HIP_COMPILER, Capture::HIP_COMPILER, on::<{ abi::HIP_COMPILER }>)?;
+        }
         sdk.trace(abi::HSA_CORE, Capture::HSA, on::<{ abi::HSA_CORE }>)?;
         sdk.trace(abi::HSA_AMD, Capture::HSA, on::<{ abi::HSA_AMD }>)?;
         sdk.trace(abi::RCCL, Capture::RCCL, on::<{ abi::RCCL }>)?;

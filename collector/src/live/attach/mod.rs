@@ -214,8 +214,7 @@ impl Attachment {
     }
 }
 
-const NEVER_WOKE: &str = "the trace is empty because no process has started HSA or called ROCTx; \
-    beside rocprofiler-sdk, a preloaded probe also needs HSA_TOOLS_ROCPROFILER_V1_TOOLS=1";
+const NEVER_WOKE: &str = "the trace is empty because no process has started HSA or called ROCTx";
 
 /// Asks until there is an answer or the time is up.
 fn wait_for<T>(longest: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {

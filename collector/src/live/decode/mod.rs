@@ -106,6 +106,7 @@ impl Decoder {
                 correlator.drain(sink)?;
             }
         }
+        self.processes.values_mut().for_each(ProcessState::end_batch);
         for time in batch.pauses.over {
             self.processes.values().for_each(|process| process.pause(time, correlator));
         }

@@ -21,8 +21,9 @@ use crate::record::{
     RangeScope, Text, Thread, Tid,
 };
 
-/// The most ends of ranges that wait for their starts, which may have been dropped.
-const MOST_EARLY_STOPS: usize = 1 << 16;
+/// For so many batches, the end of a range waits for its start, which may have been dropped. The
+/// start is in the next batch at the latest, and that is read with the one after it.
+const STOPS_WAIT: usize = 3;
 
 pub struct ProcessState {
     key: ProcessKey,
@@ -38,7 +39,9 @@ pub struct ProcessState {
     ranges: Correlation,
     /// By ROCTx's ID: the ranges that have started, and the ends of those that are yet to.
     started: HashMap<u64, Correlation>,
-    stopped: HashMap<u64, Nanos>,
+    stopped: [HashMap<u64, Nanos>; STOPS_WAIT],
+    /// How much work of this chunk was left out for want of times.
+    untimed: u64,
 }
 
 pub fn agent(node: u32) -> Option<AgentId> {
@@ -63,6 +66,7 @@ impl ProcessState {
             ranges: 0,
             started,
             stopped,
+            untimed: 0,
         }
     }
 
@@ -104,11 +108,16 @@ impl ProcessState {
                 Some(correlation) => {
                     out.push(Event::RangeEnd(RangeEnd { correlation, time, unfinished: false }));
                 }
-                None if self.stopped.len() < MOST_EARLY_STOPS => _ = self.stopped.insert(id, time),
-                None => self.stopped = HashMap::from_iter([(id, time)]),
+                None => _ = self.stopped[0].insert(id, time),
             },
             _ => {}
         }
+    }
+
+    /// Forgets the ends of ranges whose starts can no longer come.
+    pub fn end_batch(&mut self) {
+        self.stopped.rotate_right(1);
+        self.stopped[0] = HashMap::default();
     }
 
     fn hello(&mut self, tid: Tid, tail: &[u8], shared: &mut Shared, out: &mut Out) {
@@ -154,6 +163,8 @@ impl ProcessState {
         }
         self.lose("ring full", chunk.dropped, time, to);
         self.lose("overwritten in the ring", damaged, time, to);
+        let untimed = std::mem::take(&mut self.untimed);
+        self.lose("timed by another profiler", untimed, time, to);
     }
 
     /// `None` if the message makes no sense.
@@ -191,7 +202,7 @@ impl ProcessState {
                 thread.outlast_pause(out);
                 let (range, end) = (
                     self.range(tid, start.time, shared.text(text)),
-                    self.stopped.remove(&start.id),
+                    self.stopped.iter_mut().rev().find_map(|stops| stops.remove(&start.id)),
                 );
                 // A stop that came before its start was one with an ID that was not in use.
                 let end = end.filter(|&end| end >= start.time);
@@ -220,6 +231,7 @@ impl ProcessState {
                 out.push(shared.harvest.sample(&it, &mut self.files, &mut shared.texts))
             }
             Message::Transfer(transfer, _) => self.gpus.transfer(&transfer, &mut self.streams, out),
+            Message::Untimed(..) => self.untimed += 1,
             Message::Allocation(it, _) => {
                 thread.add(Event::Memory(allocation(tid, it).into()), out)
             }

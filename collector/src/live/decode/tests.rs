@@ -145,6 +145,20 @@ fn a_range_that_another_thread_stops_holds_only_the_calls_before_that() {
 }
 
 #[test]
+fn every_range_of_a_backlog_keeps_its_end() {
+    const RANGES: u64 = 70_000;
+    let starts = (0..RANGES).map(|id| record(wire::Start { time: 10, id }, b"request"));
+    let stops = (0..RANGES).map(|id| record(wire::Stop { time: 30, id }, &[]));
+    for starts_at in 0..2 {
+        let mut sweeps = vec![vec![(2, stops.clone().collect())], vec![], vec![]];
+        sweeps[starts_at].push((1, starts.clone().collect()));
+        let (records, _) = decode(sweeps);
+        let has_end = |it: &&Record| matches!(&it.event, Event::Range(it) if it.end == Some(30));
+        assert_eq!(records.iter().filter(has_end).count() as u64, RANGES);
+    }
+}
+
+#[test]
 fn a_call_that_never_returns_comes_before_what_is_inside_it() {
     let inner = [enter("hipDeviceReset", 2, 20, &[]), exit(30, 0, [0; 2])].concat();
     let (records, _) =

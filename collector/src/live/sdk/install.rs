@@ -33,13 +33,8 @@ impl Install {
         version_of(&self.library)
     }
 
-    /// Whether the ROCm at hand has a HIP that the `runtime` source does not know, and an SDK that
-    /// we do. `--source auto` then takes the SDK.
-    pub fn is_better_than_hooks() -> bool {
-        Self::find().is_some_and(|sdk| sdk.outdoes_hooks())
-    }
-
-    /// The same, of the ROCm that this SDK belongs to.
+    /// Whether its ROCm has a HIP that the `runtime` source does not know, and it is an SDK that we
+    /// do. `--source auto` then takes it.
     pub fn outdoes_hooks(&self) -> bool {
         let major = |library: &Path| Some(version_of(library)?.split('.').next()?.to_owned());
         let hip = library_in(self.folder(), HIP);

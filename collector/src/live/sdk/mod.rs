@@ -20,13 +20,23 @@ use super::{Error, Recorder, Settings, probe};
 /// Where calls and work are taken from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Source {
-    /// The cheaper one that is checked against the ROCm at hand and gives all that is asked.
+    /// The cheaper one that is checked against the ROCm at hand and gives all that is asked. A
+    /// process in which rocprofiler-sdk starts for another tool takes that by itself.
     #[default]
     Auto,
     /// The runtimes' own hooks.
     Runtime,
     /// rocprofiler-sdk.
     Sdk,
+}
+
+impl Source {
+    /// Keeps the processes of a command from choosing another source than the one that was named.
+    pub fn insist(self, command: &mut Command) {
+        if self == Self::Runtime {
+            command.env(rocspan_wire::sdk::VARIABLE, rocspan_wire::sdk::NEVER);
+        }
+    }
 }
 
 /// A session's use of rocprofiler-sdk.
@@ -56,7 +66,11 @@ impl Sdk {
                 );
             }
             (Source::Runtime, false) => return Ok(None),
-            (Source::Auto, false) if !Install::is_better_than_hooks() => return Ok(None),
+            (Source::Auto, false) => {
+                let install = Install::for_program(program).ok().flatten();
+                let install = install.filter(Install::outdoes_hooks);
+                return Ok(install.map(|it| Self { install: Some(it), ..Self::default() }));
+            }
             _ => {}
         }
         let install = match Install::for_program(program) {
@@ -67,7 +81,6 @@ impl Sdk {
                 );
             }
             Ok(install) => install,
-            Err(_) if source == Source::Auto && !request.needs_sdk() => return Ok(None),
             Err(why) => return refused(&why),
         };
         let sdk = Self { request, install, decoder_folder: None };
