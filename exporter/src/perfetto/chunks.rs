@@ -64,8 +64,10 @@ impl Chunks {
             return Ok(());
         }
         self.most_bytes += packets.len() as u64;
-        let room = Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8);
-        self.send(Job::Chunk(std::mem::replace(packets, room), self.encoded))
+        // A copy, so that the next packets go into memory that this core has in its cache.
+        let chunk = packets.clone();
+        packets.clear();
+        self.send(Job::Chunk(chunk, self.encoded))
     }
 
     /// Takes the packets, and waits until they are in the file.

@@ -255,7 +255,7 @@ impl Sequence {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn annotate(&mut self, out: &mut Vec<u8>, under: u64, name: u64, value: Value<'_>) {
         varint(out, under);
         let length_at = out.len();

@@ -15,7 +15,7 @@ use super::pack::{Pack, Packer, Unpacker};
 use super::runs::{Disk, Entry, Run, Spill, damaged, in_temporary_file};
 use crate::record::Text;
 
-const RUN_BYTES: usize = 4 << 20;
+const RUN_BYTES: usize = 1 << 20;
 
 /// Sorts values by keys of `N` numbers.
 pub struct Sorter<const N: usize, T> {
