@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import subprocess
+import time
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -70,7 +71,8 @@ class VictoriaMetrics(Store):
 
     def query(self, promql: str, **parameters: object) -> dict[tuple[str, ...], float]:
         get(f"{self.url}/internal/force_flush")
-        return super().query(promql, nocache=1, **parameters)
+        # With no time it answers for the last whole second, and so misses the newest values.
+        return super().query(promql, **{"nocache": 1, "time": time.time() + 1} | parameters)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import time
 from collections import defaultdict
 from itertools import pairwise
 
@@ -107,7 +106,7 @@ def test_each_query_gives_what_happened(tmp_path):
             runs[host](f"rank {steps}", "--otlp-metrics", store.otlp, gpus=2, env=env)
 
         def ask(title, **chosen):
-            return store.query(filled(QUERIES[title], **chosen), time=time.time() + 1)
+            return store.query(filled(QUERIES[title], **chosen))
 
         wait_until("both nodes are stored", lambda: ask("GPUs traced") == {(): 4})
         panels, durations = expected(runs, store)
