@@ -151,6 +151,8 @@ impl Fields {
 
     /// The value of the first field with this name.
     pub fn get(&self, name: &str) -> Option<&str> {
+        // Most searches fail, and this fails sooner.
+        self.0.as_deref().filter(|all| all.contains(name))?;
         self.iter().find_map(|(key, value)| (key == name).then_some(value))
     }
 

@@ -36,6 +36,10 @@ impl<const N: usize> Spill<N> {
         Self { entries, values, grouped, sorted, pieces, file, written }
     }
 
+    pub fn runs(&self) -> usize {
+        self.written.len()
+    }
+
     pub fn write(&mut self) -> io::Result<()> {
         self.sort();
         let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;

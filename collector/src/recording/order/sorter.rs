@@ -16,6 +16,8 @@ use super::runs::{Disk, Entry, Run, Spill, damaged, in_temporary_file};
 use crate::record::Text;
 
 const RUN_BYTES: usize = 1 << 20;
+/// The merge needs room for each run, so a run has at least this much for each one before it.
+const BYTES_PER_RUN: usize = 1 << 10;
 
 /// Sorts values by keys of `N` numbers.
 pub struct Sorter<const N: usize, T> {
@@ -52,6 +54,7 @@ impl<const N: usize, T: Pack> Sorter<N, T> {
         self.entries.push((key, start..self.packer.bytes.len() as u32));
         if self.packer.bytes.len() + size_of_val(self.entries.as_slice()) >= self.run_bytes {
             let mut spill = self.end_run()?;
+            self.run_bytes = self.run_bytes.max(spill.runs() * BYTES_PER_RUN);
             let write = move || spill.write().map(|()| spill).map_err(in_temporary_file);
             self.spilling = Some(std::thread::Builder::new().name("sort".into()).spawn(write)?);
         }
