@@ -1,4 +1,4 @@
-"""The ways to install the command, and the README's commands. They share one release build."""
+"""The ways to install the command, which share one release build, and the README's commands."""
 
 import re
 import subprocess
