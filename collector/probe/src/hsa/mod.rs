@@ -9,6 +9,7 @@ mod code;
 mod copies;
 mod flight;
 mod late;
+mod launchers;
 mod memory;
 mod packets;
 mod queues;
@@ -27,8 +28,8 @@ use rocspan_wire::records::Untimed;
 use crate::calls::{self, Entry, Origin};
 use crate::libraries::Library;
 use crate::{dormant, guard, hip, output, sdk};
+pub use api::is_probe_asking;
 use api::{Asking, Root, Status, hook};
-pub use api::{Queue, is_probe_asking};
 pub use late::start_late;
 pub use memory::owner;
 pub use rest::{describe_if_up, is_drained, sleep, wake};
@@ -93,8 +94,9 @@ pub fn start(root: &Root) -> bool {
     rest::note_start();
     ACTIVE.store(true, Release);
     describe();
-    // The SDK sees the work then, and HSA only tells us about agents and addresses.
+    // The SDK sees the work then, and HSA only tells us of agents, addresses and who launches.
     if sdk::is_source() {
+        launchers::hook();
         return true;
     }
     hook!(init: hsa_init);

@@ -12,10 +12,10 @@ use crate::{guard, output};
 
 /// No HSA function takes more than these twelve words, or a floating-point number. The stack's six
 /// are passed on as one structure; those that a function does not take are never looked at.
-type Function = extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, Stack) -> usize;
+pub type Function = extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, Stack) -> usize;
 
 #[repr(C)]
-struct Stack([usize; 6]);
+pub struct Stack([usize; 6]);
 
 /// What each entry held before: the runtime's function, or one of our other hooks.
 static INNER: [AtomicUsize; HSA_ALL] = [const { AtomicUsize::new(0) }; HSA_ALL];

@@ -336,7 +336,6 @@ impl Agent {
 
 callbacks! {
     OnRecord "callback_tracing_cb_t" (Record, *mut u64, Data);
-    OnOperation "callback_tracing_kind_operation_cb_t" (u32, u32, Data) -> c_int;
     OnArgument "callback_tracing_operation_args_cb_t"
         (u32, u32, u32, usize, i32, *const c_char, *const c_char, *const c_char, i32, Data) -> c_int;
     OnAgents "query_available_agents_cb_t" (u32, *const *const Agent, usize, Data) -> Status;
@@ -359,7 +358,6 @@ functions! {
     stop_context(Handle) -> Status;
     query_available_agents(u32, OnAgents, usize, Data) -> Status;
     configure_callback_tracing_service(Handle, u32, *const u32, usize, OnRecord, Data) -> Status;
-    iterate_callback_tracing_kind_operations(u32, OnOperation, Data) -> Status;
     query_callback_tracing_kind_operation_name(u32, u32, &mut *const c_char, *mut u64) -> Status;
     iterate_callback_tracing_kind_operation_args(Record, OnArgument, i32, Data) -> Status;
     iterate_agent_supported_counters(Handle, OnCounters, Data) -> Status;

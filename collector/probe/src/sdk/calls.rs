@@ -8,7 +8,7 @@ use super::abi::{self, Record};
 use super::setup::Sdk;
 use super::{functions, turns};
 use crate::calls::{self, Entry, Origin};
-use crate::{hsa, output};
+use crate::{guard, hsa, output};
 
 const PER_THREAD_STREAM: u64 = 2;
 /// What is kept for a call that has been entered.
@@ -18,7 +18,7 @@ const ENTERED: u64 = 1;
 enum Launcher {
     None,
     /// The thread is in this HSA function, and in no recorded call.
-    Waiting(u32),
+    Waiting(usize),
     /// It has launched work, and so is being recorded.
     Entered,
 }
@@ -84,36 +84,26 @@ pub unsafe fn on_record(sdk: &Sdk, record: &Record, kept: &mut u64) -> Option<()
     Some(())
 }
 
-/// Follows the HSA calls that may launch work. Outside any other call, one that does is recorded,
-/// so that the work has a call to hang from.
-pub fn on_hsa_launcher(sdk: &Sdk, record: &Record) {
-    let Some(function) = functions::of(sdk, record).filter(|_| argument_room(record) >= 8) else {
-        return;
-    };
-    // SAFETY: each of these functions has a word as its first argument.
-    let first = unsafe { record.payload.add(abi::ARGUMENTS_AT).cast::<u64>().read() };
-    if function.reserves {
-        if record.phase == abi::PHASE_ENTER && calls::origin().is_some_and(|origin| origin.is_hip) {
-            // SAFETY: it is HIP's queue.
-            turns::take(unsafe { (*(first as *const hsa::Queue)).doorbell });
-        }
-    } else if record.phase == abi::PHASE_ENTER {
-        if calls::origin().is_none() && !output::capture().any(Capture::HSA) {
-            LAUNCHER.set(function.listed.map_or(Launcher::None, Launcher::Waiting));
-        }
-    } else {
-        turns::stored(first);
-        if let Launcher::Entered = LAUNCHER.replace(Launcher::None) {
-            calls::exit(|_| {});
-        }
+/// Runs an HSA call that may launch work. Outside any other call, one that does is recorded, so
+/// that the work has a call to hang from.
+#[inline]
+pub fn may_launch<T>(function: usize, call: impl FnOnce() -> T) -> T {
+    if calls::origin().is_some() || output::capture().any(Capture::HSA) {
+        return call();
     }
+    LAUNCHER.set(Launcher::Waiting(function));
+    let result = call();
+    if let Launcher::Entered = LAUNCHER.replace(Launcher::None) {
+        guard(|| calls::exit(|_| {}));
+    }
+    result
 }
 
 /// The call that work which is being launched belongs to.
 pub fn launcher() -> Origin {
     if let Launcher::Waiting(function) = LAUNCHER.get() {
         LAUNCHER.set(Launcher::Entered);
-        calls::enter(Origin::NONE, Some(Entry::bare(function as usize)));
+        calls::enter(Origin::NONE, Some(Entry::bare(function)));
     }
     calls::origin().unwrap_or(Origin::NONE)
 }

@@ -24,6 +24,8 @@ struct Kernel {
     registers: KernelRegisters,
     /// The [`output::epoch`] in which the collector was told of it.
     epoch: u64,
+    /// What [`kind_of`] has found.
+    kind: Option<Capture>,
 }
 
 impl Kernel {
@@ -49,7 +51,7 @@ pub unsafe fn on_record(sdk: &Sdk, record: &Record) -> Option<()> {
             accumulation: symbol.accum_vgpr_count,
             scalar: symbol.sgpr_count,
         };
-        let kernel = Kernel { name: symbol.kernel_name.addr(), registers, epoch: 0 };
+        let kernel = Kernel { name: symbol.kernel_name.addr(), registers, epoch: 0, kind: None };
         match loads {
             true => lock(&KERNELS).insert(symbol.kernel_id, kernel),
             false => lock(&KERNELS).remove(&symbol.kernel_id),
@@ -63,8 +65,10 @@ pub unsafe fn on_record(sdk: &Sdk, record: &Record) -> Option<()> {
 
 /// The kind of record that a kernel's dispatches are: HIP does some copies with kernels.
 pub fn kind_of(id: u64) -> Capture {
-    let moves = lock(&KERNELS).get(&id).and_then(|kernel| runtime_transfer(kernel.name()));
-    if moves.is_some() { Capture::COPIES } else { Capture::KERNELS }
+    let mut kernels = lock(&KERNELS);
+    let Some(kernel) = kernels.get_mut(&id) else { return Capture::KERNELS };
+    let by_name = || runtime_transfer(kernel.name()).map_or(Capture::KERNELS, |_| Capture::COPIES);
+    *kernel.kind.insert(kernel.kind.unwrap_or_else(by_name))
 }
 
 pub fn name_of(id: u64) -> Vec<u8> {

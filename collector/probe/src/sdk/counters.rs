@@ -141,7 +141,7 @@ unsafe extern "C" fn on_counted(
             sum.inspect(|sum| push_pair(&mut tail, name, sum.to_string().as_bytes()));
         }
         let times = [dispatch.start_timestamp, dispatch.end_timestamp];
-        work::finish(sdk, times, &dispatch.dispatch_info, &tail);
+        work::finish(sdk, times, &dispatch.dispatch_info, Some(&tail));
         Some(())
     });
 }

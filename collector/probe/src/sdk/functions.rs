@@ -34,16 +34,12 @@ const UNINTERESTING: [&str; 7] = [
     "hipCreateChannelDesc",
 ];
 
-const RESERVES: &str = "hsa_queue_add_write_index_";
-
 pub struct Function {
     pub plan: Plan,
     /// Its number in our tables, by which calls are chosen.
     pub listed: Option<u32>,
     /// Its default stream is the thread's own.
     pub per_thread: bool,
-    /// It reserves slots in a queue.
-    pub reserves: bool,
     /// What the collector has to be told, and the epoch in which it last was.
     definition: Option<(&'static str, AtomicU64)>,
 }
@@ -73,27 +69,6 @@ pub fn of(sdk: &Sdk, record: &Record) -> Option<&'static Function> {
     known.get_or_init(|| learn(sdk, record).map(Box::new)).as_deref()
 }
 
-/// The operations of a kind of HSA's that have a part in launching work.
-pub fn launchers(sdk: &Sdk, kind: u32) -> Vec<u32> {
-    unsafe extern "C" fn take(_: u32, operation: u32, all: Data) -> c_int {
-        // SAFETY: this is the list below.
-        unsafe { (*all.cast::<Vec<u32>>()).push(operation) };
-        0
-    }
-    let mut all = Vec::new();
-    // SAFETY: `take` takes this list.
-    unsafe {
-        (sdk.api.iterate_callback_tracing_kind_operations)(kind, take, (&raw mut all).cast())
-    };
-    let launches = |name: String| {
-        name.starts_with("hsa_signal_store_")
-            || name.starts_with(RESERVES)
-            || name.contains("memory_async_copy")
-    };
-    all.retain(|operation| name(sdk, kind, *operation).is_some_and(launches));
-    all
-}
-
 fn name(sdk: &Sdk, kind: u32, operation: u32) -> Option<String> {
     let mut name = ptr::null();
     // SAFETY: it stores a static string, or nothing.
@@ -119,13 +94,7 @@ fn learn(sdk: &Sdk, record: &Record) -> Option<Function> {
     let per_thread = name != whole_name;
     if let Some((number, (name, _))) = (0..).zip(functions::hsa()).find(|(_, it)| it.0 == name) {
         let plan = Plan::new(HipFunction::from_line(number, name));
-        return Some(Function {
-            plan,
-            listed: Some(number),
-            per_thread,
-            reserves: name.starts_with(RESERVES),
-            definition: None,
-        });
+        return Some(Function { plan, listed: Some(number), per_thread, definition: None });
     }
     let in_hip = functions::hip().find(|function| function.name == name);
     let line = match in_hip {
@@ -138,7 +107,7 @@ fn learn(sdk: &Sdk, record: &Record) -> Option<Function> {
     let line: &'static str = line.leak();
     let plan = Plan::new(HipFunction::from_line(functions::number_of_line(line), line));
     let (listed, definition) = (in_hip.map(|it| it.number), Some((line, AtomicU64::new(0))));
-    Some(Function { plan, listed, per_thread, reserves: false, definition })
+    Some(Function { plan, listed, per_thread, definition })
 }
 
 /// The function's line, with the SDK's offsets for the arguments that our table has.

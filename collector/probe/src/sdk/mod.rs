@@ -29,7 +29,9 @@ use rocspan_wire::sdk::{self, Request};
 use crate::libraries::Library;
 use crate::{guard, hip, hsa, output, sys};
 use abi::{Api, Data};
+pub use calls::may_launch;
 use setup::Sdk;
+pub use turns::{after_storing, before_reserving};
 
 const LIBRARY: [&str; 1] = ["librocprofiler-sdk.so"];
 const TOOLS: &CStr = c"ROCP_TOOL_LIBRARIES";

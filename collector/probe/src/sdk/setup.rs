@@ -8,8 +8,8 @@ use rocspan_wire::records::NO_AGENT;
 use rocspan_wire::sdk::Request;
 
 use super::abi::{self, Api, Data, Handle, OnRecord, Status};
-use super::{calls, code, counters, functions, memory, refuse, samples, thread_trace, work};
-use crate::{guard, hip, output, sys};
+use super::{calls, code, counters, memory, refuse, samples, thread_trace, work};
+use crate::{dormant, guard, hip, output, sys};
 
 pub struct Agent {
     pub id: Handle,
@@ -60,7 +60,6 @@ impl Sdk {
         sdk.trace(abi::COPY, Capture::COPIES, on::<{ abi::COPY }>)?;
         sdk.trace(abi::ALLOCATION, Capture::MEMORY, on::<{ abi::ALLOCATION }>)?;
         sdk.trace(abi::SCRATCH, Capture::SCRATCH, on::<{ abi::SCRATCH }>)?;
-        sdk.watch_hsa_launches()?;
 
         for feature in [counters::configure, samples::configure, thread_trace::configure] {
             match feature(&sdk) {
@@ -113,35 +112,17 @@ impl Sdk {
         self.agent(id).map_or(NO_AGENT, |agent| agent.node)
     }
 
-    /// A dormant probe cannot know what it will be asked for, so it prepares for all.
-    fn may_need(kinds: Capture) -> bool {
-        !output::is_joined() || output::asked().any(kinds)
-    }
-
+    /// Each context makes every call dearer, so the kinds share one where they can. A dormant
+    /// probe cannot know what it will be asked for, so it prepares for each kind by itself.
     fn trace(&mut self, kind: u32, kinds: Capture, callback: OnRecord) -> Result<(), String> {
-        if Self::may_need(kinds) {
-            let context = self.context()?;
-            self.subscribe(context, kind, &[], callback)?;
-            self.contexts.push((context, kinds));
+        let may_change = dormant::is_enabled() || !output::is_joined();
+        if !may_change && !output::asked().any(kinds) {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    fn watch_hsa_launches(&mut self) -> Result<(), String> {
-        unsafe extern "C" fn on_launcher(record: abi::Record, _: *mut u64, _: Data) {
-            guard(|| super::sdk().inspect(|sdk| calls::on_hsa_launcher(sdk, &record)));
+        if may_change || self.contexts.is_empty() {
+            self.contexts.push((self.context()?, kinds));
         }
-        if Self::may_need(Capture::WORK) {
-            let context = self.context()?;
-            for kind in [abi::HSA_CORE, abi::HSA_AMD] {
-                let launchers = functions::launchers(self, kind);
-                if !launchers.is_empty() {
-                    self.subscribe(context, kind, &launchers, on_launcher)?;
-                }
-            }
-            self.contexts.push((context, Capture::WORK));
-        }
-        Ok(())
+        self.subscribe(self.contexts[self.contexts.len() - 1].0, kind, &[], callback)
     }
 
     /// No operations means all.

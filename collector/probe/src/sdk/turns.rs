@@ -8,7 +8,9 @@ use std::cell::Cell;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::lock;
+use rocspan_wire::capture::Capture;
+
+use crate::{calls, lock, output};
 
 /// A thread waits no longer, so that nothing here can deadlock the program.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -22,8 +24,10 @@ thread_local! {
     static HELD: Cell<u64> = const { Cell::new(0) };
 }
 
-pub fn take(doorbell: u64) {
-    if HELD.get() == doorbell {
+/// The thread is about to reserve slots in the queue that has this doorbell.
+pub fn before_reserving(doorbell: u64) {
+    let is_traced = super::sdk().is_some() && output::asked().any(Capture::WORK);
+    if !is_traced || HELD.get() == doorbell || !calls::origin().is_some_and(|it| it.is_hip) {
         return;
     }
     give_back();
@@ -38,8 +42,8 @@ pub fn take(doorbell: u64) {
     }
 }
 
-/// The thread has stored to this signal.
-pub fn stored(signal: u64) {
+#[inline]
+pub fn after_storing(signal: u64) {
     if HELD.get() == signal {
         give_back();
     }

@@ -1,7 +1,9 @@
 //! Kernels and copies. The SDK tells of each twice: on the launching thread, which knows its call,
 //! and on a thread of HSA's once it has run.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,7 +19,26 @@ use crate::{dormant, lock, output};
 
 /// Keeps the keys of copies apart from the IDs of dispatches.
 static NEXT_COPY: AtomicU64 = AtomicU64::new(1 << 63);
-static IN_FLIGHT: Mutex<BTreeMap<u64, Launched>> = Mutex::new(BTreeMap::new());
+static IN_FLIGHT: Mutex<HashMap<u64, Launched, BuildHasherDefault<Spread>>> =
+    Mutex::new(HashMap::with_hasher(BuildHasherDefault::new()));
+
+/// The keys are serial numbers, so one multiplication is hash enough.
+#[derive(Default)]
+struct Spread(u64);
+
+impl Hasher for Spread {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|byte| self.write_u64((*byte).into()));
+    }
+
+    fn write_u64(&mut self, key: u64) {
+        self.0 = (self.0 ^ key).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Launched {
@@ -66,18 +87,24 @@ pub fn on_dispatch(sdk: &Sdk, record: &Record, data: &abi::Dispatch) -> Option<(
         }
         launch(info.dispatch_id);
         samples::keep_flushing(sdk);
-    } else if record.operation == abi::COMPLETE && !lock(&IN_FLIGHT).get(&info.dispatch_id)?.counted
-    {
-        finish(sdk, [data.start_timestamp, data.end_timestamp], info, &[]);
+    } else if record.operation == abi::COMPLETE {
+        finish(sdk, [data.start_timestamp, data.end_timestamp], info, None);
     }
     Some(())
 }
 
-/// Records a dispatch that has run.
-pub fn finish(sdk: &Sdk, [start, end]: [u64; 2], info: &abi::DispatchInfo, counters: &[u8]) {
-    let Some(Launched { origin, thread, .. }) = lock(&IN_FLIGHT).get(&info.dispatch_id).copied()
-    else {
-        return;
+/// Records a dispatch that has run, unless its counters are still to come.
+pub fn finish(
+    sdk: &Sdk,
+    [start, end]: [u64; 2],
+    info: &abi::DispatchInfo,
+    counters: Option<&[u8]>,
+) {
+    // It is held until the record is written, since a detach ends when nothing is in flight.
+    let mut in_flight = lock(&IN_FLIGHT);
+    let Launched { origin, thread, .. } = match in_flight.entry(info.dispatch_id) {
+        Entry::Occupied(it) if counters.is_some() || !it.get().counted => it.remove(),
+        _ => return,
     };
     let dispatch = Dispatch {
         start,
@@ -95,9 +122,7 @@ pub fn finish(sdk: &Sdk, [start, end]: [u64; 2], info: &abi::DispatchInfo, count
         workgroup: info.workgroup_size.map(|size| size as u16),
         piece: origin.is_piece().into(),
     };
-    output::emit(&dispatch, counters);
-    // Only now, since a detach ends when nothing is in flight.
-    lock(&IN_FLIGHT).remove(&info.dispatch_id);
+    output::emit(&dispatch, counters.unwrap_or_default());
 }
 
 pub fn on_copy(sdk: &Sdk, record: &Record, data: &abi::MemoryCopy, key: &mut u64) -> Option<()> {
@@ -107,7 +132,8 @@ pub fn on_copy(sdk: &Sdk, record: &Record, data: &abi::MemoryCopy, key: &mut u64
         launch(*key);
         return Some(());
     }
-    let Launched { origin, thread, .. } = lock(&IN_FLIGHT).get(key).copied()?;
+    let mut in_flight = lock(&IN_FLIGHT);
+    let Launched { origin, thread, .. } = in_flight.remove(key)?;
     let transfer = Transfer {
         start: data.start_timestamp,
         end: data.end_timestamp,
@@ -122,5 +148,5 @@ pub fn on_copy(sdk: &Sdk, record: &Record, data: &abi::MemoryCopy, key: &mut u64
         piece: origin.is_piece().into(),
     };
     output::emit(&transfer, &[]);
-    lock(&IN_FLIGHT).remove(key).map(drop)
+    Some(())
 }
