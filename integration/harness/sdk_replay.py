@@ -49,7 +49,6 @@ FUNCTIONS: dict[str, list[Any]] = {
     "stop_context": [W],
     "query_available_agents": [I, W, W, W],
     "configure_callback_tracing_service": [W, I, W, W, W, W],
-    "iterate_callback_tracing_kind_operations": [I, W, W],
     "query_callback_tracing_kind_operation_name": [I, I, W, W],
     "iterate_callback_tracing_kind_operation_args": [Record, W, I, W],
     "iterate_agent_supported_counters": [W, W, W],
@@ -204,10 +203,6 @@ class Sdk:
 
     def configure_callback_tracing_service(self, context: int, kind: int, *rest: int) -> None:
         self.subscribers[kind].append((context, rest[2]))
-
-    def iterate_callback_tracing_kind_operations(self, kind: int, take: int, data: int) -> None:
-        for operation in (operation for of, operation in self.named if of == kind):
-            call(take, kind, operation, data)
 
     def query_callback_tracing_kind_operation_name(self, kind: int, *rest: int) -> None:
         store(rest[1], self.keep(self.named[kind, rest[0]]["name"].encode()))

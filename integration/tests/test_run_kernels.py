@@ -8,7 +8,7 @@ import pytest
 
 from harness.live import SOURCE
 from harness.live_kernels import assert_as_run, clock_offset, in_spans, in_timeline
-from harness.rig import need_null_gpu, one_runtime
+from harness.rig import ROCM, need_null_gpu, one_runtime
 
 # Each of these also fails under libminimal.so, which does nothing but subscribe.
 broken_by_the_sdk = pytest.mark.skipif(
@@ -79,6 +79,8 @@ def test_each_way_of_using_an_hsa_queue(live, way):
 
 @one_runtime
 def test_hsa_may_be_shut_down_and_started_again(live):
+    if ROCM and live.rig.untraced("hsa_dispatch", 10, "twice").returncode != 0:
+        pytest.skip("this HSA cannot be started twice, even untraced")
     done = live.of("runtime")("hsa_dispatch 10 twice")
     assert len(done.named("timed_kernel", "kernel")) == 20
     assert len(done.timeline.arrows) == 24
