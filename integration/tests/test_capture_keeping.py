@@ -94,7 +94,8 @@ def test_the_last_seconds_are_written_when_the_program_dies(live, how):
 def test_a_worker_that_died_long_before_the_end_is_still_there(live):
     [worker] = live.program("scripted")
     command = ["sh", "-c", '"$0"; sleep 4.5', worker]
-    done = live(command, "--last", "4s", stdin="timed:3:1 wait segv\n")
+    # The SDK would not yet have reported the kernels.
+    done = live.of("runtime")(command, "--last", "4s", stdin="timed:3:1 wait segv\n")
     excerpts.assert_holds(excerpts.load(done.trace), live.rig.device().kernels)
 
 
