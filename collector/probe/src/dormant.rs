@@ -1,7 +1,7 @@
 //! A probe with no session: it sleeps until `rocspan attach` calls, as often as that does.
 //!
-//! Asleep, it has no hook on the way of a launch. Its one thread waits at the [`Mailbox`], and is
-//! started only in a process that uses ROCm.
+//! Asleep, it has no hook on the way of a launch, unless its source is the SDK. Its one thread
+//! waits at the [`Mailbox`], and is started only in a process that uses ROCm.
 
 use std::cell::Cell;
 use std::sync::Mutex;

@@ -35,9 +35,9 @@ pub fn start_late() {
     }
     let Some(root) = root(library) else {
         let path = library.path().display();
-        return output::note(&format!(
-            "GPU work is not traced, because a late attach cannot find the tables of {path}: start \
-             the program with `rocspan run --dormant`"
+        return super::note_no_tables(&format!(
+            "a late attach cannot find the tables of {path}: start the program with `rocspan run \
+             --dormant`"
         ));
     };
     copies::assume_times_asked();

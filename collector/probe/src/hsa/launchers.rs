@@ -14,10 +14,11 @@ pub fn hook() {
     hook!(copy: hsa_amd_memory_async_copy_rect);
 }
 
-extern "C" fn reserve<const F: usize>(queue: &Queue, count: u64) -> u64 {
-    guard(|| sdk::before_reserving(queue.doorbell));
+extern "C" fn reserve<const F: usize>(queue: *const Queue, count: u64) -> u64 {
+    // SAFETY: it is the program's queue, which HSA is about to read too.
+    guard(|| unsafe { queue.as_ref() }.map(|queue| sdk::before_reserving(queue.doorbell)));
     // SAFETY: that is its type.
-    unsafe { api::next::<extern "C" fn(&Queue, u64) -> u64>(F)(queue, count) }
+    unsafe { api::next::<extern "C" fn(*const Queue, u64) -> u64>(F)(queue, count) }
 }
 
 extern "C-unwind" fn store<const F: usize>(signal: Handle, value: i64) {

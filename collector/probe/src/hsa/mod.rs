@@ -86,7 +86,7 @@ pub fn start(root: &Root) -> bool {
     }
     let _asking = Asking::begin();
     if api::adopt(root).and_then(|()| code::start()).is_none() {
-        output::note("GPU work is not traced, because rocspan has not checked this HSA's tables");
+        note_no_tables("rocspan has not checked this HSA's tables");
         return false;
     }
     sdk::leave_unless(|| (0..HSA_ALL).any(api::is_hooked_by_sdk));
@@ -114,6 +114,11 @@ pub fn start(root: &Root) -> bool {
     }
     watcher::start();
     true
+}
+
+fn note_no_tables(why: &str) {
+    let effect = if sdk::is_source() { "may be linked to the wrong call" } else { "is not traced" };
+    output::note(&format!("GPU work {effect}, because {why}"));
 }
 
 /// Tells the session about the agents, if HSA is up.

@@ -120,7 +120,7 @@ pub fn before_it_is_loaded() {
 
 /// In a forked child. Until HSA starts, plain tracing has nothing that a fork would break.
 pub fn forget_parent(had_hsa: bool) {
-    if had_hsa || sdk().is_some_and(|sdk| sdk.request.needs_sdk()) {
+    if had_hsa || work::has_begun() || sdk().is_some_and(|sdk| sdk.request.needs_sdk()) {
         _ = STATE.compare_exchange(IN_USE, INHERITED, Release, Acquire);
     }
 }

@@ -119,10 +119,12 @@ impl Sdk {
         if !may_change && !output::asked().any(kinds) {
             return Ok(());
         }
-        if may_change || self.contexts.is_empty() {
-            self.contexts.push((self.context()?, kinds));
-        }
-        self.subscribe(self.contexts[self.contexts.len() - 1].0, kind, &[], callback)
+        let (context, kinds) = match self.contexts.pop_if(|_| !may_change) {
+            Some((shared, others)) => (shared, others | kinds),
+            None => (self.context()?, kinds),
+        };
+        self.contexts.push((context, kinds));
+        self.subscribe(context, kind, &[], callback)
     }
 
     /// No operations means all.

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::records::{Dispatch, Transfer};
@@ -17,6 +17,7 @@ use super::{code, samples};
 use crate::calls::{self, Origin};
 use crate::{dormant, lock, output};
 
+static BEGUN: AtomicBool = AtomicBool::new(false);
 /// Keeps the keys of copies apart from the IDs of dispatches.
 static NEXT_COPY: AtomicU64 = AtomicU64::new(1 << 63);
 static IN_FLIGHT: Mutex<HashMap<u64, Launched, BuildHasherDefault<Spread>>> =
@@ -57,7 +58,15 @@ pub fn forget_all() {
     lock(&IN_FLIGHT).clear();
 }
 
+/// Whether the SDK has announced any work in this process.
+pub fn has_begun() -> bool {
+    BEGUN.load(Relaxed)
+}
+
 fn launch(key: u64) {
+    if !has_begun() {
+        BEGUN.store(true, Relaxed);
+    }
     if !dormant::is_earlier_work() {
         let (origin, thread) = (super::calls::launcher(), output::thread_id());
         lock(&IN_FLIGHT).insert(key, Launched { origin, thread, counted: false });
