@@ -1,7 +1,7 @@
-"""The memory of `rocspan run` over a long run with every output on: bench soak [MINUTES]."""
+"""The memory of `rocspan run` over a long run with every output on."""
 
+import argparse
 import re
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -21,7 +21,10 @@ def own_megabytes(pid: int) -> float:
     return sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status))) / 1000
 
 
-def main(minutes: float) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="integration/test bench soak", description=__doc__)
+    parser.add_argument("--minutes", type=float, default=20)
+    minutes = parser.parse_args().minutes
     with (
         tempfile.TemporaryDirectory() as folder,
         receiving(Path("/dev/null")) as receiver,
@@ -45,4 +48,4 @@ def main(minutes: float) -> None:
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if len(sys.argv) > 1 else 20)
+    main()
