@@ -25,7 +25,7 @@ def cost(stdout: str) -> Cost:
 def untraced(rig: Rig, launches: int, *preload: str) -> Cost:
     libraries = [rig.env().get("LD_PRELOAD", ""), *(str(rig.path(name)) for name in preload)]
     env = {**INSTANT_KERNELS, "LD_PRELOAD": " ".join(libraries)}
-    # HIP's own dispatch records crash now and then, which says nothing of their cost.
+    # HIP 6.4's own dispatch records crash now and then, which says nothing of their cost.
     for _ in range(3):
         done = rig.untraced("launch_loop", launches, env=env)
         if done.returncode == 0:

@@ -46,4 +46,5 @@ int main(int argc, char **argv)
     CHECK(hipStreamDestroy(stream));
     CHECK(hipFree(device));
     CHECK(hipHostFree(host));
+    let_streams_go();
 }

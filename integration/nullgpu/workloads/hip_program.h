@@ -38,6 +38,9 @@ inline void launch_and_wait(long count)
 // HIP reports finished work on a thread of its own, and has no call that waits for that.
 inline void let_the_runtime_report() { usleep(500000); }
 
+// HIP 7.2 may free a destroyed stream on that thread too, and can crash if the program exits then.
+inline void let_streams_go() { usleep(50000); }
+
 struct Range {
     explicit Range(const char *name) { roctxRangePush(name); }
     ~Range() { roctxRangePop(); }

@@ -23,4 +23,5 @@ int main(int argc, char **argv)
     printf("%ld launches: %.0f ns per launch (%.0f ns of this thread's CPU)\n", launches,
            wall / launches, cpu / launches);
     CHECK(hipStreamDestroy(stream));
+    let_streams_go();
 }

@@ -68,4 +68,5 @@ int main(int argc, char **argv)
     for (std::thread &worker : workers)
         worker.join();
     printf("%ld launches on %d GPU(s)\n", gpus * threads * streams * iterations, gpus);
+    let_streams_go();
 }
