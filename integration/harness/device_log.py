@@ -53,7 +53,8 @@ def _dispatch(row: dict[str, str]) -> Dispatch:
 
 def read(path: Path) -> DeviceLog:
     rows: dict[str, list[dict[str, str]]] = {"kernel": [], "hung": [], "copy": []}
-    for line in path.read_text().splitlines():
+    # What follows the last newline is still being written.
+    for line in path.read_text().split("\n")[:-1]:
         kind, *fields = line.split()
         rows[kind].append(dict(field.split("=") for field in fields))
     return DeviceLog(
