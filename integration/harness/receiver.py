@@ -44,8 +44,7 @@ def attributes(owner: Json) -> Json:
 
 def read_requests(path: Path) -> list[Json]:
     """The requests in a file of OTLP/JSON lines."""
-    # What follows the last newline is still being written.
-    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
 def read_spans(path: Path) -> list[Span]:
