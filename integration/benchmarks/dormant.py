@@ -1,10 +1,10 @@
 """The instructions of a launch: untraced, under a dormant probe, and after an attachment."""
 
 import argparse
-import re
 import tempfile
 from pathlib import Path
 
+from benchmarks import callgrind
 from benchmarks.launch_loop import INSTANT_KERNELS, positive
 from harness.attach import running
 from harness.live import Live, ask
@@ -15,12 +15,10 @@ from harness.waiting import wait_until
 def instructions(live: Live, case: str, launches: int) -> float:
     """What runs inside `hipLaunchKernel`, for each launch of the last batch."""
     counts = live.folder / "counts"
-    callgrind = ["valgrind", "-q", "--tool=callgrind", f"--callgrind-out-file={counts}"]
-    callgrind += ["--collect-atstart=no", "--toggle-collect=hipLaunchKernel", "--fair-sched=yes"]
     # The counts start again with each batch.
-    callgrind += ["--zero-before=roctxRangePushA"]
+    counting = [*callgrind.command(counts, "hipLaunchKernel"), "--zero-before=roctxRangePushA"]
     way = "plain" if case == "untraced" else "dormant"
-    with running(live, way, [*callgrind, *live.program("on_demand")], INSTANT_KERNELS) as program:
+    with running(live, way, [*counting, *live.program("on_demand")], INSTANT_KERNELS) as program:
         assert ask(program.process, launches) == "done"
         if case in ("detached", "attached"):
             with program.attached() as attachment:
@@ -32,8 +30,7 @@ def instructions(live: Live, case: str, launches: int) -> float:
             wait_until("the probe is asleep", program.is_asleep)
         if case != "attached":
             assert live.finish(program.process, f"{launches}\n").status == 0
-    [total] = re.findall(r"^totals: (\d+)", counts.read_text(), re.MULTILINE)
-    return int(total) / launches
+    return callgrind.total(counts) / launches
 
 
 def main() -> None:

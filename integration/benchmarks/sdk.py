@@ -4,10 +4,10 @@ The SDK makes a launch sleep while 16 kernels are unreported, so times depend on
 to share the cores. Instructions do not, and are counted too.
 """
 
-import re
 import tempfile
 from pathlib import Path
 
+from benchmarks import callgrind
 from benchmarks.launch import Cost, cost, report
 from benchmarks.launch_loop import INSTANT_KERNELS, parser, positive, traced
 from harness.live import Live
@@ -21,19 +21,16 @@ COUNTED = ["hipLaunchKernel", "*AsyncSignalHandler(long*"]
 def instructions(live: Live, minimal: dict[str, str] | None) -> float:
     """For each launch. The difference of two runs leaves out what happens only once."""
     counts = live.folder / "counts"
-    callgrind = ["valgrind", "-q", "--tool=callgrind", f"--callgrind-out-file={counts}"]
-    callgrind += ["--fair-sched=yes", "--collect-atstart=no"]
-    callgrind += [f"--toggle-collect={function}" for function in COUNTED]
+    counting = callgrind.command(counts, *COUNTED)
 
     def total(launches: int) -> int:
-        program = [*callgrind, *map(str, live.program(f"launch_loop {launches}"))]
+        program = [*counting, *map(str, live.program(f"launch_loop {launches}"))]
         command = program if minimal else live.command(program)
         with live.started(command, env=minimal or INSTANT_KERNELS) as process:
             done = live.finish(process)
         if f" {launches + 1} kernels" not in (done.stdout + done.stderr).replace(",", ""):
             raise SystemExit(f"not every kernel was seen: {done.stdout}{done.stderr}")
-        [found] = re.findall(r"^totals: (\d+)", counts.read_text(), re.MULTILINE)
-        return int(found)
+        return callgrind.total(counts)
 
     return (total(3000) - total(1000)) / 2000
 
