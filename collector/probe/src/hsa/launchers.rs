@@ -1,6 +1,6 @@
 //! The calls that launch work, where rocprofiler-sdk is the source.
 //!
-//! The SDK could report these too, but that would add half again to the cost of a launch.
+//! The SDK could report these too, but each call that it traces costs far more than a hook.
 
 use super::api::{self, Handle, Queue, hook};
 use super::traced::{Function, Stack};
