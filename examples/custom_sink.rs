@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use rocspan_collector::record::{Event, Operation, Record};
-use rocspan_collector::recording::Inputs;
-use rocspan_collector::sink::{Report, Sink, SinkError};
+use rocspan::record::{Event, Operation, Record};
+use rocspan::recording::Inputs;
+use rocspan::sink::{Report, Sink, SinkError};
 
 /// For each kernel's name: its launches, and their longest wait in nanoseconds.
 #[derive(Default)]

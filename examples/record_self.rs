@@ -9,9 +9,9 @@ use std::path::PathBuf;
 use std::ptr;
 
 use libloading::Library;
-use rocspan_collector::live::{Recorder, Settings};
-use rocspan_collector::record::{Event, Record};
-use rocspan_collector::sink::{Report, Sink, SinkError};
+use rocspan::live::{Recorder, Settings};
+use rocspan::record::{Event, Record};
+use rocspan::sink::{Report, Sink, SinkError};
 
 /// Prints each range as soon as all that it launched has finished.
 struct Totals;

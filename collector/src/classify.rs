@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::record::{Call, Domain, Links, Text};
+use crate::record::{Call, Links, Text};
 
 /// Parts of the names of the kernels in which GPUs meet: RCCL's and MSCCL's, and the all-reduce
 /// kernels that vLLM, SGLang and AITER bring.
@@ -15,20 +15,6 @@ const COLLECTIVE_KERNELS: [&str; 8] = [
     "mscclpp",
     "cross_device_reduce",
     "quickreduce",
-];
-
-/// RCCL's functions that move data, without `nccl`.
-const COLLECTIVE_CALLS: [&str; 10] = [
-    "AllGather",
-    "AllReduce",
-    "AllToAll",
-    "Bcast",
-    "Broadcast",
-    "Gather",
-    "Recv",
-    "Reduce",
-    "Scatter",
-    "Send",
 ];
 
 /// Whether a kernel is a collective. The name may be mangled.
@@ -62,28 +48,17 @@ impl CollectiveKernels {
     }
 }
 
-/// Whether a call asks RCCL for a collective, a send or a receive.
-pub fn is_collective_call(call: &Call) -> bool {
-    let moves = |name: &str| COLLECTIVE_CALLS.iter().any(|start| name.starts_with(start));
-    call.domain == Domain::Rccl && call.name.strip_prefix("nccl").is_some_and(moves)
-}
-
 /// Whether a call blocks its thread until a GPU has done some work: HIP's `Synchronize` functions,
 /// its copies that are not `Async`, and HSA's waits for signals outside other calls.
 pub fn is_synchronisation(call: &Call, links: &Links) -> bool {
-    let name = call.name.as_str();
-    if call.domain.is_hsa() {
-        let waits = name.starts_with("hsa_signal_wait") || name.starts_with("hsa_amd_signal_wait");
-        // HIP waits through HSA, and that is the same wait.
-        return waits && links.caller.is_none();
-    }
-    let copies = name.starts_with("hipMemcpy") || name.starts_with("hipDrvMemcpy");
-    call.domain.is_hip() && (name.contains("Synchronize") || copies && !name.contains("Async"))
+    // HIP waits through HSA, and that is the same wait.
+    call.role().blocks() && !(call.domain.is_hsa() && links.caller.is_some())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::Domain;
 
     fn call(domain: Domain, name: &str) -> Call {
         Call { domain, name: name.into(), ..Call::default() }
@@ -107,12 +82,5 @@ mod tests {
             &call(Domain::Hsa, "hsa_signal_wait_scacquire"),
             &Links::default()
         ));
-    }
-
-    #[test]
-    fn only_calls_that_move_data_are_collectives() {
-        assert!(is_collective_call(&call(Domain::Rccl, "ncclReduceScatter")));
-        assert!(!is_collective_call(&call(Domain::Rccl, "ncclRedOpDestroy")));
-        assert!(!is_collective_call(&call(Domain::Rccl, "ncclCommInitRank")));
     }
 }

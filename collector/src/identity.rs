@@ -2,7 +2,7 @@
 //!
 //! These are the only variables that ever leave a process or a recording.
 
-use crate::record::Fields;
+use crate::record::{Fields, JobIdentity, Text};
 
 /// The variables for `rank`, `local_rank` and `world_size`. A launcher comes before those that it
 /// may be started by, since it passes their variables on to all of its children.
@@ -15,45 +15,55 @@ const LAUNCHERS: [[&[&str]; 3]; 6] = [
     [&["JOB_COMPLETION_INDEX"], &[], &[]],
 ];
 
-/// Each property, with its variables in the order of preference.
-const NAMES: [(&str, &[&str]); 7] = [
-    ("job_id", &["SLURM_JOB_ID", "JOB_NAME", "TORCHELASTIC_RUN_ID"]),
-    ("node", &["NODE_NAME"]),
-    ("pod", &["POD_NAME"]),
-    ("namespace", &["POD_NAMESPACE"]),
-    ("HIP_VISIBLE_DEVICES", &["HIP_VISIBLE_DEVICES"]),
-    ("CUDA_VISIBLE_DEVICES", &["CUDA_VISIBLE_DEVICES"]),
-    ("ROCR_VISIBLE_DEVICES", &["ROCR_VISIBLE_DEVICES"]),
-];
+/// In the order of preference.
+const JOB_IDS: &[&str] = &["SLURM_JOB_ID", "JOB_NAME", "TORCHELASTIC_RUN_ID"];
+const NODE: &str = "NODE_NAME";
+const POD: &str = "POD_NAME";
+const NAMESPACE: &str = "POD_NAMESPACE";
+const VISIBLE_DEVICES: [&str; 3] =
+    ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
 
-/// The [`properties`](crate::record::Process::properties) of a process, given its environment.
+/// Who a process is, given its environment.
 ///
 /// ```
 /// let environment = [("SLURM_PROCID", "1"), ("RANK", "9"), ("HF_TOKEN", "secret")];
 /// let found = |name: &str| environment.iter().find(|it| it.0 == name).map(|it| it.1);
-/// let properties = rocspan_collector::identity::properties(found);
-/// assert_eq!(properties.iter().collect::<Vec<_>>(), [("rank", "9")]);
+/// assert_eq!(rocspan_collector::identity::job(found).rank, Some(9));
 /// ```
-pub fn properties<S: AsRef<str>>(variable: impl Fn(&str) -> Option<S>) -> Fields {
+pub fn job<S: AsRef<str>>(variable: impl Fn(&str) -> Option<S>) -> JobIdentity {
     let number = |names: &[&str]| {
         names.iter().find_map(|name| variable(name)?.as_ref().trim().parse::<u32>().ok())
     };
     let launcher = LAUNCHERS.iter().find(|[rank, ..]| number(rank).is_some());
-    let numbers = ["rank", "local_rank", "world_size"]
-        .into_iter()
-        .zip(launcher.into_iter().flatten())
-        .filter_map(|(property, names)| Some((property, number(names)?.to_string())));
-    // torchrun says `none` where it was given no ID.
-    let text = |name: &&str| {
-        Some(variable(name)?.as_ref().to_owned()).filter(|it| !it.is_empty() && it != "none")
-    };
-    let texts = NAMES.map(|(property, names)| Some((property, names.iter().find_map(text)?)));
-    numbers.chain(texts.into_iter().flatten()).collect()
+    let [rank, local_rank, world_size] = launcher.map(|it| it.map(number)).unwrap_or_default();
+    let text = |name: &str| meaningful(variable(name)?.as_ref());
+    JobIdentity {
+        rank,
+        local_rank,
+        world_size,
+        highest_rank: None,
+        job_id: JOB_IDS.iter().find_map(|name| text(name)),
+        node: text(NODE),
+        pod: text(POD),
+        namespace: text(NAMESPACE),
+    }
 }
 
-/// Those of this process.
-pub fn own() -> Fields {
-    properties(|name| std::env::var(name).ok())
+/// The variables that choose a process's GPUs, for its
+/// [`properties`](crate::record::Process::properties).
+pub fn visible_devices<S: AsRef<str>>(variable: impl Fn(&str) -> Option<S>) -> Fields {
+    let given = |name| Some((name, meaningful(variable(name)?.as_ref())?));
+    VISIBLE_DEVICES.into_iter().filter_map(given).collect()
+}
+
+/// torchrun says `none` where it was given no ID.
+fn meaningful(value: &str) -> Option<Text> {
+    (!matches!(value, "" | "none")).then(|| value.into())
+}
+
+/// Who this process is.
+pub fn own() -> JobIdentity {
+    job(|name| std::env::var(name).ok())
 }
 
 /// The name of this host.
@@ -63,10 +73,10 @@ pub fn host_name() -> Option<String> {
 
 /// What tells this process's own files from those of other ranks: `-job7-rank3`, or nothing.
 pub fn file_suffix() -> String {
-    let own = own();
+    let JobIdentity { job_id, rank, .. } = own();
     let plain = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    let part = |(word, name)| Some(format!("-{word}{:.64}", plain(own.get(name)?)));
-    [("job", "job_id"), ("rank", "rank")].into_iter().filter_map(part).collect()
+    let job = job_id.map(|id| format!("-job{:.64}", plain(&id)));
+    job.into_iter().chain(rank.map(|rank| format!("-rank{rank}"))).collect()
 }
 
 #[cfg(test)]
@@ -75,8 +85,8 @@ mod tests {
 
     fn of(environment: &str) -> String {
         let pairs: Vec<_> = environment.split(' ').filter_map(|it| it.split_once('=')).collect();
-        let found = properties(|name| pairs.iter().find(|it| it.0 == name).map(|it| it.1));
-        found.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+        let found = job(|name| pairs.iter().find(|it| it.0 == name).map(|it| it.1));
+        found.fields().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
@@ -90,7 +100,8 @@ mod tests {
     #[test]
     fn the_probe_sends_just_the_variables_that_are_read() {
         let of_launchers = LAUNCHERS.into_iter().flatten();
-        let read = of_launchers.chain(NAMES.map(|(_, names)| names)).flatten().copied();
+        let others = [JOB_IDS, &[NODE, POD, NAMESPACE], &VISIBLE_DEVICES];
+        let read = of_launchers.chain(others).flatten().copied();
         let sent = rocspan_wire::records::PUBLIC_VARIABLES;
         assert_eq!(read.collect::<std::collections::BTreeSet<_>>(), sent.into());
     }

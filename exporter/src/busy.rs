@@ -12,7 +12,7 @@ use rocspan_collector::record::{Interval, Nanos};
 ///
 /// ```
 /// use rocspan::busy::Busy;
-/// use rocspan_collector::record::Interval;
+/// use rocspan::record::Interval;
 ///
 /// let mut busy = Busy::default();
 /// for (start, end) in [(50, 60), (10, 30), (20, 40)] {
@@ -100,7 +100,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(128))]
+        #![proptest_config(ProptestConfig::with_cases(128))]
 
         #[test]
         fn it_counts_each_covered_nanosecond_once(times in vec((1..500u64, 0..40u64), 0..60)) {

@@ -131,10 +131,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            ..ProptestConfig::default()
-        })]
 
         #[test]
         fn any_text_around_one_leaves_it_found(before in "(00-|\\PC){0,30}", after in "(00-|\\PC){0,60}") {

@@ -102,7 +102,7 @@ fn serve() {
     // A process that changes its user loses the use of its mailbox, and makes another.
     while let Ok(mailbox) = Mailbox::create() {
         let mut resting = true;
-        while mailbox.has_company().is_some() {
+        while mailbox.peer_attached().is_some() {
             if mailbox.is(State::Asleep) {
                 mailbox.wait_while(State::Asleep, (!resting).then_some(20 * PAUSE));
                 resting = resting || switch(hsa::sleep).unwrap_or(true);
@@ -121,7 +121,7 @@ fn serve() {
 /// Does what the caller says until it has gone. Returns the session, if the probe joined one.
 fn attend(mailbox: &Mailbox) -> Option<&'static Segment> {
     let mut session = None;
-    while mailbox.has_company() == Some(true) {
+    while mailbox.peer_attached() == Some(true) {
         if mailbox.is(State::Called) {
             let (address, kinds) = mailbox.request();
             session = session.or_else(|| switch(|| wake(&address, kinds))?);
@@ -129,7 +129,7 @@ fn attend(mailbox: &Mailbox) -> Option<&'static Segment> {
             mailbox.advance(State::Called, answer);
         } else if mailbox.is(State::Dismissed) {
             // A launch that is under way has to show itself first.
-            threads::let_all_move_on();
+            threads::wait_for_grace_period();
             if switch(|| hsa::is_drained() && sdk::is_drained()).unwrap_or(true) {
                 mailbox.advance(State::Dismissed, State::Drained);
             }
@@ -155,7 +155,7 @@ fn wake(address: &str, kinds: Capture) -> Option<&'static Segment> {
     hsa::wake(kinds);
     // With no session, the hooks only pass calls on. A thread that has gone round them must be
     // through before they do more, or two launches could get the same slot of a queue.
-    if !threads::let_all_move_on() {
+    if !threads::wait_for_grace_period() {
         return None;
     }
     HIP_WOKE_AT.store(if hip::is_hooked() || sdk::is_source() { now() } else { 0 }, Relaxed);

@@ -55,7 +55,7 @@ pub fn leave() {
 /// ring until it next has a record, so there are never more of them than threads.
 pub fn unmap_unused(left: &mut Vec<&'static Segment>) {
     RING.with_borrow_mut(|ring| ring.take().map(|(_, lease)| lease.release()));
-    if !left.is_empty() && threads::let_all_move_on() {
+    if !left.is_empty() && threads::wait_for_grace_period() {
         for unused in left.extract_if(.., |segment| segment.vacate()) {
             // SAFETY: it is from `enter`. Threads reach it only through `SEGMENT`, which they have
             // all had time to stop using, and through their rings.
@@ -123,7 +123,7 @@ pub fn emit<B: Body>(body: &B, tail: &[u8]) -> bool {
     // What began in another session's ring cannot be closed in a new one.
     let written = with_ring_if(B::PRIORITY != Priority::Closing, write);
     if written.is_none() && B::PRIORITY == Priority::Ordinary {
-        segment().inspect(|segment| segment.count_homeless());
+        segment().inspect(|segment| segment.count_dropped_no_ring());
     }
     written.unwrap_or(false)
 }
@@ -131,7 +131,7 @@ pub fn emit<B: Body>(body: &B, tail: &[u8]) -> bool {
 /// Counts a record that was not made because one that it needs did not fit.
 pub fn count_drop() {
     if with_ring(|_, ring| ring.count_drop()).is_none() {
-        segment().inspect(|segment| segment.count_homeless());
+        segment().inspect(|segment| segment.count_dropped_no_ring());
     }
 }
 

@@ -26,7 +26,7 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 /// Waits until no thread can still be about to use a pointer that it read before this call: each
 /// has since been asleep or has run for a while. A pause of any length would not show that, since a
 /// busy machine can keep a thread waiting for longer. Says whether they all got that far.
-pub fn let_all_move_on() -> bool {
+pub fn wait_for_grace_period() -> bool {
     let Ok(tasks) = std::fs::read_dir("/proc/self/task") else { return false };
     let mut behind: Vec<_> = tasks
         .filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok())

@@ -8,7 +8,7 @@ use crate::record::{Correlation, Launch, Nanos, Record, RecordId};
 pub struct Pending {
     /// The record that has the ID.
     pub id: RecordId,
-    /// With the arrow that comes next. `None` where a range has the ID.
+    /// With the flow that comes next. `None` where a range has the ID.
     pub launch: Option<Launch>,
     pub range: Option<RecordId>,
     pub remaining: u32,
@@ -43,8 +43,8 @@ impl Launches {
         }
         let claim = Claim { launch: pending.launch.clone(), range: pending.range, last: false };
         pending.remaining -= 1;
-        if let Some(Launch { arrow: Some(arrow), .. }) = &mut pending.launch {
-            *arrow += 1;
+        if let Some(Launch { flow: Some(flow), .. }) = &mut pending.launch {
+            *flow += 1;
         }
         Some(claim)
     }

@@ -13,6 +13,7 @@ mod launches;
 mod ledger;
 mod process;
 mod ranges;
+pub mod relink;
 mod sums;
 #[cfg(test)]
 mod tests;
@@ -21,11 +22,12 @@ mod window;
 
 use std::collections::BTreeMap;
 
-use crate::record::{Account, Event, ProcessEnd, ProcessKey, Record};
-use crate::sink::{Sink, SinkError};
 use process::ProcessState;
 pub(crate) use sums::Sums;
 use window::Window;
+
+use crate::record::{Event, ProcessEnd, ProcessKey, Record, RecordCounts};
+use crate::sink::{Sink, SinkError};
 
 /// The most that a live correlator keeps for each process. Beyond it, the oldest is evicted and
 /// counted.
@@ -52,7 +54,7 @@ pub struct Correlator {
     limits: Option<Limits>,
     processes: BTreeMap<ProcessKey, ProcessState>,
     window: Window,
-    account: Account,
+    account: RecordCounts,
 }
 
 impl Correlator {
@@ -104,7 +106,7 @@ impl Correlator {
 
     /// Ends the processes that are left, gives the sink everything, and returns the account of all
     /// processes. The sink is still to be finished.
-    pub fn finish(mut self, sink: &mut dyn Sink) -> Result<Account, SinkError> {
+    pub fn finish(mut self, sink: &mut dyn Sink) -> Result<RecordCounts, SinkError> {
         while let Some(&key) = self.processes.keys().next() {
             self.push(Record::new(key, Event::ProcessEnd(Box::<ProcessEnd>::default())));
         }

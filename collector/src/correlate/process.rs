@@ -7,8 +7,8 @@ use super::ranges::Ranges;
 use super::threads::CallStacks;
 use super::window::Window;
 use crate::record::{
-    Account, Correlation, Damage, Event, Interval, Launch, Links, Nanos, ProcessEnd, ProcessKey,
-    RangeEnd, Record, RecordId, Unreported,
+    Correlation, Damage, Event, Interval, Launch, Links, Nanos, ProcessEnd, ProcessKey, RangeEnd,
+    Record, RecordCounts, RecordId, Unreported,
 };
 
 /// How long, on the process's clock, live work waits for its call.
@@ -21,7 +21,7 @@ pub struct ProcessState {
     next_id: RecordId,
     /// The latest time that any record has named.
     now: Nanos,
-    account: Account,
+    account: RecordCounts,
     calls: CallStacks,
     ranges: Ranges,
     launches: Launches,
@@ -57,7 +57,7 @@ impl ProcessState {
         self.send_summaries(out);
     }
 
-    pub fn end(&mut self, end: &ProcessEnd, out: &mut Window) -> Account {
+    pub fn end(&mut self, end: &ProcessEnd, out: &mut Window) -> RecordCounts {
         self.now = self.now.max(end.time);
         // A trace that is read back tells what was evicted and filtered while it was recorded.
         self.account.evicted = self.account.evicted.saturating_add(end.account.evicted);
@@ -123,12 +123,12 @@ impl ProcessState {
             return;
         }
         let launcher = nesting.launcher;
-        let arrow = out.get_mut(launcher.position).map(|Record { links, .. }| {
-            links.arrows += remaining;
-            links.arrows - remaining
+        let flow = out.get_mut(launcher.position).map(|Record { links, .. }| {
+            links.expected_work += remaining;
+            links.expected_work - remaining
         });
         let (name, time, range) = (launcher.name.clone(), launcher.time, launcher.range);
-        let launch = Launch { call: launcher.id, name, thread, time, arrow };
+        let launch = Launch { call: launcher.id, name, thread, time, flow };
         self.expect(correlation, Pending { id, launch: Some(launch), range, remaining }, out);
     }
 

@@ -30,7 +30,7 @@ fn range(name: &str, correlation: u64, start: u64, end: Option<u64>) -> Event {
 fn run(
     mut correlator: Correlator,
     events: impl IntoIterator<Item = (u32, Event)>,
-) -> (Vec<Record>, Account) {
+) -> (Vec<Record>, RecordCounts) {
     let mut out = Vec::new();
     for (process, event) in events {
         correlator.push(Record::new(ProcessKey(process), event));
@@ -40,14 +40,13 @@ fn run(
     (out, account)
 }
 
-fn run_one(correlator: Correlator, events: Vec<Event>) -> (Vec<Record>, Account) {
+fn run_one(correlator: Correlator, events: Vec<Event>) -> (Vec<Record>, RecordCounts) {
     run(correlator, events.into_iter().map(|event| (0, event)))
 }
 
 fn launches(out: &[Record]) -> Vec<Option<(&str, Option<u32>)>> {
     let work = out.iter().filter(|record| matches!(record.event, Event::Work(_)));
-    work.map(|work| work.links.launch.as_ref().map(|launch| (&*launch.name, launch.arrow)))
-        .collect()
+    work.map(|work| work.links.launch.as_ref().map(|launch| (&*launch.name, launch.flow))).collect()
 }
 
 fn summaries(out: &[Record]) -> Vec<(&str, u64)> {
@@ -73,11 +72,11 @@ fn the_hip_call_launches_what_the_hsa_calls_inside_it_own() {
     let (out, _) = run_one(Correlator::recording(), events);
     let expected = [("hip", Some(0)), ("hip", Some(1)), ("hsa", Some(0))];
     assert_eq!(launches(&out), expected.map(Some));
-    assert_eq!((out[1].links.arrows, out[1].links.caller), (2, Some(out[0].links.id)));
+    assert_eq!((out[1].links.expected_work, out[1].links.caller), (2, Some(out[0].links.id)));
 }
 
 #[test]
-fn an_arrow_is_late_once_its_call_has_gone() {
+fn a_flow_is_late_once_its_call_has_gone() {
     let mut events = vec![call(Domain::Hip, 1, 10, 1_000_000, 0)];
     events.extend((0..2 * window::LINGER as u64).map(|n| call(Domain::Hsa, 0, 20 + n, 21 + n, 0)));
     events.extend([call(Domain::Hsa, 2, 900_000, 900_001, 1), kernel(2, 950_000, 960_000)]);
@@ -182,7 +181,7 @@ fn play(script: &Script) -> Vec<(u32, Event)> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(256))]
+    #![proptest_config(ProptestConfig::with_cases(256))]
 
     #[test]
     fn work_finds_its_call_and_range_in_any_order(script in scripts()) {
@@ -204,7 +203,7 @@ proptest! {
     }
 
     #[test]
-    fn eviction_loses_no_record_and_leaves_no_arrow_open(script in scripts(), limit in 0..6usize) {
+    fn eviction_loses_no_record_and_leaves_no_flow_open(script in scripts(), limit in 0..6usize) {
         let limits = Limits { launches: limit, early_work: limit, open_ranges: limit };
         let (out, account) = run(Correlator::live_within(limits), play(&script));
         let kernels = script.iter().flat_map(|(_, kernels)| kernels).flatten().count();
@@ -212,17 +211,17 @@ proptest! {
         prop_assert!(account.linked == account.kernels || account.evicted > 0);
         prop_assert_eq!(summaries(&out).len(), script.len());
 
-        let (mut seen, mut open_arrows) = (BTreeSet::new(), 0);
+        let (mut seen, mut open_flows) = (BTreeSet::new(), 0);
         for Record { process, event, links } in &out {
             let named = [links.range, links.caller, links.launch.as_ref().map(|launch| launch.call)];
             prop_assert!(named.iter().flatten().all(|id| seen.contains(&(process, *id))));
             prop_assert!(seen.insert((process, links.id)));
-            open_arrows += links.arrows;
-            open_arrows -= match event {
+            open_flows += links.expected_work;
+            open_flows -= match event {
                 Event::Unreported(missing) => missing.count,
                 _ => u32::from(links.launch.is_some()),
             };
         }
-        prop_assert_eq!(open_arrows, 0);
+        prop_assert_eq!(open_flows, 0);
     }
 }

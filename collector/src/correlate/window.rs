@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use crate::record::{Event, Nanos, Record};
 use crate::sink::{Sink, SinkError};
 
-/// The most records that linger. A launch with more than this inside it gets late arrows.
+/// The most records that linger. A launch with more than this inside it gets late flows.
 pub const LINGER: usize = 1 << 15;
 const BATCH: usize = 1 << 10;
 

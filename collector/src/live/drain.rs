@@ -5,7 +5,9 @@ use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread::{
+    JoinHandle, {self},
+};
 use std::time::Duration;
 
 use foldhash::HashSet;
@@ -16,7 +18,7 @@ use super::system;
 use crate::record::Nanos;
 
 /// With this much waiting for the sink, the rings are left to fill, and then drop and count.
-const MOST_BACKLOG: usize = 1 << 30;
+const MAX_BACKLOG: usize = 1 << 30;
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
 const IDLE_PAUSE: Duration = Duration::from_millis(4);
 
@@ -33,7 +35,7 @@ pub struct Batch {
     pub time: Nanos,
     pub chunks: Vec<Chunk>,
     /// Records of threads that found no ring.
-    pub homeless: u64,
+    pub dropped_no_ring: u64,
     pub pauses: Pauses,
     /// The processes of which nothing more will come.
     pub ended: Vec<ProcessId>,
@@ -104,7 +106,7 @@ impl Sweeper {
         loop {
             let last = self.shared.stop.load(Acquire);
             let mut pause = IDLE_PAUSE;
-            if last || self.shared.backlog.load(Relaxed) < MOST_BACKLOG {
+            if last || self.shared.backlog.load(Relaxed) < MAX_BACKLOG {
                 let batch = self.sweep();
                 pause = if batch.chunks.is_empty() { IDLE_PAUSE } else { BUSY_PAUSE };
                 self.shared.backlog.fetch_add(batch.bytes(), Relaxed);
@@ -137,7 +139,7 @@ impl Sweeper {
             time: rocspan_wire::now(),
             pauses,
             chunks,
-            homeless: self.reader.take_homeless(),
+            dropped_no_ring: self.reader.take_dropped_no_ring(),
             ended,
         }
     }

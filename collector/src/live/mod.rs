@@ -34,22 +34,24 @@ mod witness;
 use std::io;
 use std::process::Command;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::{
+    JoinHandle, {self},
+};
 use std::time::{Duration, Instant};
 
+use decode::Decoder;
+use drain::{Batches, Drain};
 pub use request::RequestSignal;
 pub use rocspan_wire::capture::Capture;
-pub use rocspan_wire::choice::{Functions, function_names, launches_work};
+pub use rocspan_wire::choice::Functions;
 use rocspan_wire::segment::Segment;
 pub use schedule::Period;
 use schedule::Schedule;
 pub use signals::Supervisor;
 
 use crate::correlate::{Correlator, Limits};
-use crate::record::Account;
+use crate::record::RecordCounts;
 use crate::sink::{Sink, SinkError};
-use decode::Decoder;
-use drain::{Batches, Drain};
 
 /// How to record.
 #[derive(Clone, Debug)]
@@ -110,7 +112,7 @@ pub enum Error {
 #[derive(Debug, Default)]
 pub struct Outcome {
     /// What became of the records.
-    pub account: Account,
+    pub account: RecordCounts,
     /// What the user should know: gaps in the tracing, and why an empty trace is empty.
     pub notes: Vec<String>,
     /// What was asked for and could not be had, each with its reason.
@@ -215,7 +217,7 @@ fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Se
     outcome
 }
 
-fn why_empty(account: &Account, session: &Segment) -> Option<&'static str> {
+fn why_empty(account: &RecordCounts, session: &Segment) -> Option<&'static str> {
     if account.records_out() + account.records_lost() > 0 {
         None
     } else if session.joined() == 0 {

@@ -5,12 +5,18 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirBuilder};
+use std::fs::{
+    DirBuilder, {self},
+};
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{self, Path, PathBuf};
+use std::path::{
+    Path, PathBuf, {self},
+};
 use std::process::Command;
 
 use rocspan_wire::segment;

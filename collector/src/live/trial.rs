@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::env;
-use std::io::{self, Read, Seek};
+use std::io::{
+    Read, Seek, {self},
+};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};

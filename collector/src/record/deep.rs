@@ -35,7 +35,7 @@ pub enum SideContent {
 /// Shader cycles since a thread trace began. No recording ties them to its nanoseconds.
 pub type Cycles = u64;
 
-/// One piece of a decoded thread trace. The pieces of one [`WaveSite`] come in the order of their
+/// One event of a decoded thread trace. The events of one [`WaveSite`] come in the order of their
 /// cycles, each wave before its instructions.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ThreadTrace {
@@ -48,7 +48,7 @@ pub struct ThreadTrace {
     /// How long it took. Occupancy and counters take no time.
     pub cycles: Cycles,
     /// What it is.
-    pub piece: Piece,
+    pub event: WaveEvent,
 }
 
 /// Where a wave lives.
@@ -66,7 +66,7 @@ pub struct WaveSite {
 
 /// The kinds of [`ThreadTrace`].
 #[derive(Clone, Debug, PartialEq)]
-pub enum Piece {
+pub enum WaveEvent {
     /// The life of a wave whose instructions were traced, with its kernel's name.
     Wave(Text),
     /// An instruction of that wave, from the first attempt to issue it.
@@ -104,16 +104,19 @@ const KINDS: [&str; 13] = [
 const STATES: [&str; 5] = ["Empty", "Idle", "Executing", "Wait", "Stall"];
 
 impl Instruction {
-    pub(crate) const UNKNOWN: &str = "Unknown instruction";
+    /// The text of one that could not be disassembled.
+    pub const UNKNOWN: &str = "Unknown instruction";
 
-    pub(crate) fn kind_named(number: u64) -> Text {
+    /// The `kind` that has this number in AMD's decoder.
+    pub fn kind_named(number: u64) -> Text {
         static WORDS: LazyLock<Vec<Text>> = LazyLock::new(|| KINDS.map(Text::from).into());
         word(&WORDS, number)
     }
 }
 
-impl Piece {
-    pub(crate) fn state_named(number: u64) -> Self {
+impl WaveEvent {
+    /// The state that has this number in AMD's decoder.
+    pub fn state_named(number: u64) -> Self {
         static WORDS: LazyLock<Vec<Text>> = LazyLock::new(|| STATES.map(Text::from).into());
         Self::State(word(&WORDS, number))
     }

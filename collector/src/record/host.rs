@@ -1,5 +1,7 @@
 //! What threads do: calls, ranges and marks.
 
+use rocspan_wire::roles::{Api, Role};
+
 use super::{Correlation, Fields, Interval, Nanos, Text, Tid};
 
 /// The table of functions that a call belongs to.
@@ -25,6 +27,18 @@ pub enum Domain {
 }
 
 impl Domain {
+    /// The domain of the function with this name, if that tells.
+    pub fn of(function: &str) -> Option<Self> {
+        Some(match Api::of(function)? {
+            Api::Hip => Self::Hip,
+            Api::HipCompiler => Self::HipCompiler,
+            Api::HsaCore => Self::Hsa,
+            Api::HsaAmd => Self::HsaAmd,
+            Api::HsaImage => Self::HsaImage,
+            Api::Rccl => Self::Rccl,
+        })
+    }
+
     /// The library, as outputs name it: `hip`, `hsa`, `rccl`.
     pub fn library(&self) -> &str {
         match self {
@@ -73,8 +87,15 @@ pub struct Call {
 impl Call {
     /// A call that returned, with no arguments, result or work.
     pub fn new(thread: Tid, time: Interval, domain: Domain, name: Text, id: Correlation) -> Self {
-        let (launched, args, result, unfinished) = Default::default();
-        Self { thread, time, domain, name, correlation: id, launched, args, result, unfinished }
+        Self { thread, time, domain, name, correlation: id, ..Self::default() }
+    }
+
+    /// What its function does.
+    pub fn role(&self) -> Role {
+        match self.domain {
+            Domain::Other(_) => Role::Other,
+            _ => Role::of(&self.name),
+        }
     }
 }
 

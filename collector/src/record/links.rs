@@ -25,7 +25,7 @@ pub struct Links {
     pub caller: Option<RecordId>,
     /// For a call: how many records follow with it as their [`Launch`], not counting late ones.
     /// An [`Unreported`] stands for those that never come.
-    pub arrows: u32,
+    pub expected_work: u32,
     /// For work: the call that launched it.
     pub launch: Option<Box<Launch>>,
     /// What is wrong with its times.
@@ -61,9 +61,9 @@ pub struct Launch {
     pub thread: Tid,
     /// From its entry to its return.
     pub time: Interval,
-    /// Which of the call's [`Links::arrows`] this is, from 0. `None` if it is late: the call had
+    /// Which of the call's [`Links::expected_work`] this is, from 0. `None` if it is late: the call had
     /// gone to the sinks before this work was known to be its.
-    pub arrow: Option<u32>,
+    pub flow: Option<u32>,
 }
 
 /// Times that cannot be true. They are passed on as they were recorded.
@@ -155,7 +155,7 @@ pub struct Extent {
 }
 
 /// Work that a call launched and that was never reported. The record's [`Links::launch`] is that
-/// call, with the first of the arrows that are left.
+/// call, with the first of the flows that are left.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unreported {
     /// The ID that the work would have carried.

@@ -3,10 +3,11 @@
 //! A source makes [`Record`]s whose [`Links`] are blank. The correlator fills those in, and adds
 //! the events that only it can know.
 
-mod account;
+mod counts;
 mod deep;
 mod gpu;
 mod host;
+mod job;
 mod links;
 mod memory;
 mod pause;
@@ -14,21 +15,22 @@ mod process;
 mod text;
 mod time;
 
-pub use account::{Account, Loss};
-pub use deep::{Cycles, Instruction, Piece, SideContent, SideFile, ThreadTrace, WaveSite};
+pub use counts::{Loss, RecordCounts};
+pub use deep::{Cycles, Instruction, SideContent, SideFile, ThreadTrace, WaveEvent, WaveSite};
 pub use gpu::{
     Counter, CounterValue, Direction, Kernel, Operation, Placement, Registers, Sample, Transfer,
     WaveState, Work,
 };
 pub use host::{Call, Domain, Mark, Range, RangeEnd, RangeScope};
+pub use job::JobIdentity;
 pub use links::{
     Collective, Damage, Extent, GpuTotals, Launch, Links, RangeSummary, RecordId, Unreported,
 };
 pub use memory::{CodeObject, Memory, MemoryAction, Pool, Usage};
 pub use pause::{Pause, PauseCause};
 pub use process::{Agent, AgentId, AgentKind, Process, ProcessEnd, ProcessKey, Thread, Tid};
-pub(crate) use text::RawFields;
-pub use text::{Fields, FieldsBuilder, Interner, Text};
+pub use rocspan_wire::roles::Role;
+pub use text::{Fields, FieldsBuilder, Interner, RawFields, Text};
 pub use time::{Anchor, AnchorOrigin, Interval, Nanos};
 
 /// The number that joins a call to the GPU work that it launched. It is unique within a process
@@ -54,8 +56,10 @@ impl Record {
 }
 
 /// The kinds of record.
+///
+/// rocspan's own sinks name every kind, so a new one does not compile until each has a place for it.
+/// A sink of yours that ends in `_ => {}` keeps compiling.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Event {
     /// Introduces a process.
     Process(Box<Process>),
@@ -85,7 +89,7 @@ pub enum Event {
     Sample(Box<Sample>),
     /// A kernel whose counters were recorded and whose times were not. Its `time` is zero.
     UntimedKernel(Box<Work>),
-    /// A piece of a decoded thread trace. These follow the process's records that have times.
+    /// A event of a decoded thread trace. These follow the process's records that have times.
     ThreadTrace(Box<ThreadTrace>),
     /// A file that belongs to the trace.
     SideFile(Box<SideFile>),

@@ -1,6 +1,6 @@
 //! Who is traced: processes, their threads, and the CPUs and GPUs that they see.
 
-use super::{Account, Fields, Nanos, Text};
+use super::{Fields, JobIdentity, Nanos, RecordCounts, Text};
 
 /// Tells processes apart within one stream of records, which process IDs cannot do across hosts,
 /// containers and runs.
@@ -23,6 +23,8 @@ pub struct Process {
     pub source: Text,
     /// No later than its first record, unless it is an excerpt. With `pid` and `host`, this identifies the run.
     pub start: Nanos,
+    /// Who it is within its job.
+    pub job: JobIdentity,
     /// Further facts that are safe to publish, under the names that they get in outputs.
     pub properties: Fields,
 }
@@ -46,9 +48,16 @@ impl Process {
         Self { properties, start: self.start.max(start), ..self.clone() }
     }
 
-    /// Its number within its job.
-    pub fn rank(&self) -> Option<u32> {
-        self.properties.get("rank")?.parse().ok()
+    /// Its `job` and its `properties` in one list, as outputs have them.
+    pub fn published(&self) -> Fields {
+        let job: Fields = self.job.fields().collect();
+        job.iter().chain(self.properties.iter()).collect()
+    }
+
+    /// Takes back what was [`published`](Self::published).
+    pub fn set_published(&mut self, fields: &Fields) {
+        self.job = JobIdentity::default();
+        self.properties = fields.iter().filter(|(name, it)| !self.job.set(name, it)).collect();
     }
 
     /// The versions of its runtimes that were recorded, each after what it is a version of.
@@ -58,7 +67,7 @@ impl Process {
 
     /// The machine that it ran on. In a pod, that is not what the host is called.
     pub fn node(&self) -> Option<&str> {
-        self.properties.get("node").or(self.host.as_deref())
+        self.job.node.as_deref().or(self.host.as_deref())
     }
 }
 
@@ -68,7 +77,7 @@ pub struct ProcessEnd {
     /// When. The correlator raises it to the end of the process's last record.
     pub time: Nanos,
     /// What became of its records. The correlator fills it in.
-    pub account: Account,
+    pub account: RecordCounts,
 }
 
 /// A thread's name.

@@ -1,7 +1,9 @@
 //! Shared strings, so that a name which a million records carry is stored and hashed once.
 
 use std::borrow::Borrow;
-use std::fmt::{self, Write};
+use std::fmt::{
+    Write, {self},
+};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
@@ -127,6 +129,14 @@ impl Borrow<str> for ByContent {
     }
 }
 
+impl std::str::FromStr for Text {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(text.into())
+    }
+}
+
 /// Named values in their order, such as a call's arguments. They share one [`Text`], because
 /// programs repeat whole argument lists.
 ///
@@ -137,7 +147,7 @@ impl Borrow<str> for ByContent {
 /// assert_eq!(args.get("size"), Some("1024"));
 /// ```
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Fields(pub(crate) Option<Text>);
+pub struct Fields(Option<Text>);
 
 /// Ends each name and each value. No C string holds one.
 const SEPARATOR: char = '\0';
@@ -164,6 +174,16 @@ impl Fields {
     /// The same fields, but for those of this name.
     pub fn without(&self, name: &str) -> Self {
         self.iter().filter(|(other, _)| *other != name).collect()
+    }
+
+    /// All names and values as one text, for storing them.
+    pub fn as_joined(&self) -> &Option<Text> {
+        &self.0
+    }
+
+    /// From [`as_joined`](Self::as_joined).
+    pub fn from_joined(text: Option<Text>) -> Self {
+        Self(text)
     }
 
     /// The length of all names and values.
@@ -222,12 +242,13 @@ impl FieldsBuilder {
 
 /// Makes [`Fields`] of bytes. Checking a whole list is faster than checking each part of it.
 #[derive(Default)]
-pub(crate) struct RawFields {
+pub struct RawFields {
     bytes: Vec<u8>,
     separators: Vec<usize>,
 }
 
 impl RawFields {
+    /// Adds a field.
     #[inline]
     pub fn push(&mut self, name: &[u8], value: &[u8]) {
         for part in [name, value] {

@@ -2,6 +2,8 @@
 
 use std::ops::BitOr;
 
+use crate::roles::Api;
+
 /// A set of kinds of record. The probe reads it in every hook, so a change takes effect at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capture(pub(crate) u32);
@@ -41,13 +43,13 @@ impl Capture {
 
     /// The kind of the calls of the function with this name.
     pub fn of_function(name: &str) -> Self {
-        let starts = [
-            ("hip", Self::HIP),
-            ("__", Self::HIP_COMPILER),
-            ("hsa_amd", Self::HSA_AMD),
-            ("hsa", Self::HSA_CORE),
-        ];
-        starts.into_iter().find(|(start, _)| name.starts_with(start)).map_or(Self::RCCL, |it| it.1)
+        match Api::of(name) {
+            Some(Api::Hip) => Self::HIP,
+            Some(Api::HipCompiler) => Self::HIP_COMPILER,
+            Some(Api::HsaAmd) => Self::HSA_AMD,
+            Some(Api::HsaCore | Api::HsaImage) => Self::HSA_CORE,
+            Some(Api::Rccl) | None => Self::RCCL,
+        }
     }
 
     /// Whether any of these kinds is in the set.

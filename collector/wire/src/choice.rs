@@ -27,9 +27,3 @@ impl Functions {
 pub fn function_names() -> impl Iterator<Item = &'static str> {
     functions::hsa().map(|(name, _)| name).chain(functions::hip().map(|function| function.name))
 }
-
-/// Whether a function is there to launch kernels, copies or fills.
-pub fn launches_work(name: &str) -> bool {
-    let words = ["Launch", "Memcpy", "Memset", "hsa_signal_store", "memory_async_copy"];
-    words.iter().any(|word| name.contains(word))
-}

@@ -5,6 +5,9 @@
 //! `name:kind@offset` in `hip_api_data_t::args`, and is printed from HIP's headers by
 //! `integration/harness/hip_headers.py`. The tests hold both against the installed headers.
 //! `hip_functions_newer.txt` has the functions of releases whose headers no registry has.
+//! `rccl_functions.txt` has offsets in rocprofiler-sdk's `rocprofiler_rccl_api_args_t`.
+
+use crate::roles::Role;
 
 const HSA: &str = include_str!("hsa_functions.txt");
 const HIP: &str =
@@ -48,6 +51,11 @@ pub fn hip() -> impl Iterator<Item = HipFunction> {
     (HSA_ALL as u32..).zip(HIP.lines()).map(|(number, line)| HipFunction::from_line(number, line))
 }
 
+/// The line of each function that RCCL shows to tracers, in the form of HIP's table.
+pub fn rccl() -> impl Iterator<Item = &'static str> {
+    include_str!("rccl_functions.txt").lines()
+}
+
 /// A number for a function that is in neither table. It is the same in every process.
 pub fn number_of_line(line: &str) -> u32 {
     let fnv = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
@@ -80,16 +88,9 @@ impl HipFunction {
         })
     }
 
-    /// Whether compiled code calls it, rather than a person's.
-    pub fn is_compilers(self) -> bool {
-        self.name.starts_with("__")
-    }
-
-    /// Whether it asks for one copy or fill, which the runtime may do in any number of pieces.
-    pub fn transfers(self) -> bool {
-        let name = self.name;
-        ["hipMemcpy", "hipMemset", "hipDrvMemcpy"].iter().any(|start| name.starts_with(start))
-            && !name.contains("Batch")
+    /// What it does.
+    pub fn role(self) -> Role {
+        Role::of(self.name)
     }
 
     /// The offsets of the addresses that a transfer reads and writes, where it has plain ones.

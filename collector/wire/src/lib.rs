@@ -13,6 +13,7 @@ pub mod mailbox;
 pub mod records;
 #[allow(unsafe_code)]
 pub mod ring;
+pub mod roles;
 pub mod sdk;
 #[allow(unsafe_code)]
 pub mod segment;

@@ -111,7 +111,7 @@ impl Mailbox {
     }
 
     /// Whether the other side has it attached. `None` if this process has changed its user since.
-    pub fn has_company(&self) -> Option<bool> {
+    pub fn peer_attached(&self) -> Option<bool> {
         sys::shm_status(self.id).ok().map(|status| status.attached > 1)
     }
 
@@ -190,9 +190,9 @@ mod tests {
         first.call("7-18446744073709551615", Capture::HSA);
         assert!(probe.is(State::Called));
         assert_eq!(probe.request(), ("7-18446744073709551615".into(), Capture::HSA));
-        assert_eq!(probe.has_company(), Some(true));
+        assert_eq!(probe.peer_attached(), Some(true));
         drop(first);
-        assert_eq!(probe.has_company(), Some(false));
+        assert_eq!(probe.peer_attached(), Some(false));
     }
 
     #[test]

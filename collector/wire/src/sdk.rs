@@ -171,9 +171,6 @@ pub const RCCL_TYPES: [(&str, u64); 12] = [
 /// `ncclRedOp_t`, in its order.
 pub const RCCL_REDUCTIONS: [&str; 5] = ["ncclSum", "ncclProd", "ncclMax", "ncclMin", "ncclAvg"];
 
-/// RCCL's functions that have arguments to record, as they lie in `rocprofiler_rccl_api_args_t`.
-pub const RCCL_FUNCTIONS: &str = include_str!("rccl_functions.txt");
-
 #[cfg(test)]
 mod tests {
     use super::*;

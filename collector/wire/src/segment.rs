@@ -58,7 +58,7 @@ struct Header {
     /// Counts the programs that joined.
     joined: AtomicU64,
     /// Counts the records of threads that found no free slot.
-    homeless: AtomicU64,
+    dropped_no_ring: AtomicU64,
 }
 
 #[repr(C)]
@@ -201,8 +201,8 @@ impl Segment {
     }
 
     /// Counts a record of a thread that has no ring.
-    pub fn count_homeless(&self) {
-        self.table().header.homeless.fetch_add(1, Relaxed);
+    pub fn count_dropped_no_ring(&self) {
+        self.table().header.dropped_no_ring.fetch_add(1, Relaxed);
     }
 
     /// Gives the calling thread a ring, until the thread ends or releases it.
@@ -310,8 +310,8 @@ impl Reader {
     }
 
     /// How many records have found no ring since the last call.
-    pub fn take_homeless(&mut self) -> u64 {
-        self.0.table().header.homeless.swap(0, Relaxed)
+    pub fn take_dropped_no_ring(&mut self) -> u64 {
+        self.0.table().header.dropped_no_ring.swap(0, Relaxed)
     }
 
     fn take(&self, index: usize) -> Option<Chunk> {

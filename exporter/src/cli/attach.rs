@@ -4,8 +4,9 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use rocspan_collector::live::Supervisor;
-use rocspan_collector::live::attach::{self, Attachment};
+use rocspan::live::Supervisor;
+use rocspan::live::attach::Attachment;
+use rocspan_collector::live::attach::{self};
 
 use super::live_options::LiveOptions;
 use super::live_outputs::LiveOutputs;

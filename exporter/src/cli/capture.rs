@@ -1,6 +1,6 @@
 //! The options that choose kinds of record. They have rocprofv3's names.
 
-use rocspan_collector::live::Capture;
+use rocspan::live::Capture;
 
 #[derive(clap::Args)]
 #[command(

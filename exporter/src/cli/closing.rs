@@ -6,9 +6,9 @@ use std::fmt::Display;
 use std::io::Write;
 
 use indicatif::HumanCount;
+use rocspan::record::RecordCounts;
+use rocspan::sink::Report;
 use rocspan::summary::harmless;
-use rocspan_collector::record::Account;
-use rocspan_collector::sink::Report;
 
 use super::log_level::LogLevel;
 
@@ -25,7 +25,7 @@ pub fn say(line: impl Display) {
 }
 
 /// Says what was read, linked, written and lost. Returns whether all outputs got everything.
-pub fn report(account: &Account, report: &Report) -> bool {
+pub fn report(account: &RecordCounts, report: &Report) -> bool {
     let line = closing_line(account, &report.written);
     if account.records_lost() > 0 && !LogLevel::Info.is_on() {
         say(&line);
@@ -45,7 +45,7 @@ pub fn conclude(line: impl Display, report: &Report) -> bool {
     report.failures.is_empty()
 }
 
-fn closing_line(account: &Account, written: &[String]) -> String {
+fn closing_line(account: &RecordCounts, written: &[String]) -> String {
     let read = listed(&[
         (account.calls, "call"),
         (account.markers, "marker"),

@@ -5,12 +5,14 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 use rocspan::filter::Filter;
-use rocspan_collector::recording::Inputs;
-use rocspan_collector::sink::Sink;
+use rocspan::recording::Inputs;
+use rocspan::sink::Sink;
 
 use super::filters::FilterOptions;
 use super::outputs::{Mode, Outputs};
-use super::recordings::{self, stem};
+use super::recordings::{
+    stem, {self},
+};
 use super::{closing, start_time};
 
 const EXAMPLES: &str = "\

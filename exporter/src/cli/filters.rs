@@ -3,7 +3,7 @@
 use anyhow::Context;
 use regex::Regex;
 use rocspan::filter::{CallNames, Patterns, Selection};
-use rocspan_collector::record::{Interval, Nanos};
+use rocspan::record::{Interval, Nanos};
 
 use super::capture::CaptureOptions;
 use super::units;

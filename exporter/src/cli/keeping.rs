@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
-use rocspan::keeping::{Flight, FlightRecorder, Rotation, SlowRange};
+use rocspan::live::RequestSignal;
 use rocspan::naming::Placing;
 use rocspan::output_file::{OutputFile, is_stream};
 use rocspan::perfetto::PerfettoSink;
-use rocspan_collector::live::RequestSignal;
-use rocspan_collector::sink::Sink;
+use rocspan::retention::{Flight, FlightRecorder, Rotation, SlowRange};
+use rocspan::sink::Sink;
 
 use super::{closing, units};
 

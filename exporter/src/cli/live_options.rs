@@ -2,8 +2,8 @@
 
 use clap::Args;
 use rocspan::filter::Filter;
-use rocspan_collector::live::sdk::Sdk;
-use rocspan_collector::live::{Capture, Recorder, Settings};
+use rocspan::live::sdk::Sdk;
+use rocspan::live::{Capture, Recorder, Settings};
 
 use super::filters::FilterOptions;
 use super::live_outputs::LiveOutputs;

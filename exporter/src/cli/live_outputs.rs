@@ -2,10 +2,10 @@
 
 use console::Term;
 use rocspan::filter::Filter;
+use rocspan::live::Outcome;
+use rocspan::record::Record;
+use rocspan::sink::{FanOut, Report, Sink, SinkError};
 use rocspan::summary::{Layout, SummarySink};
-use rocspan_collector::live::Outcome;
-use rocspan_collector::record::Record;
-use rocspan_collector::sink::{FanOut, Report, Sink, SinkError};
 
 use super::log_level::LogLevel;
 use super::outputs::{Mode, Outputs};

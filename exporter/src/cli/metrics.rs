@@ -4,11 +4,13 @@ use std::cell::OnceCell;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 
 use anyhow::{Context, anyhow};
+use rocspan::identity;
 use rocspan::metrics::{Metrics, MetricsRequest, MetricsSink, Options, Pusher, Server};
-use rocspan_collector::identity;
 
 use super::closing;
-use super::otlp::{self, Receiver};
+use super::otlp::{
+    Receiver, {self},
+};
 
 #[derive(clap::Args)]
 pub struct MetricsOptions {
@@ -75,8 +77,8 @@ impl MetricsOptions {
 
 /// A launcher gives each rank of a node the same command line, and only one can have the port.
 fn for_this_rank(mut address: SocketAddr) -> anyhow::Result<SocketAddr> {
-    if let Some(rank) = identity::own().get("local_rank").filter(|_| address.port() != 0) {
-        let port = rank.parse().ok().and_then(|rank| address.port().checked_add(rank));
+    if let Some(rank) = identity::own().local_rank.filter(|_| address.port() != 0) {
+        let port = u16::try_from(rank).ok().and_then(|rank| address.port().checked_add(rank));
         address.set_port(
             port.with_context(|| format!("{address} has no port for local rank {rank}"))?,
         );

@@ -9,12 +9,12 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, anyhow, bail};
 use indicatif::DecimalBytes;
+use rocspan::identity;
 use rocspan::output_file::OutputFile;
 use rocspan::perfetto::PerfettoSink;
+use rocspan::recording::Inputs;
+use rocspan::sink::Sink;
 use rocspan::viewer::{BROWSER_PORT, Viewer};
-use rocspan_collector::identity;
-use rocspan_collector::recording::Inputs;
-use rocspan_collector::sink::Sink;
 
 use super::closing::say;
 use super::outputs::has_perfetto_name;

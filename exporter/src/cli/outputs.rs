@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
+use rocspan::identity;
 use rocspan::naming::{ByName, Placing, Template, rank_to_add, with_rank};
 use rocspan::output_file::{OutputFile, is_stream};
-use rocspan::rocprofv3::{self, Formats, PERFETTO_ENDING, Rocprofv3Sink, with_ending};
-use rocspan_collector::identity;
-use rocspan_collector::sink::{FanOut, Sink};
+use rocspan::rocprofv3::{
+    Formats, PERFETTO_ENDING, Rocprofv3Sink, with_ending, {self},
+};
+use rocspan::sink::{FanOut, Sink};
 
 use super::closing;
 use super::keeping::Keeping;

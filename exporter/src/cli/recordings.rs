@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{anyhow, ensure};
-use rocspan_collector::recording::{Inputs, Played, Recording};
-use rocspan_collector::sink::Sink;
+use rocspan::recording::{Inputs, Played, Recording};
+use rocspan::sink::Sink;
 
 use super::progress::Bar;
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
-use rocspan_collector::live::{Supervisor, attach, store_probe};
+use rocspan::live::{Supervisor, attach, store_probe};
 
 use super::closing;
 use super::live_options::LiveOptions;

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use rocspan_collector::live::sdk::{Request, Sampling, Sdk, Source, ThreadTrace};
+use rocspan::live::sdk::{Request, Sampling, Sdk, Source, ThreadTrace};
 
 /// Where files go without `-d`.
 const DEFAULT_FOLDER: &str = "rocspan-files";

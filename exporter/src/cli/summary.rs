@@ -7,8 +7,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Error, ensure};
 use rocspan::filter::{Filter, Selection};
-use rocspan::summary::{self, Baseline, Comparison, Layout, SummarySink, Threshold};
-use rocspan_collector::recording::Inputs;
+use rocspan::recording::Inputs;
+use rocspan::summary::{
+    Baseline, Comparison, Layout, SummarySink, Threshold, {self},
+};
 
 use super::filters::FilterOptions;
 use super::{closing, recordings, terminal};

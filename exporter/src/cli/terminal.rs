@@ -1,6 +1,8 @@
 //! Standard output, and the terminal that may be behind it.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use anyhow::Context;
 use console::Term;

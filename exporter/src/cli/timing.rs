@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use rocspan::filter::Selection;
-use rocspan_collector::live::{Period, Settings};
+use rocspan::live::{Period, Settings};
 
 use super::units;
 

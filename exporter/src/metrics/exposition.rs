@@ -1,6 +1,8 @@
 //! The text that Prometheus scrapes.
 
-use std::fmt::{self, Write};
+use std::fmt::{
+    Write, {self},
+};
 
 use super::catalogue::{BOUNDS, Description, Kind, Unit};
 use super::series::{Key, Series, Value};

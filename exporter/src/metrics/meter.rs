@@ -7,7 +7,9 @@ use rocspan_collector::record::{Event, Fields, Operation, Process, ProcessKey, R
 
 use super::Options;
 use super::catalogue::Metric;
-use super::names::{self, Names};
+use super::names::{
+    Names, {self},
+};
 use super::reader::Reader;
 use super::series::{Exemplar, Key, Series};
 use super::subject::Subject;
@@ -17,7 +19,7 @@ use crate::otlp::Backlog;
 /// The properties that become labels, under the names that device-metrics-exporter has for them.
 const LABELS: [&str; 4] = ["job_id", "namespace", "pod", "rank"];
 /// The most sets of those in one live run. Further processes are counted under their host alone.
-const MOST_OWNERS: usize = 256;
+const MAX_OWNERS: usize = 256;
 
 pub struct Meter {
     pub live: bool,
@@ -111,7 +113,8 @@ impl Meter {
 
     fn introduce(&mut self, key: ProcessKey, process: &Process) {
         let host = || process.node().map(|node| ("hostname", node));
-        let given = LABELS.iter().filter_map(|name| Some((*name, process.properties.get(name)?)));
+        let published = process.published();
+        let given = LABELS.iter().filter_map(|name| Some((*name, published.get(name)?)));
         let mut owner: Fields = host().into_iter().chain(given).collect();
         if !self.live {
             // Recordings are played one after another, and a series cannot go back in time.
@@ -119,7 +122,7 @@ impl Meter {
                 |n| if n == 1 { process.pid.to_string() } else { format!("{}-{n}", process.pid) };
             let mut owners = (1..u32::MAX).map(|n| owner.with("pid", pid(n)));
             owner = owners.find(|owner| !self.owners.contains(owner)).unwrap_or_default();
-        } else if self.owners.len() >= MOST_OWNERS && !self.owners.contains(&owner) {
+        } else if self.owners.len() >= MAX_OWNERS && !self.owners.contains(&owner) {
             owner = host().into_iter().collect();
         }
         self.owners.insert(owner.clone());

@@ -2,13 +2,13 @@
 //!
 //! ```
 //! use rocspan::metrics::{Metrics, MetricsSink, Options};
-//! use rocspan_collector::recording::Inputs;
+//! use rocspan::recording::Inputs;
 //!
 //! let metrics = Metrics::new(Options::default());
 //! let mut sink = MetricsSink::new(metrics.clone());
 //! Inputs::find(&["../examples/recording"])?.read(&|_| {})?.play(&mut sink, &|_| {})?;
 //! assert!(metrics.text().contains("rocm_gpu_busy_seconds_total{"));
-//! # Ok::<(), rocspan_collector::sink::SinkError>(())
+//! # Ok::<(), rocspan::sink::SinkError>(())
 //! ```
 
 mod catalogue;
@@ -27,11 +27,12 @@ mod tests;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::otlp::{Backlog, Observer};
 use meter::Meter;
 pub use push::{MetricsRequest, Pusher};
 pub use server::Server;
 pub use sink::MetricsSink;
+
+use crate::otlp::{Backlog, Observer};
 
 /// What is measured.
 #[derive(Clone, Copy, Debug)]

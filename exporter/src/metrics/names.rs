@@ -11,7 +11,7 @@ use rocspan_collector::record::Text;
 const ROUND: u32 = 1024;
 /// A name is heavy if it took one part in so many of a round's time.
 const HEAVY: u64 = 100;
-const MOST_CHARACTERS: usize = 128;
+const MAX_CHARACTERS: usize = 128;
 
 #[derive(Default)]
 pub struct Names {
@@ -67,9 +67,9 @@ impl Names {
 
 /// A name that is fit for a label. Long ones that begin alike stay apart by a hash of the whole.
 pub fn shortened(name: &Text) -> Text {
-    if name.len() <= MOST_CHARACTERS || name.chars().count() <= MOST_CHARACTERS {
+    if name.len() <= MAX_CHARACTERS || name.chars().count() <= MAX_CHARACTERS {
         return if name.is_empty() { "(unnamed)".into() } else { name.clone() };
     }
     let hash = siphasher::sip::SipHasher13::new().hash(name.as_bytes()) as u32;
-    format!("{name:.kept$}~{hash:08x}", kept = MOST_CHARACTERS - 9).as_str().into()
+    format!("{name:.kept$}~{hash:08x}", kept = MAX_CHARACTERS - 9).as_str().into()
 }

@@ -4,7 +4,9 @@ use rocspan_collector::classify::CollectiveKernels;
 use rocspan_collector::record::{Direction, Links, Operation, RangeSummary, Text, Work};
 
 use super::catalogue::Metric;
-use super::names::{self, Names};
+use super::names::{
+    Names, {self},
+};
 use super::series::Key;
 use super::subject::Subject;
 use super::{Options, gpu_id};

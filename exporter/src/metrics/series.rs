@@ -7,7 +7,7 @@ use rocspan_collector::record::{Fields, Text};
 use super::catalogue::{BOUNDS, Kind, Metric};
 
 /// The most series that have a kernel's or range's name, over all ranks and GPUs.
-const MOST_NAMED: usize = 4096;
+const MAX_NAMED: usize = 4096;
 pub const BUCKETS: usize = BOUNDS.len() + 1;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -91,7 +91,7 @@ impl Series {
     /// The value, which starts at zero. Past the limit, it is that of the other names.
     #[inline]
     pub fn at(&mut self, mut key: Key) -> &mut Value {
-        if self.named >= MOST_NAMED && key.is_named() && !self.values.contains_key(&key) {
+        if self.named >= MAX_NAMED && key.is_named() && !self.values.contains_key(&key) {
             key.name = Some(self.other.clone());
         }
         self.values.entry(key).or_insert_with_key(|key| {

@@ -16,9 +16,11 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::Semaphore;
 
 use super::Metrics;
-use super::exposition::{self, Format};
+use super::exposition::{
+    Format, {self},
+};
 
-const MOST_CONNECTIONS: usize = 16;
+const MAX_CONNECTIONS: usize = 16;
 /// How long one connection may keep its place.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the end of a run waits for one more scrape at most.
@@ -75,7 +77,7 @@ impl Server {
 }
 
 async fn accept(listener: tokio::net::TcpListener, metrics: Metrics, scrapes: Arc<Scrapes>) {
-    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(100)).await; // out of descriptors, most likely

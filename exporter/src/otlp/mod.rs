@@ -11,7 +11,7 @@
 //! let (deadline, say) = (Duration::from_secs(60), |line| eprintln!("{line}"));
 //! let policy = Policy { live: false, deadline, keep_unsent: true, say };
 //! let sink = OtlpSink::new(Delivery::start(endpoint, policy)?, Options::default())?;
-//! # Ok::<(), rocspan_collector::sink::SinkError>(())
+//! # Ok::<(), rocspan::sink::SinkError>(())
 //! ```
 
 mod budget;

@@ -32,7 +32,8 @@ impl Resources {
             ("rocspan.source", Some(process.source.as_str())),
         ];
         let known = known.into_iter().filter_map(|(key, value)| Some((key, value?)));
-        let texts = known.chain(process.properties.iter());
+        let published = process.published();
+        let texts = known.chain(published.iter());
         let pid = (process.pid != 0).then(|| KeyValue::new("process.pid", i64::from(process.pid)));
         Resource::builder_empty()
             .with_attributes(

@@ -16,7 +16,7 @@ use super::signal::Outlet;
 use super::spans::{Detail, Observer, ProcessSpans, Shared};
 
 /// How much may wait in the batches of all processes.
-const MOST_BATCHED_BYTES: usize = 4 << 20;
+const MAX_BATCHED_BYTES: usize = 4 << 20;
 
 /// Which spans are made.
 #[derive(Clone, Debug, Default)]
@@ -94,7 +94,7 @@ impl Sink for OtlpSink {
             }
         }
         let batched: usize = self.processes.open.values().map(|it| it.batch.bytes()).sum();
-        if batched > MOST_BATCHED_BYTES {
+        if batched > MAX_BATCHED_BYTES {
             self.processes.send_all()?;
         }
         std::mem::replace(&mut self.processes.outcome, Ok(()))

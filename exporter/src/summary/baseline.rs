@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::model::{OTHER_NAMES, Summary};
-use crate::keeping::DUMP_FILTER;
 use crate::range_text::without_numbers;
+use crate::retention::DUMP_FILTER;
 
 /// The row for the kernels together, which shows what a renamed kernel would hide.
 const ALL_KERNELS: &str = "(all kernels)";

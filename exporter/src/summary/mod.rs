@@ -2,7 +2,7 @@
 //!
 //! ```
 //! use rocspan::summary::{Layout, SummarySink};
-//! use rocspan_collector::recording::Inputs;
+//! use rocspan::recording::Inputs;
 //!
 //! let mut sink = SummarySink::default();
 //! Inputs::find(&["../examples/recording"])?.read(&|_| {})?.play(&mut sink, &|_| {})?;
@@ -10,7 +10,7 @@
 //! assert_eq!(summary.kernels.iter().map(|kernel| kernel.calls).sum::<u64>(), 36);
 //! assert!(summary.trust.doubts.is_empty());
 //! println!("{}", summary.text(Layout::default()));
-//! # Ok::<(), rocspan_collector::sink::SinkError>(())
+//! # Ok::<(), rocspan::sink::SinkError>(())
 //! ```
 
 mod baseline;
@@ -32,19 +32,19 @@ mod usage;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rocspan_collector::classify::is_synchronisation;
-use rocspan_collector::record::{Event, GpuTotals, Operation, ProcessKey, Record, Text};
-use rocspan_collector::sink::{Report, Sink, SinkError};
-
-use crate::kernel_name::KernelName;
 pub use baseline::{Baseline, Change, Comparison, Measure, Threshold};
 use copies::Copies;
 pub use model::*;
 use process::ProcessState;
 use ranges::Ranges;
+use rocspan_collector::classify::is_synchronisation;
+use rocspan_collector::record::{Event, GpuTotals, Operation, ProcessKey, Record, Text};
+use rocspan_collector::sink::{Report, Sink, SinkError};
 use samples::SampleCounts;
 use table::Table;
 pub use text::{Layout, harmless};
+
+use crate::kernel_name::KernelName;
 
 /// How many idle gaps a summary lists.
 const GAPS: usize = 100;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use rocspan_collector::classify::CollectiveKernels;
 use rocspan_collector::record::{
-    Account, Agent, AgentId, AgentKind, Event, Links, Operation, Process, Record, RecordId, Tid,
-    Work,
+    Agent, AgentId, AgentKind, Event, Links, Operation, Process, Record, RecordCounts, RecordId,
+    Tid, Work,
 };
 
 use super::GAPS;
@@ -76,7 +76,7 @@ impl ProcessState {
     }
 
     /// Adds what is known of the process to `summary`.
-    pub fn end(self, account: &Account, summary: &mut Summary) {
+    pub fn end(self, account: &RecordCounts, summary: &mut Summary) {
         let missing = summary.trust.add(&self.process, account, &self.launches);
         summary.trust.paused_ns =
             summary.trust.paused_ns.saturating_add(self.unused.busy_or_paused_ns());
@@ -88,7 +88,7 @@ impl ProcessState {
             let place = Place {
                 host: self.process.node().map(Into::into),
                 pid: self.process.pid,
-                rank: self.process.rank(),
+                rank: self.process.job.rank,
                 gpu: agent.map_or_else(|| format!("Agent {}", id.0), Agent::label),
             };
             let gaps = gpu.longest_gaps(GAPS);
@@ -105,7 +105,7 @@ impl ProcessState {
         }
     }
 
-    fn explained(&self, gap: &Gap, place: &Place, account: &Account) -> IdleGap {
+    fn explained(&self, gap: &Gap, place: &Place, account: &RecordCounts) -> IdleGap {
         let host = match self.calls.longest_in(gap) {
             _ if gap.next.is_some_and(|next| next.launched <= gap.time.start) => {
                 HostActivity::Ahead

@@ -8,8 +8,8 @@ use super::table::Table;
 use crate::range_text::{RangeText, without_numbers};
 
 /// Up to so many names that differ only in their numbers keep a row each.
-const MOST_APART: usize = 16;
-const MOST_FAMILIES: usize = 1 << 16;
+const MAX_APART: usize = 16;
+const MAX_FAMILIES: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Ranges {
@@ -39,14 +39,14 @@ impl Ranges {
         }
         let name = Text::from(&*RangeText::new(text).name);
         let pattern = Text::from(&*without_numbers(&name));
-        let has_room = self.families.len() < MOST_FAMILIES && !self.table.is_full();
+        let has_room = self.families.len() < MAX_FAMILIES && !self.table.is_full();
         let family = match self.families.get_mut(&pattern) {
             _ if pattern == name || self.table.contains(&name) => return name,
             Some(family) => family,
             None if has_room => self.families.entry(pattern.clone()).or_insert(Some(Vec::new())),
             None => return name,
         };
-        if let Some(apart) = family.as_mut().filter(|apart| apart.len() < MOST_APART) {
+        if let Some(apart) = family.as_mut().filter(|apart| apart.len() < MAX_APART) {
             apart.push(name.clone());
             return name;
         }

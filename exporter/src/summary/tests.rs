@@ -30,7 +30,7 @@ fn lengths_of_gaps(times: &[Interval]) -> Vec<u64> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(128))]
+    #![proptest_config(ProptestConfig::with_cases(128))]
 
     #[test]
     fn sums_are_exact_and_percentiles_within_the_stated_error(
@@ -97,7 +97,7 @@ fn the_call_in_a_gap_outlasts_many_longer_calls() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(128))]
+    #![proptest_config(ProptestConfig::with_cases(128))]
 
     #[test]
     fn paused_time_is_never_idle(events in vec((any::<bool>(), 1..500u64, 1..40u64), 1..30)) {

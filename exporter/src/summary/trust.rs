@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use indicatif::HumanCount;
-use rocspan_collector::record::{Account, Call, Links, Process};
+use rocspan_collector::record::{Call, Domain, Links, Process, RecordCounts, Role};
 
 use super::model::{Source, Trust};
 
@@ -25,24 +25,29 @@ impl Launches {
         if !call.domain.is_hip() {
             return;
         }
-        self.any_hip_call |= !call.name.starts_with("__");
-        if links.arrows > 0 || call.launched > 0 || call.result.is_some_and(|status| status != 0) {
+        self.any_hip_call |= call.domain == Domain::Hip;
+        if links.expected_work > 0
+            || call.launched > 0
+            || call.result.is_some_and(|status| status != 0)
+        {
             return;
         }
-        let Some(name) = call.name.strip_prefix("hip") else { return };
-        if name.starts_with("StreamBeginCapture") {
-            self.captures += 1;
-        } else if name.starts_with("StreamEndCapture") {
-            self.captures = self.captures.saturating_sub(1);
-        } else if self.captures == 0 && name.contains("Launch") {
-            self.without_work += u64::from(name.contains("Kernel") || name.starts_with("Graph"));
+        match call.role() {
+            Role::BeginCapture => self.captures += 1,
+            Role::EndCapture => self.captures = self.captures.saturating_sub(1),
+            role => self.without_work += u64::from(self.captures == 0 && role.launches_kernels()),
         }
     }
 }
 
 impl Trust {
     /// Counts a process that has ended. Returns whether some of its work may be missing.
-    pub(super) fn add(&mut self, process: &Process, account: &Account, seen: &Launches) -> bool {
+    pub(super) fn add(
+        &mut self,
+        process: &Process,
+        account: &RecordCounts,
+        seen: &Launches,
+    ) -> bool {
         let filter = process.properties.get(Process::FILTER);
         let filtered = filter.is_some() || account.filtered > 0;
         self.filters.extend(filter.map(Into::into));

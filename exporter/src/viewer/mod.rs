@@ -14,13 +14,12 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use body::FileBody;
+use gate::Gate;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::task::JoinSet;
-
-use body::FileBody;
-use gate::Gate;
 
 /// The only local port that the site's content security policy lets it fetch from.
 pub const BROWSER_PORT: u16 = 9001;

@@ -24,7 +24,7 @@ use status::Status;
 const REGISTER: &CStr = c"hipRegisterTracerCallback";
 const LIBRARY: [&str; 1] = ["libamdhip64"];
 /// Far above the highest ID of a function in any release.
-const MOST_IDS: u32 = 2048;
+const MAX_IDS: u32 = 2048;
 
 /// The HIP that is hooked.
 struct Hip {
@@ -84,7 +84,7 @@ fn hook(library: &Library) -> Result<(), String> {
         TRIED.store(false, Relaxed);
         return Ok(());
     }
-    let names: Vec<_> = (0..MOST_IDS).map(|id| String::from_utf8_lossy(name_of(id))).collect();
+    let names: Vec<_> = (0..MAX_IDS).map(|id| String::from_utf8_lossy(name_of(id))).collect();
     let has = |function: &str| names.iter().any(|name| name == function);
     if !has("hipGetDevicePropertiesR0600") {
         return Err(unchecked("it is older than HIP 6.0"));

@@ -2,6 +2,7 @@
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::functions::{HipFunction, Kind};
+use rocspan_wire::roles::Role;
 
 /// The numbers are offsets in the function's arguments.
 pub struct Plan {
@@ -32,15 +33,14 @@ pub enum Stream {
 
 impl Plan {
     pub fn new(function: HipFunction) -> Self {
-        let name = function.name;
+        let (name, role) = (function.name, function.role());
         let all = |kind| function.arguments().filter(move |a| a.kind == kind).map(|a| a.offset);
         let stream = match (all(Kind::Stream).next(), all(Kind::Config).next()) {
             (Some(offset), _) => Stream::Argument(offset),
             (_, Some(offset)) => Stream::InConfig(offset),
-            _ if function.transfers() && !name.contains("Async") => Stream::Default,
+            _ if matches!(role, Role::Copy | Role::Fill) => Stream::Default,
             _ => Stream::Unknown,
         };
-        let waits = ["Synchronize", "Query", "Elapsed", "Free", "Destroy", "Reset"];
         Self {
             function: function.number,
             domain: Capture::of_function(name),
@@ -52,10 +52,9 @@ impl Plan {
             stream,
             out: all(Kind::Out).next(),
             texts: all(Kind::Text).collect(),
-            transfer: function.transfers().then(|| function.addresses()),
-            creates_stream: name.contains("StreamCreate"),
-            waits: !name.contains("Async")
-                && (function.transfers() || waits.iter().any(|word| name.contains(word))),
+            transfer: role.is_one_transfer().then(|| function.addresses()),
+            creates_stream: role == Role::StreamCreate,
+            waits: role.may_see_work_finish(),
             has_status: !["LastError", "ErrorString", "StreamDeviceId"]
                 .iter()
                 .any(|it| name.contains(it)),

@@ -25,7 +25,7 @@ const TYPE_DISPATCH: u16 = 2;
 /// AMD's packet for kernels with clusters, on gfx1250.
 const VENDOR_EXTENDED_DISPATCH: u16 = 3;
 /// A longer step of the write index moves it back, or skips slots that will never be filled.
-const MOST_RESERVED: u64 = 1 << 24;
+const MAX_RESERVED: u64 = 1 << 24;
 
 /// `hsa_kernel_dispatch_packet_t`. Other packets share its header and signal.
 #[repr(C)]
@@ -104,7 +104,7 @@ impl Held {
     /// Adds to the write index, and returns what it was.
     #[inline]
     pub fn add(&mut self, count: u64) -> u64 {
-        if count >= MOST_RESERVED {
+        if count >= MAX_RESERVED {
             let index = self.write_index();
             self.store(index.wrapping_add(count));
             return index;
@@ -123,7 +123,7 @@ impl Held {
     /// Sets the write index.
     pub fn store(&mut self, index: u64) {
         let current = self.write_index();
-        if (current..current + MOST_RESERVED).contains(&index) {
+        if (current..current + MAX_RESERVED).contains(&index) {
             self.add(index - current);
         } else if (self.first..current).contains(&index) {
             self.slots.truncate((index - self.first) as usize);

@@ -12,7 +12,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::functions::{self, HipFunction};
 use rocspan_wire::records::FunctionDefined;
-use rocspan_wire::sdk::RCCL_FUNCTIONS;
 
 use super::abi::{self, Data, Record};
 use super::setup::Sdk;
@@ -101,7 +100,7 @@ fn learn(sdk: &Sdk, record: &Record) -> Option<Function> {
         Some(function) => as_the_sdk_has_it(sdk, record, function),
         None => {
             let is_it = |line: &&str| line.split(' ').next() == Some(name);
-            RCCL_FUNCTIONS.lines().find(is_it).unwrap_or(name).to_owned()
+            functions::rccl().find(is_it).unwrap_or(name).to_owned()
         }
     };
     let line: &'static str = line.leak();

@@ -28,15 +28,15 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use inject::ptrace_obstacle;
+use process::Process;
+use reach::{Reached, reach};
+pub use refusal::{Error, Refusal};
 use rocspan_wire::mailbox::{Mailbox, State};
 use rocspan_wire::segment::Segment;
 
 use super::{Capture, Outcome, Recorder, probe, system};
 use crate::sink::Sink;
-pub use inject::ptrace_obstacle;
-use process::Process;
-use reach::{Reached, reach};
-pub use refusal::{Error, Refusal};
 
 /// How long the end of an attachment waits for the work in flight.
 const LONGEST_DRAIN: Duration = Duration::from_secs(5);
@@ -129,7 +129,7 @@ impl Attachment {
     pub fn end<S: Sink + 'static>(mut self, recorder: Recorder<S>) -> (S, Outcome) {
         recorder.set_capture(Capture::NOTHING);
         self.members.values().for_each(|it| _ = it.advance(State::Awake, State::Dismissed));
-        let is_busy = |it: &Mailbox| it.is(State::Dismissed) && it.has_company() == Some(true);
+        let is_busy = |it: &Mailbox| it.is(State::Dismissed) && it.peer_attached() == Some(true);
         wait_for(LONGEST_DRAIN, || (!self.members.values().any(is_busy)).then_some(()));
         for (process, _) in self.members.iter().filter(|(_, mailbox)| is_busy(mailbox)) {
             let (pid, seconds) = (process.pid, LONGEST_DRAIN.as_secs());
@@ -150,7 +150,7 @@ impl Attachment {
         let pending = take(&mut self.awaited).into_iter().chain(take(&mut self.restless));
         let tree = Process::trees(self.members.keys().copied().chain(pending).chain([self.root]));
         // One that has called `exec` has another probe, or none.
-        self.members.retain(|_, mailbox| mailbox.has_company() == Some(true));
+        self.members.retain(|_, mailbox| mailbox.peer_attached() == Some(true));
         let mailboxes = process::mailboxes();
         for &process in &tree {
             if self.members.contains_key(&process) || self.passed_over.contains(&process) {
@@ -185,7 +185,7 @@ impl Attachment {
                 self.members[&process].call(&session.address(), self.kinds);
             }
         }
-        let is_silent = |it: &Mailbox| it.is(State::Called) && it.has_company() == Some(true);
+        let is_silent = |it: &Mailbox| it.is(State::Called) && it.peer_attached() == Some(true);
         wait_for(PATIENCE, || (!self.members.values().any(is_silent)).then_some(()));
         for process in called {
             match self.members.get(&process) {

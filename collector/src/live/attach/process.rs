@@ -1,10 +1,9 @@
 //! What `/proc` says about running processes.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::{fs, io};
 
 use rocspan_wire::mailbox;
 

@@ -1,8 +1,9 @@
 //! Calls: their names, their arguments as text, and what a copy's arguments ask for.
 
 use foldhash::HashMap;
-use rocspan_wire::capture::Capture;
-use rocspan_wire::functions::{self, Argument, HSA_CORE, HipFunction, Kind};
+use rocspan_wire::functions::{
+    Argument, HSA_CORE, HipFunction, Kind, {self},
+};
 use rocspan_wire::records::{Enter, Exit, NO_RESULT};
 use rocspan_wire::sdk::{RCCL_REDUCTIONS, RCCL_TYPES};
 
@@ -11,9 +12,9 @@ use super::work::{Asked, Side};
 use crate::record::{Call, Domain, Fields, FieldsBuilder, Interner, Interval, Nanos, Text, Tid};
 
 /// How many lists of arguments are remembered with their text.
-const MOST_CACHED: usize = 1 << 14;
+const MAX_CACHED: usize = 1 << 14;
 /// Far more functions than all releases have together.
-const MOST_DEFINED: usize = 1 << 14;
+const MAX_DEFINED: usize = 1 << 14;
 const COPY_KINDS: [&str; 5] =
     ["HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"];
 const COPY_WITHOUT_KERNEL: u64 = 1024;
@@ -29,18 +30,13 @@ struct Function {
 
 impl From<HipFunction> for Function {
     fn from(function: HipFunction) -> Self {
-        let domain = match Capture::of_function(function.name) {
-            Capture::HIP => Domain::Hip,
-            Capture::HIP_COMPILER => Domain::HipCompiler,
-            Capture::HSA => Domain::HsaAmd,
-            _ => Domain::Rccl,
-        };
+        let domain = Domain::of(function.name).unwrap_or(Domain::Rccl);
         Self {
             name: function.name.into(),
             has_result: !domain.is_hsa(),
             domain,
             arguments: function.arguments().collect(),
-            transfer: function.transfers().then_some(function),
+            transfer: function.role().is_one_transfer().then_some(function),
         }
     }
 }
@@ -81,7 +77,7 @@ impl Calls {
 
     /// Takes in a function as rocprofiler-sdk has it.
     pub fn define(&mut self, number: u32, line: &[u8]) {
-        if !self.defined.contains_key(&number) && self.defined.len() < MOST_DEFINED {
+        if !self.defined.contains_key(&number) && self.defined.len() < MAX_DEFINED {
             self.defined.insert(number, self.functions.len());
             let line = String::from_utf8_lossy(line).into_owned().leak();
             self.functions.push(HipFunction::from_line(number, line).into());
@@ -114,7 +110,7 @@ impl Calls {
         self.key.extend_from_slice(texts);
         let args = self.cache.get(&self.key).cloned().unwrap_or_else(|| {
             let args = format(&function.arguments, bytes, texts, stream).take(interner);
-            if self.cache.len() == MOST_CACHED {
+            if self.cache.len() == MAX_CACHED {
                 self.cache.clear();
             }
             self.cache.insert(self.key.clone(), args.clone());

@@ -17,7 +17,9 @@ mod work;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
+use calls::Calls;
 use foldhash::HashSet;
+use process::ProcessState;
 use rocspan_wire::records::{Message, is_definition};
 use rocspan_wire::ring;
 
@@ -26,8 +28,6 @@ use super::sdk::{Harvest, Sdk};
 use crate::correlate::Correlator;
 use crate::record::{Anchor, AnchorOrigin, Event, Interner, Nanos, ProcessKey, Record, Text};
 use crate::sink::{Sink, SinkError};
-use calls::Calls;
-use process::ProcessState;
 
 /// The wall clock may stray this far from an anchor before it gets a new one.
 const CLOCK_TOLERANCE: Nanos = 100_000;
@@ -69,7 +69,7 @@ pub struct Decoder {
     processes: BTreeMap<ProcessId, ProcessState>,
     next_key: u32,
     waiting: Batch,
-    homeless: u64,
+    dropped_no_ring: u64,
 }
 
 impl Decoder {
@@ -79,7 +79,7 @@ impl Decoder {
         let (calls, clock, texts) = (Calls::new(), both_clocks(), Interner::within(INTERNED_BYTES));
         let shared =
             Shared { calls, texts, host, clock, notes, harvest: Harvest::new(sdk), living };
-        Self { shared, processes, next_key: 0, waiting, homeless: 0 }
+        Self { shared, processes, next_key: 0, waiting, dropped_no_ring: 0 }
     }
 
     /// Reads this batch's definitions, and the rest of the batch before.
@@ -111,11 +111,11 @@ impl Decoder {
             self.processes.values().for_each(|process| process.pause(time, correlator));
         }
         // The count is the session's, so any process can report it.
-        self.homeless += batch.homeless;
+        self.dropped_no_ring += batch.dropped_no_ring;
         if let Some(process) = self.processes.values().next() {
             process.lose(
                 "no ring free",
-                std::mem::take(&mut self.homeless),
+                std::mem::take(&mut self.dropped_no_ring),
                 batch.time,
                 correlator,
             );

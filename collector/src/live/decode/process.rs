@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use rocspan_wire::records::{self as wire, Message, NO_AGENT, pairs};
+use rocspan_wire::records::{
+    Message, NO_AGENT, pairs, {self as wire},
+};
 use rocspan_wire::ring;
 use rocspan_wire::segment::{Author, Chunk};
 
@@ -125,8 +127,8 @@ impl ProcessState {
         shared.harvest.has_come |= fact("source").is_some();
         if !std::mem::replace(&mut self.introduced, true) {
             self.is_attached = fact("attached").is_some();
-            let public =
-                identity::properties(|name| pairs(tail).find(|it| it.0 == name).map(|it| it.1));
+            let variable = |name: &str| pairs(tail).find(|it| it.0 == name).map(|it| it.1);
+            let devices = identity::visible_devices(variable);
             let versions: Fields = pairs(tail).filter(|it| it.0.ends_with("_version")).collect();
             let is_first = shared.living.insert((self.author.pid, fact("namespace")));
             let after_exec = (!is_first).then_some((Process::AFTER_EXEC, "1"));
@@ -136,7 +138,8 @@ impl ProcessState {
                 host: shared.host.clone(),
                 source: fact("source").unwrap_or("runtime".into()),
                 start: self.author.process_start,
-                properties: public.iter().chain(versions.iter()).chain(after_exec).collect(),
+                job: identity::job(variable),
+                properties: devices.iter().chain(versions.iter()).chain(after_exec).collect(),
             })));
             let time = self.author.process_start;
             let unix_ns = shared.clock.to_unix(time);

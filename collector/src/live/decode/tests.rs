@@ -1,13 +1,14 @@
 //! Made-up batches, for the orders and shapes that a real run gives only by chance.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use rocspan_wire::functions;
-use rocspan_wire::records::{self as wire, Body, NO_AGENT, push_pair};
+use rocspan_wire::records::{
+    Body, NO_AGENT, push_pair, {self as wire},
+};
 use rocspan_wire::segment::{Author, Chunk};
 
 use super::*;
-use crate::record::{Account, AgentKind, Direction, Operation, Transfer};
+use crate::record::{AgentKind, Direction, Operation, RecordCounts, Transfer};
 
 const CPU: u32 = 0;
 const GPU: u32 = 1;
@@ -34,7 +35,7 @@ fn agents(visible: &str, gpus: u32) -> Vec<u8> {
 }
 
 /// Each sweep is a list of threads with their records. The process has one CPU and one GPU.
-fn decode(sweeps: Vec<Vec<(u32, Vec<Vec<u8>>)>>) -> (Vec<Record>, Account) {
+fn decode(sweeps: Vec<Vec<(u32, Vec<Vec<u8>>)>>) -> (Vec<Record>, RecordCounts) {
     let hello = vec![record(wire::Hello {}, &[]), record(wire::Agents {}, &agents("", 1))];
     let (mut decoder, mut correlator, mut out) =
         (Decoder::new(None), Correlator::live(), Vec::new());
@@ -197,7 +198,6 @@ fn gpus_are_numbered_as_hip_reads_its_list() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), ..Default::default() })]
 
     /// A program with a stray pointer can write anything into its ring.
     #[test]

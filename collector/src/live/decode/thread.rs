@@ -8,7 +8,7 @@ use super::calls::OpenCall;
 use crate::record::{Call, Correlation, Event, Nanos, Range, RangeEnd};
 
 /// With more than this inside one call, the nesting is given up to bound the memory.
-const MOST_WAITING: usize = 1 << 16;
+const MAX_WAITING: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct ThreadState {
@@ -54,8 +54,8 @@ impl ThreadState {
 
     pub fn push_in_pause(&mut self, range: Range) {
         // A program may push and never pop.
-        if self.begun_in_pause.len() == MOST_WAITING {
-            self.begun_in_pause.drain(..MOST_WAITING / 2);
+        if self.begun_in_pause.len() == MAX_WAITING {
+            self.begun_in_pause.drain(..MAX_WAITING / 2);
         }
         self.begun_in_pause.push(range);
     }
@@ -87,7 +87,7 @@ impl ThreadState {
         } else {
             self.waiting.insert(place, event);
         }
-        if self.calls.is_empty() || self.waiting.len() > MOST_WAITING {
+        if self.calls.is_empty() || self.waiting.len() > MAX_WAITING {
             self.waiting.drain(..).for_each(|event| out.push(event));
             self.calls.iter_mut().for_each(|(_, place)| *place = 0);
         }

@@ -4,7 +4,9 @@
 //! They are put together again here, as one operation with the size and direction of the call.
 
 use foldhash::{HashMap, HashSet};
-use rocspan_wire::records::{self as wire, RuntimeTransfer, runtime_transfer};
+use rocspan_wire::records::{
+    RuntimeTransfer, runtime_transfer, {self as wire},
+};
 
 use super::Out;
 use super::process::agent;
@@ -15,7 +17,7 @@ use crate::record::{
 };
 
 /// How many copies can wait for their pieces, which may have been dropped.
-const MOST_UNFINISHED: usize = 1 << 18;
+const MAX_UNFINISHED: usize = 1 << 18;
 
 /// The copy or fill that a call asked for.
 pub struct Asked {
@@ -167,7 +169,7 @@ impl Gpus {
         {
             moved.transfer = self.as_asked(&asked, &moved.transfer);
             send(correlation, moved, out);
-        } else if self.unfinished.len() > MOST_UNFINISHED {
+        } else if self.unfinished.len() > MAX_UNFINISHED {
             self.give_up(out);
         }
     }

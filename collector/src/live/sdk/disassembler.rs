@@ -11,7 +11,7 @@ use crate::record::Text;
 /// How much code is read at a time. A library's whole code object would take minutes.
 const WINDOW: u64 = 64 << 10;
 /// How many instructions of one code object are remembered.
-const MOST_KEPT: usize = 1 << 18;
+const MAX_KEPT: usize = 1 << 18;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Line {
@@ -47,7 +47,7 @@ impl Listing {
     /// `address` must be where an instruction starts, as a program counter's value is.
     pub fn line(&mut self, address: u64, disassembler: &Path) -> Option<&Line> {
         if !self.lines.contains_key(&address) && !self.unreadable {
-            if self.lines.len() > MOST_KEPT {
+            if self.lines.len() > MAX_KEPT {
                 self.lines.clear();
             }
             let listed = Command::new(disassembler)

@@ -1,10 +1,9 @@
 //! Finds the rocprofiler-sdk that a program would load.
 
-use std::env;
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 const SDK: &str = "librocprofiler-sdk.so";
 pub(in crate::live) const HIP: &str = "libamdhip64.so";

@@ -2,7 +2,7 @@
 
 use super::disassembler::Line;
 use super::wave_decoder::{Found, Pc, Step, Visitor, WaveDecoder};
-use crate::record::{Cycles, Event, Instruction, Piece, Text, ThreadTrace, WaveSite};
+use crate::record::{Cycles, Event, Instruction, Text, ThreadTrace, WaveEvent, WaveSite};
 
 struct Waves<'a> {
     dispatch: u64,
@@ -30,10 +30,10 @@ fn cycles(signed: impl Into<i64>) -> Cycles {
 }
 
 impl Waves<'_> {
-    fn push(&mut self, site: [u8; 3], cycle: Cycles, cycles: Cycles, piece: Piece) {
+    fn push(&mut self, site: [u8; 3], cycle: Cycles, cycles: Cycles, event: WaveEvent) {
         let [unit, simd, slot] = site.map(u32::from);
         let site = WaveSite { engine: self.engine, unit, simd, slot };
-        let trace = ThreadTrace { dispatch_id: Some(self.dispatch), site, cycle, cycles, piece };
+        let trace = ThreadTrace { dispatch_id: Some(self.dispatch), site, cycle, cycles, event };
         (self.out)(Event::ThreadTrace(Box::new(trace)));
     }
 
@@ -50,7 +50,12 @@ impl Waves<'_> {
             source_line: line.as_ref().and_then(|line| line.source.clone()),
             text: line.map_or_else(|| Instruction::UNKNOWN.into(), |line| line.text),
         };
-        self.push(site, cycles(step.time), cycles(step.duration), Piece::Instruction(instruction));
+        self.push(
+            site,
+            cycles(step.time),
+            cycles(step.duration),
+            WaveEvent::Instruction(instruction),
+        );
     }
 }
 
@@ -59,17 +64,17 @@ impl Visitor for Waves<'_> {
         match found {
             Found::Remark(remark) => self.remarks.push(remark),
             Found::Occupancy(change) => {
-                let piece = if change.flags & 1 == 1 { Piece::Enter } else { Piece::Leave };
+                let event = if change.flags & 1 == 1 { WaveEvent::Enter } else { WaveEvent::Leave };
                 let kernel = self.kernel_at(change.pc);
-                self.push(change.site, change.time, 0, piece(kernel));
+                self.push(change.site, change.time, 0, event(kernel));
             }
             Found::Wave { site, times, states, steps } => {
                 let [mut cycle, end] = times.map(cycles);
                 let kernel = steps.first().map(|step| self.kernel_at(step.pc)).unwrap_or_default();
-                self.push(site, cycle, end.saturating_sub(cycle), Piece::Wave(kernel));
+                self.push(site, cycle, end.saturating_sub(cycle), WaveEvent::Wave(kernel));
                 steps.iter().for_each(|step| self.step(site, step));
                 for &[state, length] in states {
-                    self.push(site, cycle, cycles(length), Piece::state_named(cycles(state)));
+                    self.push(site, cycle, cycles(length), WaveEvent::state_named(cycles(state)));
                     cycle += cycles(length);
                 }
             }

@@ -8,8 +8,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use rocspan::live::trial::Installation;
 use rocspan::summary::harmless;
-use rocspan_collector::live::trial::{self, Installation};
+use rocspan_collector::live::trial::{self};
 
 use super::terminal;
 

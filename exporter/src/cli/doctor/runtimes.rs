@@ -5,10 +5,10 @@ use std::fs::OpenOptions;
 use std::io::ErrorKind;
 use std::process::Command;
 
-use rocspan_collector::live::Settings;
-use rocspan_collector::live::sdk::{Install, Sdk};
-use rocspan_collector::live::trial::{Installation, Trial};
-use rocspan_collector::record::Agent;
+use rocspan::live::Settings;
+use rocspan::live::sdk::{Install, Sdk};
+use rocspan::live::trial::{Installation, Trial};
+use rocspan::record::Agent;
 
 use super::Findings;
 

@@ -2,8 +2,10 @@
 
 use std::process::Command;
 
-use rocspan::otlp::{self, Endpoint, Traces};
-use rocspan_collector::live::{Error, Recorder, Settings, attach};
+use rocspan::live::{Error, Recorder, Settings, attach};
+use rocspan::otlp::{
+    Endpoint, Traces, {self},
+};
 
 use super::Findings;
 

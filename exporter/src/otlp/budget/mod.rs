@@ -8,22 +8,22 @@ mod allowance;
 mod pace;
 mod steps;
 
+use allowance::Allowance;
 use foldhash::HashMap;
 use indicatif::HumanCount;
+use pace::Pace;
 use rocspan_collector::record::{Event, Links, Nanos, ProcessKey, Record, RecordId};
+use steps::{Step, Steps};
 
 use super::Detail;
 use crate::range_text::RangeText;
-use allowance::Allowance;
-use pace::Pace;
-use steps::{Step, Steps};
 
 /// A range with more records than this is no step.
 const LARGEST_STEP: usize = 100_000;
 /// Nor is one that lasts longer than this, unless others of its kind were.
 const LONGEST_STEP_NS: Nanos = 5_000_000_000;
 /// How many records all steps may hold. Beyond that, the largest is kept whatever its pace.
-const MOST_HELD: usize = 400_000;
+const MAX_HELD: usize = 400_000;
 
 /// What the budget made of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +93,7 @@ impl Budget {
             return pass(record, Verdict::Kept);
         }
         self.route(record, pass);
-        if self.held > MOST_HELD {
+        if self.held > MAX_HELD {
             let steps = self.processes.values_mut().flat_map(|it| it.open.values_mut());
             let largest = steps.max_by_key(|step| step.held.as_ref().map(Vec::len));
             let held = largest.and_then(|step| step.held.take()).unwrap_or_default();
@@ -237,12 +237,14 @@ impl Budget {
 
     /// A call pays for its work, which comes too late to be refused.
     fn cost(&self, record: &Record) -> u64 {
-        let Links { arrows, launch, .. } = &record.links;
+        let Links { expected_work, launch, .. } = &record.links;
         match &record.event {
             Event::Range(_) => 1,
             _ if self.detail == Detail::Ranges => 0,
-            Event::Call(_) if self.detail == Detail::All || *arrows > 0 => 1 + u64::from(*arrows),
-            Event::Work(_) => launch.as_ref().is_none_or(|it| it.arrow.is_none()).into(),
+            Event::Call(_) if self.detail == Detail::All || *expected_work > 0 => {
+                1 + u64::from(*expected_work)
+            }
+            Event::Work(_) => launch.as_ref().is_none_or(|it| it.flow.is_none()).into(),
             _ => 0,
         }
     }

@@ -8,7 +8,7 @@ use rocspan_collector::record::{Interval, RangeSummary};
 use crate::range_text;
 
 const RECENT: usize = 64;
-const MOST_KINDS: usize = 4096;
+const MAX_KINDS: usize = 4096;
 /// Less than this is the noise of a busy host.
 const NOTICEABLE_NS: u64 = 1_000_000;
 
@@ -31,7 +31,7 @@ impl Pace {
     pub fn is_slow(&mut self, kind: String, step: &RangeSummary) -> bool {
         let whole = step.extents.iter().map(|it| it.time).fold(step.time.forward(), Interval::hull);
         let duration = whole.duration();
-        if self.0.len() >= MOST_KINDS {
+        if self.0.len() >= MAX_KINDS {
             self.0.clear();
         }
         let recent = self.0.entry(kind).or_default();

@@ -8,7 +8,7 @@ use rocspan_collector::record::{Event, Nanos, Record, RecordId};
 use super::pace;
 
 /// How many stretches of kept and left-out calls are remembered for work that comes late.
-const MOST_STRETCHES: usize = 4096;
+const MAX_STRETCHES: usize = 4096;
 
 pub struct Step {
     pub kind: String,
@@ -62,7 +62,7 @@ impl Steps {
 
     pub fn keep_from(&mut self, call: RecordId, kept: bool) {
         if self.stretches.front().is_none_or(|(_, so_far)| *so_far != kept) {
-            self.stretches.truncate(MOST_STRETCHES - 1);
+            self.stretches.truncate(MAX_STRETCHES - 1);
             self.stretches.push_front((call, kept));
         }
     }

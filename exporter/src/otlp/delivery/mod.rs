@@ -12,17 +12,17 @@ mod unsent;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use rocspan_collector::sink::{Report, SinkError};
-use tokio::sync::oneshot;
-
-use super::signal::{Outlet, Parcel, Signal};
 use answer::Answer;
 use courier::Courier;
 pub use endpoint::Endpoint;
 pub use last_wait::LastWait;
 pub use queue::Backlog;
 use queue::{End, Queue};
+use rocspan_collector::sink::{Report, SinkError};
+use tokio::sync::oneshot;
 use transport::Transport;
+
+use super::signal::{Outlet, Parcel, Signal};
 
 /// What to do about a receiver that is slow or absent.
 #[derive(Clone, Copy, Debug)]

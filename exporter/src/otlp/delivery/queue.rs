@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io;
 use std::ops::Deref;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
@@ -141,11 +142,11 @@ impl Queue {
 
     /// Counts items that will not arrive.
     pub fn fail(&self, items: u64, mut cause: String) {
-        const MOST_CAUSES: usize = 4; // a receiver may word each refusal differently
+        const MAX_CAUSES: usize = 4; // a receiver may word each refusal differently
         self.settle(items);
         self.backlog.0.failed.fetch_add(items, Relaxed);
         let failures = &mut self.state().failures;
-        if failures.len() >= MOST_CAUSES && !failures.contains_key(&cause) {
+        if failures.len() >= MAX_CAUSES && !failures.contains_key(&cause) {
             cause = "other causes".into();
         }
         *failures.entry(cause).or_default() += items;

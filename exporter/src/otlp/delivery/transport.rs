@@ -4,7 +4,9 @@
 //! cannot send a request that was kept on disk.
 
 use std::error::Error;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use bytes::Bytes;
 use flate2::Compression;

@@ -12,7 +12,7 @@ use crate::otlp::json_lines::line;
 use crate::otlp::signal::{Parcel, Signal, counted};
 
 /// Room for a full queue. It stops a long run whose every request is refused from filling a disk.
-const MOST_BYTES: u64 = 8 << 30;
+const MAX_BYTES: u64 = 8 << 30;
 
 /// The file is made when it is first needed.
 #[derive(Default)]
@@ -41,8 +41,8 @@ impl Unsent {
     }
 
     fn append<S: Signal>(&mut self, parcel: &Parcel) -> Result<(), SinkError> {
-        if self.bytes > MOST_BYTES {
-            return Err(format!("the file has reached {} GiB", MOST_BYTES >> 30).into());
+        if self.bytes > MAX_BYTES {
+            return Err(format!("the file has reached {} GiB", MAX_BYTES >> 30).into());
         }
         let (file, _) = match &self.file {
             Some(made) => made,

@@ -9,8 +9,8 @@ use rocspan_collector::record::{Damage, Interval, Nanos, Record, RecordId};
 /// These limits are far above what programs make. They keep any one span from filling a trace.
 const LONGEST_NAME: usize = 1 << 10;
 const LONGEST_VALUE: usize = 64 << 10;
-const MOST_ATTRIBUTE_BYTES: usize = 128 << 10;
-pub const MOST_LINKS: usize = 2048;
+const MAX_ATTRIBUTE_BYTES: usize = 128 << 10;
+pub const MAX_LINKS: usize = 2048;
 
 /// Bounds on what protobuf adds to the names and attributes.
 const SPAN_BYTES: usize = 80;
@@ -108,7 +108,7 @@ impl Attributes {
     fn push(&mut self, value_bytes: usize, attribute: KeyValue) {
         let content = attribute.key.as_str().len() + value_bytes;
         let bytes = content + if content < 120 { 7 } else { 15 };
-        if self.bytes + bytes > MOST_ATTRIBUTE_BYTES {
+        if self.bytes + bytes > MAX_ATTRIBUTE_BYTES {
             self.dropped += 1;
         } else {
             self.bytes += bytes;

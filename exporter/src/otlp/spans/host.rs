@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 use rocspan_collector::record::{
-    Account, Call, Domain, Fields, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Pause,
-    Range, RangeSummary, RecordId, Text, Thread, Tid,
+    Call, Domain, Fields, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Pause, Range,
+    RangeSummary, RecordCounts, RecordId, Text, Thread, Tid,
 };
 
-use super::draft::{Attributes, Draft, MOST_LINKS, Moment, Role};
+use super::draft::{Attributes, Draft, MAX_LINKS, Moment, Role};
 use crate::range_text::RangeText;
 
 pub const CATEGORY: &str = "rocm.category";
@@ -64,7 +64,7 @@ impl Threads {
             time.end = Nanos::MAX;
         }
         let draft = Draft::new(Role::Record(links.id), &text.name, time, attributes);
-        Draft { links: text.requests.iter().take(MOST_LINKS).cloned().collect(), ..draft }
+        Draft { links: text.requests.iter().take(MAX_LINKS).cloned().collect(), ..draft }
     }
 
     pub fn mark(&self, mark: &Mark) -> Moment {
@@ -119,7 +119,7 @@ pub fn add_totals(attributes: &mut Attributes, totals: GpuTotals) {
     attributes.number("rocm.gpu.copy_bytes", totals.copy_bytes);
 }
 
-pub fn add_account(attributes: &mut Attributes, account: &Account) {
+pub fn add_account(attributes: &mut Attributes, account: &RecordCounts) {
     for (name, count) in account.counts() {
         attributes.number(format!("rocspan.{name}"), count);
     }

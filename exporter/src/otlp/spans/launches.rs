@@ -10,7 +10,7 @@ use super::draft::{Draft, Moment, Role, Unit};
 /// A launch with more work than this cannot stay under Tempo's 5 MB, and is sent in pieces.
 const UNIT_BYTES: usize = 4_300_000;
 /// Beyond so many calls that wait, the oldest goes without its work.
-const MOST_HELD: usize = 1 << 16;
+const MAX_HELD: usize = 1 << 16;
 
 /// An outermost call, the calls inside it, and their work.
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Launches {
     /// With `all`, every call is being added. Otherwise only launches are, and RCCL's calls, for
     /// the sake of the launches inside them.
     pub fn add_call(&mut self, mut call: Draft, thread: Tid, links: &Links, all: bool) {
-        let in_vain = !all && links.arrows == 0;
+        let in_vain = !all && links.expected_work == 0;
         let nested = all || in_vain || links.caller.is_some();
         let around = links.caller.filter(|_| nested).and_then(|caller| self.key_of(caller));
         let key = around.unwrap_or(links.id);
@@ -58,12 +58,12 @@ impl Launches {
         });
         held.in_vain &= in_vain;
         held.inner.extend(around.map(|_| links.id));
-        held.waiting += u64::from(links.arrows);
+        held.waiting += u64::from(links.expected_work);
         call.parent = links.caller.and_then(|caller| held.role_of(caller));
         let index = held.push(call);
         held.calls.insert(links.id, index);
         self.review(key);
-        if self.held.len() > MOST_HELD
+        if self.held.len() > MAX_HELD
             && let Some((&oldest, _)) = self.held.first_key_value()
         {
             self.release(oldest);
@@ -90,7 +90,7 @@ impl Launches {
         work.parent = held.role_of(launch.call);
         held.push(work);
         held.in_vain = false;
-        held.waiting = held.waiting.saturating_sub(launch.arrow.is_some().into());
+        held.waiting = held.waiting.saturating_sub(launch.flow.is_some().into());
         self.review(key);
     }
 
@@ -98,7 +98,7 @@ impl Launches {
     pub fn give_up(&mut self, launch: &Launch, count: u32, event: Moment) -> Option<Moment> {
         let key = self.key_of(launch.call);
         let Some(held) = key.and_then(|key| self.held.get_mut(&key)) else { return Some(event) };
-        held.waiting = held.waiting.saturating_sub(launch.arrow.map_or(0, |_| count.into()));
+        held.waiting = held.waiting.saturating_sub(launch.flow.map_or(0, |_| count.into()));
         held.bytes += event.size().bytes;
         match held.calls.get(&launch.call) {
             Some(&index) => held.unit.spans[index].events.push(event),

@@ -25,7 +25,7 @@ const HARD_FOR_TOTALS: Size = Size { rows: 7000, bytes: 4_000_000 };
 const SOFT_AGE: Duration = Duration::from_secs(5);
 /// And at this age it is closed, so that its root does not keep people waiting.
 const HARD_AGE: Duration = Duration::from_secs(20);
-const MOST_OPEN: usize = 8;
+const MAX_OPEN: usize = 8;
 /// A bound on the root, with its links and the process's account.
 const ROOT: Size = Size { rows: 1, bytes: 4000 };
 
@@ -214,7 +214,7 @@ impl Layout {
         let done =
             self.parts.extract_if(.., |(number, part)| *number < self.count && is_idle(part));
         done.for_each(|(_, part)| part.close(out));
-        if self.parts.len() > MOST_OPEN {
+        if self.parts.len() > MAX_OPEN {
             self.parts.remove(0).1.close(out);
         }
     }

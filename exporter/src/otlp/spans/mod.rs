@@ -15,24 +15,23 @@ mod untimed;
 use std::collections::VecDeque;
 use std::time::SystemTime;
 
-use opentelemetry::KeyValue;
-use opentelemetry_sdk::Resource;
-use rocspan_collector::classify::is_collective_call;
-use rocspan_collector::record::{
-    Anchor, AnchorOrigin, Call, Domain, Event, GpuTotals, Interval, Links, Nanos, Pool, Process,
-    ProcessEnd, Record, RecordId, Work,
-};
-
-use super::budget::Verdict;
-use super::encode::Batch;
-use crate::range_text::RangeText;
 use draft::{Moment, Unit};
 use ids::Seed;
 use launches::Launches;
 use layout::Layout;
+use opentelemetry::KeyValue;
+use opentelemetry_sdk::Resource;
 use part::Out;
+use rocspan_collector::record::{
+    Anchor, AnchorOrigin, Call, Event, GpuTotals, Interval, Links, Nanos, Pool, Process,
+    ProcessEnd, Record, RecordId, Role, Work,
+};
 use samples::Samples;
 pub use shared::{Observer, Shared};
+
+use super::budget::Verdict;
+use super::encode::Batch;
+use crate::range_text::RangeText;
 
 /// What becomes a span.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -47,7 +46,7 @@ pub enum Detail {
 }
 
 /// How many steps of placing may wait for a kernel to end.
-const MOST_LINGERING: usize = 4096;
+const MAX_LINGERING: usize = 4096;
 
 /// What is ready to be placed. It lingers while its kernels run, since their samples come then.
 enum Ready {
@@ -145,7 +144,7 @@ impl ProcessSpans {
             Event::Work(work) => self.add_work(work, record, shared),
             _ if detail == Detail::Ranges => {}
             Event::Call(call)
-                if detail == Detail::All || links.arrows > 0 || holds_launches(call) =>
+                if detail == Detail::All || links.expected_work > 0 || holds_launches(call) =>
             {
                 let draft = self.threads.call(call, links);
                 self.launches.add_call(draft, call.thread, links, detail == Detail::All);
@@ -260,7 +259,7 @@ impl ProcessSpans {
         self.take_whole();
         let out = &mut Out { shared, batch: &mut self.batch };
         while let Some(next) = self.ready.front()
-            && (self.ready.len() > MOST_LINGERING
+            && (self.ready.len() > MAX_LINGERING
                 || !matches!(next, Ready::Unit(_, until) if *until > now))
         {
             match self.ready.pop_front() {
@@ -295,5 +294,5 @@ fn sum_up(record: Box<Record>, verdict: Verdict, layout: &mut Layout, out: &mut 
 
 /// RCCL's kernels are launched by HIP calls inside these, and would be hard to tell apart without.
 fn holds_launches(call: &Call) -> bool {
-    is_collective_call(call) || call.domain == Domain::Rccl && &*call.name == "ncclGroupEnd"
+    matches!(call.role(), Role::Collective | Role::GroupEnd)
 }

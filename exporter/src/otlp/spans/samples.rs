@@ -8,7 +8,7 @@ use super::draft::{Attributes, Draft, Moment};
 use crate::stalls::Breakdown;
 
 /// How many dispatches may have samples and no kernel yet.
-const MOST_WAITING: usize = 1024;
+const MAX_WAITING: usize = 1024;
 
 #[derive(Default)]
 pub struct Samples(BTreeMap<u64, Breakdown>);
@@ -17,7 +17,7 @@ impl Samples {
     /// Returns an event for samples that have waited too long for their kernel.
     pub fn add(&mut self, sample: &Sample) -> Option<Moment> {
         self.0.entry(sample.dispatch_id).or_default().add(sample);
-        (self.0.len() > MOST_WAITING).then(|| self.pop())?
+        (self.0.len() > MAX_WAITING).then(|| self.pop())?
     }
 
     /// Gives a kernel its samples.

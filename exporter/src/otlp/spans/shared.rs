@@ -12,12 +12,12 @@ use super::draft::Size;
 use super::ids::Seed;
 use crate::kernel_name::KernelNames;
 
-/// Is shown each [`Work`](rocspan_collector::record::Work) and
-/// [`RangeSummary`](rocspan_collector::record::RangeSummary) record with the IDs of its span.
+/// Is shown each [`Work`](rocspan::record::Work) and
+/// [`RangeSummary`](rocspan::record::RangeSummary) record with the IDs of its span.
 pub type Observer = Box<dyn FnMut(&Record, TraceId, SpanId) + Send>;
 
 /// How many trace IDs are printed. Links lead from those traces to the rest.
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 pub struct Shared {
     pub detail: Detail,
@@ -53,7 +53,7 @@ impl Shared {
 
     pub(super) fn note(&mut self, trace: TraceId) {
         self.traces += 1;
-        if self.listed.len() < MOST_LISTED {
+        if self.listed.len() < MAX_LISTED {
             self.listed.push(trace);
         }
     }

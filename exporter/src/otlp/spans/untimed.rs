@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rocspan_collector::record::{Nanos, Piece, SideContent, SideFile, ThreadTrace};
+use rocspan_collector::record::{Nanos, SideContent, SideFile, ThreadTrace, WaveEvent};
 
 use super::draft::{Attributes, Moment};
 
@@ -35,9 +35,9 @@ pub struct ThreadTraces(BTreeMap<Option<u64>, Totals>);
 impl ThreadTraces {
     pub fn add(&mut self, trace: &ThreadTrace) {
         let totals = self.0.entry(trace.dispatch_id).or_default();
-        match &trace.piece {
-            Piece::Wave(_) => totals.waves += 1,
-            Piece::Instruction(instruction) => {
+        match &trace.event {
+            WaveEvent::Wave(_) => totals.waves += 1,
+            WaveEvent::Instruction(instruction) => {
                 totals.instructions += 1;
                 totals.cycles = totals.cycles.saturating_add(trace.cycles);
                 totals.stall_cycles = totals.stall_cycles.saturating_add(instruction.stall_cycles);

@@ -100,11 +100,7 @@ fn random_run(detail: Detail, budget: u32, moves: &[(u8, u16)]) -> (Sent, usize)
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 12,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig::with_cases(12))]
 
     #[test]
     fn any_run_gives_each_span_once_and_under_its_launch(

@@ -6,8 +6,9 @@ mod sections;
 mod trust;
 mod units;
 
-use super::{Comparison, Summary};
 use page::Page;
+
+use super::{Comparison, Summary};
 
 /// How text is laid out.
 #[derive(Clone, Copy, Debug)]

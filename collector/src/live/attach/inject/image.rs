@@ -20,7 +20,7 @@ const DT_SYMTAB: u64 = 6;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 const STT_FUNC: u8 = 2;
 /// Far more than a real library has of dynamic entries, or of symbols with one hash.
-const MOST_ENTRIES: u64 = 256;
+const MAX_ENTRIES: u64 = 256;
 
 pub struct Image(File);
 
@@ -71,7 +71,7 @@ impl Image {
         let hash =
             name.bytes().fold(5381_u32, |hash, c| hash.wrapping_mul(33).wrapping_add(c.into()));
         let first = entry(buckets + u64::from(hash).checked_rem(bucket_count)?)?;
-        for index in first..first + MOST_ENTRIES {
+        for index in first..first + MAX_ENTRIES {
             let chain = entry(buckets + bucket_count + index.checked_sub(first_symbol)?)?;
             let symbol = symbols + 24 * index;
             let found =
@@ -92,7 +92,7 @@ impl Image {
         let is_dynamic = |&header: &u64| self.number::<4>(header) == Some(PT_DYNAMIC.into());
         let header = (0..count).map(|index| first + 56 * index).find(is_dynamic)?;
         let dynamic = base + self.number::<4>(header + 16)?;
-        let mut entries = (0..MOST_ENTRIES).map(|index| dynamic + 16 * index);
+        let mut entries = (0..MAX_ENTRIES).map(|index| dynamic + 16 * index);
         self.number::<7>(entries.find(|&entry| self.number::<8>(entry) == Some(tag))? + 8)
     }
 

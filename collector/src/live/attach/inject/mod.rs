@@ -16,19 +16,21 @@ mod resting;
 mod stub;
 
 use std::fs::Permissions;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use forbidden::{ptrace_obstacle, why_forbidden};
+use image::Image;
+use loan::Loan;
 use tempfile::NamedTempFile;
 
 use super::process::{Mapping, Process};
 use super::{PATIENCE, Refusal, wait_for};
 use crate::live::{probe, system};
-pub use forbidden::{ptrace_obstacle, why_forbidden};
-use image::Image;
-use loan::Loan;
 
 const PAGE: u64 = 4096;
 /// How long a thread that may be borrowed is looked for in one attempt.

@@ -10,7 +10,7 @@ use super::super::{PATIENCE, wait_for};
 
 const NT_X86_XSTATE: usize = 0x202;
 /// Above the size of any processor's extended state.
-const MOST_STATE_BYTES: usize = 1 << 16;
+const MAX_STATE_BYTES: usize = 1 << 16;
 const SYSTEM_CALL: i32 = libc::SIGTRAP | 0x80;
 
 /// Why a thread has stopped.
@@ -84,7 +84,7 @@ impl Tracee {
 
     /// The floating-point and vector registers, as `xsave` lays them out.
     pub fn extended_state(&self) -> io::Result<Vec<u8>> {
-        let mut state = vec![0_u8; MOST_STATE_BYTES];
+        let mut state = vec![0_u8; MAX_STATE_BYTES];
         let mut part = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
         // SAFETY: it writes no more than that length, and then stores how much.
         unsafe { self.request(libc::PTRACE_GETREGSET, NT_X86_XSTATE, &raw mut part as usize)? };

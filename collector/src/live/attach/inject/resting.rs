@@ -4,8 +4,7 @@
 //! it must be waiting in a system call that neither makes, and not be in a signal's handler, which
 //! may have interrupted them. The program's own locks do not matter, since it needs none of those.
 
-use std::fs;
-use std::io;
+use std::{fs, io};
 
 use super::super::process::{Mapping, Process, read_text};
 use super::image::{Image, LIBC};

@@ -1,0 +1,169 @@
+//! Decides for each record whether it was asked for.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use regex::Regex;
+
+use super::{Patterns, Selection};
+use crate::kernel_name::KernelName;
+use crate::live::Capture;
+use crate::record::{
+    Call, Domain, Event, Interval, Links, Nanos, Operation, Pool, ProcessKey, Record, RecordId,
+    Text, Work,
+};
+
+const MAX_NAMES: usize = 1 << 14;
+/// How many kernels that were left out are remembered, so that their samples go with them.
+const MAX_DISPATCHES: usize = 1 << 18;
+
+pub enum Verdict {
+    Keep,
+    Skip,
+    /// A range that began before the window, and may reach into it.
+    Defer,
+}
+
+/// What the patterns say of a range and those around it.
+#[derive(Clone, Copy, Default)]
+struct Matches {
+    included: bool,
+    excluded: bool,
+}
+
+impl Matches {
+    fn of(patterns: &Patterns, is_found: impl Fn(&Regex) -> bool) -> Self {
+        let included = patterns.include.as_ref().is_some_and(&is_found);
+        Self { included, excluded: patterns.exclude.as_ref().is_some_and(is_found) }
+    }
+
+    fn pass(self, patterns: &Patterns) -> bool {
+        (self.included || patterns.include.is_none()) && !self.excluded
+    }
+}
+
+pub struct Judge {
+    pub selection: Selection,
+    pub origin: Option<Nanos>,
+    /// Those that are not yet summed up.
+    ranges: HashMap<(ProcessKey, RecordId), Matches>,
+    kernels: HashMap<Text, bool>,
+    skipped_dispatches: BTreeSet<(ProcessKey, u64)>,
+}
+
+impl Judge {
+    pub fn new(selection: Selection) -> Self {
+        let (origin, ranges, kernels, skipped_dispatches) = Default::default();
+        Self { selection, origin, ranges, kernels, skipped_dispatches }
+    }
+
+    /// On the trace's clock.
+    pub fn window(&self) -> Interval {
+        // A window from the start also takes what has no start, or a damaged one.
+        let origin = |offset| self.origin.filter(|_| offset > 0).unwrap_or(0);
+        let on_clock = |offset: Nanos| origin(offset).saturating_add(offset);
+        let window = self.selection.window.map(|it| (on_clock(it.start), on_clock(it.end)));
+        let (start, end) = window.unwrap_or((0, Nanos::MAX));
+        Interval::new(start, end)
+    }
+
+    pub fn verdict(&mut self, Record { process, event, links }: &Record) -> Verdict {
+        let around = links.range.and_then(|id| self.ranges.get(&(*process, id)).copied());
+        let mut around = around.unwrap_or_default();
+        match event {
+            Event::Process(first) => _ = self.origin.get_or_insert(first.start),
+            Event::Range(range) if !self.selection.ranges.is_empty() => {
+                let own = Matches::of(&self.selection.ranges, |it| it.is_match(&range.name));
+                around.included |= own.included;
+                around.excluded |= own.excluded;
+                self.ranges.insert((*process, links.id), around);
+            }
+            Event::RangeSummary(_) => _ = links.range.map(|id| self.ranges.remove(&(*process, id))),
+            _ => {}
+        }
+        let window = self.window();
+        let overlaps =
+            |time: Interval| time.start <= window.end && window.start <= time.forward().end;
+        let in_range = around.pass(&self.selection.ranges);
+        let in_window = event.interval().is_none_or(overlaps);
+        let wants = |kind| self.selection.wants(kind);
+        let has_kernel = |dispatch| !self.skipped_dispatches.contains(&(*process, dispatch));
+        let wanted = match event {
+            Event::Range(range) if range.end.is_none() && range.start < window.start => {
+                let wanted = in_range && wants(Capture::MARKERS);
+                return if wanted { Verdict::Defer } else { Verdict::Skip };
+            }
+            Event::Range(_) | Event::Mark(_) => in_range && wants(Capture::MARKERS),
+            Event::RangeEnd(end) => end.time >= window.start,
+            Event::Call(call) => in_range && self.wants_call(call, links),
+            Event::Work(work) | Event::UntimedKernel(work) => {
+                let wanted = in_range && in_window && self.wants_work(work);
+                self.note_dispatch(*process, work, wanted);
+                wanted
+            }
+            Event::Unreported(missing) => {
+                let launched = links.launch.as_ref().map_or(missing.until, |it| it.time.start);
+                in_range && wants(Capture::WORK) && overlaps(Interval::new(launched, missing.until))
+            }
+            Event::Memory(memory) if memory.pool == Pool::Scratch => {
+                in_range && wants(Capture::SCRATCH)
+            }
+            Event::Memory(_) => in_range && wants(Capture::MEMORY),
+            Event::CodeObject(_) => wants(Capture::KERNELS),
+            Event::Sample(sample) => has_kernel(sample.dispatch_id),
+            Event::ThreadTrace(trace) => trace.dispatch_id.is_none_or(has_kernel),
+            Event::Pause(pause) => overlaps(pause.time),
+            _ => true,
+        };
+        if wanted && in_window { Verdict::Keep } else { Verdict::Skip }
+    }
+
+    fn wants_call(&self, call: &Call, links: &Links) -> bool {
+        let wants = |kind| self.selection.wants(kind);
+        match (&self.selection.calls, &call.domain) {
+            (Some(names), _) => names.contains(&call.name),
+            (_, Domain::Hip) => wants(Capture::HIP),
+            (_, Domain::HipCompiler) => wants(Capture::HIP_COMPILER),
+            // In a program that does without HIP, these are the launches.
+            (_, hsa) if hsa.is_hsa() && links.expected_work > 0 && wants(Capture::HIP) => true,
+            (_, Domain::Hsa) => wants(Capture::HSA_CORE),
+            (_, Domain::HsaAmd) => wants(Capture::HSA_AMD),
+            (_, hsa) if hsa.is_hsa() => wants(Capture::HSA_CORE) && wants(Capture::HSA_AMD),
+            _ => wants(Capture::RCCL),
+        }
+    }
+
+    fn wants_work(&mut self, work: &Work) -> bool {
+        let Operation::Kernel(kernel) = &work.operation else {
+            return self.selection.wants(Capture::COPIES);
+        };
+        let patterns = &self.selection.kernels;
+        if self.kernels.len() >= MAX_NAMES {
+            self.kernels.clear();
+        }
+        let passes = |recorded: &Text| {
+            let KernelName { short, full } = KernelName::new(recorded);
+            let is_found = |pattern: &Regex| {
+                // Any other pattern would find letters in a mangled name that nobody wrote.
+                let is_for_symbols = pattern.as_str().contains("_Z");
+                pattern.is_match(&full)
+                    || pattern.is_match(&short)
+                    || is_for_symbols && pattern.is_match(recorded)
+            };
+            Matches::of(patterns, is_found).pass(patterns)
+        };
+        self.selection.wants(Capture::KERNELS)
+            && (patterns.is_empty()
+                || *self.kernels.entry(kernel.name.clone()).or_insert_with_key(passes))
+    }
+
+    fn note_dispatch(&mut self, process: ProcessKey, work: &Work, wanted: bool) {
+        if let Operation::Kernel(kernel) = &work.operation
+            && let Some(dispatch) = kernel.dispatch_id.filter(|_| !wanted)
+            && self.skipped_dispatches.insert((process, dispatch))
+            && self.skipped_dispatches.len() > MAX_DISPATCHES
+        {
+            self.skipped_dispatches.pop_first();
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Where readers put what they find, in any order.
+
+use std::collections::VecDeque;
+use std::fs::Metadata;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use rocspan_collector::record::{
+    Anchor, Event, Interval, Loss, Process, ProcessEnd, ProcessKey, Work,
+};
+
+use super::order::Order;
+use super::{InputError, Progress, clock};
+use crate::merge::dedup;
+use crate::merge::dedup::Spans;
+use crate::merge::inputs::Reader;
+use crate::merge::job::{Gatherer, Streams};
+use crate::pftrace::read::Pieces;
+use crate::recording::Recording;
+
+/// The latest time that Perfetto can hold.
+pub const LATEST: u64 = i64::MAX.cast_unsigned();
+
+/// A file to read.
+#[derive(Clone)]
+pub struct InputFile {
+    pub path: PathBuf,
+    pub bytes: u64,
+    pub modified_unix_ns: u64,
+}
+
+impl InputFile {
+    pub fn new(path: &Path, found: &Metadata) -> Self {
+        let modified = found.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let modified_unix_ns = modified.map_or(0, |since| since.as_nanos() as u64);
+        Self { path: path.into(), bytes: found.len(), modified_unix_ns }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
+    }
+
+    pub fn error(&self, cause: impl std::fmt::Display) -> InputError {
+        InputError::new(&self.path, cause)
+    }
+}
+
+/// A process that a reader has found.
+pub struct Traced {
+    pub process: Process,
+    /// The first file that told of it.
+    pub file: InputFile,
+    /// What has no place on the timeline: agents, threads' names, side files and losses.
+    pub preamble: Vec<Event>,
+    /// The wall clock, if the recording has it.
+    pub anchor: Option<Anchor>,
+    /// Where it was read again, in the order of time.
+    pub later_anchors: VecDeque<Anchor>,
+    /// What the recording says of the process's end.
+    pub end: ProcessEnd,
+    pub format: Reader,
+    pub spans: Spans,
+    pub collectives: Streams,
+}
+
+pub struct Importer<'a> {
+    processes: Vec<Traced>,
+    order: Order,
+    gatherer: Gatherer,
+    notes: Vec<String>,
+    pub pieces: Pieces,
+    /// The format that is being read.
+    pub format: Reader,
+    progress: Progress<'a>,
+    bytes_done: u64,
+    bytes_in_all: u64,
+    records_read: u64,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(bytes_in_all: u64, progress: Progress<'a>) -> Self {
+        let (processes, order, gatherer, notes, pieces, format) = Default::default();
+        Self {
+            processes,
+            order,
+            gatherer,
+            notes,
+            pieces,
+            format,
+            progress,
+            bytes_done: 0,
+            bytes_in_all,
+            records_read: 0,
+        }
+    }
+
+    /// Its `start`, if that is 0, is found from its records.
+    pub fn add_process(&mut self, process: Process, file: &InputFile) -> ProcessKey {
+        let (preamble, anchor, later_anchors, end, spans, collectives) = Default::default();
+        let (file, format) = (file.clone(), self.format);
+        self.processes.push(Traced {
+            process,
+            file,
+            preamble,
+            anchor,
+            later_anchors,
+            end,
+            format,
+            spans,
+            collectives,
+        });
+        ProcessKey(self.processes.len() as u32 - 1)
+    }
+
+    /// If the newest process is a further piece of an earlier one, forgets it and returns that.
+    pub fn join_piece(&mut self, key: ProcessKey) -> Option<ProcessKey> {
+        let is_newest = key.0 as usize + 1 == self.processes.len();
+        let newest = self.processes.last_mut().filter(|it| is_newest && it.spans.count() == 0)?;
+        let earlier = self.pieces.join(key, &mut newest.process)?;
+        let start = self.processes.pop()?.process.start;
+        let process = &mut self.traced(earlier).process;
+        process.start = process.start.min(start);
+        Some(earlier)
+    }
+
+    /// Takes a process of another importer, whose records are to be pushed again.
+    pub fn add_again(&mut self, old: Traced) -> ProcessKey {
+        let key = self.add_process(old.process, &old.file);
+        let new = self.traced(key);
+        (new.preamble, new.anchor, new.later_anchors) =
+            (old.preamble, old.anchor, old.later_anchors);
+        (new.end, new.format) = (old.end, old.format);
+        key
+    }
+
+    /// Takes all that another importer had.
+    pub fn restore(&mut self, processes: Vec<Traced>, order: Order) {
+        (self.processes, self.order) = (processes, order);
+    }
+
+    /// Tells the user, once.
+    pub fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub fn traced(&mut self, key: ProcessKey) -> &mut Traced {
+        &mut self.processes[key.0 as usize]
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = (ProcessKey, &Traced)> {
+        (0..).map(ProcessKey).zip(&self.processes)
+    }
+
+    /// From the first start to the last end of the process's records so far.
+    pub fn span(&self, key: ProcessKey) -> Option<Interval> {
+        self.processes[key.0 as usize].spans.whole()
+    }
+
+    /// Takes a record. A call's or range's `launched` is raised to the work that is found for it.
+    pub fn push(&mut self, key: ProcessKey, event: Event) -> io::Result<()> {
+        let is_ordered =
+            matches!(event, Event::RangeEnd(_) | Event::UntimedKernel(_) | Event::ThreadTrace(_));
+        if event.interval().is_none() && !is_ordered {
+            self.traced(key).preamble.push(event);
+            return Ok(());
+        }
+        self.traced(key).spans.cover(&event);
+        self.gatherer.take(&event, key.0 as usize, &mut self.processes);
+        self.order.push(key, event)
+    }
+
+    /// Takes a kernel as a file of counters gives it. Its counters join the record of the same
+    /// dispatch, and it stands in for that record where there is none.
+    pub fn push_counted(&mut self, key: ProcessKey, kernel: Box<Work>) -> io::Result<()> {
+        self.traced(key).spans.cover_counted(&kernel);
+        self.order.push_counted(key, kernel)
+    }
+
+    /// Counts records that cannot be used.
+    pub fn lose(&mut self, key: ProcessKey, cause: &str, count: u64) {
+        let preamble = &mut self.traced(key).preamble;
+        match preamble.iter_mut().rfind(|e| matches!(e, Event::Loss(loss) if &*loss.cause == cause))
+        {
+            Some(Event::Loss(loss)) => loss.count += count,
+            _ if count > 0 => {
+                preamble.push(Event::Loss(Loss { cause: cause.into(), count, time: 0 }))
+            }
+            _ => {}
+        }
+    }
+
+    /// Counts a record, and now and then asks what share of its file has been read.
+    #[inline]
+    pub fn count_read(&mut self, file: &InputFile, share: impl FnOnce() -> f64) {
+        self.records_read += 1;
+        if self.records_read.is_multiple_of(8192) {
+            self.advance(file, share());
+        }
+    }
+
+    /// Says that `share` of a file has been read.
+    pub fn advance(&self, file: &InputFile, share: f64) {
+        let bytes = self.bytes_done as f64 + file.bytes as f64 * share.min(1.0);
+        (self.progress)(bytes / self.bytes_in_all.max(1) as f64);
+    }
+
+    pub fn done_with(&mut self, file: &InputFile) {
+        self.advance(file, 1.0);
+        self.bytes_done += file.bytes;
+    }
+
+    pub fn finish(mut self) -> io::Result<Recording> {
+        for (key, event) in std::mem::take(&mut self.pieces).into_events() {
+            self.push(key, event)?;
+        }
+        for traced in self.processes.iter_mut().filter(|traced| traced.anchor.is_none()) {
+            traced.anchor = clock::recorded(traced);
+        }
+        // A process with no times at all would start at 0, and stretch the timeline over days.
+        let first = self.processes.iter().filter_map(|it| Some(it.spans.whole()?.start)).min();
+        for traced in
+            self.processes.iter_mut().filter(|it| it.spans.start_or(it.process.start) == 0)
+        {
+            traced.process.start = first.unwrap_or(0);
+        }
+        let mut merged = Self { notes: self.notes, ..Self::new(0, self.progress) };
+        dedup::merge(self.processes, self.order, &mut merged)?;
+        Ok(Recording::new(merged.processes, merged.order, merged.notes))
+    }
+}

@@ -1,0 +1,192 @@
+//! Puts a recording's events into the order that the correlator asks for.
+//!
+//! Two sorts do it. The first, by correlation ID, brings each piece of work to the call that owns
+//! it. The second, by time, has each call followed by its work. So the correlator never waits for
+//! long, however late a kernel ran, and no link is lost.
+
+mod owners;
+pub mod pack;
+mod packed_events;
+mod runs;
+pub mod sorter;
+
+use std::io;
+
+use owners::ById;
+use pack::{Pack, Packer, Unpacker, pack_enum};
+use rocspan_collector::record::{Correlation, Event, Interval, Nanos, ProcessKey, Tid, Work};
+use sorter::{Sorted, Sorter};
+
+/// Of two events with the same times, the one with the lower rank is taken to be around the other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rank {
+    Range,
+    LibraryCall,
+    HipCall,
+    HsaCall,
+    Other,
+}
+
+pack_enum!(Rank: 0 Range, 1 LibraryCall, 2 HipCall, 3 HsaCall, 4 Other);
+
+/// A place in the order of time.
+#[derive(Clone, Copy)]
+struct Position {
+    process: ProcessKey,
+    time: Interval,
+    rank: Rank,
+    thread: Tid,
+    correlation: Correlation,
+}
+
+impl Position {
+    fn of(process: ProcessKey, event: &Event) -> Self {
+        let mut time = event.interval().unwrap_or_default();
+        let (rank, thread, correlation) = match event {
+            Event::Range(range) => {
+                time.end = range.end.unwrap_or(Nanos::MAX);
+                (Rank::Range, range.thread, range.correlation)
+            }
+            Event::RangeEnd(end) => {
+                time = Interval::at(end.time);
+                (Rank::Other, 0, end.correlation)
+            }
+            Event::Call(call) => {
+                let rank = match &call.domain {
+                    hip if hip.is_hip() => Rank::HipCall,
+                    hsa if hsa.is_hsa() => Rank::HsaCall,
+                    _ => Rank::LibraryCall,
+                };
+                (rank, call.thread, call.correlation)
+            }
+            Event::Mark(mark) => (Rank::Other, mark.thread, mark.correlation),
+            Event::Memory(memory) => (Rank::Other, memory.thread, memory.correlation),
+            Event::Work(work) => (Rank::Other, work.thread, work.correlation),
+            // The sort is stable, so these come last, in the order in which they were read.
+            Event::ThreadTrace(_) => {
+                time = Interval::at(Nanos::MAX);
+                (Rank::Other, 0, 0)
+            }
+            _ => (Rank::Other, 0, 0),
+        };
+        Self { process, time, rank, thread, correlation }
+    }
+
+    /// At one position, the count of launched work comes first, then the event, then that work.
+    fn key(self, step: u64) -> [u64; 6] {
+        let Self { process, time, rank, thread, correlation } = self;
+        let rank_and_thread = (rank as u64) << 32 | u64::from(thread);
+        [process.0.into(), time.start, !time.end, rank_and_thread, correlation, step]
+    }
+}
+
+const COUNT_STEP: u64 = 0;
+const EVENT_STEP: u64 = 1;
+/// Plus the work's start.
+const WORK_STEP: u64 = 2;
+
+enum Timed {
+    /// How much work the next event owns.
+    Launched(u32),
+    Event(Event),
+}
+
+pack_enum!(Timed: 0 Launched(count), 1 Event(event));
+
+pub struct Order {
+    by_id: ById,
+    by_time: Sorter<6, Timed>,
+    len: u64,
+}
+
+impl Default for Order {
+    fn default() -> Self {
+        Self { by_id: ById::default(), by_time: Sorter::grouped(), len: 0 }
+    }
+}
+
+impl Order {
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn push(&mut self, process: ProcessKey, event: Event) -> io::Result<()> {
+        self.len += 1;
+        if let Event::Work(work) = event {
+            return self.by_id.push_work(process, work, false);
+        }
+        let position = Position::of(process, &event);
+        if position.rank != Rank::Other && position.correlation != 0 {
+            let launches = matches!(&event, Event::Call(call) if call.domain.is_hip() && call.role().launches());
+            self.by_id.push_owner(position, launches)?;
+        }
+        self.by_time.push(position.key(EVENT_STEP), &Timed::Event(event))
+    }
+
+    pub fn push_counted(&mut self, process: ProcessKey, kernel: Box<Work>) -> io::Result<()> {
+        self.len += 1;
+        self.by_id.push_work(process, kernel, true)
+    }
+
+    pub fn finish(self) -> io::Result<Ordered> {
+        self.finish_renumbered(|process| process)
+    }
+
+    /// Gives each process another key, and so another turn.
+    pub fn finish_renumbered(mut self, new: impl Fn(u64) -> u64) -> io::Result<Ordered> {
+        let repeats = self.by_id.join(&mut self.by_time)?;
+        let sorted = self.by_time.finish_renumbered(new)?;
+        Ok(Ordered { sorted, alike: Vec::new(), repeats })
+    }
+}
+
+pub struct Ordered {
+    sorted: Sorted<6, Timed>,
+    /// The events so far that have the key which comes next.
+    alike: Vec<Event>,
+    /// How many events were dropped because they stood twice.
+    pub repeats: u64,
+}
+
+impl Ordered {
+    /// More events than this at one position are not compared with each other.
+    const MAX_ALIKE: usize = 16;
+
+    /// The process's next event. Processes are to be asked for in the order of their keys.
+    pub fn next_of(&mut self, process: ProcessKey) -> io::Result<Option<Event>> {
+        let mut launched = 0;
+        while self.sorted.peek().is_some_and(|key| key[0] == u64::from(process.0))
+            && let Some((key, timed)) = self.sorted.next()?
+        {
+            let mut event = match timed {
+                Timed::Launched(count) => {
+                    launched += count;
+                    continue;
+                }
+                Timed::Event(event) => event,
+            };
+            let repeated = self.alike.contains(&event);
+            if self.sorted.peek().is_none_or(|next| next.iter().ne(&key)) {
+                self.alike.clear();
+            } else if self.alike.len() < Self::MAX_ALIKE && is_unique(&event, key[4]) {
+                self.alike.push(event.clone());
+            }
+            if repeated {
+                self.repeats += 1;
+                continue;
+            }
+            match &mut event {
+                Event::Call(call) => call.launched = call.launched.max(launched),
+                Event::Range(range) => range.launched = range.launched.max(launched),
+                _ => {}
+            }
+            return Ok(Some(event));
+        }
+        Ok(None)
+    }
+}
+
+/// Whether an equal event must be the same one again. Two waves may well give equal samples.
+fn is_unique(event: &Event, correlation: Correlation) -> bool {
+    correlation != 0 || matches!(event, Event::Memory(_))
+}

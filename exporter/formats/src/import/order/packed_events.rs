@@ -1,0 +1,59 @@
+//! How the events of a timeline are packed.
+
+use rocspan_collector::record::{
+    AgentId, Call, CodeObject, Counter, CounterValue, Direction, Domain, Event, Instruction,
+    Interval, Kernel, Mark, Memory, MemoryAction, Operation, Placement, Pool, Range, RangeEnd,
+    RangeScope, Registers, Sample, ThreadTrace, Transfer, Usage, WaveEvent, WaveSite, WaveState,
+    Work,
+};
+
+use super::pack::{Pack, Packer, Unpacker, pack_as, pack_enum, pack_struct};
+
+pack_enum!(Event: 0 Call(call), 1 Range(range), 2 RangeEnd(end), 3 Mark(mark), 4 Work(work),
+    5 Memory(memory), 6 CodeObject(code), 7 Counter(counter), 8 Sample(sample),
+    9 UntimedKernel(work), 10 ThreadTrace(trace); _);
+
+pack_as!(Interval, (u64, u64), |time| (time.start, time.end.wrapping_sub(time.start)), |(
+    start,
+    length,
+)| {
+    Interval::new(start, start.wrapping_add(length))
+});
+pack_as!(AgentId, u32, |agent| agent.0, AgentId);
+
+pack_struct!(Call: thread, time, domain, name, correlation, launched, args, result, unfinished);
+pack_enum!(Domain: 0 Hip, 1 HipCompiler, 2 Hsa, 3 HsaAmd, 4 HsaImage, 5 HsaFinalize, 6 Rccl,
+    7 Other(name));
+pack_struct!(Range: thread, name, start, end, scope, correlation, launched, args);
+pack_enum!(RangeScope: 0 Thread, 1 Process);
+pack_struct!(RangeEnd: correlation, time, unfinished);
+pack_struct!(Mark: thread, name, time, correlation);
+
+pack_struct!(Work: time, correlation, thread, placement, operation);
+pack_struct!(Placement: agent, stream, queue);
+pack_enum!(Operation: 0 Kernel(kernel), 1 Transfer(transfer));
+pack_struct!(Kernel: name, kernel_id, dispatch_id, grid, workgroup, lds_bytes, scratch_bytes,
+    registers, counters);
+pack_struct!(Registers: vgpr, accum_vgpr, sgpr);
+pack_struct!(Transfer: direction, bytes, source, destination, source_address, destination_address);
+pack_enum!(Direction: 0 Unknown, 1 HostToHost, 2 HostToDevice, 3 DeviceToHost, 4 DeviceToDevice,
+    5 Fill);
+
+pack_struct!(Memory: time, thread, correlation, pool, action, agent, bytes, address, queue, flags,
+    usage);
+pack_enum!(Pool: 0 Heap, 1 Virtual, 2 Scratch);
+pack_enum!(MemoryAction: 0 Allocate, 1 Free, 2 Reclaim);
+pack_struct!(Usage: agent, bytes);
+pack_struct!(CodeObject: time, id, agent, uri, load_address, load_bytes);
+
+pack_struct!(Counter: time, agent, reading);
+pack_struct!(CounterValue: name, value);
+pack_struct!(Sample: time, correlation, dispatch_id, exec_mask, location, instruction, source_line,
+    wave);
+pack_struct!(WaveState: issued, instruction_type, stall_reason, wave_count);
+
+pack_struct!(ThreadTrace: dispatch_id, site, cycle, cycles, event);
+pack_struct!(WaveSite: engine, unit, simd, slot);
+pack_enum!(WaveEvent: 0 Wave(kernel), 1 Instruction(instruction), 2 State(state), 3 Enter(kernel),
+    4 Leave(kernel), 5 Counter(reading));
+pack_struct!(Instruction: text, kind, stall_cycles, source_line, location);

@@ -1,0 +1,16 @@
+//! The file formats of rocspan, each with its schema, its reader and its writer side by side.
+//!
+//! Readers hand events to `import`, and `merge` makes one trace of what was imported.
+
+mod att;
+mod import;
+mod kineto;
+mod merge;
+pub mod naming;
+pub mod output_file;
+pub mod pftrace;
+pub mod recording;
+mod rocpd;
+pub mod rocprofv3;
+mod roctracer;
+mod rpd;

@@ -1,0 +1,244 @@
+//! Finds the recordings among the files and folders that a user names.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use walkdir::WalkDir;
+
+use crate::att::ThreadTraces;
+use crate::import::format::Format;
+use crate::import::importer::{Importer, InputFile};
+use crate::import::{InputError, Progress, clock};
+use crate::pftrace::read as pftrace;
+use crate::recording::Recording;
+use crate::rocprofv3::csv::read as csv;
+use crate::rocprofv3::csv::read::CsvFile;
+use crate::rocprofv3::json::read as rocprofv3_json;
+use crate::{kineto, rocpd, roctracer};
+
+const WHAT_WE_READ: &str = "rocspan reads rocprofv3's rocpd, JSON and CSV files and thread \
+    traces, PyTorch's and roctracer's traces, rpd files, and its own Perfetto files";
+
+/// The readers. Where a run is there in two formats, the earlier one counts, being the richer.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reader {
+    #[default]
+    Pftrace,
+    Database,
+    Rocprofv3Json,
+    Kineto,
+    Csv,
+    Roctracer,
+    ThreadTrace,
+}
+
+/// The recordings that some files and folders hold.
+#[derive(Default)]
+pub struct Inputs {
+    /// The files that are whole recordings.
+    wholes: Vec<(Reader, InputFile)>,
+    /// These two are by folder.
+    tables: BTreeMap<PathBuf, Vec<CsvFile>>,
+    texts: BTreeMap<PathBuf, Vec<InputFile>>,
+    thread_traces: ThreadTraces,
+    generation: u32,
+    /// Each file's device and inode.
+    seen: HashSet<(u64, u64)>,
+    notes: Vec<String>,
+}
+
+impl Inputs {
+    /// Looks at each file, and through each folder. Formats are recognised by content. A named
+    /// file must be a recording, and a folder must hold one.
+    pub fn find(paths: &[impl AsRef<Path>]) -> Result<Self, InputError> {
+        let mut inputs = Self::default();
+        let mut passed_over = None;
+        for path in paths.iter().map(AsRef::as_ref) {
+            let found = fs::metadata(path).map_err(|error| InputError::io(path, &error))?;
+            if found.is_dir() {
+                inputs.add_folder(path)?;
+            } else if !found.is_file() {
+                return Err(InputError::new(path, "it is a pipe or device: save it to a file"));
+            } else {
+                match inputs.add_file(path)? {
+                    Some(Refusal::Derived(cause)) => passed_over = Some((path, cause)),
+                    // `run/*` names rocprofv3's own Perfetto file too.
+                    Some(Refusal::Foreign(cause))
+                        if path.to_string_lossy().ends_with("results.pftrace") =>
+                    {
+                        inputs.notes.push(format!("skipped {}", InputError::new(path, &cause)));
+                        passed_over = Some((path, cause));
+                    }
+                    Some(refusal) => return Err(InputError::new(path, refusal.cause())),
+                    None => {}
+                }
+            }
+        }
+        // `run/*.csv` names the statistics too, and that is no mistake.
+        if let Some((path, cause)) = passed_over.filter(|_| inputs.seen.is_empty()) {
+            return Err(InputError::new(path, cause));
+        }
+        Ok(inputs)
+    }
+
+    /// Every file that [`read`](Self::read) takes something from.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let anchors = self.sources().filter_map(|file| Some(clock::beside(&file.path)?.0));
+        self.sources().map(|file| file.path.clone()).chain(anchors).collect()
+    }
+
+    /// Reads all of them, through temporary files that only their owner can open.
+    pub fn read(mut self, progress: Progress<'_>) -> Result<Recording, InputError> {
+        let mut importer = Importer::new(self.sources().map(|file| file.bytes).sum(), progress);
+        self.notes.into_iter().for_each(|note| importer.note(note));
+        self.wholes.sort_by_key(|(format, _)| *format);
+        for (format, file) in &self.wholes {
+            importer.format = *format;
+            match format {
+                Reader::Pftrace => pftrace::read(file, &mut importer)?,
+                Reader::Rocprofv3Json => rocprofv3_json::read(file, &mut importer)?,
+                Reader::Kineto => kineto::read(file, &mut importer)?,
+                _ => rocpd::read(file, &mut importer)?,
+            }
+            importer.done_with(file);
+        }
+        importer.format = Reader::Csv;
+        self.tables.into_values().try_for_each(|files| csv::read_folder(files, &mut importer))?;
+        importer.format = Reader::Roctracer;
+        self.texts.values().try_for_each(|files| roctracer::read_folder(files, &mut importer))?;
+        importer.format = Reader::ThreadTrace;
+        self.thread_traces.read(&mut importer)?;
+        importer.finish().map_err(|error| InputError::new(&std::env::temp_dir(), error))
+    }
+
+    /// 0 if all are recordings, 1 if one is an export of recordings, 2 for an export of those.
+    pub fn generation(&self) -> u32 {
+        self.generation
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &InputFile> {
+        let tables = self.tables.values().flatten().map(|table| &table.file);
+        self.wholes
+            .iter()
+            .map(|(_, file)| file)
+            .chain(tables)
+            .chain(self.texts.values().flatten())
+            .chain(self.thread_traces.files())
+    }
+
+    fn add_folder(&mut self, folder: &Path) -> Result<(), InputError> {
+        let (mut any, mut foreign, mut exports) = (false, Vec::new(), Vec::new());
+        let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+        let visible = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        for entry in walk.filter_entry(visible) {
+            let path = match entry {
+                Ok(entry) if entry.file_type().is_file() => entry.into_path(),
+                Ok(_) => continue,
+                Err(error) => {
+                    let path = error.path().unwrap_or(folder);
+                    match error.io_error() {
+                        // A loop, or a stray link to nothing, hides no recording.
+                        Some(cause) if path.is_dir() || csv::is_rocprofv3_name(path) => {
+                            return Err(InputError::io(path, cause));
+                        }
+                        _ => continue,
+                    }
+                }
+            };
+            if let Some(signature) = pftrace::Signature::of(&path).filter(|it| it.generation > 0) {
+                exports.push((signature.generation, path));
+                continue;
+            }
+            let expected = csv::is_rocprofv3_name(&path);
+            match self.add_file(&path) {
+                Ok(None) => any = true,
+                Ok(Some(Refusal::Foreign(cause))) => foreign.push(InputError::new(&path, cause)),
+                Ok(Some(Refusal::Unknown(cause))) if expected => {
+                    return Err(InputError::new(&path, cause));
+                }
+                Ok(Some(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        // An export that lies among what it may have been made of is stale, or a repeat.
+        let least = exports.iter().map(|(generation, _)| *generation).min().filter(|_| !any);
+        for (generation, path) in exports {
+            if Some(generation) == least {
+                any |= self.add_file(&path)?.is_none();
+            } else {
+                foreign.push(InputError::new(&path, "it is an earlier export: name it to read it"));
+            }
+        }
+        if !any {
+            let none = InputError::new(folder, format!("it holds no recording: {WHAT_WE_READ}"));
+            return Err(foreign.into_iter().next().unwrap_or(none));
+        }
+        self.notes.extend(foreign.iter().map(|refusal| format!("skipped {refusal}")));
+        Ok(())
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<Option<Refusal>, InputError> {
+        let failed = |error| InputError::io(path, &error);
+        let format = Format::of(path).map_err(failed)?;
+        let found = fs::metadata(path).map_err(failed)?;
+        let file = InputFile::new(path, &found);
+        let identity = (found.dev(), found.ino());
+        let folder = || fs::canonicalize(file.folder()).map_err(failed);
+        match format {
+            _ if self.seen.contains(&identity) => {}
+            Format::Database => match rocpd::refusal(path)? {
+                Some(cause) => return Ok(Some(Refusal::Foreign(cause))),
+                None => self.wholes.push((Reader::Database, file)),
+            },
+            Format::Pftrace(signature) => {
+                signature.refusal().map_or(Ok(()), |cause| Err(file.error(cause)))?;
+                self.generation = self.generation.max(signature.generation);
+                self.wholes.push((Reader::Pftrace, file));
+            }
+            Format::Rocprofv3Json => self.wholes.push((Reader::Rocprofv3Json, file)),
+            Format::Kineto => self.wholes.push((Reader::Kineto, file)),
+            Format::Csv(header) => {
+                self.tables.entry(folder()?).or_default().push(CsvFile { file, header })
+            }
+            Format::Roctracer => self.texts.entry(folder()?).or_default().push(file),
+            Format::ThreadTrace => self.thread_traces.indexes.push(file),
+            Format::Raw(name) => self.thread_traces.raw.push((file, name)),
+            Format::Foreign(name) => {
+                return Ok(Some(Refusal::Foreign(format!("it is {name}: {WHAT_WE_READ}"))));
+            }
+            Format::Derived(name) => {
+                let cause = format!("it is {name}, and not a recording: name its folder");
+                return Ok(Some(Refusal::Derived(cause)));
+            }
+            Format::Spans => {
+                let cause = "it is OTLP output, and not a recording: `rocspan send` sends it";
+                return Ok(Some(Refusal::Derived(cause.into())));
+            }
+            Format::Empty => return Ok(Some(Refusal::Unknown("the file is empty".into()))),
+            Format::Unknown => {
+                return Ok(Some(Refusal::Unknown(format!("not a recording: {WHAT_WE_READ}"))));
+            }
+        }
+        self.seen.insert(identity);
+        Ok(None)
+    }
+}
+
+/// Why a file is not read. Whether that is an error depends on how it was come upon.
+enum Refusal {
+    Foreign(String),
+    Derived(String),
+    Unknown(String),
+}
+
+impl Refusal {
+    fn cause(self) -> String {
+        let (Self::Foreign(cause) | Self::Derived(cause) | Self::Unknown(cause)) = self;
+        cause
+    }
+}

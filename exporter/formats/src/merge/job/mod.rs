@@ -1,0 +1,83 @@
+//! Makes one timeline of the processes of a job: puts their clocks together, finds the collectives
+//! that they met in, and says who came last and who never finished.
+
+mod clocks;
+mod fit;
+mod hangs;
+mod meetings;
+mod names;
+mod streams;
+mod wording;
+
+use fit::Shift;
+use hangs::Hangs;
+use meetings::Meetings;
+pub use names::{assign_ranks, rank_in};
+use rocspan_collector::record::{Anchor, AnchorOrigin, Event, Nanos, ProcessKey, Record};
+pub use streams::{Gatherer, Streams};
+
+use crate::import::clock;
+use crate::import::importer::Traced;
+use crate::merge::dedup::Twin;
+
+/// What is known of all processes together. They are in the order in which they are played.
+pub struct Job {
+    shifts: Vec<Shift>,
+    meetings: Meetings,
+    hangs: Hangs,
+    notes: Vec<String>,
+}
+
+impl Job {
+    /// Moves the processes' anchors to the common clock, and says so in their properties.
+    pub fn study(processes: &mut [Traced], twins: &[Option<Twin>]) -> Self {
+        for (traced, twin) in processes.iter_mut().zip(twins) {
+            traced.collectives.settle(twin.is_none());
+        }
+        let clocks::Alignment { shifts, errors, mut notes } = clocks::align(processes, twins);
+        let meetings = Meetings::find(processes, &shifts, &errors);
+        notes.extend(meetings.notes());
+        Self { shifts, meetings, hangs: Hangs::default(), notes }
+    }
+
+    /// Dates the first record. Hosts that were aligned stay so.
+    pub fn start_at(&self, processes: &mut [Traced], unix_ns: u64) {
+        clock::settle(processes, Some(unix_ns));
+        let aligned = processes.iter_mut().zip(&self.shifts);
+        let aligned: Vec<_> =
+            aligned.filter(|(it, _)| it.process.properties.get("clock_basis").is_some()).collect();
+        let starts =
+            aligned.iter().filter_map(|(it, shift)| Some(shift.apply(it.spans.whole()?.start)));
+        let anchor = starts.min().map(|time| Anchor { time, unix_ns, origin: AnchorOrigin::Given });
+        aligned.into_iter().for_each(|(traced, _)| traced.anchor = anchor);
+    }
+
+    /// The record of an event, on the common clock.
+    #[inline]
+    pub fn record(&mut self, key: ProcessKey, mut event: Event) -> Record {
+        let index = key.0 as usize;
+        self.hangs.watch(&event);
+        let shift = self.shifts[index];
+        if shift != Shift::default() {
+            event.move_times(|time| shift.apply(time));
+        }
+        let mut record = Record::new(key, event);
+        if let Event::Work(work) = &record.event {
+            record.links.collective = self.meetings.of(index, work).map(Box::new);
+        }
+        record
+    }
+
+    /// The earliest start, on the job's clock.
+    pub fn start(&self, processes: &[Traced]) -> Option<Nanos> {
+        let starts = processes.iter().map(|traced| traced.spans.start_or(traced.process.start));
+        let known = starts.zip(&self.shifts).filter(|(start, _)| *start != 0);
+        known.map(|(start, shift)| shift.apply(start)).min()
+    }
+
+    /// Lines for the user, once everything is played.
+    pub fn notes(mut self) -> Vec<String> {
+        self.notes.extend(self.hangs.notes());
+        self.notes
+    }
+}

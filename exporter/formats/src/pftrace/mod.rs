@@ -1,0 +1,6 @@
+//! Perfetto files.
+
+pub(crate) mod read;
+mod write;
+
+pub use write::PerfettoSink;

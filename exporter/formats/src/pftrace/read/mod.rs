@@ -1,0 +1,276 @@
+//! Reads our own Perfetto files, also when they are cut off.
+//!
+//! It takes back what a source gave. Flows, projections, memory in use and unreported work are
+//! left to the correlator, which finds them again.
+
+mod events;
+mod info;
+mod packets;
+mod pieces;
+mod sequence;
+mod untimed;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+
+use foldhash::HashMap;
+pub use packets::leading_packets;
+use packets::{Packets, damaged};
+pub use pieces::Pieces;
+use rocspan_collector::record::{
+    Counter, CounterValue, Event, Process, ProcessKey, Range, RangeEnd, Text, Thread, Tid,
+};
+use rocspan_protos::track_event::Type;
+use rocspan_protos::{
+    EXPORT_NAME, FORMAT_VERSION, SIGNATURE_NAME, SIGNATURE_TRACK, TrackDescriptor,
+};
+use sequence::{Drawn, Sequence};
+
+use crate::import::InputError;
+use crate::import::content::Content;
+use crate::import::importer::{Importer, InputFile};
+use crate::import::order::sorter::Sorter;
+
+/// No track of ours has so many above it.
+const MAX_TRACK_DEPTH: usize = 16;
+
+/// What the start of one of our files says.
+#[derive(Clone, Copy)]
+pub struct Signature {
+    pub version: u32,
+    /// 0 for a trace that was recorded, 1 for an export of recordings, 2 for an export of those.
+    pub generation: u32,
+}
+
+impl Signature {
+    pub fn of(path: &Path) -> Option<Self> {
+        let head = Content::open(path).and_then(|content| content.head(256)).ok()?;
+        let mut packets = leading_packets(&head);
+        let mut number = |name| numbered(&packets.next()?.track_descriptor?, name);
+        Some(Self {
+            version: number(SIGNATURE_NAME)?,
+            generation: number(EXPORT_NAME).unwrap_or(0),
+        })
+    }
+
+    /// Why the file cannot be read.
+    pub fn refusal(self) -> Option<String> {
+        (self.version > FORMAT_VERSION).then(|| {
+            format!(
+                "it has rocspan's format {}, and this rocspan reads up to format {FORMAT_VERSION}: \
+                use a newer one",
+                self.version
+            )
+        })
+    }
+}
+
+fn numbered(track: &TrackDescriptor, name: &str) -> Option<u32> {
+    track.name().strip_prefix(name)?.parse().ok()
+}
+
+pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputError> {
+    let mut read = || {
+        let mut packets = Packets::new(Content::open(&file.path)?);
+        let (mut trace, mut sequence, mut whole) = (Trace::default(), Sequence::default(), true);
+        while let Some(packet) = packets.next()? {
+            importer.count_read(file, || packets.share_read());
+            sequence.update(&packet);
+            if let Some(track) = &packet.track_descriptor {
+                // Files that were joined with `cat` each number their tracks afresh.
+                if let (SIGNATURE_TRACK, Some(version)) =
+                    (track.uuid(), numbered(track, SIGNATURE_NAME))
+                {
+                    Signature { version, generation: 0 }
+                        .refusal()
+                        .map_or(Ok(()), |cause| Err(io::Error::other(cause)))?;
+                    whole &= std::mem::take(&mut trace).finish(importer)?;
+                }
+                trace.describe(track, file, importer)?;
+            } else if packet.track_event.is_some() {
+                trace.take(sequence.resolve(&packet).ok_or_else(damaged)?, importer)?;
+            }
+        }
+        Ok(trace.finish(importer)? && whole && !packets.cut_off)
+    };
+    if !read().map_err(|error| InputError::io(&file.path, &error))? {
+        importer.note(format!(
+            "{} is cut off or still being written: read as far as it goes",
+            file.path.display()
+        ));
+    }
+    Ok(())
+}
+
+struct Track {
+    parent: Option<u64>,
+    process: Option<ProcessKey>,
+    thread: Option<Tid>,
+    name: Text,
+}
+
+#[derive(Default)]
+struct Trace {
+    tracks: HashMap<u64, Track>,
+    /// The track of each process, by the ID that it is shown under.
+    pids: HashMap<i32, u64>,
+    /// The processes that have not ended.
+    running: BTreeSet<ProcessKey>,
+    /// For each track, the slices that have begun.
+    open: BTreeMap<u64, Vec<Drawn>>,
+    /// By their track. An agent's track may be described after its children have events.
+    unplaced: Sorter<1, Event>,
+}
+
+impl Trace {
+    fn describe(
+        &mut self,
+        track: &TrackDescriptor,
+        file: &InputFile,
+        importer: &mut Importer<'_>,
+    ) -> io::Result<()> {
+        let process =
+            track.process.as_ref().map(|_| importer.add_process(Process::default(), file));
+        self.running.extend(process);
+        let (mut parent, mut thread) =
+            (track.parent_uuid, (track.name() == "Unknown thread").then_some(0));
+        if let Some(described) = &track.thread {
+            // A thread's track names its process by ID, and follows that process's own.
+            parent = Some(*self.pids.get(&described.pid()).ok_or_else(damaged)?);
+            thread = Some(described.tid().cast_unsigned());
+        }
+        self.pids.extend(track.process.as_ref().map(|process| (process.pid(), track.uuid())));
+        self.tracks
+            .insert(track.uuid(), Track { parent, process, thread, name: track.name().into() });
+        let name = track.thread.as_ref().and_then(|thread| thread.thread_name.as_deref());
+        if let (Some(tid), Some(name)) = (thread, name) {
+            self.push(track.uuid(), Event::Thread(Thread { tid, name: name.into() }), importer)?;
+        }
+        Ok(())
+    }
+
+    /// Asks the track, and then those above it.
+    fn inherited<T>(&self, track: u64, get: impl Fn(&Track) -> Option<T>) -> Option<T> {
+        let above = |track: &&Track| self.tracks.get(&track.parent?);
+        std::iter::successors(self.tracks.get(&track), above).take(MAX_TRACK_DEPTH).find_map(get)
+    }
+
+    fn push(&mut self, track: u64, event: Event, importer: &mut Importer<'_>) -> io::Result<()> {
+        match self.inherited(track, |track| track.process) {
+            Some(key) => importer.push(key, event),
+            None => self.unplaced.push([track], &event),
+        }
+    }
+
+    fn take(&mut self, drawn: Drawn, importer: &mut Importer<'_>) -> io::Result<()> {
+        let track = drawn.track;
+        let thread = self.inherited(track, |track| track.thread);
+        let event = match drawn.kind {
+            Type::SliceBegin => {
+                self.open.entry(track).or_default().push(drawn);
+                None
+            }
+            Type::SliceEnd => return self.end(&drawn, thread, importer),
+            Type::Instant if &*drawn.category == "rocspan" => {
+                let key = self.inherited(track, |track| track.process).ok_or_else(damaged)?;
+                if info::take(&drawn, importer.traced(key)) {
+                    self.running.remove(&key);
+                } else if &*drawn.name == "Process"
+                    && let Some(earlier) = importer.join_piece(key)
+                {
+                    let own = self.inherited(track, |track| track.parent);
+                    self.tracks
+                        .entry(own.unwrap_or(track))
+                        .and_modify(|it| it.process = Some(earlier));
+                    self.running.remove(&key);
+                    self.running.insert(earlier);
+                }
+                None
+            }
+            Type::Instant => events::instant(&drawn, thread),
+            Type::Counter => self.reading(&drawn).or_else(|| untimed::thread_trace(&drawn, 0)),
+            Type::Unspecified => None,
+        };
+        event.map_or(Ok(()), |event| self.push(track, event, importer))
+    }
+
+    /// The other counter tracks are derived from records.
+    fn reading(&self, drawn: &Drawn) -> Option<Event> {
+        let name = self
+            .tracks
+            .get(&drawn.track)
+            .filter(|_| drawn.args.has("rocspan.reading"))?
+            .name
+            .clone();
+        let (agent, reading) =
+            (drawn.args.agent("agent_id"), CounterValue { name, value: drawn.real_value? });
+        Some(Event::Counter(Box::new(Counter { time: drawn.time, agent, reading })))
+    }
+
+    fn end(
+        &mut self,
+        end: &Drawn,
+        thread: Option<Tid>,
+        importer: &mut Importer<'_>,
+    ) -> io::Result<()> {
+        let begin = self.open.get_mut(&end.track).and_then(Vec::pop).ok_or_else(damaged)?;
+        let time = end.args.int("rocspan.recorded_end").unwrap_or(end.time);
+        let unfinished = end.args.has("rocspan.unfinished");
+        match events::slice(&begin, time, thread) {
+            Some(Event::Range(range)) if self.share(end.track, &range, unfinished, importer) => {
+                Ok(())
+            }
+            // The correlator treats these otherwise than a range that came whole.
+            Some(Event::Range(range))
+                if unfinished || begin.args.has("rocspan.begun_open") && time > range.start =>
+            {
+                let correlation = range.correlation;
+                self.push(end.track, Event::Range(Range { end: None, ..range }), importer)?;
+                self.push(
+                    end.track,
+                    Event::RangeEnd(RangeEnd { correlation, time, unfinished }),
+                    importer,
+                )
+            }
+            event => event.map_or(Ok(()), |event| self.push(end.track, event, importer)),
+        }
+    }
+
+    fn share(
+        &self,
+        track: u64,
+        range: &Range,
+        unfinished: bool,
+        importer: &mut Importer<'_>,
+    ) -> bool {
+        let key = self.inherited(track, |track| track.process);
+        key.is_some_and(|key| importer.pieces.share(key, range, unfinished))
+    }
+
+    /// Returns whether every process had ended.
+    fn finish(mut self, importer: &mut Importer<'_>) -> io::Result<bool> {
+        for begin in std::mem::take(&mut self.open).into_values().flatten() {
+            let thread = self.inherited(begin.track, |track| track.thread);
+            let range = thread
+                .filter(|_| &*begin.category == "roctx")
+                .map(|t| events::open_range(&begin, t));
+            // One that has no ID came whole, and its end is what was cut off.
+            if let Some(range) = range.filter(|range| range.correlation != 0)
+                && !self.share(begin.track, &range, true, importer)
+            {
+                self.push(begin.track, Event::Range(range), importer)?;
+            }
+        }
+        let mut unplaced = std::mem::take(&mut self.unplaced).finish()?;
+        while let Some(([track], event)) = unplaced.next()? {
+            match (self.inherited(track, |track| track.process), self.running.last()) {
+                (Some(key), _) => importer.push(key, event)?,
+                (None, Some(&only)) if self.running.len() == 1 => importer.push(only, event)?,
+                (None, Some(&any)) => importer.lose(any, "records whose process was cut off", 1),
+                (None, None) => return Err(damaged()),
+            }
+        }
+        Ok(self.running.is_empty())
+    }
+}

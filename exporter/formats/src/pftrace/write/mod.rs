@@ -1,0 +1,125 @@
+//! Writes Perfetto files, for ui.perfetto.dev and the trace processor.
+//!
+//! ```
+//! use rocspan_formats::output_file::OutputFile;
+//! use rocspan_formats::pftrace::PerfettoSink;
+//! use rocspan_formats::recording::Inputs;
+//! use rocspan_collector::sink::Sink;
+//!
+//! let folder = tempfile::tempdir()?;
+//! let file = OutputFile::staged(&folder.path().join("app.pftrace"))?;
+//! let mut sink = Box::new(PerfettoSink::new(file)?);
+//! Inputs::find(&["../../examples/recording"])?.read(&|_| {})?.play(&mut *sink, &|_| {})?;
+//! assert!(sink.finish()?.written[0].contains("app.pftrace"));
+//! # Ok::<(), rocspan_collector::sink::SinkError>(())
+//! ```
+
+mod chunks;
+mod details;
+mod flows;
+mod gpu;
+mod host;
+mod info;
+mod job;
+mod lanes;
+mod packets;
+mod process;
+mod samples;
+mod thread_trace;
+mod tracks;
+mod untimed;
+
+use std::collections::BTreeMap;
+use std::io;
+
+use chunks::Chunks;
+use process::{ProcessWriter, Shared};
+use rocspan_collector::record::{Event, Process, ProcessKey, Record};
+use rocspan_collector::sink::{Report, Sink, SinkError};
+
+use crate::output_file::{OutputFile, Sealed};
+
+/// Writes records as they come. What has been flushed opens whatever happens afterwards.
+pub struct PerfettoSink {
+    chunks: Chunks,
+    shared: Shared,
+    processes: BTreeMap<ProcessKey, ProcessWriter>,
+}
+
+impl PerfettoSink {
+    /// Starts a trace in `file`.
+    pub fn new(file: OutputFile) -> io::Result<Self> {
+        Self::of_generation(file, 0)
+    }
+
+    /// Starts an export, of its inputs'
+    /// [`generation`](rocspan_formats::recording::Inputs::generation) plus one.
+    pub fn of_generation(file: OutputFile, generation: u32) -> io::Result<Self> {
+        let (shared, processes) = Default::default();
+        Ok(Self { chunks: Chunks::new(file, generation)?, shared, processes })
+    }
+
+    /// Whether the file is within a tenth of this size. To know, it may write what it has, which
+    /// happens a few dozen times in all.
+    pub fn is_near(&mut self, bytes: u64) -> io::Result<bool> {
+        const BYTES_PER_PROJECTION: u64 = 24;
+        let held: usize = self.processes.values().map(|writer| writer.projections.len()).sum();
+        let bytes = bytes.saturating_sub(held as u64 * BYTES_PER_PROJECTION);
+        let packets = &mut self.shared.packets.bytes;
+        if self.chunks.most_bytes + (packets.len() as u64) < bytes {
+            return Ok(false);
+        }
+        self.chunks.flush(packets)?;
+        Ok(self.chunks.most_bytes >= bytes - bytes / 10)
+    }
+
+    /// Completes the file, which is then still to take its place.
+    pub fn seal(mut self) -> Result<Sealed, SinkError> {
+        self.flush()?;
+        Ok(self.chunks.finish()?.seal()?)
+    }
+
+    fn write_record(&mut self, record: &Record) {
+        let shared = &mut self.shared;
+        let writer = self.processes.entry(record.process).or_insert_with(|| match &record.event {
+            Event::Process(process) => ProcessWriter::new(process, shared),
+            event => {
+                let start = event.interval().unwrap_or_default().start;
+                ProcessWriter::new(&Process { start, ..Process::default() }, shared)
+            }
+        });
+        writer.write(record, shared);
+        if let Event::ProcessEnd(_) = record.event {
+            self.processes.remove(&record.process);
+        }
+    }
+}
+
+impl Sink for PerfettoSink {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        for record in records {
+            self.write_record(record);
+            self.chunks.encoded += u64::from(record.event.interval().is_some());
+            // Only between records, so that a file which is cut off has no half of one.
+            self.chunks.offer(&mut self.shared.packets.bytes)?;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<(), SinkError> {
+        self.processes.values_mut().for_each(|writer| writer.flush(&mut self.shared));
+        Ok(self.chunks.flush(&mut self.shared.packets.bytes)?)
+    }
+
+    fn stored(&self) -> Option<u64> {
+        Some(self.chunks.stored())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
+        self.flush()?;
+        let file = self.chunks.finish()?;
+        let path = file.path().display().to_string();
+        let size = indicatif::DecimalBytes(file.commit()?);
+        Ok(Report { written: vec![format!("{path} ({size})")], ..Report::default() })
+    }
+}

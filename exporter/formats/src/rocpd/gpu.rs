@@ -1,0 +1,158 @@
+//! Kernels with their counters, copies, and memory.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+use rocspan_collector::record::{
+    CounterValue, Event, Interner, Kernel, Memory, MemoryAction, Operation, Placement, Pool,
+    Registers, Text, Transfer, Work,
+};
+use serde_json::Value;
+
+use super::database::{Fault, Row, Tables};
+use super::info::Info;
+use crate::import::InputError;
+use crate::import::importer::Importer;
+use crate::rocprofv3::vocabulary;
+
+/// Every query here starts with the same five columns.
+const COMMON: &str = "x.pid, x.tid, e.stack_id, x.start, x.end";
+const EVENT: &str = "LEFT JOIN {rocpd_event} e ON e.id = x.event_id";
+
+pub fn read(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(), InputError> {
+    kernels(tables, info, importer)?;
+    copies(tables, info, importer)?;
+    memory(tables, info, importer)
+}
+
+fn work(
+    row: Row<'_>,
+    info: &Info,
+    placement: Placement,
+    operation: Operation,
+) -> Result<Box<Work>, Fault> {
+    let (thread, correlation) = (info.thread(row.maybe(1)?), row.maybe(2)?.unwrap_or(0));
+    Ok(Box::new(Work { time: row.interval(3)?, correlation, thread, placement, operation }))
+}
+
+fn kernels(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(), InputError> {
+    let columns = format!(
+        "{COMMON}, x.agent_id, x.stream_id, x.queue_id, x.kernel_id, x.dispatch_id,
+        x.grid_size_x, x.grid_size_y, x.grid_size_z,
+        x.workgroup_size_x, x.workgroup_size_y, x.workgroup_size_z,
+        x.group_segment_size, x.private_segment_size"
+    );
+    let mut symbols: HashMap<u64, (Text, Registers)> = HashMap::default();
+    let mut kernel = |row: Row<'_>, counters| {
+        let id = row.whole(8)?;
+        let (name, registers) = match symbols.entry(id) {
+            Entry::Occupied(known) => known.into_mut().clone(),
+            Entry::Vacant(new) => new.insert(symbol(tables, id)?).clone(),
+        };
+        let kernel = Kernel {
+            name,
+            kernel_id: Some(id),
+            dispatch_id: row.maybe(9)?,
+            grid: Some([row.whole(10)?, row.whole(11)?, row.whole(12)?]),
+            workgroup: Some([row.whole(13)?, row.whole(14)?, row.whole(15)?]),
+            lds_bytes: row.maybe(16)?,
+            scratch_bytes: row.maybe(17)?,
+            registers,
+            counters,
+        };
+        let agent = info.agent(row.maybe(5)?).unwrap_or_default();
+        let placement = Placement { agent, stream: row.maybe(6)?, queue: row.maybe(7)? };
+        work(row, info, placement, Operation::Kernel(kernel))
+    };
+    let sql = format!("SELECT {columns} FROM {{rocpd_kernel_dispatch}} x {EVENT}");
+    tables.each_row(&sql, |row| {
+        Ok(importer.push(info.process(row.whole(0)?)?, Event::Work(kernel(row, Vec::new())?))?)
+    })?;
+    if tables.count("rocpd_pmc_event")? == 0 {
+        return Ok(());
+    }
+    // A counter has a row for each of its instances, and rocprofv3's CSV has their sum.
+    let sql = format!(
+        "SELECT {columns}, c.name, total(v.value) FROM {{rocpd_pmc_event}} v
+        JOIN {{rocpd_kernel_dispatch}} x ON x.event_id = v.event_id {EVENT}
+        JOIN {{rocpd_info_pmc}} c ON c.id = v.pmc_id GROUP BY x.id, c.name"
+    );
+    let mut names = Interner::default();
+    tables.each_row(&sql, |row| {
+        let counter = CounterValue { name: names.intern(&row.text(18)), value: row.real(19)? };
+        Ok(importer.push_counted(info.process(row.whole(0)?)?, kernel(row, vec![counter])?)?)
+    })
+}
+
+/// Most of a database's symbols never ran, so each is looked up when it is first met.
+fn symbol(tables: &Tables, id: u64) -> Result<(Text, Registers), InputError> {
+    let sql = format!(
+        "SELECT coalesce(nullif(display_name, ''), kernel_name),
+        arch_vgpr_count, accum_vgpr_count, sgpr_count
+        FROM {{rocpd_info_kernel_symbol}} WHERE id = {}",
+        id.cast_signed()
+    );
+    let found = tables.one(&sql, |row| {
+        let registers =
+            Registers { vgpr: row.maybe(1)?, accum_vgpr: row.maybe(2)?, sgpr: row.maybe(3)? };
+        Ok((vocabulary::kernel_name(&row.text(0)).into(), registers))
+    })?;
+    Ok(found.unwrap_or_else(|| (format!("kernel {id}").as_str().into(), Registers::default())))
+}
+
+fn copies(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(), InputError> {
+    let sql = format!(
+        "SELECT {COMMON}, s.string, x.size, x.src_agent_id, x.dst_agent_id, x.src_address,
+        x.dst_address, x.stream_id, x.queue_id FROM {{rocpd_memory_copy}} x {EVENT}
+        LEFT JOIN {{rocpd_string}} s ON s.id = x.name_id"
+    );
+    tables.each_row(&sql, |row| {
+        let copy = Transfer {
+            direction: vocabulary::direction(&row.text(5)),
+            bytes: row.maybe(6)?,
+            source: info.agent(row.maybe(7)?),
+            destination: info.agent(row.maybe(8)?),
+            source_address: row.maybe(9)?,
+            destination_address: row.maybe(10)?,
+        };
+        let agent = vocabulary::copying_agent(&copy);
+        let placement = Placement { agent, stream: row.maybe(11)?, queue: row.maybe(12)? };
+        let copy = work(row, info, placement, Operation::Transfer(copy))?;
+        Ok(importer.push(info.process(row.whole(0)?)?, Event::Work(copy))?)
+    })
+}
+
+fn memory(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(), InputError> {
+    let sql = format!(
+        "SELECT {COMMON}, x.type, x.level, x.agent_id, x.size, x.address, x.queue_id, x.extdata
+        FROM {{rocpd_memory_allocate}} x {EVENT}"
+    );
+    tables.each_row(&sql, |row| {
+        let name = row.text(5);
+        let action = vocabulary::memory_action(&name);
+        let action = action.ok_or_else(|| format!("the type {name:?} is not known"))?;
+        let pool = vocabulary::pool(&row.text(6));
+        let scratch = pool == Pool::Scratch;
+        let memory = Memory {
+            time: row.interval(3)?,
+            thread: info.thread(row.maybe(1)?),
+            correlation: row.maybe(2)?.unwrap_or(0),
+            pool,
+            action,
+            agent: info.agent(row.maybe(7)?),
+            bytes: row.maybe(8)?.filter(|bytes| action == MemoryAction::Allocate || *bytes != 0),
+            address: row.maybe(9)?.filter(|_| !scratch),
+            queue: row.maybe(10)?.filter(|_| scratch),
+            flags: scratch.then(|| scratch_flags(row.bytes(11))).flatten(),
+            usage: None,
+        };
+        Ok(importer.push(info.process(row.whole(0)?)?, Event::Memory(Box::new(memory)))?)
+    })
+}
+
+fn scratch_flags(extdata: &[u8]) -> Option<u32> {
+    match &serde_json::from_slice::<Value>(extdata).ok()?["flags"] {
+        Value::String(flags) => flags.parse().ok(),
+        flags => flags.as_u64()?.try_into().ok(),
+    }
+}

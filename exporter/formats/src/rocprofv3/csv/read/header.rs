@@ -1,0 +1,97 @@
+//! Finds a table's header, and tells from its columns which table it is.
+
+use crate::import::format::Format;
+
+/// How many lines of title may stand above the header.
+const TITLE_LINES: usize = 50;
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+
+/// The tables, in the order in which a run's are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Agents,
+    Calls,
+    Counters,
+    Kernels,
+    Copies,
+    Allocations,
+    Scratch,
+    Samples,
+}
+
+/// A table is the first of these that it has three of the columns of, so that one which lacks a
+/// column is still known, and the column can be named.
+const SIGNATURES: [(Kind, &[&str]); 8] = [
+    (Kind::Agents, &["Node_Id", "Logical_Node_Id", "Agent_Type", "Simd_Count", "Product_Name"]),
+    (Kind::Samples, &["Sample_Timestamp", "Exec_Mask", "Instruction", "Instruction_Comment"]),
+    (Kind::Counters, &["Counter_Name", "Counter_Value", "Grid_Size", "Workgroup_Size"]),
+    (Kind::Kernels, &["Kernel_Name", "Kernel_Id", "Dispatch_Id", "Grid_Size_X", "Queue_Id"]),
+    (Kind::Copies, &["Direction", "Source_Agent_Id", "Destination_Agent_Id", "Start_Timestamp"]),
+    (Kind::Scratch, &["Operation", "Alloc_Flags", "Queue_Id", "Thread_Id"]),
+    (Kind::Allocations, &["Operation", "Allocation_Size", "Address", "Agent_Id"]),
+    (Kind::Calls, &["Domain", "Function", "Process_Id", "Thread_Id"]),
+];
+
+/// Later releases write these too, and some of them resemble the tables above.
+const UNREAD: [(&[&str], &str); 3] = [
+    (&["Event_Handle", "Source_Queue_Id"], "a table of HIP events"),
+    (&["Graph_Exec_Id", "Kernel_Dispatch_Count"], "a table of graph launches"),
+    (&["Counter_Name", "Dispatch_Id", "Timestamp"], "a table of streamed counters"),
+];
+
+#[derive(Clone, Debug)]
+pub struct Header {
+    pub kind: Kind,
+    pub delimiter: u8,
+    /// How many bytes stand above it.
+    pub offset: u64,
+    /// The columns, as they are spelled.
+    pub columns: Vec<String>,
+}
+
+impl Header {
+    pub fn recognise(head: &[u8]) -> Format {
+        let mut offset = 0;
+        for line in head.split(|byte| matches!(byte, b'\r' | b'\n')).take(2 * TITLE_LINES) {
+            let text = String::from_utf8_lossy(line);
+            for delimiter in DELIMITERS {
+                let cell = |cell: &str| cell.trim().trim_matches('"').trim().to_owned();
+                let columns: Vec<_> = text.split(char::from(delimiter)).map(cell).collect();
+                if let Some(format) = identify(columns, delimiter, offset) {
+                    return format;
+                }
+            }
+            offset += line.len() as u64 + 1;
+        }
+        Format::Unknown
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| same_name(column, name))
+    }
+}
+
+fn identify(columns: Vec<String>, delimiter: u8, offset: u64) -> Option<Format> {
+    let has = |name: &&str| columns.iter().any(|column| same_name(column, name));
+    let has_all = |names: &[&str]| names.iter().all(has);
+    if has_all(&["Name", "Calls", "TotalDurationNs"]) || has_all(&["Vaddr", "Hitcount"]) {
+        return Some(Format::Derived("a table of statistics"));
+    }
+    if has_all(&["KernelName", "gpu-id"]) {
+        return Some(Format::Foreign("a table of rocprof v1, rocprof v2 or rocprof-compute"));
+    }
+    if let Some((_, name)) = UNREAD.iter().find(|(names, _)| has_all(names)) {
+        return Some(Format::Foreign(name));
+    }
+    let mut signatures = SIGNATURES.into_iter();
+    let (kind, _) = signatures.find(|(_, names)| names.iter().filter(|n| has(n)).count() >= 3)?;
+    Some(Format::Csv(Header { kind, delimiter, offset, columns }))
+}
+
+/// Letter case, spaces and punctuation do not count.
+pub fn same_name(one: &str, other: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(one).eq(letters(other))
+}

@@ -1,0 +1,71 @@
+//! Reads rocprofv3's CSV files, of any release, also as people save them again.
+
+mod agents;
+mod header;
+mod names;
+mod processes;
+mod rows;
+mod sources;
+mod table;
+
+use std::collections::BTreeMap;
+use std::fs;
+
+pub use header::Header;
+use header::Kind;
+pub use names::{is_rocprofv3_name, prefix};
+use rows::Run;
+
+use crate::import::InputError;
+use crate::import::format::Format;
+use crate::import::importer::{Importer, InputFile};
+
+pub struct CsvFile {
+    pub file: InputFile,
+    pub header: Header,
+}
+
+/// Reads the files of one folder. Those whose names start alike are of one run.
+pub fn read_folder(files: Vec<CsvFile>, importer: &mut Importer<'_>) -> Result<(), InputError> {
+    let mut runs: BTreeMap<String, Vec<CsvFile>> = BTreeMap::new();
+    let (named, renamed): (Vec<_>, Vec<_>) =
+        files.into_iter().partition(|csv| prefix(&csv.file.path).is_some());
+    for csv in named {
+        runs.entry(prefix(&csv.file.path).unwrap_or_default()).or_default().push(csv);
+    }
+    let only = runs.keys().next().filter(|_| runs.len() == 1).cloned();
+    if !renamed.is_empty() {
+        runs.entry(only.unwrap_or_default()).or_default().extend(renamed);
+    }
+    runs.into_iter().try_for_each(|(prefix, files)| read_run(&prefix, files, importer))
+}
+
+fn read_run(
+    prefix: &str,
+    mut files: Vec<CsvFile>,
+    importer: &mut Importer<'_>,
+) -> Result<(), InputError> {
+    // The tables that name processes come first, and tell whose the others' rows are.
+    files.sort_by_key(|csv| csv.header.kind);
+    let mut run = Run::new(prefix, files.iter().any(|csv| csv.header.kind == Kind::Scratch));
+    if let Some(agents) = unnamed_agents(prefix, &files) {
+        run.read(&agents, importer)?;
+    }
+    for csv in &files {
+        run.read(csv, importer)?;
+        importer.done_with(&csv.file);
+    }
+    run.finish(importer);
+    Ok(())
+}
+
+/// The run's table of agents, where the user named other files of the run but not that.
+fn unnamed_agents(prefix: &str, files: &[CsvFile]) -> Option<CsvFile> {
+    let first = files.first().filter(|csv| csv.header.kind != Kind::Agents)?;
+    ["csv", "csv.gz"].iter().find_map(|extension| {
+        let path = first.file.path.with_file_name(format!("{prefix}agent_info.{extension}"));
+        let file = InputFile { bytes: 0, ..InputFile::new(&path, &fs::metadata(&path).ok()?) };
+        let Ok(Format::Csv(header)) = Format::of(&path) else { return None };
+        Some(CsvFile { file, header })
+    })
+}

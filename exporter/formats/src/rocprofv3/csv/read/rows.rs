@@ -1,0 +1,280 @@
+//! Turns the rows of each table into events.
+
+use foldhash::HashMap;
+use rocspan_collector::record::{
+    Call, CounterValue, Event, Interner, Interval, Kernel, Memory, MemoryAction, Operation,
+    Placement, Pool, Registers, Sample, Text, Tid, Transfer, WaveState, Work,
+};
+
+use super::CsvFile;
+use super::header::Kind;
+use super::sources::Sources;
+use super::table::{Column, Table};
+use crate::import::InputError;
+use crate::import::importer::Importer;
+use crate::rocprofv3::vocabulary;
+use crate::rocprofv3::vocabulary::Category;
+
+type Read<T = ()> = Result<T, InputError>;
+
+/// What the files of one run share.
+pub struct Run {
+    sources: Sources,
+    has_scratch_table: bool,
+    texts: Interner,
+}
+
+/// What every table says of a row, as far as it does.
+#[derive(Clone, Copy)]
+struct Common {
+    time: Interval,
+    thread: Tid,
+    correlation: u64,
+}
+
+impl Run {
+    pub fn new(prefix: &str, has_scratch_table: bool) -> Self {
+        Self { sources: Sources::new(prefix), has_scratch_table, texts: Interner::default() }
+    }
+
+    pub fn read(&mut self, csv: &CsvFile, importer: &mut Importer<'_>) -> Read {
+        let table = &mut Table::open(csv)?;
+        match csv.header.kind {
+            Kind::Agents => self.sources.read_agents(table),
+            Kind::Calls => self.calls(table, importer),
+            Kind::Kernels | Kind::Counters => self.kernels(table, importer),
+            Kind::Copies => self.copies(table, importer),
+            Kind::Allocations | Kind::Scratch => self.memory(table, importer),
+            Kind::Samples => self.samples(table, importer),
+        }
+    }
+
+    pub fn finish(self, importer: &mut Importer<'_>) {
+        self.sources.finish(importer);
+    }
+
+    fn each_row(
+        &mut self,
+        table: &mut Table<'_>,
+        importer: &mut Importer<'_>,
+        mut event: impl FnMut(&mut Self, &Table<'_>, Common) -> Read<Event>,
+    ) -> Read {
+        let (file, kind) = (&table.csv.file, table.csv.header.kind);
+        let times = match kind {
+            Kind::Samples => Some([table.required("Sample_Timestamp")?; 2]),
+            Kind::Counters if table.optional("Start_Timestamp").is_none() => None,
+            _ => Some([table.required("Start_Timestamp")?, table.required("End_Timestamp")?]),
+        };
+        let [guid, pid] = ["Guid", "Process_Id"].map(|name| table.optional(name));
+        let thread = match kind {
+            Kind::Calls => Some(table.required("Thread_Id")?),
+            _ => table.optional("Thread_Id"),
+        };
+        let correlation = match kind {
+            Kind::Calls | Kind::Kernels | Kind::Copies => Some(table.required("Correlation_Id")?),
+            _ => table.optional("Correlation_Id"),
+        };
+        // `rocpd convert` lists scratch among the allocations too, and only there with its size.
+        let repeats_scratch = kind == Kind::Allocations && self.has_scratch_table;
+        let operation = table.optional("Operation").filter(|_| repeats_scratch);
+        let bytes = table.optional("Allocation_Size");
+        for row in 1u64.. {
+            if !table.next_row()? {
+                break;
+            }
+            let common = Common {
+                time: times.map(|times| table.interval(times)).transpose()?.unwrap_or_default(),
+                thread: table.maybe(thread)?.unwrap_or(0),
+                correlation: table.maybe(correlation)?.unwrap_or(0),
+            };
+            let source = self.sources.turn_to(table, guid);
+            // It has no word for scratch that is reclaimed.
+            if let Some(name) = operation.map(|column| table.text(column))
+                && (guid.is_some() && name.is_empty() || vocabulary::pool(&name) == Pool::Scratch)
+            {
+                let time = (common.time.start, common.time.end);
+                source.scratch_bytes.extend(table.maybe::<u64>(bytes)?.map(|bytes| (time, bytes)));
+                continue;
+            }
+            let key = match table.maybe(pid)? {
+                Some(pid) => source.processes.named((pid, common.thread), file, importer),
+                None => source.processes.infer(common.thread, common.time.start, file, importer),
+            };
+            match event(self, table, common)? {
+                Event::Work(kernel) if kind == Kind::Counters => importer.push_counted(key, kernel),
+                event => importer.push(key, event),
+            }
+            .map_err(|error| file.error(error))?;
+            if row % 8192 == 0 {
+                importer.advance(file, table.share_read());
+            }
+        }
+        Ok(())
+    }
+
+    fn text(&mut self, table: &Table<'_>, column: Column) -> Text {
+        self.texts.intern(&table.text(column))
+    }
+
+    fn calls(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
+        let (domain, function) = (table.required("Domain")?, table.required("Function")?);
+        let mut categories: HashMap<Text, Category> = HashMap::default();
+        self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
+            let name = run.text(table, function);
+            let category = categories.entry(run.text(table, domain));
+            Ok(match category.or_insert_with_key(|name| vocabulary::category(name)).clone() {
+                Category::Call(domain) => {
+                    Event::Call(Call::new(thread, time, domain, name, correlation))
+                }
+                Category::Marker => vocabulary::marker("", name, thread, time, correlation),
+            })
+        })
+    }
+
+    fn kernels(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
+        let (name, agent) = (table.required("Kernel_Name")?, table.required("Agent_Id")?);
+        let counter = match table.csv.header.kind {
+            Kind::Counters => {
+                Some((table.required("Counter_Name")?, table.required("Counter_Value")?))
+            }
+            _ => None,
+        };
+        let either = |names: [&str; 2]| names.iter().find_map(|name| table.optional(name));
+        let lds = either(["LDS_Block_Size", "Group_Segment_Size"]);
+        let scratch = either(["Scratch_Size", "Private_Segment_Size"]);
+        let [grid, workgroup] = ["Grid_Size", "Workgroup_Size"].map(|size| {
+            let axis = |axis| table.optional(&format!("{size}_{axis}"));
+            [axis("X").or(table.optional(size)), axis("Y"), axis("Z")]
+        });
+        let [stream, queue, kernel_id, dispatch_id] =
+            ["Stream_Id", "Queue_Id", "Kernel_Id", "Dispatch_Id"].map(|name| table.optional(name));
+        let [vgpr, accum_vgpr, sgpr] =
+            ["VGPR_Count", "Accum_VGPR_Count", "SGPR_Count"].map(|name| table.optional(name));
+        self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
+            let mut kernel = Kernel {
+                name: run.texts.intern(vocabulary::kernel_name(&table.text(name))),
+                kernel_id: table.maybe(kernel_id)?,
+                dispatch_id: table.maybe(dispatch_id)?,
+                grid: sizes(table, grid)?,
+                workgroup: sizes(table, workgroup)?,
+                lds_bytes: table.maybe(lds)?,
+                scratch_bytes: table.maybe(scratch)?,
+                registers: Registers {
+                    vgpr: table.maybe(vgpr)?,
+                    accum_vgpr: table.maybe(accum_vgpr)?,
+                    sgpr: table.maybe(sgpr)?,
+                },
+                counters: Vec::new(),
+            };
+            if let Some((name, value)) = counter {
+                let (name, value) = (run.text(table, name), table.real(value)?);
+                kernel.counters.push(CounterValue { name, value });
+            }
+            let placement = Placement {
+                agent: run.sources.current().agents.in_cell(table, agent)?.unwrap_or_default(),
+                stream: table.maybe(stream)?,
+                queue: table.maybe(queue)?,
+            };
+            let operation = Operation::Kernel(kernel);
+            Ok(Event::Work(Box::new(Work { time, correlation, thread, placement, operation })))
+        })
+    }
+
+    fn copies(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
+        let direction = table.required("Direction")?;
+        let source = table.required("Source_Agent_Id")?;
+        let destination = table.required("Destination_Agent_Id")?;
+        let [stream, bytes] = ["Stream_Id", "Bytes"].map(|name| table.optional(name));
+        self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
+            let copy = Transfer {
+                direction: vocabulary::direction(&table.text(direction)),
+                bytes: table.maybe(bytes)?,
+                source: run.sources.current().agents.in_cell(table, source)?,
+                destination: run.sources.current().agents.in_cell(table, destination)?,
+                ..Transfer::default()
+            };
+            let agent = vocabulary::copying_agent(&copy);
+            let placement = Placement { agent, stream: table.maybe(stream)?, queue: None };
+            let operation = Operation::Transfer(copy);
+            Ok(Event::Work(Box::new(Work { time, correlation, thread, placement, operation })))
+        })
+    }
+
+    fn memory(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
+        let (operation, agent) = (table.required("Operation")?, table.required("Agent_Id")?);
+        let [bytes, address, queue, flags] =
+            ["Allocation_Size", "Address", "Queue_Id", "Alloc_Flags"].map(|n| table.optional(n));
+        let scratch = table.csv.header.kind == Kind::Scratch;
+        self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
+            let name = table.text(operation);
+            let unknown = || table.bad_cell(operation, "is neither an allocation nor a release");
+            let action = vocabulary::memory_action(&name).ok_or_else(unknown)?;
+            // A release has a size of 0, and in old files an agent of 0, for "not known".
+            let allocates = action == MemoryAction::Allocate;
+            let listed = run.sources.current().scratch_bytes.get(&(time.start, time.end));
+            let listed = listed.copied().filter(|_| scratch);
+            Ok(Event::Memory(Box::new(Memory {
+                time,
+                thread,
+                correlation,
+                pool: if scratch { Pool::Scratch } else { vocabulary::pool(&name) },
+                action,
+                agent: run
+                    .sources
+                    .current()
+                    .agents
+                    .in_cell(table, agent)?
+                    .filter(|_| allocates || scratch),
+                bytes: table.maybe(bytes)?.or(listed).filter(|bytes| allocates || *bytes != 0),
+                address: table.maybe(address)?,
+                queue: table.maybe(queue)?,
+                flags: table.maybe(flags)?,
+                usage: None,
+            })))
+        })
+    }
+
+    fn samples(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
+        let (exec_mask, dispatch) = (table.required("Exec_Mask")?, table.required("Dispatch_Id")?);
+        let [instruction, source_line, issued, kind, stall_reason, wave_count] = [
+            "Instruction",
+            "Instruction_Comment",
+            "Wave_Issued_Instruction",
+            "Instruction_Type",
+            "Stall_Reason",
+            "Wave_Count",
+        ]
+        .map(|name| table.optional(name));
+        self.each_row(table, importer, |run, table, Common { time, correlation, .. }| {
+            let mut text = |column: Option<Column>, shorten: fn(&str) -> &str| {
+                let text = table.text(column?);
+                (!text.is_empty()).then(|| run.texts.intern(shorten(&text)))
+            };
+            let wave_count = table.maybe(wave_count)?.unwrap_or(0);
+            let wave = table.maybe::<u64>(issued)?.map(|issued| WaveState {
+                issued: issued != 0,
+                instruction_type: text(kind, vocabulary::sample_term).unwrap_or_default(),
+                stall_reason: text(stall_reason, vocabulary::sample_term).unwrap_or_default(),
+                wave_count,
+            });
+            Ok(Event::Sample(Box::new(Sample {
+                time: time.start,
+                correlation,
+                dispatch_id: table.whole(dispatch)?,
+                exec_mask: table.whole(exec_mask)?,
+                location: None,
+                instruction: text(instruction, str::trim),
+                source_line: text(source_line, str::trim),
+                wave,
+            })))
+        })
+    }
+}
+
+fn sizes<T: TryFrom<u64> + From<u8>>(
+    table: &Table<'_>,
+    [x, y, z]: [Option<Column>; 3],
+) -> Read<Option<[T; 3]>> {
+    let or_one = |column| Ok(table.maybe(column)?.unwrap_or(T::from(1)));
+    table.maybe(x)?.map(|x| Ok([x, or_one(y)?, or_one(z)?])).transpose()
+}

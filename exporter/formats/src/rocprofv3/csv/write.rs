@@ -1,0 +1,280 @@
+//! One process's CSV files. As in rocprofv3, text is quoted and a table without rows has no file.
+
+use std::io::{
+    Write, {self},
+};
+use std::path::{Path, PathBuf};
+
+use rocspan_collector::record::{AgentId, Interval, Memory, MemoryAction, Pool, Sample};
+use serde_json::Value;
+
+use crate::rocprofv3::cells::needs_guard;
+use crate::rocprofv3::files::{Files, with_ending};
+use crate::rocprofv3::rows::{Dispatch, Head, Row};
+use crate::rocprofv3::spool::Spooled;
+use crate::rocprofv3::words::{TABLES, Table};
+use crate::rocprofv3::{agents, words};
+
+const CALLS: &str =
+    "Domain Function Process_Id Thread_Id Correlation_Id Start_Timestamp End_Timestamp";
+
+/// Each table's name and columns, in the order of [`Table`].
+const LAYOUTS: [(&str, &str); TABLES] = [
+    (
+        "kernel_trace",
+        "Kind Agent_Id Queue_Id Stream_Id Thread_Id Dispatch_Id Kernel_Id Kernel_Name \
+         Correlation_Id Start_Timestamp End_Timestamp LDS_Block_Size Scratch_Size VGPR_Count \
+         Accum_VGPR_Count SGPR_Count Workgroup_Size_X Workgroup_Size_Y Workgroup_Size_Z \
+         Grid_Size_X Grid_Size_Y Grid_Size_Z",
+    ),
+    ("hip_api_trace", CALLS),
+    ("hsa_api_trace", CALLS),
+    ("marker_api_trace", CALLS),
+    ("rccl_api_trace", CALLS),
+    (
+        "memory_copy_trace",
+        "Kind Direction Stream_Id Source_Agent_Id Destination_Agent_Id Correlation_Id \
+         Start_Timestamp End_Timestamp",
+    ),
+    (
+        "memory_allocation_trace",
+        "Kind Operation Agent_Id Allocation_Size Address Correlation_Id Start_Timestamp \
+         End_Timestamp",
+    ),
+    (
+        "scratch_memory_trace",
+        "Kind Operation Agent_Id Queue_Id Thread_Id Alloc_Flags Start_Timestamp End_Timestamp \
+         Allocation_Size",
+    ),
+    ("rocdecode_api_trace", CALLS),
+    ("rocjpeg_api_trace", CALLS),
+    (
+        "pc_sampling_host_trap",
+        "Sample_Timestamp Exec_Mask Dispatch_Id Instruction Instruction_Comment Correlation_Id",
+    ),
+    (
+        "pc_sampling_stochastic",
+        "Sample_Timestamp Exec_Mask Dispatch_Id Instruction Instruction_Comment Correlation_Id \
+         Wave_Issued_Instruction Instruction_Type Stall_Reason Wave_Count",
+    ),
+    ("other_api_trace", CALLS),
+    (
+        "counter_collection",
+        "Correlation_Id Dispatch_Id Agent_Id Queue_Id Process_Id Thread_Id Grid_Size Kernel_Id \
+         Kernel_Name Workgroup_Size LDS_Block_Size Scratch_Size VGPR_Count Accum_VGPR_Count \
+         SGPR_Count Counter_Name Counter_Value Start_Timestamp End_Timestamp",
+    ),
+    ("agent_info", agents::COLUMNS),
+    ("lost_records", "Cause Count Timestamp"),
+];
+
+/// LDS is handed out in blocks of this size, and rocprofv3 rounds up to it.
+const LDS_BLOCK: u64 = 512;
+
+pub struct Tables {
+    pid: u32,
+    paths: [PathBuf; TABLES],
+    texts: [Option<Spooled>; TABLES],
+}
+
+/// Writes a row from cells of any type.
+macro_rules! row {
+    ($tables:ident, $table:expr, $($cell:expr),+) => {
+        $tables.row($table, &[$(&$cell),+])
+    };
+}
+
+impl Tables {
+    pub fn new(prefix: &Path, pid: u32) -> Self {
+        Self { pid, paths: Self::paths(prefix), texts: Default::default() }
+    }
+
+    pub fn paths(prefix: &Path) -> [PathBuf; TABLES] {
+        LAYOUTS.map(|(name, _)| with_ending(prefix, &format!("{name}.csv")))
+    }
+
+    pub fn add(&mut self, row: &Row<'_>) -> io::Result<()> {
+        match row {
+            Row::Agent(agent) => {
+                let facts: Vec<_> = agents::facts(agent).map(|(_, value)| value).collect();
+                self.row(Table::Agents, &facts.iter().map(|it| it as _).collect::<Vec<_>>())
+            }
+            Row::Call { head, table, kind, call } => self.call(*table, kind, &call.name, head),
+            Row::Marker { head, message, .. } => {
+                self.call(Table::Markers, words::MARKER, message, head)
+            }
+            Row::Dispatch(dispatch) => self.dispatch(dispatch),
+            Row::Copy { head: Head { time, correlation, .. }, stream, copy } => {
+                let (direction, ends) =
+                    (words::direction(copy.direction), [copy.source, copy.destination]);
+                row!(
+                    self,
+                    Table::Copies,
+                    words::COPY,
+                    direction,
+                    *stream,
+                    ends,
+                    *correlation,
+                    *time
+                )
+            }
+            Row::Memory { memory, .. } => self.memory(memory),
+            Row::Sample(sample) => self.sample(sample),
+            Row::Loss(loss) => {
+                row!(self, Table::Losses, loss.cause.as_str(), loss.count, loss.time)
+            }
+            Row::CodeObject(_) | Row::SideFile(_) => Ok(()),
+        }
+    }
+
+    /// Hands on the tables that have gathered at least `bytes`.
+    pub fn unload(&mut self, bytes: usize, files: &mut Files) -> io::Result<()> {
+        let texts = self.texts.iter_mut().map(|it| it.as_mut().filter(|it| it.tail.len() >= bytes));
+        let mut tables = self.paths.iter().zip(texts);
+        tables.try_for_each(|(path, text)| text.map_or(Ok(()), |text| files.append(path, text)))
+    }
+
+    pub fn close(self, files: &mut Files) -> io::Result<()> {
+        let mut tables = self.paths.into_iter().zip(self.texts);
+        tables.try_for_each(|(path, text)| text.map_or(Ok(()), |text| files.close(path, text)))
+    }
+
+    fn call(&mut self, table: Table, kind: &str, name: &str, head: &Head) -> io::Result<()> {
+        let pid = self.pid;
+        row!(self, table, kind, name, pid, head.thread, head.correlation, head.time)
+    }
+
+    fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> io::Result<()> {
+        let Dispatch { head, placement, kernel, kernel_id, dispatch_id, .. } = *dispatch;
+        let Head { time, thread, correlation, .. } = head;
+        let (name, agent, pid) = (dispatch.name.full.as_str(), Some(placement.agent), self.pid);
+        let [queue, stream] = [placement.queue, placement.stream].map(Option::unwrap_or_default);
+        let (grid, registers) = (kernel.grid.unwrap_or_default(), kernel.registers);
+        let workgroup = kernel.workgroup.unwrap_or_default().map(u64::from);
+        let mut sizes = [
+            kernel.lds_bytes,
+            kernel.scratch_bytes,
+            registers.vgpr,
+            registers.accum_vgpr,
+            registers.sgpr,
+        ]
+        .map(|size| u64::from(size.unwrap_or(0)));
+        sizes[0] = sizes[0].next_multiple_of(LDS_BLOCK);
+        if dispatch.timed {
+            let ids = [queue, stream, thread.into(), dispatch_id, kernel_id];
+            let (table, kind) = (Table::Kernels, words::KERNEL);
+            row!(self, table, kind, agent, ids, name, correlation, time, sizes, workgroup, grid)?;
+        }
+        let [grid, workgroup] =
+            [grid, workgroup].map(|it| it.into_iter().fold(1, u64::saturating_mul));
+        let (ids, table) = ([queue, pid.into(), thread.into(), grid, kernel_id], Table::Counters);
+        for counter in &kernel.counters {
+            let (first, counter, value) =
+                ([correlation, dispatch_id], &*counter.name, counter.value);
+            row!(self, table, first, agent, ids, name, workgroup, sizes, counter, value, time)?;
+        }
+        Ok(())
+    }
+
+    fn memory(&mut self, memory: &Memory) -> io::Result<()> {
+        let Memory { time, thread, correlation, .. } = *memory;
+        let (kind, operation) = words::memory(memory);
+        let (words, bytes) = ([kind, operation], memory.bytes.unwrap_or(0));
+        if memory.pool == Pool::Scratch {
+            let agent = memory.agent.or(memory.usage.map(|usage| usage.agent));
+            let (queue, flags) = (memory.queue.unwrap_or(0), memory.flags.unwrap_or(0));
+            return row!(self, Table::Scratch, words, agent, queue, thread, flags, time, bytes);
+        }
+        let agent = memory.agent.filter(|_| memory.action == MemoryAction::Allocate);
+        let address = format!("{:#018x}", memory.address.unwrap_or(0));
+        row!(self, Table::Allocations, words, agent, bytes, address.as_str(), correlation, time)
+    }
+
+    fn sample(&mut self, sample: &Sample) -> io::Result<()> {
+        let first = [sample.time, sample.exec_mask, sample.dispatch_id];
+        let texts =
+            [&sample.instruction, &sample.source_line].map(|it| it.as_deref().unwrap_or(""));
+        let Some(wave) = &sample.wave else {
+            return row!(self, Table::HostTrapSamples, first, texts, sample.correlation);
+        };
+        let (state, issued) = (words::wave_state(wave), u64::from(wave.issued));
+        let (state, table) = (state.each_ref().map(String::as_str), Table::StochasticSamples);
+        row!(self, table, first, texts, sample.correlation, issued, state, wave.wave_count)
+    }
+
+    fn row(&mut self, table: Table, cells: &[&dyn Cell]) -> io::Result<()> {
+        let text = self.texts[table as usize].get_or_insert_with(|| {
+            format!("\"{}\"\n", LAYOUTS[table as usize].1.replace(' ', "\",\"")).into_bytes().into()
+        });
+        cells.iter().try_for_each(|cell| cell.write(&mut text.tail))?;
+        text.tail.pop();
+        text.tail.write_all(b"\n")
+    }
+}
+
+/// What fills one cell or several, each with a comma after it.
+trait Cell {
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()>;
+}
+
+impl Cell for u64 {
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        write!(out, "{self},")
+    }
+}
+
+impl Cell for u32 {
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        u64::from(*self).write(out)
+    }
+}
+
+/// As C++ prints it for rocprofv3: fixed from 1 up, and else with an exponent of two digits.
+impl Cell for f64 {
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        match format!("{self:.8e}").split_once('e').filter(|_| *self < 1.0) {
+            Some((digits, power)) => write!(out, "{digits}e{:+03},", power.parse().unwrap_or(0)),
+            None => write!(out, "{self:.6},"),
+        }
+    }
+}
+
+impl Cell for &str {
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        let guard = if needs_guard(self) { "'" } else { "" };
+        match self.contains('"') {
+            true => write!(out, "\"{guard}{}\",", self.replace('"', "\"\"")),
+            false => write!(out, "\"{guard}{self}\","),
+        }
+    }
+}
+
+impl Cell for Option<AgentId> {
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        match self {
+            Some(agent) => write!(out, "\"Agent {}\",", agent.0),
+            None => "".write(out),
+        }
+    }
+}
+
+impl Cell for Interval {
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        [self.start, self.end].write(out)
+    }
+}
+
+impl Cell for Value {
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        match self.as_str() {
+            Some(text) => text.write(out),
+            None => self.as_u64().unwrap_or(0).write(out),
+        }
+    }
+}
+
+impl<T: Cell, const N: usize> Cell for [T; N] {
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        self.iter().try_for_each(|cell| cell.write(out))
+    }
+}

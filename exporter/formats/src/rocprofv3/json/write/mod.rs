@@ -1,0 +1,143 @@
+//! One process's JSON file. Its arrays grow side by side, and are joined when the process ends.
+
+mod catalogue;
+mod records;
+
+use std::io::{
+    Write, {self},
+};
+use std::path::{Path, PathBuf};
+
+use catalogue::Catalogue;
+use rocspan_collector::record::{Process, ProcessEnd};
+use serde_json::{Map, Value, json};
+
+use crate::rocprofv3::files::{Files, with_ending};
+use crate::rocprofv3::rows::Row;
+use crate::rocprofv3::spool::Spooled;
+use crate::rocprofv3::words::{TABLES, Table};
+
+pub const ENDING: &str = "results.json";
+
+/// The members of `buffer_records`, in the order of [`Table`].
+const ARRAYS: [&str; 13] = [
+    "kernel_dispatch",
+    "hip_api",
+    "hsa_api",
+    "marker_api",
+    "rccl_api",
+    "memory_copy",
+    "memory_allocation",
+    "scratch_memory",
+    "rocdecode_api",
+    "rocjpeg_api",
+    "pc_sample_host_trap",
+    "pc_sample_stochastic",
+    "other_api",
+];
+
+/// JSON cannot be added to, so a live file is written afresh at each flush, up to this size.
+const PREVIEW_BYTES: u64 = 8 << 20;
+
+pub struct Document {
+    path: PathBuf,
+    process: Process,
+    catalogue: Catalogue,
+    /// The elements of each array, with commas between them.
+    arrays: [Spooled; TABLES],
+    /// Those of `strings.marker_api`.
+    messages: Spooled,
+    has_changed: bool,
+    outgrew_previews: bool,
+}
+
+impl Document {
+    pub fn new(prefix: &Path, process: Process) -> Self {
+        let path = with_ending(prefix, ENDING);
+        let (catalogue, arrays, messages, has_changed, outgrew_previews) = Default::default();
+        Self { path, process, catalogue, arrays, messages, has_changed, outgrew_previews }
+    }
+
+    pub fn add(&mut self, row: &Row<'_>) -> io::Result<()> {
+        self.has_changed = true;
+        self.catalogue.note(row);
+        self.write_record(row)
+    }
+
+    /// Frees the memory of the arrays that have gathered at least `bytes`.
+    pub fn unload(&mut self, bytes: usize, files: &mut Files) -> io::Result<()> {
+        let arrays = self.arrays.iter_mut().chain([&mut self.messages]);
+        arrays.filter(|it| it.tail.len() >= bytes).try_for_each(|it| files.store(&self.path, it))
+    }
+
+    /// Leaves a valid file with what has come so far, in case nothing more is written.
+    pub fn preview(&mut self, files: &mut Files) -> io::Result<()> {
+        if !files.is_live() || self.outgrew_previews || !std::mem::take(&mut self.has_changed) {
+            return Ok(());
+        }
+        let parts = self.parts(None)?;
+        self.outgrew_previews = parts.iter().map(Spooled::len).sum::<u64>() > PREVIEW_BYTES;
+        if self.outgrew_previews { Ok(()) } else { files.replace(self.path.clone(), parts) }
+    }
+
+    pub fn close(self, end: &ProcessEnd, files: &mut Files) -> io::Result<()> {
+        let parts = self.parts(Some(end))?;
+        files.replace(self.path, parts)
+    }
+
+    /// The members are in rocprofv3's order, so that a streaming reader has the names first.
+    fn parts(&self, end: Option<&ProcessEnd>) -> io::Result<Vec<Spooled>> {
+        let mut parts = Vec::new();
+        let mut text = Vec::new();
+        write!(text, r#"{{"rocprofiler-sdk-tool":[{{"metadata":{}"#, self.metadata(end))?;
+        self.catalogue.write_agents_and_counters(&mut text)?;
+        write!(text, r#","strings":{{"marker_api":["#)?;
+        parts.extend([std::mem::take(&mut text).into(), self.messages.clone()]);
+        write!(text, "]")?;
+        self.catalogue.write_strings(&mut text)?;
+        write!(text, "}}")?;
+        self.catalogue.write_symbols(&mut text)?;
+        write!(text, r#","summary":[],"callback_records":{{"counter_collection":["#)?;
+        parts.extend([text.into(), self.arrays[Table::Counters as usize].clone()]);
+        let mut lead_in = r#"]},"buffer_records":{"#;
+        for (name, array) in ARRAYS.into_iter().zip(&self.arrays) {
+            if name != ARRAYS[Table::OtherCalls as usize] || !array.is_empty() {
+                parts
+                    .extend([format!(r#"{lead_in}"{name}":["#).into_bytes().into(), array.clone()]);
+                lead_in = "],";
+            }
+        }
+        parts.push(b"]}}]}\n".to_vec().into());
+        Ok(parts)
+    }
+
+    /// Of the command line there is only the program's name.
+    fn metadata(&self, end: Option<&ProcessEnd>) -> Value {
+        let process = &self.process;
+        let account = end.map(|end| {
+            let counts = end.account.counts().map(|(name, count)| (name.into(), count.into()));
+            counts
+                .into_iter()
+                .chain([("lost".into(), json!(end.account.lost))])
+                .collect::<Map<_, _>>()
+        });
+        json!({
+            "node": {
+                "id": 0, "hash": 0, "machine_id": "", "system_name": "", "release": "",
+                "hostname": process.host.as_deref().unwrap_or(""), "version": "",
+                "hardware_name": "", "domain_name": "",
+            },
+            "pid": process.pid,
+            "init_time": process.start,
+            "fini_time": end.map_or(0, |end| end.time),
+            "command": process.name.as_deref().as_slice(),
+            "config": {"json_output": true, "kernel_rename": false},
+            "rocspan": {
+                "version": env!("CARGO_PKG_VERSION"),
+                "source": process.source.as_str(),
+                "complete": end.is_some(),
+                "account": account,
+            },
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! Turns records into what rocprofv3 would have had, for both formats to spell out.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use rocspan_collector::kernel_name::{KernelName, KernelNames};
+use rocspan_collector::record::{
+    Agent, AgentId, AgentKind, Call, CodeObject, Correlation, Direction, Event, Interval, Kernel,
+    Links, Loss, Memory, Operation, Placement, Range, RangeScope, Record, RecordId, Sample,
+    SideFile, Text, Tid, Transfer, Work,
+};
+
+use super::words::Table;
+use crate::rocprofv3::words;
+
+/// What most rows have.
+#[derive(Clone, Copy)]
+pub struct Head {
+    pub time: Interval,
+    pub thread: Tid,
+    pub correlation: Correlation,
+    /// The ID of the call or range that it was made inside, or 0.
+    pub ancestor: Correlation,
+}
+
+pub enum Row<'a> {
+    Agent(&'a Agent),
+    Call { head: Head, table: Table, kind: Cow<'static, str>, call: &'a Call },
+    Marker { head: Head, operation: &'static str, message: Text },
+    Dispatch(Dispatch<'a>),
+    Copy { head: Head, stream: u64, copy: Transfer },
+    Memory { head: Head, memory: &'a Memory },
+    Sample(&'a Sample),
+    CodeObject(&'a CodeObject),
+    SideFile(&'a SideFile),
+    Loss(&'a Loss),
+}
+
+pub struct Dispatch<'a> {
+    pub head: Head,
+    /// Without times, only its counters are written.
+    pub timed: bool,
+    pub placement: Placement,
+    pub kernel: &'a Kernel,
+    pub name: &'a KernelName,
+    pub kernel_id: u64,
+    pub dispatch_id: u64,
+}
+
+#[derive(Default)]
+pub struct Rows {
+    first_cpu: Option<AgentId>,
+    /// The ranges whose ends are still to come, each with its ancestor.
+    endless: HashMap<RecordId, (Range, Correlation)>,
+    /// The IDs of the ranges that records may still belong to.
+    ranges: HashMap<RecordId, Correlation>,
+    /// Each thread's last call, after those that it was made inside.
+    calls: HashMap<Tid, Vec<(RecordId, Correlation)>>,
+    /// For recordings that number neither kernels nor dispatches.
+    kernel_ids: HashMap<Text, u64>,
+    dispatches: u64,
+}
+
+impl Rows {
+    pub fn of<'a>(&mut self, record: &'a Record, names: &'a mut KernelNames) -> Option<Row<'a>> {
+        let links = &record.links;
+        let ancestor = links.range.and_then(|id| self.ranges.get(&id).copied()).unwrap_or(0);
+        let head = |time, thread, correlation| Head { time, thread, correlation, ancestor };
+        Some(match &record.event {
+            Event::Agent(agent) => {
+                self.first_cpu =
+                    self.first_cpu.or((agent.kind == AgentKind::Cpu).then_some(agent.id));
+                Row::Agent(agent)
+            }
+            Event::Call(call) => {
+                let (table, kind) = words::api(call);
+                let ancestor = self.caller(call, links).unwrap_or(ancestor);
+                let head = Head { ancestor, ..head(call.time, call.thread, call.correlation) };
+                Row::Call { head, table, kind, call }
+            }
+            Event::Range(range) => {
+                self.ranges.insert(links.id, range.correlation);
+                let Some(end) = range.end else {
+                    self.endless.insert(links.id, (range.clone(), ancestor));
+                    return None;
+                };
+                marker(range, end, ancestor)
+            }
+            Event::RangeEnd(end) => {
+                let (range, ancestor) = self.endless.remove(&links.range?)?;
+                marker(&range, end.time, ancestor)
+            }
+            Event::RangeSummary(_) => {
+                self.ranges.remove(&links.range?);
+                return None;
+            }
+            Event::Mark(mark) => {
+                let head = head(Interval::at(mark.time), mark.thread, mark.correlation);
+                Row::Marker { head, operation: words::MARK, message: mark.name.clone() }
+            }
+            Event::Work(work) | Event::UntimedKernel(work) => {
+                let launcher = links.launch.as_ref().map_or(0, |launch| launch.thread);
+                let thread = if work.thread == 0 { launcher } else { work.thread };
+                let head = head(work.time, thread, work.correlation);
+                self.work(work, head, !record.event.is_untimed(), names)
+            }
+            Event::Memory(memory) => {
+                Row::Memory { head: head(memory.time, memory.thread, memory.correlation), memory }
+            }
+            Event::Sample(sample) => Row::Sample(sample),
+            Event::CodeObject(code) => Row::CodeObject(code),
+            Event::SideFile(file) => Row::SideFile(file),
+            Event::Loss(loss) => Row::Loss(loss),
+            _ => return None,
+        })
+    }
+
+    fn caller(&mut self, call: &Call, links: &Links) -> Option<Correlation> {
+        let stack = self.calls.entry(call.thread).or_default();
+        while stack.pop_if(|(id, _)| Some(*id) != links.caller).is_some() {}
+        let caller = stack.last().map(|(_, correlation)| *correlation);
+        stack.push((links.id, call.correlation));
+        caller
+    }
+
+    fn work<'a>(
+        &mut self,
+        work: &'a Work,
+        head: Head,
+        timed: bool,
+        names: &'a mut KernelNames,
+    ) -> Row<'a> {
+        let placement = work.placement;
+        match &work.operation {
+            Operation::Kernel(kernel) => {
+                self.dispatches += 1;
+                let next = self.kernel_ids.len() as u64 + 1;
+                let by_name = || *self.kernel_ids.entry(kernel.name.clone()).or_insert(next);
+                let kernel_id = kernel.kernel_id.unwrap_or_else(by_name);
+                let dispatch_id = kernel.dispatch_id.unwrap_or(self.dispatches);
+                let name = names.get(&kernel.name);
+                Row::Dispatch(Dispatch {
+                    head,
+                    timed,
+                    placement,
+                    kernel,
+                    name,
+                    kernel_id,
+                    dispatch_id,
+                })
+            }
+            Operation::Transfer(copy) => {
+                // A source may know no more of a copy's ends than its direction and its GPU.
+                let (host, gpu) = (self.first_cpu, Some(placement.agent));
+                let (source, destination) = match copy.direction {
+                    Direction::HostToHost => (host, host),
+                    Direction::HostToDevice => (host, gpu),
+                    Direction::DeviceToHost => (gpu, host),
+                    _ => (gpu, gpu),
+                };
+                let (source, destination) =
+                    (copy.source.or(source), copy.destination.or(destination));
+                let copy = Transfer { source, destination, ..copy.clone() };
+                Row::Copy { head, stream: placement.stream.unwrap_or(0), copy }
+            }
+        }
+    }
+}
+
+fn marker(range: &Range, end: u64, ancestor: Correlation) -> Row<'static> {
+    let (time, thread) = (Interval::new(range.start, end), range.thread);
+    let operation = match range.scope {
+        RangeScope::Thread => words::THREAD_RANGE,
+        RangeScope::Process => words::PROCESS_RANGE,
+    };
+    let head = Head { time, thread, correlation: range.correlation, ancestor };
+    Row::Marker { head, operation, message: range.name.clone() }
+}

@@ -1,0 +1,170 @@
+//! Reads roctracer's text traces: its files, or a program's output with its lines among others.
+
+mod line;
+mod processes;
+mod ranges;
+
+use std::io::{
+    BufRead, BufReader, Read, {self},
+};
+
+use line::{CallLine, Line};
+use processes::Processes;
+use ranges::Ranges;
+use rocspan_collector::record::{
+    AgentId, Call, Event, Fields, FieldsBuilder, Interner, Kernel, Operation, Placement,
+    ProcessKey, Role, Transfer, Work,
+};
+
+use crate::import::content::Content;
+use crate::import::importer::{Importer, InputFile};
+use crate::import::limits::{MAX_RECORD_BYTES, too_long};
+use crate::import::requests::Requests;
+use crate::import::{InputError, number, requests};
+use crate::rocprofv3::vocabulary;
+
+/// Whether a file that starts so is one of roctracer's.
+pub fn recognise(head: &[u8]) -> bool {
+    let is_banner = |line: &str| line.starts_with("ROCtracer (") || line.starts_with("ROCTracer (");
+    String::from_utf8_lossy(head)
+        .lines()
+        .any(|line| is_banner(line) || Line::parse(line).pid().is_some())
+}
+
+/// Reads the files of one folder.
+pub fn read_folder(files: &[InputFile], importer: &mut Importer<'_>) -> Result<(), InputError> {
+    let mut reader = Reader::default();
+    for file in files {
+        reader.read(file, importer)?;
+        importer.done_with(file);
+    }
+    let Some(first) = files.first() else { return Ok(()) };
+    let open = reader.ranges.finish().try_for_each(|(key, range)| importer.push(key, range));
+    open.and_then(|()| reader.requests.finish(importer)).map_err(|error| first.error(error))
+}
+
+#[derive(Default)]
+struct Reader {
+    processes: Processes,
+    ranges: Ranges,
+    requests: Requests,
+    texts: Interner,
+    fields: FieldsBuilder,
+}
+
+impl Reader {
+    fn read(&mut self, file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputError> {
+        let failed = |error| InputError::io(&file.path, &error);
+        let mut content =
+            BufReader::with_capacity(1 << 16, Content::open_text(&file.path).map_err(failed)?);
+        let (mut bytes, mut damaged, mut latest) = (Vec::new(), 0, None);
+        self.processes.next_file();
+        for number in 1_u64.. {
+            let failed = |error| failed(error).at(format_args!("line {number}"));
+            bytes.clear();
+            let mut limited = content.by_ref().take(MAX_RECORD_BYTES as u64);
+            match limited.read_until(b'\n', &mut bytes).map_err(failed)? {
+                0 => break,
+                MAX_RECORD_BYTES => return Err(failed(too_long("the line"))),
+                _ => importer.count_read(file, || content.get_ref().share_read()),
+            }
+            let text = String::from_utf8_lossy(&bytes);
+            let line = Line::parse(&text);
+            damaged += u64::from(line == Line::Damaged);
+            if let Some(key) = self.processes.of(&line, file, importer) {
+                latest = Some(key);
+                self.take(line, key, importer).map_err(failed)?;
+            }
+        }
+        if let Some(key) = latest {
+            importer.lose(key, "lines that are cut off or garbled", damaged);
+        }
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        line: Line<'_>,
+        key: ProcessKey,
+        importer: &mut Importer<'_>,
+    ) -> io::Result<()> {
+        match line {
+            Line::Call(call) => self.call(&call, key, importer),
+            Line::Work { time, place, name, id: correlation, .. } => {
+                let Some(operation) = vocabulary::operation(name, name, &mut self.texts) else {
+                    importer.lose(key, vocabulary::BARRIERS, 1);
+                    return Ok(());
+                };
+                let (agent, queue) = place.unzip();
+                let placement =
+                    Placement { agent: AgentId(agent.unwrap_or(0)), stream: None, queue };
+                let work = Work { time, correlation, thread: 0, placement, operation };
+                self.requests.work(key, work, Fields::default())
+            }
+            Line::Marker { time, thread, operation, id, text, .. } => {
+                let event =
+                    self.ranges.take((key, thread), (operation, id), time, self.texts.intern(text));
+                event.map_or(Ok(()), |event| importer.push(key, event))
+            }
+            Line::Damaged | Line::Other => Ok(()),
+        }
+    }
+
+    fn call(
+        &mut self,
+        line: &CallLine<'_>,
+        key: ProcessKey,
+        importer: &mut Importer<'_>,
+    ) -> io::Result<()> {
+        for (index, (name, value)) in line::arguments(line.args).enumerate() {
+            match name {
+                Some(name) => self.fields.push(name, value),
+                None => self.fields.push(&format!("arg{index}"), value),
+            }
+        }
+        let domain = vocabulary::domain_of(line.name, "other").map_err(io::Error::other)?;
+        let mut call =
+            Call::new(line.thread, line.time, domain, self.texts.intern(line.name), line.id);
+        (call.args, call.result) = (self.fields.take(&mut self.texts), line.result);
+        match request(line, &call.args) {
+            Some(request) => self.requests.call(key, call, request),
+            None => importer.push(key, Event::Call(call)),
+        }
+    }
+}
+
+fn request(line: &CallLine<'_>, args: &Fields) -> Option<Operation> {
+    let named = |name| whole(args.get(name)?);
+    if !Role::of(line.name).launches_kernels() {
+        return Some(Operation::Transfer(Transfer {
+            bytes: Some(named("sizeBytes")?),
+            source_address: named("src"),
+            destination_address: named("dst"),
+            ..Transfer::default()
+        }));
+    }
+    let grid = size(args, &["numBlocks", "gridDim", "globalWorkSize"]);
+    let workgroup = size(args, &["dimBlocks", "blockDim", "localWorkSize"]);
+    Some(Operation::Kernel(Kernel {
+        name: vocabulary::kernel_name(line.kernel).into(),
+        ..requests::launch(line.name, grid, workgroup.map(|size| size.map(|axis| axis as u32)))
+    }))
+}
+
+/// From `numBlocks={z=1, y=2, x=3}`, or from `gridDimX=3` and its two fellows.
+fn size(args: &Fields, names: &[&str]) -> Option<[u64; 3]> {
+    names.iter().find_map(|name| {
+        let axis = |axis: &str| match args.get(name) {
+            Some(all) => {
+                let mut parts = line::arguments(all.trim_matches(['{', '}']));
+                whole(parts.find(|(part, _)| *part == Some(axis))?.1)
+            }
+            None => whole(args.get(&format!("{name}{}", axis.to_uppercase()))?),
+        };
+        Some([axis("x")?, axis("y")?, axis("z")?])
+    })
+}
+
+fn whole(text: &str) -> Option<u64> {
+    number::whole(text.as_bytes(), b',').ok()
+}

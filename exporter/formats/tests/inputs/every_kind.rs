@@ -1,0 +1,201 @@
+//! A live trace with every kind of record, and every field filled in.
+
+use rocspan_collector::correlate::Correlator;
+use rocspan_collector::record::*;
+
+pub fn call(id: u64, start: Nanos, end: Nanos, launched: u32) -> Call {
+    Call {
+        launched,
+        ..Call::new(7, Interval::new(start, end), Domain::Hip, "hipLaunchKernel".into(), id)
+    }
+}
+
+pub fn work(id: u64, start: Nanos, end: Nanos, operation: Operation) -> Event {
+    let placement = Placement { agent: AgentId(1), stream: Some(2), queue: Some(u64::MAX) };
+    let time = Interval::new(start, end);
+    Event::Work(Box::new(Work { time, correlation: id, thread: 7, placement, operation }))
+}
+
+pub fn kernel() -> Operation {
+    Operation::Kernel(Kernel {
+        name: "_ZN4demo5scaleEPfj".into(),
+        kernel_id: Some(3),
+        dispatch_id: Some(4),
+        grid: Some([1 << 33, 2, 3]),
+        workgroup: Some([64, 4, 1]),
+        lds_bytes: Some(512),
+        scratch_bytes: Some(16),
+        registers: Registers { vgpr: Some(8), accum_vgpr: Some(0), sgpr: Some(24) },
+        counters: vec![CounterValue { name: "SQ_WAVES".into(), value: 0.1 }],
+    })
+}
+
+pub fn open_range(id: u64, start: Nanos, scope: RangeScope) -> Event {
+    let range = Range::new(7, Interval::at(start), "step".into(), id);
+    Event::Range(Range { end: None, scope, ..range })
+}
+
+pub fn range_end(correlation: u64, time: Nanos) -> Event {
+    Event::RangeEnd(RangeEnd { correlation, time, unfinished: false })
+}
+
+fn anchor(time: Nanos, unix_ns: u64) -> Event {
+    Event::Clock(Anchor { time, unix_ns, origin: AnchorOrigin::Recorded })
+}
+
+/// Each batch is flushed, as a live source does, so a link to an earlier batch is a late one.
+pub fn correlate(batches: Vec<Vec<Event>>) -> Vec<Record> {
+    let (mut correlator, mut records) = (Correlator::live(), Vec::new());
+    let process = Process {
+        pid: 7,
+        name: Some("train".into()),
+        host: Some("node1".into()),
+        source: "runtime".into(),
+        start: 50,
+        job: JobIdentity { job_id: Some("007".into()), rank: Some(3), ..JobIdentity::default() },
+        properties: Fields::from_iter([("hip_version", "7.2")]),
+    };
+    for batch in
+        [vec![Event::Process(Box::new(process)), anchor(60, 1 << 60)]].into_iter().chain(batches)
+    {
+        batch.into_iter().for_each(|event| correlator.push(Record::new(ProcessKey(0), event)));
+        correlator.flush(&mut records).unwrap();
+    }
+    correlator.finish(&mut records).unwrap();
+    records
+}
+
+pub fn records() -> Vec<Record> {
+    let gpu = Some(AgentId(1));
+    let args =
+        Fields::from_iter([("size", "-1"), ("ptr", "0x10"), ("padded", "0x010"), ("empty", "")]);
+    let copy = Operation::Transfer(Transfer {
+        direction: Direction::DeviceToHost,
+        bytes: Some(4096),
+        source: gpu,
+        destination: Some(AgentId(0)),
+        source_address: Some(u64::MAX),
+        destination_address: Some(16),
+    });
+    let memory = |start, pool, action, agent| {
+        Event::Memory(Box::new(Memory {
+            time: Interval::new(start, start + 5),
+            thread: 7,
+            correlation: 9,
+            pool,
+            action,
+            agent,
+            bytes: Some(64),
+            address: Some(32),
+            queue: Some(5),
+            flags: Some(2),
+            usage: None,
+        }))
+    };
+    let sample = Sample {
+        time: 310,
+        correlation: 3,
+        dispatch_id: 4,
+        exec_mask: u64::MAX,
+        location: Some((1, 256)),
+        instruction: Some("s_waitcnt vmcnt(0)".into()),
+        source_line: Some("scale.hip:12".into()),
+        wave: Some(WaveState {
+            issued: false,
+            instruction_type: "NO_INST".into(),
+            stall_reason: "WAITCNT".into(),
+            wave_count: 6,
+        }),
+    };
+    let first = vec![
+        Event::Thread(Thread { tid: 7, name: "main".into() }),
+        Event::Agent(Box::new(Agent {
+            id: AgentId(1),
+            kind: AgentKind::Gpu,
+            ordinal: 3,
+            name: "gfx942".into(),
+            product: "AMD Instinct MI300X".into(),
+            pci_address: Some("0000:c1:00.0".into()),
+            uuid: Some("GPU-01".into()),
+            properties: Fields::from_iter([("simd_count", 1216)]),
+        })),
+        Event::CodeObject(Box::new(CodeObject {
+            time: 70,
+            id: 1,
+            agent: gpu,
+            uri: "memory://7".into(),
+            load_address: 4096,
+            load_bytes: 8192,
+        })),
+        open_range(1, 100, RangeScope::Thread),
+        open_range(2, 110, RangeScope::Process),
+        memory(120, Pool::Virtual, MemoryAction::Allocate, Some(AgentId(9))),
+        memory(130, Pool::Scratch, MemoryAction::Reclaim, gpu),
+        memory(140, Pool::Heap, MemoryAction::Free, None),
+        Event::Call(Call { args: args.clone(), result: Some(-2), ..call(3, 200, 210, 3) }),
+        work(3, 300, 400, kernel()),
+        Event::Sample(Box::new(sample)),
+        Event::Call(call(4, 220, 260, 0)),
+    ];
+    let reading = CounterValue { name: "power".into(), value: 1.5 };
+    let second = vec![
+        Event::Call(Call { domain: Domain::HsaAmd, ..call(5, 230, 240, 1) }),
+        work(5, 450, 440, copy),
+        range_end(2, 500),
+        Event::Range(Range {
+            args,
+            launched: 1,
+            ..Range::new(7, Interval::new(510, 520), "op".into(), 6)
+        }),
+        work(6, 530, 540, Operation::Kernel(Kernel { name: "plain".into(), ..Kernel::default() })),
+        Event::Mark(Mark { thread: 0, name: "done".into(), time: 550, correlation: 8 }),
+        Event::Counter(Box::new(Counter { time: 560, agent: gpu, reading })),
+        Event::Loss(Loss { cause: "ring full".into(), count: 12, time: 570 }),
+        anchor(580, (1 << 60) + 1_000_000),
+        Event::Call(Call {
+            domain: Domain::Other("rocdecode".into()),
+            unfinished: true,
+            ..call(7, 600, 900, 0)
+        }),
+    ];
+    correlate(vec![first, second, untimed()])
+}
+
+fn untimed() -> Vec<Event> {
+    let Event::Work(counted) = work(0, 0, 0, kernel()) else { return Vec::new() };
+    let file = |name: &str, content| {
+        Event::SideFile(Box::new(SideFile { name: name.into(), bytes: Some(9), content }))
+    };
+    let instruction = Instruction {
+        text: "v_add_f32 v0, v1, v2".into(),
+        kind: "VALU".into(),
+        stall_cycles: 3,
+        source_line: Some("scale.hip:13".into()),
+        location: Some((1, 260)),
+    };
+    let events = [
+        (10, 0, WaveEvent::Enter("scale".into())),
+        (10, 50, WaveEvent::Wave("scale".into())),
+        (12, 8, WaveEvent::Instruction(instruction)),
+        (12, 8, WaveEvent::State("Execute".into())),
+        (60, 0, WaveEvent::Leave("scale".into())),
+        (64, 0, WaveEvent::Counter(CounterValue { name: "SQ_INSTS".into(), value: 2.0 })),
+    ];
+    let site = WaveSite { engine: 1, unit: 2, simd: 0, slot: 0 };
+    let traced = events.map(|(cycle, cycles, event)| {
+        Event::ThreadTrace(Box::new(ThreadTrace {
+            dispatch_id: Some(4),
+            site,
+            cycle,
+            cycles,
+            event,
+        }))
+    });
+    let others = [
+        Event::Pause(Pause { time: Interval::new(700, 800), cause: PauseCause::Program }),
+        file("a.att", SideContent::RawThreadTrace { dispatch_id: 4, engine: 1 }),
+        file("a.out", SideContent::CodeObject { id: 1 }),
+        Event::UntimedKernel(counted),
+    ];
+    others.into_iter().chain(traced).collect()
+}

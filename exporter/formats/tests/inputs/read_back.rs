@@ -1,0 +1,126 @@
+//! What is written comes back.
+
+use std::collections::HashMap;
+use std::fs;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use rocspan_collector::record::{Event, Range, RangeScope, Record};
+
+use crate::every_kind::{self, call, correlate, kernel, open_range, range_end, work};
+use crate::{read, sample, write};
+
+/// The records with their links, in no order, and with each finished range in one piece.
+fn meaning(records: &[Record]) -> Vec<String> {
+    let by_id: HashMap<_, _> = records.iter().map(|it| (it.links.id, &it.event)).collect();
+    let start = |id| by_id[&id].interval().map(|time| time.start);
+    let ends = records.iter().filter_map(|record| match &record.event {
+        Event::RangeEnd(end) if !end.unfinished => Some((record.links.range?, end.time)),
+        _ => None,
+    });
+    let ends: HashMap<_, _> = ends.collect();
+    let describe = |Record { event, links, .. }: &Record| {
+        let event = match event.clone() {
+            Event::RangeEnd(end) if !end.unfinished => return None,
+            Event::Range(range) => {
+                Event::Range(Range { end: range.end.or(ends.get(&links.id).copied()), ..range })
+            }
+            other => other,
+        };
+        let launch = links.launch.as_ref().map(|launch| launch.time);
+        let (range, caller) = (links.range.map(start), links.caller.map(start));
+        Some(format!("{event:?} in {range:?} {caller:?} from {launch:?}, {:?}", links.damage))
+    };
+    let mut lines: Vec<_> = records.iter().filter_map(describe).collect();
+    lines.sort();
+    lines
+}
+
+#[track_caller]
+fn assert_same(found: &[Record], expected: &[Record]) {
+    let (found, expected) = (meaning(found), meaning(expected));
+    let only = |one: &[String], other: &[String]| -> Vec<String> {
+        one.iter().filter(|line| !other.contains(line)).cloned().collect()
+    };
+    let (missing, new) = (only(&expected, &found), only(&found, &expected));
+    assert!(found == expected, "missing: {missing:#?}\nnew: {new:#?}");
+}
+
+fn assert_comes_back(records: &[Record]) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    write(records, file.path());
+    assert_same(&read(file.path()).unwrap(), records);
+}
+
+#[test]
+fn every_kind_of_record_comes_back() {
+    let records = every_kind::records();
+    let is_late =
+        |record: &Record| record.links.launch.as_ref().is_some_and(|it| it.flow.is_none());
+    assert!(records.iter().any(is_late));
+    assert!(records.iter().any(|record| matches!(record.event, Event::Unreported(_))));
+    assert_comes_back(&records);
+}
+
+#[test]
+fn the_stored_file_of_format_1_gives_what_it_was_written_from() {
+    assert_same(&read(&sample("format-1.pftrace")).unwrap(), &every_kind::records());
+}
+
+#[test]
+#[ignore = "stores the sample of a new format"]
+fn store_sample() {
+    let name = format!("format-{}.pftrace", rocspan_protos::FORMAT_VERSION);
+    write(&every_kind::records(), &sample(&name));
+}
+
+#[test]
+fn a_file_that_is_cut_off_anywhere_gives_more_the_longer_it_is() {
+    let whole = fs::read(sample("format-1.pftrace")).unwrap();
+    let (file, mut most) = (tempfile::NamedTempFile::new().unwrap(), 0);
+    for len in (30..whole.len()).step_by(7) {
+        fs::write(&file, &whole[..len]).unwrap();
+        let records = read(file.path()).unwrap();
+        let timed = records.iter().filter(|record| record.event.interval().is_some()).count();
+        assert!(timed >= most, "{len} bytes");
+        most = timed;
+    }
+    assert!(most > 10);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(200))]
+
+    /// Steps are a launch (0, 1), its work (2), push, pop, start, stop, and a flush.
+    #[test]
+    fn any_live_trace_comes_back(steps in vec((0..8usize, 0..300u64), 0..60)) {
+        let mut batches = vec![Vec::new()];
+        let (mut waiting, mut pushed, mut started) = (Vec::new(), Vec::new(), Vec::new());
+        for ((step, length), id) in steps.into_iter().zip(1..) {
+            let now = 100 * id;
+            let event = match step {
+                0 | 1 => {
+                    waiting.extend([id].repeat(step + 1));
+                    Some(Event::Call(call(id, now, now + length % 90, step as u32 + 1)))
+                }
+                2 => waiting.pop().map(|id| work(id, now, now + length, kernel())),
+                3 => {
+                    pushed.push(id);
+                    Some(open_range(id, now, RangeScope::Thread))
+                }
+                4 => pushed.pop().map(|id| range_end(id, now)),
+                5 => {
+                    started.insert(0, id);
+                    Some(open_range(id, now, RangeScope::Process))
+                }
+                6 => started.pop().map(|id| range_end(id, now)),
+                _ => {
+                    batches.push(Vec::new());
+                    None
+                }
+            };
+            batches.last_mut().unwrap().extend(event);
+        }
+        assert_comes_back(&correlate(batches));
+    }
+}

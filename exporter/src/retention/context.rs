@@ -1,0 +1,58 @@
+//! What a file that begins in the middle of a process needs of all that came before.
+
+use std::collections::BTreeMap;
+
+use rocspan_collector::correlate::relink::Relinker;
+use rocspan_collector::record::{AgentId, Event, Process, ProcessKey, Record, RecordId, Tid};
+
+/// The names of further threads are not carried over.
+const MAX_THREADS: usize = 1 << 16;
+
+/// The process, its clock, its agents and the names of its threads.
+#[derive(Default)]
+pub struct Names {
+    pub process: Process,
+    clock: Option<Record>,
+    agents: BTreeMap<AgentId, Record>,
+    threads: BTreeMap<Tid, Record>,
+}
+
+impl Names {
+    /// Returns whether the record is one of these.
+    pub fn take(&mut self, record: &Record) -> bool {
+        match &record.event {
+            Event::Process(process) => self.process = (**process).clone(),
+            Event::Clock(_) => self.clock = Some(record.clone()),
+            Event::Agent(agent) => _ = self.agents.insert(agent.id, record.clone()),
+            Event::Thread(thread) if self.threads.len() < MAX_THREADS => {
+                self.threads.insert(thread.tid, record.clone());
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Begins the process in an excerpt, where it is shown as `process`.
+    pub fn introduce(&self, key: ProcessKey, process: Process, excerpt: &mut Relinker) {
+        excerpt.keep(&Record::new(key, Event::Process(Box::new(process))));
+        let names = self.clock.iter().chain(self.agents.values()).chain(self.threads.values());
+        names.for_each(|record| excerpt.keep(record));
+    }
+}
+
+/// The ranges that are not yet summed up, the outer ones first, each with its end if that has come.
+#[derive(Default)]
+pub struct OpenRanges(pub BTreeMap<RecordId, (Record, Option<Record>)>);
+
+impl OpenRanges {
+    pub fn take(&mut self, record: &Record) {
+        match (&record.event, record.links.range) {
+            (Event::Range(_), _) => _ = self.0.insert(record.links.id, (record.clone(), None)),
+            (Event::RangeEnd(_), Some(id)) => {
+                self.0.entry(id).and_modify(|(_, end)| *end = Some(record.clone()));
+            }
+            (Event::RangeSummary(_), Some(id)) => _ = self.0.remove(&id),
+            _ => {}
+        }
+    }
+}

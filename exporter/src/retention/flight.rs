@@ -1,0 +1,240 @@
+//! The flight recorder: holds the last seconds in memory, and writes them when something happens.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rocspan_collector::correlate::relink::Relinker;
+use rocspan_collector::record::{Nanos, ProcessEnd, ProcessKey, Record};
+use rocspan_collector::sink::{Report, Sink, SinkError};
+
+use super::slow::{SlowRange, Watch};
+use super::tape::Tape;
+use super::{DUMP_FILTER, beside};
+use crate::output_file::OutputFile;
+use crate::perfetto::PerfettoSink;
+
+/// How long a dump waits for the work that is in flight.
+const PATIENCE: Nanos = 2_000_000_000;
+/// So many records of one process are dropped at a time, to get back within the memory.
+const STRIDE: usize = 256;
+
+/// What a [`FlightRecorder`] holds, and when it writes that.
+#[derive(Clone, Debug)]
+pub struct Flight {
+    /// How much of each process's time is held.
+    pub last: Duration,
+    /// The most memory that this may take.
+    pub bytes: usize,
+    /// The ranges that set off a dump.
+    pub slow_ranges: Vec<SlowRange>,
+    /// When the user last asked for a dump, on the trace's clock, or 0.
+    pub requested: fn() -> Nanos,
+    /// Tells the user of a dump, at once.
+    pub say: fn(String),
+}
+
+/// A dump that is to be written when the records up to `time` have come.
+struct Trigger {
+    time: Nanos,
+    reason: String,
+}
+
+/// A file that has all that the tapes held, and may wait for work.
+struct Dump {
+    sink: PerfettoSink,
+    excerpt: Relinker,
+    ends: Vec<(ProcessKey, ProcessEnd)>,
+    begun: Nanos,
+    reason: String,
+}
+
+/// For a live source. At the end it writes its own file, `train.pftrace`. Dumps before that go to
+/// `train.dump1.pftrace`, and so on, under names that are free.
+pub struct FlightRecorder {
+    flight: Flight,
+    path: PathBuf,
+    last_sink: Option<PerfettoSink>,
+    tapes: BTreeMap<ProcessKey, Tape>,
+    /// The latest time that any record has named.
+    now: Nanos,
+    watch: Watch,
+    answered: Nanos,
+    trigger: Option<Trigger>,
+    /// Slow ranges set off no dump before this time, since the next one will still hold them.
+    quiet_until: Nanos,
+    dumps: Vec<Dump>,
+    next_dump: u32,
+    ran_out_of_memory: bool,
+    report: Report,
+}
+
+impl FlightRecorder {
+    /// `file` gets how the trace ends.
+    pub fn new(file: OutputFile, flight: Flight) -> Result<Self, SinkError> {
+        let watch = Watch::new(flight.slow_ranges.clone(), (flight.last / 2).as_nanos() as Nanos);
+        Ok(Self {
+            answered: (flight.requested)(),
+            flight,
+            path: file.path().into(),
+            last_sink: Some(PerfettoSink::new(file)?),
+            tapes: BTreeMap::new(),
+            now: 0,
+            watch,
+            trigger: None,
+            quiet_until: 0,
+            dumps: Vec::new(),
+            next_dump: 1,
+            ran_out_of_memory: false,
+            report: Report::default(),
+        })
+    }
+
+    fn last(&self) -> Nanos {
+        self.flight.last.as_nanos() as Nanos
+    }
+
+    fn set_off(&mut self, time: Nanos, reason: String) {
+        if self.trigger.as_ref().is_none_or(|earlier| time < earlier.time) {
+            self.trigger = Some(Trigger { time, reason });
+        }
+    }
+
+    fn hear_request(&mut self) {
+        let requested = (self.flight.requested)();
+        if std::mem::replace(&mut self.answered, requested) != requested {
+            self.set_off(requested, "it was asked for".into());
+        }
+    }
+
+    fn drop_old(&mut self) {
+        let (last, due) = (self.last(), self.trigger.as_ref().map_or(Nanos::MAX, |it| it.time));
+        for tape in self.tapes.values_mut() {
+            tape.drop_before(tape.now.min(due).saturating_sub(last));
+        }
+        while self.tapes.values().map(|tape| tape.bytes).sum::<usize>() > self.flight.bytes {
+            let filled = self.tapes.values_mut().filter(|tape| tape.bytes > 0);
+            let Some(tape) = filled.min_by_key(|tape| tape.oldest()) else { break };
+            self.ran_out_of_memory |= tape.oldest() >= Some(self.now.saturating_sub(last));
+            (0..STRIDE).for_each(|_| tape.drop_oldest());
+        }
+        self.tapes.retain(|_, tape| tape.end.is_none() || tape.oldest().is_some());
+    }
+
+    fn begin_dump(&self, sink: PerfettoSink, reason: String) -> Result<Dump, SinkError> {
+        let (excerpt, begun) = (Relinker::of_any_records(), self.now);
+        let ends = self.tapes.iter().map(|(key, tape)| (*key, tape.end_so_far())).collect();
+        let filter = format!("{DUMP_FILTER} {:?}, written because {reason}", self.flight.last);
+        let mut dump = Dump { sink, excerpt, ends, begun, reason };
+        for (key, tape) in &self.tapes {
+            for record in tape.play(*key, &filter, &mut dump.excerpt) {
+                dump.excerpt.keep(record);
+                dump.excerpt.drain(&mut dump.sink)?;
+            }
+        }
+        Ok(dump)
+    }
+
+    fn dump_if_due(&mut self, now: Nanos) {
+        let Some(Trigger { reason, .. }) = self.trigger.take_if(|it| it.time <= now) else {
+            return;
+        };
+        let path = loop {
+            let path = beside(&self.path, &format!("dump{}", self.next_dump));
+            self.next_dump += 1;
+            if path.symlink_metadata().is_err() {
+                break path;
+            }
+        };
+        let sink = OutputFile::staged(&path).and_then(PerfettoSink::new);
+        match sink.map_err(Into::into).and_then(|sink| self.begin_dump(sink, reason)) {
+            Ok(dump) => self.dumps.push(dump),
+            Err(error) => self.fail(&error),
+        }
+        self.quiet_until = self.now.saturating_add(self.last() / 2);
+        // A process that has ended is held until one dump has it.
+        let long_ago = self.now.saturating_sub(self.last());
+        self.tapes.retain(|_, tape| tape.end.is_none() || tape.now >= long_ago);
+    }
+
+    fn close_dumps(&mut self, now: Nanos) {
+        let is_done = |dump: &mut Dump| {
+            dump.excerpt.launches_in_flight() == 0 || now.saturating_sub(dump.begun) > PATIENCE
+        };
+        for dump in Vec::from_iter(self.dumps.extract_if(.., is_done)) {
+            let reason = dump.reason.clone();
+            match dump.close() {
+                Ok(report) => {
+                    (self.flight.say)(format!(
+                        "wrote {}, because {reason}",
+                        report.written.concat()
+                    ));
+                }
+                Err(error) => self.fail(&error),
+            }
+        }
+    }
+
+    /// A dump that fails leaves the recorder running.
+    fn fail(&mut self, error: &SinkError) {
+        (self.flight.say)(format!("a dump failed: {error}"));
+        self.report.failures = vec![format!("a dump failed: {error}")];
+    }
+}
+
+impl Sink for FlightRecorder {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        for record in records {
+            let tape = self.tapes.entry(record.process).or_default();
+            tape.push(record);
+            self.now = self.now.max(tape.now);
+            if let Some(reason) = self.watch.take(record) {
+                self.set_off(self.now.max(self.quiet_until), reason);
+            }
+            for dump in self.dumps.iter_mut().filter(|dump| dump.excerpt.awaits(record)) {
+                dump.excerpt.keep(record);
+            }
+        }
+        self.hear_request();
+        self.drop_old();
+        Ok(())
+    }
+
+    /// A live source has given all that it has when it flushes, so dumps are written then.
+    fn flush(&mut self) -> Result<(), SinkError> {
+        self.hear_request();
+        if let Some(reason) = self.watch.overdue(self.now) {
+            self.set_off(self.now.max(self.quiet_until), reason);
+        }
+        // With no process running, no record will ever say that the time has come.
+        let is_running = self.tapes.values().any(|tape| tape.end.is_none());
+        self.dump_if_due(if is_running { self.now } else { Nanos::MAX });
+        self.close_dumps(self.now);
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
+        self.dump_if_due(Nanos::MAX);
+        self.close_dumps(Nanos::MAX);
+        self.drop_old();
+        if let Some(sink) = self.last_sink.take() {
+            self.report += self.begin_dump(sink, "the tracing ended".into())?.close()?;
+        }
+        if self.ran_out_of_memory {
+            let (last, bytes) =
+                (self.flight.last, indicatif::DecimalBytes(self.flight.bytes as u64));
+            let note =
+                format!("{bytes} did not always hold the last {last:?}: raise --last-memory");
+            self.report.notes.push(note);
+        }
+        Ok(self.report)
+    }
+}
+
+impl Dump {
+    fn close(mut self) -> Result<Report, SinkError> {
+        self.ends.iter().for_each(|(key, end)| self.excerpt.end(*key, end));
+        self.excerpt.drain(&mut self.sink)?;
+        Box::new(self.sink).finish()
+    }
+}

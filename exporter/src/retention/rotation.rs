@@ -1,0 +1,216 @@
+//! Cuts a trace into Perfetto files of one size.
+//!
+//! Work goes into the piece that has its launch, so that every flow has both its ends. A piece
+//! that is full therefore stays open until its work has come.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::slice;
+
+use rocspan_collector::correlate::relink::Relinker;
+use rocspan_collector::record::{Event, Nanos, Process, ProcessEnd, ProcessKey, Range, Record};
+use rocspan_collector::sink::{Report, Sink, SinkError};
+
+use super::beside;
+use super::context::{Names, OpenRanges};
+use crate::naming::Placing;
+use crate::output_file::{OutputFile, Sealed};
+use crate::perfetto::PerfettoSink;
+
+/// Beyond so many full pieces that wait for work, the oldest gives up.
+const MAX_WAITING: usize = 64;
+/// The room that is left in a piece for each launch whose work has not come.
+const BYTES_PER_LAUNCH: u64 = 48;
+/// A piece holds at least so many records, also if the names alone fill it.
+const FEWEST_RECORDS: u64 = 64;
+
+struct Piece {
+    sink: PerfettoSink,
+    excerpt: Relinker,
+    records: u64,
+    /// When it was full.
+    until: Nanos,
+}
+
+#[derive(Default)]
+struct Running {
+    names: Names,
+    ranges: OpenRanges,
+    /// The latest start of a call or range.
+    now: Nanos,
+}
+
+/// Writes `train.pftrace`, then `train.0002.pftrace`, and so on. Each opens alone, and together
+/// they read back as one recording.
+pub struct Rotation {
+    first: PathBuf,
+    placing: Placing,
+    generation: u32,
+    bytes: u64,
+    /// The current piece's, from 1.
+    number: u32,
+    current: Piece,
+    full: VecDeque<Piece>,
+    /// An export's pieces take their places together, once all are whole.
+    closed: Vec<Sealed>,
+    processes: BTreeMap<ProcessKey, Running>,
+}
+
+impl Rotation {
+    /// Starts with `file`, and keeps each piece within about so many `bytes`. For `generation`, see
+    /// [`PerfettoSink::of_generation`].
+    pub fn new(
+        file: OutputFile,
+        placing: Placing,
+        generation: u32,
+        bytes: u64,
+    ) -> Result<Self, SinkError> {
+        let (first, current) = (file.path().into(), Piece::new(file, generation)?);
+        let (full, closed, processes) = Default::default();
+        Ok(Self { first, placing, generation, bytes, number: 1, current, full, closed, processes })
+    }
+
+    fn take(&mut self, record: &Record) -> Result<(), SinkError> {
+        let key = record.process;
+        if let Some(piece) = self.full.iter_mut().find(|piece| piece.excerpt.awaits(record)) {
+            piece.excerpt.keep(record);
+            return Ok(());
+        }
+        if is_good_place_to_cut(record) && self.current.is_full(self.bytes)? {
+            self.cut()?;
+        }
+        let running = self.processes.entry(key).or_default();
+        running.names.take(record);
+        running.ranges.take(record);
+        match &record.event {
+            Event::Process(process) => {
+                let process = as_piece(process, self.number, process.start);
+                running.names.introduce(key, process, &mut self.current.excerpt);
+                return Ok(());
+            }
+            Event::Call(call) => running.now = running.now.max(call.time.start),
+            Event::Range(range) => running.now = running.now.max(range.start),
+            Event::RangeEnd(_) | Event::RangeSummary(_) => {
+                let pieces = self.full.iter_mut().filter(|piece| piece.excerpt.has(key));
+                pieces.for_each(|piece| piece.excerpt.keep(record));
+            }
+            Event::ProcessEnd(_) => {
+                self.processes.remove(&key);
+                for piece in &mut self.full {
+                    piece.excerpt.end(key, &ProcessEnd { time: piece.until, ..Default::default() });
+                }
+            }
+            _ => {}
+        }
+        self.current.excerpt.keep(record);
+        self.current.records += 1;
+        self.current.excerpt.drain(&mut self.current.sink)
+    }
+
+    fn cut(&mut self) -> Result<(), SinkError> {
+        let file = self.placing.open_in_existing_folder(&self.path_of(self.number + 1))?;
+        let mut next = Piece::new(file, self.generation)?;
+        let now = self.processes.values().map(|running| running.now).max().unwrap_or(0);
+        for (key, Running { names, ranges, .. }) in &mut self.processes {
+            let process = as_piece(&names.process, self.number + 1, now);
+            names.introduce(*key, process, &mut next.excerpt);
+            for (record, _) in ranges.0.values_mut().filter(|(_, end)| end.is_none()) {
+                let Event::Range(range) = &mut record.event else { continue };
+                mark_as_continued(range, self.number);
+                // One that came whole may be long over, on a thread that has been idle since.
+                match range.end {
+                    Some(end) if end < now => next.excerpt.defer(record),
+                    _ => next.excerpt.keep(record),
+                }
+            }
+        }
+        (self.number, self.current.until) = (self.number + 1, now);
+        self.full.push_back(std::mem::replace(&mut self.current, next));
+        self.close_full(MAX_WAITING)
+    }
+
+    /// Closes the full pieces whose work has come, and of the rest all but the newest `most`.
+    fn close_full(&mut self, most: usize) -> Result<(), SinkError> {
+        for newer in (0..self.full.len()).rev() {
+            let Some(mut piece) = self.full.pop_front() else { break };
+            if newer < most && piece.excerpt.launches_in_flight() > 0 {
+                piece.excerpt.drain(&mut piece.sink)?;
+                self.full.push_back(piece);
+            } else {
+                self.closed.push(piece.close()?);
+            }
+        }
+        Ok(())
+    }
+
+    fn path_of(&self, number: u32) -> PathBuf {
+        beside(&self.first, &format!("{number:04}"))
+    }
+}
+
+impl Sink for Rotation {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        records.iter().try_for_each(|record| self.take(record))?;
+        self.close_full(MAX_WAITING)
+    }
+
+    fn flush(&mut self) -> Result<(), SinkError> {
+        let mut pieces = self.full.iter_mut().chain(slice::from_mut(&mut self.current));
+        pieces.try_for_each(|piece| piece.excerpt.flush(&mut piece.sink))
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
+        self.close_full(0)?;
+        let (last, next) = (self.path_of(self.number), self.path_of(self.number + 1));
+        self.closed.push(self.current.close()?);
+        let bytes = self.closed.into_iter().map(Sealed::commit).sum::<Result<u64, _>>()?;
+        let (first, size) = (self.first.display(), indicatif::DecimalBytes(bytes));
+        let written = vec![match self.number {
+            1 => format!("{first} ({size})"),
+            count => format!("{count} pieces, from {first} to {} ({size})", last.display()),
+        }];
+        let stale = format!("{} and any after it are left from an earlier trace", next.display());
+        Ok(Report {
+            written,
+            notes: Vec::from_iter(next.exists().then_some(stale)),
+            ..Report::default()
+        })
+    }
+}
+
+impl Piece {
+    fn new(file: OutputFile, generation: u32) -> Result<Self, SinkError> {
+        let sink = PerfettoSink::of_generation(file, generation)?;
+        Ok(Self { sink, excerpt: Relinker::of_whole_launches(), records: 0, until: 0 })
+    }
+
+    fn is_full(&mut self, bytes: u64) -> Result<bool, SinkError> {
+        let reserved = self.excerpt.launches_in_flight() as u64 * BYTES_PER_LAUNCH;
+        Ok(self.records >= FEWEST_RECORDS && self.sink.is_near(bytes.saturating_sub(reserved))?)
+    }
+
+    fn close(mut self) -> Result<Sealed, SinkError> {
+        self.excerpt.end_all(|_| self.until);
+        self.excerpt.drain(&mut self.sink)?;
+        self.sink.seal()
+    }
+}
+
+fn is_good_place_to_cut(Record { event, links, .. }: &Record) -> bool {
+    (event.interval().is_some() || event.is_untimed())
+        && links.caller.is_none()
+        && links.launch.is_none()
+}
+
+/// It starts with the piece, so that a viewer opens there.
+fn as_piece(process: &Process, number: u32, start: Nanos) -> Process {
+    let properties = process.properties.with(Process::PIECE, number);
+    let properties = properties.with(Process::PIECE_OF, process.start);
+    Process { properties, start: process.start.max(start), ..process.clone() }
+}
+
+fn mark_as_continued(range: &mut Range, first_piece: u32) {
+    if range.args.get(Range::FIRST_PIECE).is_none() {
+        range.args = range.args.with(Range::FIRST_PIECE, first_piece);
+    }
+}
