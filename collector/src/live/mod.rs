@@ -91,6 +91,12 @@ impl Default for Settings {
 /// Why a recording cannot start.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// This build is for a target that the probe does not support.
+    #[error(
+        "this build of rocspan has no probe, since live tracing needs Linux on x86-64 with glibc; \
+         it can still read recordings"
+    )]
+    NoProbe,
     /// The system refused the session's memory.
     #[error("cannot get shared memory for the rings (see kernel.shmmax and vm.overcommit_memory)")]
     Memory(#[source] io::Error),
