@@ -12,8 +12,7 @@ use rocspan_collector::record::{
 
 use super::rocpd::database::{Fault, Row, Tables};
 use crate::import::importer::{Importer, InputFile};
-use crate::import::{InputError, number, requests};
-use crate::rocprofv3::vocabulary;
+use crate::import::{InputError, activity, conventions, number, requests};
 
 pub fn read(
     tables: &Tables,
@@ -110,13 +109,12 @@ impl Reader<'_, '_> {
         let (key, id, time) = (self.process(row)?, row.whole(0)?, row.interval(3)?);
         let (thread, name, args) = (row.whole::<u64>(2)? as u32, row.text(5), row.text(6));
         if name == "UserMarker" {
-            let marker = vocabulary::marker("", self.texts.intern(&args), thread, time, id);
+            let marker = conventions::marker("", self.texts.intern(&args), thread, time, id);
             return Ok(self.importer.push(key, marker)?);
         }
         // The tracer lists its own work among the calls.
         let library = row.text(7).to_ascii_lowercase();
-        let domain =
-            vocabulary::domain_of(&name, if library.is_empty() { "rpd" } else { &library })?;
+        let domain = activity::domain_of(&name, if library.is_empty() { "rpd" } else { &library })?;
         for argument in args.split(" | ").filter(|argument| !argument.is_empty()) {
             let (name, value) = argument.split_once('=').unwrap_or(("text", argument));
             self.fields.push(name, value);
@@ -133,7 +131,7 @@ impl Reader<'_, '_> {
             row.maybe(column).ok().flatten().or_else(|| number::whole(row.bytes(column), b',').ok())
         };
         let axes = |x: usize| Some([whole(x)?, whole(x + 1)?, whole(x + 2)?]);
-        let operation = match vocabulary::operation(&row.text(5), &row.text(6), &mut self.texts) {
+        let operation = match activity::operation(&row.text(5), &row.text(6), &mut self.texts) {
             Some(Operation::Kernel(Kernel { name, .. })) => {
                 let workgroup = axes(17).map(|size| size.map(|axis| axis as u32));
                 let lds_bytes = whole(20).map(|bytes| bytes as u32);
@@ -145,7 +143,7 @@ impl Reader<'_, '_> {
                 Operation::Transfer(Transfer { bytes, source_address, destination_address, ..copy })
             }
             None => {
-                self.importer.lose(key, vocabulary::BARRIERS, 1);
+                self.importer.lose(key, activity::BARRIERS, 1);
                 return Ok(());
             }
         };

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use super::content::Content;
 use crate::att::RawName;
+use crate::import::activity::FROM_NVIDIA;
 use crate::pftrace::read::{Signature, leading_packets};
 use crate::rocprofv3::csv::read::Header;
 use crate::rocprofv3::json::read as rocprofv3_json;
-use crate::rocprofv3::vocabulary::FROM_NVIDIA;
 use crate::{att, roctracer};
 
 /// How much of a file is looked at.

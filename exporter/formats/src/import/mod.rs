@@ -1,7 +1,9 @@
 //! What every reader builds on: the importer that takes its events, and the parsing that they share.
 
+pub mod activity;
 pub mod clock;
 pub mod content;
+pub mod conventions;
 pub mod error;
 pub mod format;
 pub mod importer;

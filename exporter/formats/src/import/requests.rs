@@ -10,8 +10,8 @@ use rocspan_collector::record::{
 
 use super::order::pack::{Pack, Packer, Unpacker, pack_enum};
 use super::order::sorter::Sorter;
+use crate::import::activity::UNNAMED_KERNEL;
 use crate::import::importer::Importer;
-use crate::rocprofv3::vocabulary::UNNAMED_KERNEL;
 
 enum Entry {
     Request(Operation),

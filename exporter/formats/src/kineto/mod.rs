@@ -14,8 +14,7 @@ use rocspan_collector::record::{
 use crate::import::importer::{Importer, InputFile};
 use crate::import::json::{Read, Walker, Whole};
 use crate::import::requests::Requests;
-use crate::import::{InputError, json, requests};
-use crate::rocprofv3::vocabulary;
+use crate::import::{InputError, activity, conventions, json, requests};
 
 /// Arguments that only tie the file's events together, or that a record has a field for.
 const BOOKKEEPING: [&str; 14] = [
@@ -165,7 +164,7 @@ impl Reader<'_, '_> {
     }
 
     fn call(&mut self, event: &TraceEvent<'_>, key: ProcessKey) -> Read {
-        let (args, domain) = (&event.args, vocabulary::domain_of(&event.name, "hip")?);
+        let (args, domain) = (&event.args, activity::domain_of(&event.name, "hip")?);
         let name = self.texts.intern(&event.name);
         let mut call = Call::new(event.thread(), event.time()?, domain, name, correlation(args));
         call.args = self.fields(args, |name| !is_among(&BOOKKEEPING, name));
@@ -193,7 +192,7 @@ impl Reader<'_, '_> {
         self.ranks.largest_group =
             self.ranks.largest_group.max(args.whole("Group size").unwrap_or(0));
         let operation = if kind == "kernel" {
-            let name = self.texts.intern(vocabulary::kernel_name(&event.name));
+            let name = self.texts.intern(conventions::kernel_name(&event.name));
             Operation::Kernel(Kernel { name, ..launch("", args) })
         } else {
             let direction =
@@ -243,6 +242,6 @@ fn direction(name: &str) -> Direction {
         Some("HtoD") => Direction::HostToDevice,
         Some("DtoH") => Direction::DeviceToHost,
         Some("DtoD" | "PtoP") => Direction::DeviceToDevice,
-        _ => vocabulary::transfer(name).unwrap_or_default(),
+        _ => activity::transfer(name).unwrap_or_default(),
     }
 }

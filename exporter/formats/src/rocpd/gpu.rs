@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::database::{Fault, Row, Tables};
 use super::info::Info;
-use crate::import::InputError;
 use crate::import::importer::Importer;
+use crate::import::{InputError, conventions};
 use crate::rocprofv3::vocabulary;
 
 /// Every query here starts with the same five columns.
@@ -95,7 +95,7 @@ fn symbol(tables: &Tables, id: u64) -> Result<(Text, Registers), InputError> {
     let found = tables.one(&sql, |row| {
         let registers =
             Registers { vgpr: row.maybe(1)?, accum_vgpr: row.maybe(2)?, sgpr: row.maybe(3)? };
-        Ok((vocabulary::kernel_name(&row.text(0)).into(), registers))
+        Ok((conventions::kernel_name(&row.text(0)).into(), registers))
     })?;
     Ok(found.unwrap_or_else(|| (format!("kernel {id}").as_str().into(), Registers::default())))
 }
@@ -115,7 +115,7 @@ fn copies(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(
             source_address: row.maybe(9)?,
             destination_address: row.maybe(10)?,
         };
-        let agent = vocabulary::copying_agent(&copy);
+        let agent = conventions::copying_agent(&copy);
         let placement = Placement { agent, stream: row.maybe(11)?, queue: row.maybe(12)? };
         let copy = work(row, info, placement, Operation::Transfer(copy))?;
         Ok(importer.push(info.process(row.whole(0)?)?, Event::Work(copy))?)

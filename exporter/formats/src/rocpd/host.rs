@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::database::{Fault, Row, Tables};
 use super::info::Info;
-use crate::import::InputError;
 use crate::import::importer::{Importer, InputFile};
 use crate::import::order::sorter::Sorter;
+use crate::import::{InputError, conventions};
 use crate::rocprofv3::vocabulary;
 use crate::rocprofv3::vocabulary::Category;
 
@@ -104,7 +104,7 @@ impl Reader<'_> {
         // A marker's row is named after the function that made it.
         let extdata: Extdata = serde_json::from_str(&row.text(6)).unwrap_or_default();
         let text = extdata.message.map_or(name.clone(), |message| self.texts.intern(&message));
-        Ok(importer.push(process, vocabulary::marker(&name, text, thread, time, correlation))?)
+        Ok(importer.push(process, conventions::marker(&name, text, thread, time, correlation))?)
     }
 
     fn string(&mut self, id: Option<u64>) -> Result<&(Text, Category), Fault> {

@@ -20,8 +20,7 @@ use crate::import::content::Content;
 use crate::import::importer::{Importer, InputFile};
 use crate::import::limits::{MAX_RECORD_BYTES, too_long};
 use crate::import::requests::Requests;
-use crate::import::{InputError, number, requests};
-use crate::rocprofv3::vocabulary;
+use crate::import::{InputError, activity, conventions, number, requests};
 
 /// Whether a file that starts so is one of roctracer's.
 pub fn recognise(head: &[u8]) -> bool {
@@ -91,8 +90,8 @@ impl Reader {
         match line {
             Line::Call(call) => self.call(&call, key, importer),
             Line::Work { time, place, name, id: correlation, .. } => {
-                let Some(operation) = vocabulary::operation(name, name, &mut self.texts) else {
-                    importer.lose(key, vocabulary::BARRIERS, 1);
+                let Some(operation) = activity::operation(name, name, &mut self.texts) else {
+                    importer.lose(key, activity::BARRIERS, 1);
                     return Ok(());
                 };
                 let (agent, queue) = place.unzip();
@@ -122,7 +121,7 @@ impl Reader {
                 None => self.fields.push(&format!("arg{index}"), value),
             }
         }
-        let domain = vocabulary::domain_of(line.name, "other").map_err(io::Error::other)?;
+        let domain = activity::domain_of(line.name, "other").map_err(io::Error::other)?;
         let mut call =
             Call::new(line.thread, line.time, domain, self.texts.intern(line.name), line.id);
         (call.args, call.result) = (self.fields.take(&mut self.texts), line.result);
@@ -146,7 +145,7 @@ fn request(line: &CallLine<'_>, args: &Fields) -> Option<Operation> {
     let grid = size(args, &["numBlocks", "gridDim", "globalWorkSize"]);
     let workgroup = size(args, &["dimBlocks", "blockDim", "localWorkSize"]);
     Some(Operation::Kernel(Kernel {
-        name: vocabulary::kernel_name(line.kernel).into(),
+        name: conventions::kernel_name(line.kernel).into(),
         ..requests::launch(line.name, grid, workgroup.map(|size| size.map(|axis| axis as u32)))
     }))
 }

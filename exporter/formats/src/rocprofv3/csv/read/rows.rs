@@ -10,8 +10,8 @@ use super::CsvFile;
 use super::header::Kind;
 use super::sources::Sources;
 use super::table::{Column, Table};
-use crate::import::InputError;
 use crate::import::importer::Importer;
+use crate::import::{InputError, conventions};
 use crate::rocprofv3::vocabulary;
 use crate::rocprofv3::vocabulary::Category;
 
@@ -126,7 +126,7 @@ impl Run {
                 Category::Call(domain) => {
                     Event::Call(Call::new(thread, time, domain, name, correlation))
                 }
-                Category::Marker => vocabulary::marker("", name, thread, time, correlation),
+                Category::Marker => conventions::marker("", name, thread, time, correlation),
             })
         })
     }
@@ -152,7 +152,7 @@ impl Run {
             ["VGPR_Count", "Accum_VGPR_Count", "SGPR_Count"].map(|name| table.optional(name));
         self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
             let mut kernel = Kernel {
-                name: run.texts.intern(vocabulary::kernel_name(&table.text(name))),
+                name: run.texts.intern(conventions::kernel_name(&table.text(name))),
                 kernel_id: table.maybe(kernel_id)?,
                 dispatch_id: table.maybe(dispatch_id)?,
                 grid: sizes(table, grid)?,
@@ -193,7 +193,7 @@ impl Run {
                 destination: run.sources.current().agents.in_cell(table, destination)?,
                 ..Transfer::default()
             };
-            let agent = vocabulary::copying_agent(&copy);
+            let agent = conventions::copying_agent(&copy);
             let placement = Placement { agent, stream: table.maybe(stream)?, queue: None };
             let operation = Operation::Transfer(copy);
             Ok(Event::Work(Box::new(Work { time, correlation, thread, placement, operation })))

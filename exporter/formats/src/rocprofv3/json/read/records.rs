@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::shapes::{CorrelationId, Counted, Dispatch, Sampled, Size, Traced};
 use super::tables::Tables;
+use crate::import::conventions;
 use crate::import::importer::{Importer, InputFile};
 use crate::import::json::{Item, Read, Walker, Whole};
 use crate::rocprofv3::vocabulary;
@@ -111,7 +112,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         let (time, thread, id) = record.common();
         let (category, name) = self.operation(record)?;
         let Category::Call(domain) = category else {
-            let marker = vocabulary::marker(name, name.clone(), thread, time, id);
+            let marker = conventions::marker(name, name.clone(), thread, time, id);
             return Ok(self.tables.markers.marker(id, marker)?);
         };
         let mut call = Call::new(thread, time, domain.clone(), name.clone(), id);
@@ -195,7 +196,7 @@ impl<'a, 'b> Reader<'a, 'b> {
             source_address: plain(record.src_address),
             destination_address: plain(record.dst_address),
         };
-        let agent = vocabulary::copying_agent(&copy);
+        let agent = conventions::copying_agent(&copy);
         let placement = Placement { agent, stream: plain(record.stream_id), queue: None };
         let ((time, thread, correlation), operation) = (record.common(), Operation::Transfer(copy));
         self.push(Event::Work(Box::new(Work { time, correlation, thread, placement, operation })))

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::markers::Markers;
 use crate::att::RawName;
+use crate::import::conventions;
 use crate::import::json::{Item, Read, Str, Walker, Whole};
 use crate::rocprofv3::vocabulary::Category;
 use crate::rocprofv3::{agent, vocabulary};
@@ -186,7 +187,7 @@ impl Tables {
             [symbol.arch_vgpr_count, symbol.accum_vgpr_count, symbol.sgpr_count]
                 .map(|count| count.map(|count| count.0));
         // Each GPU loads the same kernels again.
-        let name = self.texts.intern(vocabulary::kernel_name(name));
+        let name = self.texts.intern(conventions::kernel_name(name));
         self.symbols.insert(symbol.kernel_id.0, (name, Registers { vgpr, accum_vgpr, sgpr }));
     }
 }
