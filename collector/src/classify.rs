@@ -1,10 +1,9 @@
 //! Tells from their names which calls wait for a GPU, and which kernels exchange data with others.
 
-use foldhash::HashMap;
-
+use crate::cache::Cache;
 use crate::record::{Call, Links, Text};
 
-/// Parts of the names of the kernels in which GPUs meet: RCCL's and MSCCL's, and the all-reduce
+/// Parts of the names of the kernels that run collectives: RCCL's and MSCCL's, and the all-reduce
 /// kernels that vLLM, SGLang and AITER bring.
 const COLLECTIVE_KERNELS: [&str; 8] = [
     "ncclDevKernel",
@@ -31,18 +30,13 @@ pub fn is_collective(kernel: &str) -> bool {
 
 /// [`is_collective`] with a memory of recent names, which can be kilobytes long.
 #[derive(Default)]
-pub struct CollectiveKernels(HashMap<Text, bool>);
+pub struct CollectiveKernels(Cache<Text, bool, 4096>);
 
 impl CollectiveKernels {
-    const MAX_NAMES: usize = 4096;
-
     /// Whether the kernel of this name is a collective.
     pub fn contains(&mut self, kernel: &Text) -> bool {
         if let Some(known) = self.0.get(kernel) {
             return *known;
-        }
-        if self.0.len() >= Self::MAX_NAMES {
-            self.0.clear();
         }
         *self.0.entry(kernel.clone()).or_insert(is_collective(kernel))
     }

@@ -10,8 +10,8 @@ pub type SinkError = Box<dyn std::error::Error + Send + Sync>;
 /// A record comes after every record that its [`Links`](crate::record::Links) name. Records are
 /// not in time order. A sink that is dropped without [`finish`](Sink::finish) was abandoned.
 pub trait Sink: Send {
-    /// Is told, before any record, when the earliest process starts. A live source does not say,
-    /// since that is its first.
+    /// Gives the start of the earliest process, before any record is written. Only recordings call
+    /// it: in a live trace, the first process to be written is the earliest.
     fn starts_at(&mut self, _: Nanos) {}
 
     /// Takes the next records.
@@ -23,8 +23,8 @@ pub trait Sink: Send {
         Ok(())
     }
 
-    /// How many records with an [`interval`](crate::record::Event::interval) its output holds. It
-    /// is asked after a failure, so that the rest can be reported as lost.
+    /// How many records with an [`interval`](crate::record::Event::interval) have reached the
+    /// output. After a failure, [`FanOut`] reports the rest as lost.
     fn stored(&self) -> Option<u64> {
         None
     }
@@ -145,7 +145,10 @@ impl Sink for FanOut {
     fn finish(self: Box<Self>) -> Result<Report, SinkError> {
         let with_loss = |(failure, stored): (String, Option<u64>)| match stored {
             Some(stored) => {
-                format!("{failure}; {} records were not written", self.offered - stored)
+                format!(
+                    "{failure}; {} records were not written",
+                    self.offered.saturating_sub(stored)
+                )
             }
             None => failure,
         };

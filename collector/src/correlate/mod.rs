@@ -9,8 +9,10 @@
 //!   only until that much work has come, which is what keeps its state small.
 //! - From a recording, work comes after its call. From a live source it may come at any time.
 
-mod launches;
-mod ledger;
+mod allocations;
+mod early_work;
+mod emitter;
+mod outstanding;
 mod process;
 mod ranges;
 pub mod relink;
@@ -22,12 +24,16 @@ mod window;
 
 use std::collections::BTreeMap;
 
+pub use outstanding::{Arrival, Outstanding, WorkCount};
 use process::ProcessState;
-pub(crate) use sums::Sums;
-use window::Window;
+use window::{BATCH, Window};
 
-use crate::record::{Event, ProcessEnd, ProcessKey, Record, RecordCounts};
+use crate::record::{Event, Nanos, ProcessEnd, ProcessKey, Record, RecordCounts};
 use crate::sink::{Sink, SinkError};
+
+/// The most records that are held back from the sink. They wait because a HIP call learns of its
+/// work only from the HSA calls inside it. A launch with more than this inside it gets late work.
+const MAX_HELD: usize = 1 << 15;
 
 /// The most that a live correlator keeps for each process. Beyond it, the oldest is evicted and
 /// counted.
@@ -50,10 +56,14 @@ impl Default for Limits {
 /// Fills in the [`Links`](crate::record::Links) of a stream of records.
 ///
 /// [`push`](Self::push) records, call [`drain`](Self::drain) often, and [`finish`](Self::finish).
+#[derive(Default)]
 pub struct Correlator {
+    /// `None` for a recording.
     limits: Option<Limits>,
     processes: BTreeMap<ProcessKey, ProcessState>,
     window: Window,
+    /// No call that is still to come starts before this. Only a recording can tell.
+    latest_call: Option<Nanos>,
     account: RecordCounts,
 }
 
@@ -61,7 +71,7 @@ impl Correlator {
     /// For a recording, whose calls come in the order of their starts. It never evicts, and takes
     /// work that no call waits for to have none.
     pub fn recording() -> Self {
-        Self::new(None)
+        Self::default()
     }
 
     /// For a live source, under the default limits.
@@ -71,30 +81,39 @@ impl Correlator {
 
     /// For a live source.
     pub fn live_within(limits: Limits) -> Self {
-        Self::new(Some(limits))
-    }
-
-    fn new(limits: Option<Limits>) -> Self {
-        let (processes, window, account) = Default::default();
-        Self { limits, processes, window, account }
+        Self { limits: Some(limits), ..Self::default() }
     }
 
     /// Takes the next record.
     pub fn push(&mut self, record: Record) {
         let key = record.process;
-        let state =
-            self.processes.entry(key).or_insert_with(|| ProcessState::new(key, self.limits));
+        let new = || ProcessState::new(key, self.limits);
         if let Event::ProcessEnd(end) = &record.event {
+            let state = self.processes.remove(&key).unwrap_or_else(new);
             self.account += &state.end(end, &mut self.window);
-            self.processes.remove(&key);
-        } else {
-            state.push(record, &mut self.window);
+            return;
         }
+        if let (Event::Call(call), None) = (&record.event, self.limits) {
+            self.latest_call = Some(call.time.start);
+        }
+        self.processes.entry(key).or_insert_with(new).push(record, &mut self.window);
     }
 
-    /// Gives the sink a batch, if one is ready.
+    /// Gives the sink the batches that are ready.
     pub fn drain(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
-        self.window.release_old(sink)
+        while self.window.len() >= MAX_HELD + BATCH || self.is_batch_final() {
+            self.window.release_batch(self.window.next_position(), sink)?;
+        }
+        Ok(())
+    }
+
+    /// Whether no call of the oldest batch can get more work. Such a batch goes at once, while it
+    /// is still in the processor's cache.
+    fn is_batch_final(&self) -> bool {
+        let Some(latest) = self.latest_call else { return false };
+        let is_running =
+            |record: &Record| matches!(&record.event, Event::Call(call) if call.time.end >= latest);
+        self.window.len() > BATCH && !self.window.iter().take(BATCH).any(is_running)
     }
 
     /// Gives the sink all but the work that still waits for its call, and flushes it.

@@ -1,43 +1,60 @@
 //! The correlation of one process's records.
 
-use super::Limits;
-use super::launches::{EarlyWork, Launches, Pending};
-use super::ledger::Ledger;
+use super::allocations::Allocations;
+use super::early_work::EarlyWork;
+use super::emitter::Emitter;
 use super::ranges::Ranges;
 use super::threads::CallStacks;
 use super::window::Window;
+use super::{Limits, Outstanding, WorkCount};
 use crate::record::{
-    Correlation, Damage, Event, Interval, Launch, Links, Nanos, ProcessEnd, ProcessKey, RangeEnd,
-    Record, RecordCounts, RecordId, Unreported,
+    Correlation, Damage, Event, Interval, Launch, Links, Nanos, ProcessEnd, ProcessKey, Record,
+    RecordCounts, RecordId,
 };
 
 /// How long, on the process's clock, live work waits for its call.
-const PATIENCE: Nanos = 30_000_000_000;
+const EARLY_WORK_TIMEOUT: Nanos = 30_000_000_000;
+
+/// A call or range whose work has not all come.
+#[derive(Clone)]
+struct Pending {
+    /// The record that has the correlation ID.
+    id: RecordId,
+    /// With the flow of its first work. `None` where a range has the ID.
+    launch: Option<Launch>,
+    range: Option<RecordId>,
+}
+
+impl Pending {
+    /// The launch of the work that comes after `index` others.
+    fn launch_of(self, index: u32) -> Option<Launch> {
+        let launch = self.launch?;
+        Some(Launch { flow: launch.flow.map(|first| first + index), ..launch })
+    }
+}
 
 #[derive(Default)]
 pub struct ProcessState {
-    key: ProcessKey,
+    /// `None` for a recording.
     limits: Option<Limits>,
-    next_id: RecordId,
-    /// The latest time that any record has named.
-    now: Nanos,
-    account: RecordCounts,
+    emitter: Emitter,
     calls: CallStacks,
     ranges: Ranges,
-    launches: Launches,
+    launches: Outstanding<Correlation, Pending>,
     early: EarlyWork,
-    ledger: Ledger,
+    allocations: Allocations,
 }
 
 impl ProcessState {
     pub fn new(key: ProcessKey, limits: Option<Limits>) -> Self {
-        Self { key, limits, ..Self::default() }
+        Self { limits, emitter: Emitter::new(key), ..Self::default() }
     }
 
     pub fn push(&mut self, mut record: Record, out: &mut Window) {
-        record.links = Links { collective: record.links.collective.take(), ..self.new_links() };
+        let collective = record.links.collective.take();
+        record.links = Links { id: self.emitter.new_id(), collective, ..Links::default() };
         if let Some(time) = record.event.interval() {
-            self.now = self.now.max(time.forward().end);
+            self.emitter.advance_to(time.forward().end);
             record.links.damage = damage(time);
         }
         self.link(record, out);
@@ -49,7 +66,7 @@ impl ProcessState {
 
     /// Stops waiting for what is unlikely to come now.
     pub fn forget_stale(&mut self, out: &mut Window) {
-        let long_ago = self.now.saturating_sub(PATIENCE);
+        let long_ago = self.emitter.now.saturating_sub(EARLY_WORK_TIMEOUT);
         let stale = self.early.take_before(long_ago);
         self.evict_work(stale, out);
         self.calls.forget_idle_since(long_ago);
@@ -57,20 +74,14 @@ impl ProcessState {
         self.send_summaries(out);
     }
 
-    pub fn end(&mut self, end: &ProcessEnd, out: &mut Window) -> RecordCounts {
-        self.now = self.now.max(end.time);
-        // A trace that is read back tells what was evicted and filtered while it was recorded.
-        self.account.evicted = self.account.evicted.saturating_add(end.account.evicted);
-        self.account.filtered = self.account.filtered.saturating_add(end.account.filtered);
-        self.early.take_oldest(0).into_iter().for_each(|work| self.send(work, out));
+    pub fn end(mut self, end: &ProcessEnd, out: &mut Window) -> RecordCounts {
+        self.emitter.advance_to(end.time);
+        self.early.take_oldest(0).into_iter().for_each(|work| self.emitter.send(work, out));
         self.give_up_launches(0, out);
         self.cut_ranges(0, out);
         self.ranges.pass_all(Nanos::MAX);
         self.send_summaries(out);
-        let end = ProcessEnd { time: self.now, account: self.account.clone() };
-        let record = self.new_record(Event::ProcessEnd(Box::new(end)));
-        self.send(record, out);
-        std::mem::take(&mut self.account)
+        self.emitter.send_end(end, out)
     }
 
     fn link(&mut self, mut record: Record, out: &mut Window) {
@@ -80,13 +91,13 @@ impl ProcessState {
             Event::Work(_) => return self.link_work(record, out),
             Event::Range(range) => {
                 links.range = self.ranges.open(links.id, range);
-                let (id, correlation, remaining) = (links.id, range.correlation, range.launched);
-                self.send(record, out);
-                let pending = Pending { id, launch: None, range: Some(id), remaining };
-                return self.expect(correlation, pending, out);
+                let (id, correlation, count) = (links.id, range.correlation, range.launched);
+                self.emitter.send(record, out);
+                let pending = Pending { id, launch: None, range: Some(id) };
+                return self.expect(correlation, count, pending, out);
             }
             Event::RangeEnd(end) => {
-                self.now = self.now.max(end.time);
+                self.emitter.advance_to(end.time);
                 links.range = self.ranges.end(end.correlation, end.time);
                 if links.range.is_none() {
                     return; // its start was lost, or came before the tracing
@@ -96,48 +107,46 @@ impl ProcessState {
                 links.range = self.ranges.around(mark.thread, Interval::at(mark.time));
             }
             Event::Memory(memory) => {
-                memory.usage = self.ledger.enter(memory);
+                memory.usage = self.allocations.update(memory);
                 if memory.thread != 0 {
                     links.range =
                         self.ranges.around(memory.thread, Interval::at(memory.time.start));
                 }
             }
-            Event::Clock(anchor) if self.limits.is_some() => self.now = self.now.max(anchor.time),
+            Event::Clock(anchor) if self.limits.is_some() => self.emitter.advance_to(anchor.time),
             _ => {}
         }
-        self.send(record, out);
+        self.emitter.send(record, out);
     }
 
     fn link_call(&mut self, mut record: Record, out: &mut Window) {
         let Event::Call(call) = &record.event else { return };
         let (id, thread) = (record.links.id, call.thread);
-        let (correlation, remaining) = (call.correlation, call.launched);
+        let (correlation, count) = (call.correlation, call.launched);
         let range = self.ranges.around(thread, Interval::at(call.time.start));
         let nesting = self.calls.enter(call, id, out.next_position(), range);
-        out.passed = self.limits.is_none().then_some(call.time.start);
         record.links.range = range;
         record.links.caller = nesting.caller;
-        self.account.count(&record);
-        out.push(record);
-        if remaining == 0 {
+        self.emitter.send(record, out);
+        if count == 0 {
             return;
         }
         let launcher = nesting.launcher;
         let flow = out.get_mut(launcher.position).map(|Record { links, .. }| {
-            links.expected_work += remaining;
-            links.expected_work - remaining
+            links.expected_work += count;
+            links.expected_work - count
         });
         let (name, time, range) = (launcher.name.clone(), launcher.time, launcher.range);
         let launch = Launch { call: launcher.id, name, thread, time, flow };
-        self.expect(correlation, Pending { id, launch: Some(launch), range, remaining }, out);
+        self.expect(correlation, count, Pending { id, launch: Some(launch), range }, out);
     }
 
-    fn expect(&mut self, correlation: Correlation, pending: Pending, out: &mut Window) {
-        if pending.remaining == 0 {
+    fn expect(&mut self, correlation: Correlation, count: u32, pending: Pending, out: &mut Window) {
+        if count == 0 {
             return;
         }
         self.ranges.hold(pending.range);
-        if let Some(superseded) = self.launches.insert(correlation, pending) {
+        if let Some(superseded) = self.launches.expect(correlation, count, pending) {
             self.give_up(correlation, superseded, out);
         }
         self.early.take(correlation).into_iter().for_each(|work| self.link_work(work, out));
@@ -145,22 +154,22 @@ impl ProcessState {
 
     fn link_work(&mut self, mut record: Record, out: &mut Window) {
         let Event::Work(work) = &record.event else { return };
-        let Some(claim) = self.launches.claim(work.correlation) else {
+        let Some(arrival) = self.launches.arrive(work.correlation, 1) else {
             if self.limits.is_some() && work.correlation != 0 {
                 return self.early.push(work.correlation, record);
             }
-            return self.send(record, out);
+            return self.emitter.send(record, out);
         };
-        let links = &mut record.links;
-        if claim.launch.as_ref().is_some_and(|launch| work.time.start < launch.time.start) {
+        let (links, range, is_last) = (&mut record.links, arrival.launch.range, arrival.is_last);
+        links.range = range;
+        links.launch = arrival.launch.into_owned().launch_of(arrival.index).map(Box::new);
+        if links.launch.as_ref().is_some_and(|launch| work.time.start < launch.time.start) {
             links.damage.get_or_insert(Damage::StartsBeforeLaunch);
         }
-        links.launch = claim.launch.map(Box::new);
-        links.range = claim.range;
-        self.ranges.credit(claim.range, work, links.damage);
-        self.send(record, out);
-        if claim.last {
-            self.ranges.release(claim.range);
+        self.ranges.credit(range, work, links.damage);
+        self.emitter.send(record, out);
+        if is_last {
+            self.ranges.release(range);
         }
     }
 
@@ -171,39 +180,43 @@ impl ProcessState {
             self.evict_work(oldest, out);
         }
         if self.launches.len() > limits.launches {
-            self.account.evicted += self.give_up_launches(limits.launches / 2, out);
+            self.emitter.counts.evicted += self.give_up_launches(limits.launches / 2, out);
         }
         if self.ranges.endless_len() > limits.open_ranges {
-            self.account.evicted += self.cut_ranges(limits.open_ranges / 2, out);
+            self.emitter.counts.evicted += self.cut_ranges(limits.open_ranges / 2, out);
         }
     }
 
     fn evict_work(&mut self, work: Vec<Record>, out: &mut Window) {
-        self.account.evicted += work.len() as u64;
-        work.into_iter().for_each(|work| self.send(work, out));
+        self.emitter.counts.evicted += work.len() as u64;
+        work.into_iter().for_each(|work| self.emitter.send(work, out));
     }
 
+    /// Gives up all but the `keep` newest launches, and returns how many that was.
     fn give_up_launches(&mut self, keep: usize, out: &mut Window) -> u64 {
-        let oldest = self.launches.take_oldest(keep);
+        let oldest = self.launches.take_first(keep, |pending| pending.id);
         let count = oldest.len() as u64;
-        oldest.into_iter().for_each(|(id, pending)| self.give_up(id, pending, out));
+        oldest.into_iter().for_each(|(id, waiting)| self.give_up(id, waiting, out));
         count
     }
 
-    fn give_up(&mut self, correlation: Correlation, pending: Pending, out: &mut Window) {
-        let unreported = Unreported { correlation, count: pending.remaining, until: self.now };
-        let mut record = self.new_record(Event::Unreported(Box::new(unreported)));
-        record.links.launch = pending.launch.map(Box::new);
-        record.links.range = pending.range;
-        self.send(record, out);
-        self.ranges.release(pending.range);
+    fn give_up(
+        &mut self,
+        id: Correlation,
+        (pending, work): (Pending, WorkCount),
+        out: &mut Window,
+    ) {
+        let (range, launch) = (pending.range, pending.launch_of(work.arrived()));
+        let record = self.emitter.unreported(id, work.remaining(), launch, range);
+        self.emitter.send(record, out);
+        self.ranges.release(range);
     }
 
+    /// Ends all but the `keep` newest ranges that wait for their end, and returns how many that was.
     fn cut_ranges(&mut self, keep: usize, out: &mut Window) -> u64 {
         let oldest = self.ranges.oldest_endless(keep);
         for &correlation in &oldest {
-            let end = RangeEnd { correlation, time: self.now, unfinished: true };
-            let record = self.new_record(Event::RangeEnd(end));
+            let record = self.emitter.forced_end(correlation, None);
             self.link(record, out);
         }
         oldest.len() as u64
@@ -213,26 +226,9 @@ impl ProcessState {
         if self.ranges.finished.is_empty() {
             return;
         }
-        for (range, summary) in std::mem::take(&mut self.ranges.finished) {
-            let mut record = self.new_record(Event::RangeSummary(Box::new(summary)));
-            record.links.range = Some(range);
-            self.send(record, out);
+        for (range, summary) in self.ranges.finished.drain(..) {
+            self.emitter.send_summary(range, summary, out);
         }
-    }
-
-    fn send(&mut self, record: Record, out: &mut Window) {
-        self.account.count(&record);
-        out.push(record);
-    }
-
-    fn new_record(&mut self, event: Event) -> Record {
-        Record { process: self.key, event, links: self.new_links() }
-    }
-
-    fn new_links(&mut self) -> Links {
-        let id = self.next_id;
-        self.next_id = RecordId(id.0.saturating_add(1));
-        Links { id, ..Links::default() }
     }
 }
 

@@ -8,25 +8,20 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use foldhash::HashMap;
 
-use super::Sums;
+use super::sums::RangeSums;
 use crate::record::{
-    Correlation, Damage, Interval, Nanos, Range, RangeScope, RangeSummary, RecordId, Text, Tid,
-    Work,
+    Correlation, Damage, Interval, Nanos, Range, RangeScope, RangeSummary, RecordId, Tid, Work,
 };
 
 /// How many of a thread's newest open ranges are tried as the one around a record.
-const SEARCH: usize = 64;
+const MAX_SEARCHED: usize = 64;
 
 struct Node {
-    name: Text,
     thread: Tid,
     scope: RangeScope,
-    /// It ends at `Nanos::MAX` until its end is known.
-    time: Interval,
     parent: Option<RecordId>,
-    depth: u32,
     holds: u32,
-    sums: Sums,
+    sums: RangeSums,
 }
 
 #[derive(Default)]
@@ -49,8 +44,8 @@ impl Ranges {
     /// Moves the thread on to `time.start`, and finds the innermost range that holds `time`.
     pub fn around(&mut self, thread: Tid, time: Interval) -> Option<RecordId> {
         self.pass(thread, time.start);
-        let newest_first = self.threads.get(&thread)?.ranges.iter().rev().take(SEARCH);
-        newest_first.copied().find(|id| self.nodes[id].time.contains(time))
+        let newest_first = self.threads.get(&thread)?.ranges.iter().rev().take(MAX_SEARCHED);
+        newest_first.copied().find(|id| self.nodes[id].sums.contains(time))
     }
 
     /// Returns the range around the new one.
@@ -60,16 +55,8 @@ impl Ranges {
         let may_outlast = range.end.is_none() && range.scope == RangeScope::Process;
         let parent = self.around(range.thread, known).filter(|_| !may_outlast);
         self.hold(parent);
-        let node = Node {
-            name: range.name.clone(),
-            thread: range.thread,
-            scope: range.scope,
-            time: Interval::new(range.start, range.end.unwrap_or(Nanos::MAX)),
-            parent,
-            depth: parent.map_or(0, |parent| self.nodes[&parent].depth + 1),
-            holds: 1,
-            sums: Sums::default(),
-        };
+        let sums = RangeSums::new(range, parent.map(|parent| &self.nodes[&parent].sums));
+        let node = Node { thread: range.thread, scope: range.scope, parent, holds: 1, sums };
         self.nodes.insert(id, node);
         let thread = self.threads.entry(range.thread).or_default();
         thread.ranges.insert(id);
@@ -84,7 +71,7 @@ impl Ranges {
     pub fn end(&mut self, correlation: Correlation, time: Nanos) -> Option<RecordId> {
         let id = self.endless.remove(&correlation)?;
         let node = self.nodes.get_mut(&id)?;
-        node.time.end = time;
+        node.sums.end = Some(time);
         let thread = node.thread;
         match self.threads.get_mut(&thread) {
             // Another thread may have ended it, ahead of what this one is yet to report.
@@ -113,6 +100,7 @@ impl Ranges {
         threads.into_iter().for_each(|thread| self.pass(thread, time));
     }
 
+    /// Keeps the range from being summed up, until [`release`](Self::release).
     pub fn hold(&mut self, range: Option<RecordId>) {
         if let Some(node) = range.and_then(|id| self.nodes.get_mut(&id)) {
             node.holds += 1;
@@ -155,11 +143,9 @@ impl Ranges {
 
     /// Returns the parent, which this range held.
     fn sum_up(&mut self, id: RecordId) -> Option<RecordId> {
-        let Node { name, time, parent, depth, sums, .. } = self.nodes.remove(&id)?;
-        let summary = sums.into_summary(name, time, depth);
-        if let Some(parent) = parent.and_then(|parent| self.nodes.get_mut(&parent)) {
-            parent.sums.add_inner(&summary);
-        }
+        let Node { parent, sums, .. } = self.nodes.remove(&id)?;
+        let outer = parent.and_then(|parent| self.nodes.get_mut(&parent));
+        let summary = sums.finish(outer.map(|outer| &mut outer.sums));
         self.finished.push((id, summary));
         parent
     }

@@ -78,7 +78,7 @@ fn the_hip_call_launches_what_the_hsa_calls_inside_it_own() {
 #[test]
 fn a_flow_is_late_once_its_call_has_gone() {
     let mut events = vec![call(Domain::Hip, 1, 10, 1_000_000, 0)];
-    events.extend((0..2 * window::LINGER as u64).map(|n| call(Domain::Hsa, 0, 20 + n, 21 + n, 0)));
+    events.extend((0..2 * MAX_HELD as u64).map(|n| call(Domain::Hsa, 0, 20 + n, 21 + n, 0)));
     events.extend([call(Domain::Hsa, 2, 900_000, 900_001, 1), kernel(2, 950_000, 960_000)]);
     assert_eq!(launches(&run_one(Correlator::recording(), events).0), [Some(("hip", None))]);
 }

@@ -1,73 +1,68 @@
-//! The records that are on their way to the sinks.
-//!
-//! They linger, because a HIP call learns of its work only from the HSA calls inside it.
+//! The records that are on their way to a sink, and may still be amended.
 
 use std::collections::VecDeque;
 
-use crate::record::{Event, Nanos, Record};
+use crate::record::Record;
 use crate::sink::{Sink, SinkError};
 
-/// The most records that linger. A launch with more than this inside it gets late flows.
-pub const LINGER: usize = 1 << 15;
-const BATCH: usize = 1 << 10;
+/// The most records that a sink gets in one call.
+pub const BATCH: usize = 1 << 10;
 
-/// A record's place among all that ever entered the window.
-#[derive(Clone, Copy)]
-pub struct Position(usize);
+/// A record's place in the stream: the number of records that entered the window before it.
+pub type Position = usize;
 
 #[derive(Default)]
 pub struct Window {
     records: VecDeque<Record>,
-    released: usize,
-    /// No call that is still to come starts before this. Only a recording can tell.
-    pub passed: Option<Nanos>,
+    released: Position,
 }
 
 impl Window {
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
     /// Where the next record will be.
     pub fn next_position(&self) -> Position {
-        Position(self.released + self.records.len())
+        self.released + self.records.len()
     }
 
     pub fn push(&mut self, record: Record) {
         self.records.push_back(record);
     }
 
-    /// The record, unless the sinks have it already.
+    /// The record, unless the sink has it already.
     pub fn get_mut(&mut self, position: Position) -> Option<&mut Record> {
-        self.records.get_mut(position.0.checked_sub(self.released)?)
+        self.records.get_mut(position.checked_sub(self.released)?)
     }
 
-    pub fn release_old(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
-        while self.records.len() >= LINGER + BATCH || self.is_batch_settled() {
-            self.release_batch(sink)?;
-        }
-        Ok(())
+    /// The oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &Record> {
+        self.records.iter()
     }
 
-    pub fn release_all(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
-        while !self.records.is_empty() {
-            self.release_batch(sink)?;
-        }
-        // Or the largest burst of a run would keep its room to the end.
-        self.records.shrink_to(BATCH);
-        Ok(())
-    }
-
-    /// Records that go soon are still in the processor's cache when the sinks read them.
-    fn is_batch_settled(&self) -> bool {
-        let Some(passed) = self.passed.filter(|_| self.records.len() > BATCH) else { return false };
-        let may_learn =
-            |record: &Record| matches!(&record.event, Event::Call(call) if call.time.end >= passed);
-        !self.records.iter().take(BATCH).any(may_learn)
-    }
-
-    fn release_batch(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
+    /// Gives the sink the oldest records: a batch at most, and none from `until` on.
+    pub fn release_batch(&mut self, until: Position, sink: &mut dyn Sink) -> Result<(), SinkError> {
         let oldest = self.records.as_slices().0;
-        let count = oldest.len().min(BATCH);
+        let count = oldest.len().min(BATCH).min(until - self.released);
         let written = sink.write(&oldest[..count]);
         self.records.drain(..count);
         self.released += count;
         written
+    }
+
+    /// Gives the sink all records before `until`.
+    pub fn release(&mut self, until: Position, sink: &mut dyn Sink) -> Result<(), SinkError> {
+        while self.released < until {
+            self.release_batch(until, sink)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the sink all records, and frees the room that the largest burst took.
+    pub fn release_all(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
+        self.release(self.next_position(), sink)?;
+        self.records.shrink_to(BATCH);
+        Ok(())
     }
 }

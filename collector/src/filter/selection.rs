@@ -55,7 +55,7 @@ impl Patterns {
 
 impl Selection {
     /// What a live source must record. That is more than is kept where it takes a launch to tell
-    /// which range a kernel belongs to, or which pieces make up one copy.
+    /// which range a kernel belongs to, or which parts make up one copy.
     pub fn needs(&self) -> (Capture, Functions) {
         let wanted = self.kinds.unwrap_or(Capture::RUNTIME);
         let mut kinds = wanted;
@@ -102,7 +102,7 @@ impl Selection {
     }
 
     /// Whether some work may be left out although its launch is kept.
-    pub(super) fn parts_work_from_launches(&self) -> bool {
+    pub(super) fn may_drop_work_of_kept_calls(&self) -> bool {
         let all_work = self.wants(Capture::KERNELS) && self.wants(Capture::COPIES);
         !all_work || !self.kernels.is_empty() || self.window.is_some()
     }

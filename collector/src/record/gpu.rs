@@ -29,7 +29,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// The line of work that a person thinks of: the stream where it is known, else the queue.
+    /// The track that it is shown on: its stream where that is known, else its queue.
     pub fn line(self) -> Self {
         Self { queue: self.queue.filter(|_| self.stream.is_none()), ..self }
     }

@@ -14,7 +14,7 @@ impl Default for RecordId {
     }
 }
 
-/// How a record hangs together with others of its process. Those reach a sink first.
+/// Which other records of its process a record refers to. Those reach a sink first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Links {
     /// This record.
@@ -30,7 +30,7 @@ pub struct Links {
     pub launch: Option<Box<Launch>>,
     /// What is wrong with its times.
     pub damage: Option<Damage>,
-    /// For a kernel in recordings of several ranks: the collective in which it met the others.
+    /// For a kernel in recordings of several ranks: the collective that it is a part of.
     pub collective: Option<Box<Collective>>,
 }
 
@@ -64,6 +64,14 @@ pub struct Launch {
     /// Which of the call's [`Links::expected_work`] this is, from 0. `None` if it is late: the call had
     /// gone to the sinks before this work was known to be its.
     pub flow: Option<u32>,
+}
+
+impl Launch {
+    /// How many of the `count` operations that have this launch are among the call's
+    /// [`Links::expected_work`]: all of them, or none if they are late.
+    pub fn expected(&self, count: u32) -> u32 {
+        if self.flow.is_some() { count } else { 0 }
+    }
 }
 
 /// Times that cannot be true. They are passed on as they were recorded.

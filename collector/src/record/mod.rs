@@ -1,4 +1,4 @@
-//! The record model: all that a source can say and a sink can hear.
+//! The record model: what sources make and sinks take.
 //!
 //! A source makes [`Record`]s whose [`Links`] are blank. The correlator fills those in, and adds
 //! the events that only it can know.
@@ -89,7 +89,7 @@ pub enum Event {
     Sample(Box<Sample>),
     /// A kernel whose counters were recorded and whose times were not. Its `time` is zero.
     UntimedKernel(Box<Work>),
-    /// A event of a decoded thread trace. These follow the process's records that have times.
+    /// An event of a decoded thread trace. These follow the process's records that have times.
     ThreadTrace(Box<ThreadTrace>),
     /// A file that belongs to the trace.
     SideFile(Box<SideFile>),
@@ -105,6 +105,7 @@ pub enum Event {
     ProcessEnd(Box<ProcessEnd>),
 }
 
+#[deny(clippy::wildcard_enum_match_arm)]
 impl Event {
     /// When it happened, for the kinds that a source puts on the timeline. A point in time, and a
     /// range that is still open, has no length.
@@ -118,7 +119,19 @@ impl Event {
             Self::CodeObject(code) => Interval::at(code.time),
             Self::Counter(counter) => Interval::at(counter.time),
             Self::Sample(sample) => Interval::at(sample.time),
-            _ => return None,
+            Self::Process(_)
+            | Self::Thread(_)
+            | Self::Agent(_)
+            | Self::Clock(_)
+            | Self::RangeEnd(_)
+            | Self::UntimedKernel(_)
+            | Self::ThreadTrace(_)
+            | Self::SideFile(_)
+            | Self::Pause(_)
+            | Self::Loss(_)
+            | Self::RangeSummary(_)
+            | Self::Unreported(_)
+            | Self::ProcessEnd(_) => return None,
         })
     }
 
@@ -141,7 +154,25 @@ impl Event {
             Self::Pause(pause) => both(&mut pause.time),
             Self::Loss(loss) => loss.time = moved(loss.time),
             Self::ProcessEnd(end) => end.time = moved(end.time),
-            _ => {}
+            Self::Thread(_)
+            | Self::Agent(_)
+            | Self::Clock(_)
+            | Self::UntimedKernel(_)
+            | Self::ThreadTrace(_)
+            | Self::SideFile(_)
+            | Self::RangeSummary(_)
+            | Self::Unreported(_) => {}
+        }
+    }
+
+    /// For work, and for work that never came: its correlation ID, and how many operations it is.
+    pub fn operations(&self) -> Option<(Correlation, u32)> {
+        if let Self::Work(work) = self {
+            Some((work.correlation, 1))
+        } else if let Self::Unreported(missing) = self {
+            Some((missing.correlation, missing.count))
+        } else {
+            None
         }
     }
 

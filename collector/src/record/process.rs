@@ -21,7 +21,8 @@ pub struct Process {
     pub host: Option<Text>,
     /// What the records were taken from, such as `rocpd`.
     pub source: Text,
-    /// No later than its first record, unless it is an excerpt. With `pid` and `host`, this identifies the run.
+    /// No later than its first record, unless a filter has left out its beginning. With `pid` and
+    /// `host`, this identifies the run.
     pub start: Nanos,
     /// Who it is within its job.
     pub job: JobIdentity,
@@ -40,8 +41,8 @@ impl Process {
     /// And the `start` of the whole process, by which its pieces know each other.
     pub const PIECE_OF: &str = "rocspan.piece_of";
 
-    /// The process with one more [`FILTER`](Self::FILTER), which leaves little before `start`. A
-    /// viewer then opens there.
+    /// The process with one more [`FILTER`](Self::FILTER). It starts no earlier than `start`, where
+    /// the records that the filter keeps begin, so that a viewer opens there.
     pub fn filtered(&self, filter: &str, start: Nanos) -> Self {
         let earlier = self.properties.get(Self::FILTER).map(|earlier| format!("{earlier}; "));
         let properties = self.properties.with(Self::FILTER, earlier.unwrap_or_default() + filter);

@@ -81,7 +81,7 @@ impl fmt::Display for Text {
 pub struct Interner {
     known: HashSet<ByContent>,
     bytes: usize,
-    most_bytes: usize,
+    max_bytes: usize,
 }
 
 impl Default for Interner {
@@ -94,8 +94,8 @@ impl Interner {
     const BYTES_PER_ENTRY: usize = 64;
 
     /// One that is full at about so many bytes.
-    pub fn within(most_bytes: usize) -> Self {
-        Self { known: HashSet::default(), bytes: 0, most_bytes }
+    pub fn within(max_bytes: usize) -> Self {
+        Self { known: HashSet::default(), bytes: 0, max_bytes }
     }
 
     /// The shared copy of `text`.
@@ -103,8 +103,8 @@ impl Interner {
         if let Some(known) = self.known.get(text) {
             return known.0.clone();
         }
-        if self.bytes > self.most_bytes {
-            *self = Self::within(self.most_bytes);
+        if self.bytes > self.max_bytes {
+            *self = Self::within(self.max_bytes);
         }
         self.bytes += text.len() + Self::BYTES_PER_ENTRY;
         let text = Text::from(text);

@@ -1,5 +1,6 @@
 //! The options that keep Perfetto files within bounds: rotation, and the flight recorder.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
@@ -70,14 +71,10 @@ impl Keeping {
         };
         let path = file.path();
         ensure!(!is_stream(path), "{option} writes several files, and {} is none", path.display());
-        let sink: Result<Box<dyn Sink>, _> = match &self.flight {
-            Some(flight) => FlightRecorder::new(file, flight.clone()).map(|it| Box::new(it) as _),
-            None => {
-                let bytes = self.rotate.unwrap_or(u64::MAX);
-                Rotation::new(file, placing.clone(), generation, bytes).map(|it| Box::new(it) as _)
-            }
-        };
-        sink.map_err(|error| anyhow!(error))
+        Ok(match (&self.flight, self.rotate.unwrap_or(u64::MAX)) {
+            (Some(flight), _) => Box::new(FlightRecorder::new(file, flight.clone())?),
+            (None, bytes) => Box::new(Rotation::new(file, placing.clone(), generation, bytes)?),
+        })
     }
 
     fn option(&self) -> Option<&'static str> {
@@ -100,8 +97,8 @@ impl FlightOptions {
             last,
             bytes: self.last_memory as usize,
             slow_ranges: self.dump_on_slow_range.clone(),
-            requested: RequestSignal::latest,
-            say: closing::say,
+            requested: Arc::new(RequestSignal::latest),
+            notify: Arc::new(closing::say),
         })
     }
 }

@@ -125,7 +125,7 @@ fn baseline(path: &Path, selection: &Selection) -> anyhow::Result<Baseline> {
     Ok(old)
 }
 
-/// By its first key, which is another if a tool has sorted them.
+/// Tells a summary's JSON by its first key. That is another key if a tool has sorted them.
 fn is_summary(path: &Path) -> bool {
     let mut head = Vec::new();
     let read = path.is_file()

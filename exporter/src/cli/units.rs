@@ -17,7 +17,7 @@ pub fn duration_in(unit: Duration, text: &str) -> Result<Duration, &'static str>
     found.filter(fits).ok_or("write it as 500ms, 30s or 5m")
 }
 
-/// The same, and more than nothing.
+/// A duration that is not zero.
 pub fn length(text: &str) -> Result<Duration, &'static str> {
     Some(duration(text)?).filter(|it| !it.is_zero()).ok_or("it must be more than 0")
 }

@@ -10,14 +10,14 @@ const MAX_THREADS: usize = 1 << 16;
 
 /// The process, its clock, its agents and the names of its threads.
 #[derive(Default)]
-pub struct Names {
+pub struct Metadata {
     pub process: Process,
     clock: Option<Record>,
     agents: BTreeMap<AgentId, Record>,
     threads: BTreeMap<Tid, Record>,
 }
 
-impl Names {
+impl Metadata {
     /// Returns whether the record is one of these.
     pub fn take(&mut self, record: &Record) -> bool {
         match &record.event {
@@ -32,11 +32,11 @@ impl Names {
         true
     }
 
-    /// Begins the process in an excerpt, where it is shown as `process`.
-    pub fn introduce(&self, key: ProcessKey, process: Process, excerpt: &mut Relinker) {
-        excerpt.keep(&Record::new(key, Event::Process(Box::new(process))));
-        let names = self.clock.iter().chain(self.agents.values()).chain(self.threads.values());
-        names.for_each(|record| excerpt.keep(record));
+    /// Begins the process in a relinker, where it is shown as `process`.
+    pub fn introduce(&self, key: ProcessKey, process: Process, relinker: &mut Relinker) {
+        relinker.keep(&Record::new(key, Event::Process(Box::new(process))));
+        let metadata = self.clock.iter().chain(self.agents.values()).chain(self.threads.values());
+        metadata.for_each(|record| relinker.keep(record));
     }
 }
 

@@ -1,26 +1,28 @@
 //! The flight recorder: holds the last seconds in memory, and writes them when something happens.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rocspan_collector::correlate::relink::Relinker;
 use rocspan_collector::record::{Nanos, ProcessEnd, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
-use super::slow::{SlowRange, Watch};
-use super::tape::Tape;
+use super::history::History;
+use super::slow::{SlowRange, SlowRanges};
 use super::{DUMP_FILTER, beside};
 use crate::output_file::OutputFile;
 use crate::perfetto::PerfettoSink;
 
 /// How long a dump waits for the work that is in flight.
-const PATIENCE: Nanos = 2_000_000_000;
+const DUMP_WORK_TIMEOUT: Nanos = 2_000_000_000;
 /// So many records of one process are dropped at a time, to get back within the memory.
 const STRIDE: usize = 256;
 
 /// What a [`FlightRecorder`] holds, and when it writes that.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Flight {
     /// How much of each process's time is held.
     pub last: Duration,
@@ -29,9 +31,9 @@ pub struct Flight {
     /// The ranges that set off a dump.
     pub slow_ranges: Vec<SlowRange>,
     /// When the user last asked for a dump, on the trace's clock, or 0.
-    pub requested: fn() -> Nanos,
+    pub requested: Arc<dyn Fn() -> Nanos + Send + Sync>,
     /// Tells the user of a dump, at once.
-    pub say: fn(String),
+    pub notify: Arc<dyn Fn(String) + Send + Sync>,
 }
 
 /// A dump that is to be written when the records up to `time` have come.
@@ -40,10 +42,10 @@ struct Trigger {
     reason: String,
 }
 
-/// A file that has all that the tapes held, and may wait for work.
+/// A file that has all that the histories held, and may wait for work.
 struct Dump {
     sink: PerfettoSink,
-    excerpt: Relinker,
+    relinker: Relinker,
     ends: Vec<(ProcessKey, ProcessEnd)>,
     begun: Nanos,
     reason: String,
@@ -55,10 +57,10 @@ pub struct FlightRecorder {
     flight: Flight,
     path: PathBuf,
     last_sink: Option<PerfettoSink>,
-    tapes: BTreeMap<ProcessKey, Tape>,
+    histories: BTreeMap<ProcessKey, History>,
     /// The latest time that any record has named.
     now: Nanos,
-    watch: Watch,
+    slow_ranges: SlowRanges,
     answered: Nanos,
     trigger: Option<Trigger>,
     /// Slow ranges set off no dump before this time, since the next one will still hold them.
@@ -71,16 +73,17 @@ pub struct FlightRecorder {
 
 impl FlightRecorder {
     /// `file` gets how the trace ends.
-    pub fn new(file: OutputFile, flight: Flight) -> Result<Self, SinkError> {
-        let watch = Watch::new(flight.slow_ranges.clone(), (flight.last / 2).as_nanos() as Nanos);
+    pub fn new(file: OutputFile, flight: Flight) -> io::Result<Self> {
+        let slow_ranges =
+            SlowRanges::new(flight.slow_ranges.clone(), (flight.last / 2).as_nanos() as Nanos);
         Ok(Self {
             answered: (flight.requested)(),
             flight,
             path: file.path().into(),
             last_sink: Some(PerfettoSink::new(file)?),
-            tapes: BTreeMap::new(),
+            histories: BTreeMap::new(),
             now: 0,
-            watch,
+            slow_ranges,
             trigger: None,
             quiet_until: 0,
             dumps: Vec::new(),
@@ -94,42 +97,45 @@ impl FlightRecorder {
         self.flight.last.as_nanos() as Nanos
     }
 
-    fn set_off(&mut self, time: Nanos, reason: String) {
+    fn trigger_at(&mut self, time: Nanos, reason: String) {
         if self.trigger.as_ref().is_none_or(|earlier| time < earlier.time) {
             self.trigger = Some(Trigger { time, reason });
         }
     }
 
-    fn hear_request(&mut self) {
+    fn poll_request(&mut self) {
         let requested = (self.flight.requested)();
         if std::mem::replace(&mut self.answered, requested) != requested {
-            self.set_off(requested, "it was asked for".into());
+            self.trigger_at(requested, "it was asked for".into());
         }
     }
 
     fn drop_old(&mut self) {
         let (last, due) = (self.last(), self.trigger.as_ref().map_or(Nanos::MAX, |it| it.time));
-        for tape in self.tapes.values_mut() {
-            tape.drop_before(tape.now.min(due).saturating_sub(last));
+        for history in self.histories.values_mut() {
+            history.drop_before(history.now.min(due).saturating_sub(last));
         }
-        while self.tapes.values().map(|tape| tape.bytes).sum::<usize>() > self.flight.bytes {
-            let filled = self.tapes.values_mut().filter(|tape| tape.bytes > 0);
-            let Some(tape) = filled.min_by_key(|tape| tape.oldest()) else { break };
-            self.ran_out_of_memory |= tape.oldest() >= Some(self.now.saturating_sub(last));
-            (0..STRIDE).for_each(|_| tape.drop_oldest());
+        while self.histories.values().map(|history| history.bytes).sum::<usize>()
+            > self.flight.bytes
+        {
+            let filled = self.histories.values_mut().filter(|history| history.bytes > 0);
+            let Some(history) = filled.min_by_key(|history| history.oldest()) else { break };
+            self.ran_out_of_memory |= history.oldest() >= Some(self.now.saturating_sub(last));
+            (0..STRIDE).for_each(|_| history.drop_oldest());
         }
-        self.tapes.retain(|_, tape| tape.end.is_none() || tape.oldest().is_some());
+        self.histories.retain(|_, history| history.end.is_none() || history.oldest().is_some());
     }
 
     fn begin_dump(&self, sink: PerfettoSink, reason: String) -> Result<Dump, SinkError> {
-        let (excerpt, begun) = (Relinker::of_any_records(), self.now);
-        let ends = self.tapes.iter().map(|(key, tape)| (*key, tape.end_so_far())).collect();
+        let (relinker, begun) = (Relinker::of_any_records(), self.now);
+        let ends =
+            self.histories.iter().map(|(key, history)| (*key, history.end_so_far())).collect();
         let filter = format!("{DUMP_FILTER} {:?}, written because {reason}", self.flight.last);
-        let mut dump = Dump { sink, excerpt, ends, begun, reason };
-        for (key, tape) in &self.tapes {
-            for record in tape.play(*key, &filter, &mut dump.excerpt) {
-                dump.excerpt.keep(record);
-                dump.excerpt.drain(&mut dump.sink)?;
+        let mut dump = Dump { sink, relinker, ends, begun, reason };
+        for (key, history) in &self.histories {
+            for record in history.play(*key, &filter, &mut dump.relinker) {
+                dump.relinker.keep(&record);
+                dump.relinker.drain(&mut dump.sink)?;
             }
         }
         Ok(dump)
@@ -154,18 +160,19 @@ impl FlightRecorder {
         self.quiet_until = self.now.saturating_add(self.last() / 2);
         // A process that has ended is held until one dump has it.
         let long_ago = self.now.saturating_sub(self.last());
-        self.tapes.retain(|_, tape| tape.end.is_none() || tape.now >= long_ago);
+        self.histories.retain(|_, history| history.end.is_none() || history.now >= long_ago);
     }
 
     fn close_dumps(&mut self, now: Nanos) {
         let is_done = |dump: &mut Dump| {
-            dump.excerpt.launches_in_flight() == 0 || now.saturating_sub(dump.begun) > PATIENCE
+            dump.relinker.launches_in_flight() == 0
+                || now.saturating_sub(dump.begun) > DUMP_WORK_TIMEOUT
         };
         for dump in Vec::from_iter(self.dumps.extract_if(.., is_done)) {
             let reason = dump.reason.clone();
             match dump.close() {
                 Ok(report) => {
-                    (self.flight.say)(format!(
+                    (self.flight.notify)(format!(
                         "wrote {}, because {reason}",
                         report.written.concat()
                     ));
@@ -177,7 +184,7 @@ impl FlightRecorder {
 
     /// A dump that fails leaves the recorder running.
     fn fail(&mut self, error: &SinkError) {
-        (self.flight.say)(format!("a dump failed: {error}"));
+        (self.flight.notify)(format!("a dump failed: {error}"));
         self.report.failures = vec![format!("a dump failed: {error}")];
     }
 }
@@ -185,29 +192,29 @@ impl FlightRecorder {
 impl Sink for FlightRecorder {
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
         for record in records {
-            let tape = self.tapes.entry(record.process).or_default();
-            tape.push(record);
-            self.now = self.now.max(tape.now);
-            if let Some(reason) = self.watch.take(record) {
-                self.set_off(self.now.max(self.quiet_until), reason);
+            let history = self.histories.entry(record.process).or_default();
+            history.push(record);
+            self.now = self.now.max(history.now);
+            if let Some(reason) = self.slow_ranges.take(record) {
+                self.trigger_at(self.now.max(self.quiet_until), reason);
             }
-            for dump in self.dumps.iter_mut().filter(|dump| dump.excerpt.awaits(record)) {
-                dump.excerpt.keep(record);
+            for dump in self.dumps.iter_mut().filter(|dump| dump.relinker.awaits(record)) {
+                dump.relinker.keep(record);
             }
         }
-        self.hear_request();
+        self.poll_request();
         self.drop_old();
         Ok(())
     }
 
     /// A live source has given all that it has when it flushes, so dumps are written then.
     fn flush(&mut self) -> Result<(), SinkError> {
-        self.hear_request();
-        if let Some(reason) = self.watch.overdue(self.now) {
-            self.set_off(self.now.max(self.quiet_until), reason);
+        self.poll_request();
+        if let Some(reason) = self.slow_ranges.overdue(self.now) {
+            self.trigger_at(self.now.max(self.quiet_until), reason);
         }
         // With no process running, no record will ever say that the time has come.
-        let is_running = self.tapes.values().any(|tape| tape.end.is_none());
+        let is_running = self.histories.values().any(|history| history.end.is_none());
         self.dump_if_due(if is_running { self.now } else { Nanos::MAX });
         self.close_dumps(self.now);
         Ok(())
@@ -233,8 +240,8 @@ impl Sink for FlightRecorder {
 
 impl Dump {
     fn close(mut self) -> Result<Report, SinkError> {
-        self.ends.iter().for_each(|(key, end)| self.excerpt.end(*key, end));
-        self.excerpt.drain(&mut self.sink)?;
+        self.ends.iter().for_each(|(key, end)| self.relinker.end(*key, end));
+        self.relinker.drain(&mut self.sink)?;
         Box::new(self.sink).finish()
     }
 }

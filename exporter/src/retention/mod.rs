@@ -2,9 +2,10 @@
 
 mod context;
 mod flight;
+mod history;
+mod piece_sink;
 mod rotation;
 mod slow;
-mod tape;
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,7 @@ pub use flight::{Flight, FlightRecorder};
 pub use rotation::Rotation;
 pub use slow::SlowRange;
 
-/// How the filter starts that the processes of a dump have.
+/// The first words of the filter property of a dump's processes.
 pub(crate) const DUMP_FILTER: &str = "the last";
 
 /// `train.0002.pftrace` for `train.pftrace` and `0002`.

@@ -5,14 +5,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
-use std::slice;
+use std::{io, slice};
 
 use rocspan_collector::correlate::relink::Relinker;
 use rocspan_collector::record::{Event, Nanos, Process, ProcessEnd, ProcessKey, Range, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use super::beside;
-use super::context::{Names, OpenRanges};
+use super::context::{Metadata, OpenRanges};
+use super::piece_sink::PieceSink;
 use crate::naming::Placing;
 use crate::output_file::{OutputFile, Sealed};
 use crate::perfetto::PerfettoSink;
@@ -22,11 +23,11 @@ const MAX_WAITING: usize = 64;
 /// The room that is left in a piece for each launch whose work has not come.
 const BYTES_PER_LAUNCH: u64 = 48;
 /// A piece holds at least so many records, also if the names alone fill it.
-const FEWEST_RECORDS: u64 = 64;
+const MIN_RECORDS: u64 = 64;
 
 struct Piece {
-    sink: PerfettoSink,
-    excerpt: Relinker,
+    sink: PieceSink,
+    relinker: Relinker,
     records: u64,
     /// When it was full.
     until: Nanos,
@@ -34,7 +35,7 @@ struct Piece {
 
 #[derive(Default)]
 struct Running {
-    names: Names,
+    metadata: Metadata,
     ranges: OpenRanges,
     /// The latest start of a call or range.
     now: Nanos,
@@ -53,6 +54,7 @@ pub struct Rotation {
     full: VecDeque<Piece>,
     /// An export's pieces take their places together, once all are whole.
     closed: Vec<Sealed>,
+    stored_in_closed: u64,
     processes: BTreeMap<ProcessKey, Running>,
 }
 
@@ -64,63 +66,75 @@ impl Rotation {
         placing: Placing,
         generation: u32,
         bytes: u64,
-    ) -> Result<Self, SinkError> {
+    ) -> io::Result<Self> {
         let (first, current) = (file.path().into(), Piece::new(file, generation)?);
-        let (full, closed, processes) = Default::default();
-        Ok(Self { first, placing, generation, bytes, number: 1, current, full, closed, processes })
+        Ok(Self {
+            first,
+            placing,
+            generation,
+            bytes,
+            number: 1,
+            current,
+            full: VecDeque::new(),
+            closed: Vec::new(),
+            stored_in_closed: 0,
+            processes: BTreeMap::new(),
+        })
     }
 
     fn take(&mut self, record: &Record) -> Result<(), SinkError> {
         let key = record.process;
-        if let Some(piece) = self.full.iter_mut().find(|piece| piece.excerpt.awaits(record)) {
-            piece.excerpt.keep(record);
+        if let Some(piece) = self.full.iter_mut().find(|piece| piece.relinker.awaits(record)) {
+            piece.relinker.keep(record);
             return Ok(());
         }
         if is_good_place_to_cut(record) && self.current.is_full(self.bytes)? {
             self.cut()?;
         }
         let running = self.processes.entry(key).or_default();
-        running.names.take(record);
+        running.metadata.take(record);
         running.ranges.take(record);
         match &record.event {
             Event::Process(process) => {
                 let process = as_piece(process, self.number, process.start);
-                running.names.introduce(key, process, &mut self.current.excerpt);
+                running.metadata.introduce(key, process, &mut self.current.relinker);
                 return Ok(());
             }
             Event::Call(call) => running.now = running.now.max(call.time.start),
             Event::Range(range) => running.now = running.now.max(range.start),
             Event::RangeEnd(_) | Event::RangeSummary(_) => {
-                let pieces = self.full.iter_mut().filter(|piece| piece.excerpt.has(key));
-                pieces.for_each(|piece| piece.excerpt.keep(record));
+                let pieces = self.full.iter_mut().filter(|piece| piece.relinker.has(key));
+                pieces.for_each(|piece| piece.relinker.keep(record));
             }
             Event::ProcessEnd(_) => {
                 self.processes.remove(&key);
                 for piece in &mut self.full {
-                    piece.excerpt.end(key, &ProcessEnd { time: piece.until, ..Default::default() });
+                    piece
+                        .relinker
+                        .end(key, &ProcessEnd { time: piece.until, ..Default::default() });
                 }
             }
             _ => {}
         }
-        self.current.excerpt.keep(record);
+        self.current.relinker.keep(record);
         self.current.records += 1;
-        self.current.excerpt.drain(&mut self.current.sink)
+        self.current.relinker.drain(&mut self.current.sink)
     }
 
     fn cut(&mut self) -> Result<(), SinkError> {
         let file = self.placing.open_in_existing_folder(&self.path_of(self.number + 1))?;
         let mut next = Piece::new(file, self.generation)?;
         let now = self.processes.values().map(|running| running.now).max().unwrap_or(0);
-        for (key, Running { names, ranges, .. }) in &mut self.processes {
-            let process = as_piece(&names.process, self.number + 1, now);
-            names.introduce(*key, process, &mut next.excerpt);
+        for (key, Running { metadata, ranges, .. }) in &mut self.processes {
+            let process = as_piece(&metadata.process, self.number + 1, now);
+            metadata.introduce(*key, process, &mut next.relinker);
             for (record, _) in ranges.0.values_mut().filter(|(_, end)| end.is_none()) {
                 let Event::Range(range) = &mut record.event else { continue };
                 mark_as_continued(range, self.number);
                 // One that came whole may be long over, on a thread that has been idle since.
                 match range.end {
-                    Some(end) if end < now => next.excerpt.defer(record),
-                    _ => next.excerpt.keep(record),
+                    Some(end) if end < now => next.relinker.defer(record),
+                    _ => next.relinker.keep(record),
                 }
             }
         }
@@ -131,13 +145,20 @@ impl Rotation {
 
     /// Closes the full pieces whose work has come, and of the rest all but the newest `most`.
     fn close_full(&mut self, most: usize) -> Result<(), SinkError> {
-        for newer in (0..self.full.len()).rev() {
-            let Some(mut piece) = self.full.pop_front() else { break };
-            if newer < most && piece.excerpt.launches_in_flight() > 0 {
-                piece.excerpt.drain(&mut piece.sink)?;
-                self.full.push_back(piece);
-            } else {
-                self.closed.push(piece.close()?);
+        let mut index = 0;
+        while index < self.full.len() {
+            let newer = self.full.len() - index - 1;
+            let piece = &mut self.full[index];
+            if newer < most && piece.relinker.launches_in_flight() > 0 {
+                piece.relinker.drain(&mut piece.sink)?;
+                index += 1;
+                continue;
+            }
+            // It stays in the list until it is written, so that a failure leaves it to be counted.
+            piece.complete()?;
+            if let Some(piece) = self.full.remove(index) {
+                self.stored_in_closed += piece.sink.stored().unwrap_or(0);
+                self.closed.push(piece.sink.file.seal()?);
             }
         }
         Ok(())
@@ -156,13 +177,19 @@ impl Sink for Rotation {
 
     fn flush(&mut self) -> Result<(), SinkError> {
         let mut pieces = self.full.iter_mut().chain(slice::from_mut(&mut self.current));
-        pieces.try_for_each(|piece| piece.excerpt.flush(&mut piece.sink))
+        pieces.try_for_each(|piece| piece.relinker.flush(&mut piece.sink))
+    }
+
+    fn stored(&self) -> Option<u64> {
+        let open = self.full.iter().chain([&self.current]).map(|piece| piece.sink.stored());
+        open.chain([Some(self.stored_in_closed)]).sum()
     }
 
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
         self.close_full(0)?;
         let (last, next) = (self.path_of(self.number), self.path_of(self.number + 1));
-        self.closed.push(self.current.close()?);
+        self.current.complete()?;
+        self.closed.push(self.current.sink.file.seal()?);
         let bytes = self.closed.into_iter().map(Sealed::commit).sum::<Result<u64, _>>()?;
         let (first, size) = (self.first.display(), indicatif::DecimalBytes(bytes));
         let written = vec![match self.number {
@@ -179,20 +206,20 @@ impl Sink for Rotation {
 }
 
 impl Piece {
-    fn new(file: OutputFile, generation: u32) -> Result<Self, SinkError> {
-        let sink = PerfettoSink::of_generation(file, generation)?;
-        Ok(Self { sink, excerpt: Relinker::of_whole_launches(), records: 0, until: 0 })
+    fn new(file: OutputFile, generation: u32) -> io::Result<Self> {
+        let sink = PieceSink::new(PerfettoSink::of_generation(file, generation)?);
+        Ok(Self { sink, relinker: Relinker::of_whole_launches(), records: 0, until: 0 })
     }
 
     fn is_full(&mut self, bytes: u64) -> Result<bool, SinkError> {
-        let reserved = self.excerpt.launches_in_flight() as u64 * BYTES_PER_LAUNCH;
-        Ok(self.records >= FEWEST_RECORDS && self.sink.is_near(bytes.saturating_sub(reserved))?)
+        let reserved = self.relinker.launches_in_flight() as u64 * BYTES_PER_LAUNCH;
+        Ok(self.records >= MIN_RECORDS && self.sink.file.is_near(bytes.saturating_sub(reserved))?)
     }
 
-    fn close(mut self) -> Result<Sealed, SinkError> {
-        self.excerpt.end_all(|_| self.until);
-        self.excerpt.drain(&mut self.sink)?;
-        self.sink.seal()
+    fn complete(&mut self) -> Result<(), SinkError> {
+        self.relinker.end_all(|_| self.until);
+        self.relinker.drain(&mut self.sink)?;
+        self.sink.flush()
     }
 }
 

@@ -23,16 +23,16 @@ struct Watched {
     may_hang: bool,
 }
 
-pub struct Watch {
+pub struct SlowRanges {
     rules: Vec<SlowRange>,
     /// A slow range gets this long to end, so that the trace can show all of it.
-    patience: Nanos,
+    end_timeout: Nanos,
     ranges: BTreeMap<(ProcessKey, RecordId), Watched>,
 }
 
-impl Watch {
-    pub fn new(rules: Vec<SlowRange>, patience: Nanos) -> Self {
-        Self { rules, patience, ranges: BTreeMap::new() }
+impl SlowRanges {
+    pub fn new(rules: Vec<SlowRange>, end_timeout: Nanos) -> Self {
+        Self { rules, end_timeout, ranges: BTreeMap::new() }
     }
 
     /// If the record sums up a slow range, says so.
@@ -66,7 +66,7 @@ impl Watch {
     /// Says which range is slow and is not waited for any longer, if one is.
     pub fn overdue(&mut self, now: Nanos) -> Option<String> {
         let is_overdue = |_: &_, range: &mut Watched| {
-            range.may_hang && now.saturating_sub(range.start) > range.limit.max(self.patience)
+            range.may_hang && now.saturating_sub(range.start) > range.limit.max(self.end_timeout)
         };
         let Watched { name, limit, .. } = self.ranges.extract_if(.., is_overdue).last()?.1;
         Some(format!("the range {name:?} ran longer than {:?}", Duration::from_nanos(limit)))

@@ -35,7 +35,7 @@ struct Entry {
 }
 
 /// When a change counts as one.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Threshold {
     /// By how many percent the time for each call must differ.
     pub percent: f64,
@@ -75,7 +75,7 @@ pub struct Change {
 }
 
 /// Two traces side by side. Each list has the change that weighs most first.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Comparison {
     /// What counted as a change.
     pub threshold: Threshold,
@@ -169,8 +169,7 @@ impl Comparison {
         // Steps 9 to 11 of one run are compared with steps 20 to 25 of another.
         let unmatched = &old.range_names() ^ &new.range_names();
         let folded = unmatched.into_iter().map(without_numbers).collect();
-        let (slower, faster, unchanged, added, removed) = Default::default();
-        let mut all = Self { threshold, slower, faster, unchanged, added, removed };
+        let mut all = Self { threshold, ..Self::default() };
         for measure in [Measure::Kernel, Measure::Range, Measure::RangeGpu] {
             all.add(measure, old.sums(measure, &folded), new.sums(measure, &folded));
         }

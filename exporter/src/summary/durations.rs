@@ -16,7 +16,7 @@ struct Bucket {
 /// The count, sum and extremes are exact. A percentile is the mean of its bucket.
 #[derive(Clone, Debug, Default)]
 pub struct Durations {
-    /// With those that have no duration.
+    /// Includes those that have no duration.
     calls: u64,
     extremes: Option<(u64, u64)>,
     /// By their floors.
@@ -38,7 +38,9 @@ impl Durations {
 
     pub fn merge(&mut self, other: Self, precision: u32) {
         self.calls += other.calls;
-        other.extremes.into_iter().for_each(|extremes| self.widen(extremes));
+        if let Some(extremes) = other.extremes {
+            self.widen(extremes);
+        }
         other.buckets.into_iter().for_each(|bucket| self.insert(bucket, precision));
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rocspan_collector::record::{Interval, Nanos, Tid};
 
-const MOST: usize = 2048;
+const MAX_GAPS: usize = 2048;
 
 /// The launch of the operation that ends a gap.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,18 +29,18 @@ pub struct Gaps {
     open: BTreeMap<Nanos, Gap>,
     hull: Option<Interval>,
     floor: u64,
-    most: usize,
+    max: usize,
 }
 
 impl Default for Gaps {
     fn default() -> Self {
-        Self::within(MOST)
+        Self::within(MAX_GAPS)
     }
 }
 
 impl Gaps {
-    pub fn within(most: usize) -> Self {
-        Self { open: BTreeMap::new(), hull: None, floor: 0, most }
+    pub fn within(max: usize) -> Self {
+        Self { open: BTreeMap::new(), hull: None, floor: 0, max }
     }
 
     pub fn floor(&self) -> u64 {
@@ -83,8 +83,8 @@ impl Gaps {
             return;
         }
         self.open.insert(start, Gap { time, next });
-        if self.open.len() > self.most {
-            let kept = self.longest(self.most / 2);
+        if self.open.len() > self.max {
+            let kept = self.longest(self.max / 2);
             // Gaps as long as the shortest of these stay, for all of them may be equally long.
             self.floor = kept.last().map_or(0, |gap| gap.time.duration() - 1);
             self.open = kept.into_iter().map(|gap| (gap.time.start, gap)).collect();

@@ -72,7 +72,7 @@ impl SummarySink {
     /// The summary of all that was written. Processes are counted once they have ended, as all
     /// have when the correlator is finished.
     pub fn into_summary(mut self) -> Summary {
-        self.ended.trust.judge();
+        self.ended.trust.list_doubts();
         self.ended.gpus.sort_by_key(|gpu| gpu.place.rank);
         // One kernel may have been recorded both mangled and not.
         let kernels = self.kernels.renamed(|name| KernelName::new(name).full);
@@ -89,6 +89,7 @@ impl SummarySink {
         }
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn take(&mut self, record: &Record) {
         let mut kernel = |name: &Text, ns| self.kernels.add(name, ns, GpuTotals::default());
         match &record.event {
@@ -114,7 +115,22 @@ impl SummarySink {
                 self.ended.idle_gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
                 return self.ended.idle_gaps.truncate(GAPS);
             }
-            _ => {}
+            Event::Process(_)
+            | Event::Thread(_)
+            | Event::Agent(_)
+            | Event::Clock(_)
+            | Event::Call(_)
+            | Event::Range(_)
+            | Event::RangeEnd(_)
+            | Event::Mark(_)
+            | Event::Memory(_)
+            | Event::CodeObject(_)
+            | Event::Counter(_)
+            | Event::ThreadTrace(_)
+            | Event::SideFile(_)
+            | Event::Pause(_)
+            | Event::Loss(_)
+            | Event::Unreported(_) => {}
         }
         let new = if self.live { ProcessState::live } else { ProcessState::default };
         self.processes.entry(record.process).or_insert_with(new).take(record);

@@ -23,7 +23,7 @@ pub struct Table {
     /// In bytes.
     room_for_names: usize,
     buckets: usize,
-    most_buckets: usize,
+    max_buckets: usize,
     precision: u32,
 }
 
@@ -34,10 +34,10 @@ impl Default for Table {
 }
 
 impl Table {
-    pub fn within(room_for_names: usize, most_buckets: usize) -> Self {
+    pub fn within(room_for_names: usize, max_buckets: usize) -> Self {
         let (rows, other_names) = (HashMap::default(), OTHER_NAMES.into());
         let precision = FULL_PRECISION;
-        Self { rows, other_names, room_for_names, buckets: 0, most_buckets, precision }
+        Self { rows, other_names, room_for_names, buckets: 0, max_buckets, precision }
     }
 
     pub fn contains(&self, name: &Text) -> bool {
@@ -106,7 +106,7 @@ impl Table {
         let before = row.durations.buckets();
         change(row, self.precision);
         self.buckets += row.durations.buckets() - before;
-        if self.buckets > self.most_buckets && self.precision > 1 {
+        if self.buckets > self.max_buckets && self.precision > 1 {
             self.precision -= 1;
             self.rows.values_mut().for_each(|row| row.durations.coarsen(self.precision));
             self.buckets = self.rows.values().map(|row| row.durations.buckets()).sum();

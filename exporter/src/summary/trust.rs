@@ -81,7 +81,7 @@ impl Trust {
     }
 
     /// Puts the counts that should be zero into words.
-    pub(super) fn judge(&mut self) {
+    pub(super) fn list_doubts(&mut self) {
         let lost = self.lost.iter().map(|(cause, count)| (format!("lost ({cause})"), *count));
         let counts = [
             ("launches without work", self.launches_without_work),

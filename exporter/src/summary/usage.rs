@@ -28,7 +28,9 @@ impl Usage {
         if is_collective {
             self.collectives.add(time);
         }
-        self.busy_or_paused.iter_mut().for_each(|known| _ = known.add(time));
+        if let Some(known) = &mut self.busy_or_paused {
+            known.add(time);
+        }
     }
 
     pub fn pause(&mut self, time: Interval) {

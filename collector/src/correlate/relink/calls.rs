@@ -1,103 +1,99 @@
 //! The calls that were kept: which of them others are inside, and whose work is yet to come.
 
-use foldhash::HashMap;
-
-use super::queue::Queue;
+use super::Output;
+use crate::cache::Cache;
+use crate::correlate::Outstanding;
+use crate::correlate::window::Position;
 use crate::record::{Call, Correlation, Event, Launch, Links, RecordId, Tid};
 
 /// Threads come and go without notice, so their stacks are forgotten beyond this.
 const MAX_THREADS: usize = 1 << 16;
 
-/// A call that was kept, and whose flows have not all arrived.
+/// A call that was kept, and whose work has not all come.
+#[derive(Clone)]
 pub struct InFlight {
-    /// With the flow that comes next, as the correlator numbers them.
     pub launch: Launch,
-    pub left: u32,
     pub correlation: Correlation,
     pub range: Option<RecordId>,
-    /// Where it waits in the queue, if its flows are counted anew.
-    place: Option<usize>,
+    /// Where it is held in the window, if its work is counted anew.
+    held_at: Option<Position>,
+}
+
+/// A call that a thread is in.
+#[derive(PartialEq)]
+struct Frame {
+    call: RecordId,
+    /// The innermost call that was kept, from this one outwards.
+    kept: Option<RecordId>,
 }
 
 #[derive(Default)]
 pub struct Calls {
-    /// For each thread, the calls in progress, each with the innermost that was kept.
-    stacks: HashMap<Tid, Vec<(RecordId, Option<RecordId>)>>,
-    pub in_flight: HashMap<RecordId, InFlight>,
+    stacks: Cache<Tid, Vec<Frame>, MAX_THREADS>,
+    pub in_flight: Outstanding<RecordId, InFlight>,
 }
 
 impl Calls {
     /// Returns the innermost kept call around this one.
-    pub fn enter(&mut self, call: &Call, links: &Links, kept: bool) -> Option<RecordId> {
-        if self.stacks.len() > MAX_THREADS {
-            self.stacks.clear();
-        }
+    pub fn enter(&mut self, call: &Call, links: &Links, is_kept: bool) -> Option<RecordId> {
         let stack = self.stacks.entry(call.thread).or_default();
-        while stack.pop_if(|(outer, _)| Some(*outer) != links.caller).is_some() {}
-        let caller = stack.last().and_then(|(_, kept)| *kept);
-        stack.push((links.id, if kept { Some(links.id) } else { caller }));
+        while stack.pop_if(|outer| Some(outer.call) != links.caller).is_some() {}
+        let caller = stack.last().and_then(|outer| outer.kept);
+        stack.push(Frame { call: links.id, kept: if is_kept { Some(links.id) } else { caller } });
         caller
     }
 
-    /// Notes the flows of a call that is about to be queued.
-    pub fn expect(&mut self, call: &mut Call, links: &mut Links, queue: &mut Queue) {
+    /// Notes the work of a call that is about to enter the window.
+    pub fn expect(&mut self, call: &mut Call, links: &mut Links, out: &mut Output) {
         if links.expected_work > 0 {
             let (name, thread, time) = (call.name.clone(), call.thread, call.time);
-            let flight = InFlight {
-                launch: Launch { call: links.id, name, thread, time, flow: Some(0) },
-                left: links.expected_work,
+            let in_flight = InFlight {
+                launch: Launch { call: links.id, name, thread, time, flow: None },
                 correlation: call.correlation,
                 range: links.range,
-                place: queue.recounts.then(|| queue.hold_next()),
+                held_at: out.recounts.then(|| out.window.next_position()),
             };
-            self.in_flight.insert(links.id, flight);
+            out.holds.waiting.extend(in_flight.held_at);
+            self.in_flight.expect(links.id, links.expected_work, in_flight);
         }
-        if queue.recounts {
+        if out.recounts {
             (call.launched, links.expected_work) = (0, 0);
         }
     }
 
     /// Whether the call was kept, and its thread may still be in it.
     pub fn is_inside(&self, thread: Tid, call: RecordId) -> bool {
-        self.stacks.get(&thread).is_some_and(|stack| stack.contains(&(call, Some(call))))
+        self.stack(thread).contains(&Frame { call, kept: Some(call) })
     }
 
     /// Whether `call` is made inside one whose work is yet to come.
     pub fn is_part_of_a_launch(&self, call: &Call, links: &Links) -> bool {
-        let stack = self.stacks.get(&call.thread).map_or(&[][..], Vec::as_slice);
-        stack.iter().any(|(outer, _)| Some(*outer) == links.caller)
-            && stack.iter().any(|(outer, _)| self.in_flight.contains_key(outer))
+        let stack = self.stack(call.thread);
+        stack.iter().any(|outer| Some(outer.call) == links.caller)
+            && stack.iter().any(|outer| self.in_flight.get(outer.call).is_some())
     }
 
-    /// Uses up `count` of a call's flows. Returns the call's ID for its work, if it was in flight.
-    pub fn arrive(
-        &mut self,
-        launch: &Launch,
-        count: u32,
-        queue: &mut Queue,
-    ) -> Option<Correlation> {
-        let flight = self.in_flight.get_mut(&launch.call)?;
-        let correlation = flight.correlation;
-        if let Some(flow) = launch.flow {
-            flight.left = flight.left.saturating_sub(count);
-            flight.launch.flow = Some(flow.saturating_add(count));
+    /// Counts off work, kept or not. Returns the call's correlation ID, if it was in flight.
+    pub fn arrive(&mut self, launch: &Launch, count: u32, out: &mut Output) -> Option<Correlation> {
+        let arrival = self.in_flight.arrive(launch.call, launch.expected(count))?;
+        if arrival.is_last
+            && let Some(position) = arrival.launch.held_at
+        {
+            out.holds.waiting.remove(&position);
         }
-        if flight.left == 0 {
-            flight.place.into_iter().for_each(|place| queue.settle(place));
-            self.in_flight.remove(&launch.call);
-        }
-        Some(correlation)
+        Some(arrival.launch.correlation)
     }
 
-    /// Which of its call's flows work that is kept gets. `correlation` is the work's.
+    /// Which of its call's flows goes to work that is kept. `correlation` is the work's.
     pub fn flow(
         &self,
         launch: &Launch,
-        (correlation, count): (Correlation, u32),
-        queue: &mut Queue,
+        correlation: Correlation,
+        count: u32,
+        out: &mut Output,
     ) -> Option<u32> {
-        let Some(place) = self.in_flight.get(&launch.call)?.place else { return launch.flow };
-        let record = queue.get_mut(place)?;
+        let Some(position) = self.in_flight.get(launch.call)?.held_at else { return launch.flow };
+        let record = out.window.get_mut(position)?;
         if let Event::Call(call) = &mut record.event
             && call.correlation == correlation
         {
@@ -105,5 +101,9 @@ impl Calls {
         }
         record.links.expected_work += count;
         Some(record.links.expected_work - count)
+    }
+
+    fn stack(&self, thread: Tid) -> &[Frame] {
+        self.stacks.get(&thread).map_or(&[], Vec::as_slice)
     }
 }

@@ -1,47 +1,54 @@
-//! Makes a sound stream out of some of the records of a correlated one.
+//! Mends the links of a correlated stream from which records are left out, as filters, rotation
+//! and the flight recorder do.
 //!
-//! Whatever is left out, a sink gets what the correlator promises: links name only records that it
-//! has had, a call's flows are those that follow, each range ends and is summed up over the work
-//! that was kept, and each process's account counts what was sent.
+//! It finds no links of its own. Whatever is left out, a sink gets what the correlator promises:
+//! links name only records that it has had, a call expects the work that follows, each range ends
+//! and is summed up over the work that was kept, and each process's counts are of what was sent.
 
 mod calls;
+mod holds;
 mod process;
-mod queue;
 mod ranges;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
+use holds::Holds;
 use process::ProcessState;
-use queue::Queue;
 
+use super::window::Window;
 use crate::record::{Event, Nanos, ProcessEnd, ProcessKey, Record, RecordCounts};
 use crate::sink::{Sink, SinkError};
 
-/// Is shown records in their order, each through [`keep`](Self::keep), [`skip`](Self::skip) or
-/// [`defer`](Self::defer). What came before the first, or is never shown, is absent and not counted.
+/// Takes records in their order, each through [`keep`](Self::keep), [`skip`](Self::skip) or
+/// [`defer`](Self::defer). What came before the first, or is never passed, is absent and not counted.
+#[derive(Default)]
 pub struct Relinker {
     processes: BTreeMap<ProcessKey, ProcessState>,
-    queue: Queue,
+    out: Output,
     account: RecordCounts,
+}
+
+/// The records that were kept, on their way to the sink.
+#[derive(Default)]
+struct Output {
+    window: Window,
+    /// Whether calls are held there to have their work counted anew.
+    recounts: bool,
+    holds: Holds,
 }
 
 impl Relinker {
     /// For when all the work of a call that is kept is kept too.
     pub fn of_whole_launches() -> Self {
-        Self::new(false)
+        Self::default()
     }
 
     /// For any choice of records. A call then waits until it is known how much of its work is kept,
-    /// and gets late flows if that takes more than a whole interval between flushes.
+    /// and its work is late if that takes more than a whole interval between flushes.
     pub fn of_any_records() -> Self {
-        Self::new(true)
-    }
-
-    fn new(recounts: bool) -> Self {
-        let (processes, account) = Default::default();
-        Self { processes, queue: Queue::new(recounts), account }
+        Self { out: Output { recounts: true, ..Output::default() }, ..Self::default() }
     }
 
     /// Passes a record on. The end and the summary of a range go only where the range went.
@@ -50,14 +57,16 @@ impl Relinker {
             return self.end(record.process, end);
         }
         let process = self.processes.entry(record.process);
-        process.or_insert_with(|| ProcessState::new(record.process)).keep(record, &mut self.queue);
+        process
+            .or_insert_with(|| ProcessState::new(record.process))
+            .keep(record.clone(), &mut self.out);
     }
 
     /// Leaves a record out, and counts it as filtered. For the end of a range that was deferred,
     /// that is the range.
     pub fn skip(&mut self, record: &Record) {
         if let Some(process) = self.processes.get_mut(&record.process) {
-            process.skip(record, &mut self.queue);
+            process.skip(record, &mut self.out);
         }
     }
 
@@ -73,7 +82,7 @@ impl Relinker {
         self.processes.get(&record.process).is_some_and(|process| process.awaits(record))
     }
 
-    /// Whether the excerpt has this process, and it has not ended.
+    /// Whether it has this process, and that has not ended.
     pub fn has(&self, process: ProcessKey) -> bool {
         self.processes.contains_key(&process)
     }
@@ -87,7 +96,7 @@ impl Relinker {
     /// come is unreported. Of the account, only what records cannot tell is taken over.
     pub fn end(&mut self, process: ProcessKey, end: &ProcessEnd) {
         if let Some(process) = self.processes.remove(&process) {
-            self.account += &process.end(end, &mut self.queue);
+            self.account += &process.end(end, &mut self.out);
         }
     }
 
@@ -106,12 +115,13 @@ impl Relinker {
     /// Gives the sink the records that wait for nothing. That is all of them once every process
     /// has ended.
     pub fn drain(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
-        self.queue.release(sink)
+        let Output { window, holds, .. } = &mut self.out;
+        window.release(holds.first(window.next_position()), sink)
     }
 
     /// Also gives it those that have waited since the flush before, and flushes it.
     pub fn flush(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
-        self.queue.lose_patience();
+        self.out.holds.flush(self.out.window.next_position());
         self.drain(sink)?;
         sink.flush()
     }

@@ -109,22 +109,22 @@ proptest! {
 
     #[test]
     fn keeping_everything_changes_nothing(steps in steps()) {
-        let (all, mut excerpt, mut out) = (correlated(&steps), Relinker::of_whole_launches(), vec![]);
-        all.iter().for_each(|record| excerpt.keep(record));
-        excerpt.drain(&mut out).unwrap();
+        let (all, mut relinker, mut out) = (correlated(&steps), Relinker::of_whole_launches(), vec![]);
+        all.iter().for_each(|record| relinker.keep(record));
+        relinker.drain(&mut out).unwrap();
         prop_assert_eq!(out, all);
     }
 
     #[test]
     fn any_choice_of_records_is_sound(steps in steps(), choices in vec((0..4, 0..12), 512)) {
-        let (all, mut excerpt, mut out) = (correlated(&steps), Relinker::of_any_records(), vec![]);
+        let (all, mut relinker, mut out) = (correlated(&steps), Relinker::of_any_records(), vec![]);
         for (record, (choice, flush)) in all.iter().zip(choices) {
             match (&record.event, choice) {
-                (Event::Range(_), 1) => excerpt.defer(record),
-                (Event::Range(_) | Event::Call(_) | Event::Work(_), 0) => excerpt.skip(record),
-                _ => excerpt.keep(record),
+                (Event::Range(_), 1) => relinker.defer(record),
+                (Event::Range(_) | Event::Call(_) | Event::Work(_), 0) => relinker.skip(record),
+                _ => relinker.keep(record),
             }
-            if flush == 0 { excerpt.flush(&mut out) } else { excerpt.drain(&mut out) }.unwrap();
+            if flush == 0 { relinker.flush(&mut out) } else { relinker.drain(&mut out) }.unwrap();
         }
         let (before, after) = (assert_sound(&all), assert_sound(&out));
         prop_assert_eq!(after.records_out() + after.filtered, before.records_out());
@@ -133,10 +133,10 @@ proptest! {
 
     #[test]
     fn any_stretch_of_a_stream_is_sound(steps in steps(), from in 1..60usize, length in 0..60usize) {
-        let (all, mut excerpt, mut out) = (correlated(&steps), Relinker::of_whole_launches(), vec![]);
-        all[..1].iter().chain(all.iter().skip(from).take(length)).for_each(|it| excerpt.keep(it));
-        excerpt.end_all(|_| 0);
-        excerpt.drain(&mut out).unwrap();
+        let (all, mut relinker, mut out) = (correlated(&steps), Relinker::of_whole_launches(), vec![]);
+        all[..1].iter().chain(all.iter().skip(from).take(length)).for_each(|it| relinker.keep(it));
+        relinker.end_all(|_| 0);
+        relinker.drain(&mut out).unwrap();
         assert_sound(&out);
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use rocspan_collector::correlate::WorkCount;
 use rocspan_collector::record::{Launch, Links, RecordId, Tid};
 
 use super::draft::{Draft, Moment, Role, Unit};
 
-/// A launch with more work than this cannot stay under Tempo's 5 MB, and is sent in pieces.
+/// A launch with more work than this cannot stay under Tempo's 5 MB, and is sent in parts.
 const UNIT_BYTES: usize = 4_300_000;
 /// Beyond so many calls that wait, the oldest goes without its work.
 const MAX_HELD: usize = 1 << 16;
@@ -21,12 +22,11 @@ struct Held {
     calls: BTreeMap<RecordId, usize>,
     /// The calls that have it as their `outermost`.
     inner: Vec<RecordId>,
-    /// How much work is still to come.
-    waiting: u64,
+    work: WorkCount,
     /// More calls may come inside it.
     growing: bool,
     /// It is an RCCL call in which nothing has been launched, so far. Such a one is not sent.
-    in_vain: bool,
+    launched_nothing: bool,
 }
 
 #[derive(Default)]
@@ -42,8 +42,8 @@ impl Launches {
     /// With `all`, every call is being added. Otherwise only launches are, and RCCL's calls, for
     /// the sake of the launches inside them.
     pub fn add_call(&mut self, mut call: Draft, thread: Tid, links: &Links, all: bool) {
-        let in_vain = !all && links.expected_work == 0;
-        let nested = all || in_vain || links.caller.is_some();
+        let launched_nothing = !all && links.expected_work == 0;
+        let nested = all || launched_nothing || links.caller.is_some();
         let around = links.caller.filter(|_| nested).and_then(|caller| self.key_of(caller));
         let key = around.unwrap_or(links.id);
         if around.is_some() {
@@ -54,11 +54,11 @@ impl Launches {
         let held = self.held.entry(key).or_insert_with(|| {
             let unit =
                 Unit { range: links.range, spans: Vec::with_capacity(2), events: Vec::new() };
-            Held { unit, growing: nested, in_vain, ..Held::default() }
+            Held { unit, growing: nested, launched_nothing, ..Held::default() }
         });
-        held.in_vain &= in_vain;
+        held.launched_nothing &= launched_nothing;
         held.inner.extend(around.map(|_| links.id));
-        held.waiting += u64::from(links.expected_work);
+        held.work.expect(links.expected_work);
         call.parent = links.caller.and_then(|caller| held.role_of(caller));
         let index = held.push(call);
         held.calls.insert(links.id, index);
@@ -89,8 +89,8 @@ impl Launches {
         }
         work.parent = held.role_of(launch.call);
         held.push(work);
-        held.in_vain = false;
-        held.waiting = held.waiting.saturating_sub(launch.flow.is_some().into());
+        held.launched_nothing = false;
+        held.work.arrive(launch.expected(1));
         self.review(key);
     }
 
@@ -98,7 +98,7 @@ impl Launches {
     pub fn give_up(&mut self, launch: &Launch, count: u32, event: Moment) -> Option<Moment> {
         let key = self.key_of(launch.call);
         let Some(held) = key.and_then(|key| self.held.get_mut(&key)) else { return Some(event) };
-        held.waiting = held.waiting.saturating_sub(launch.flow.map_or(0, |_| count.into()));
+        held.work.arrive(launch.expected(count));
         held.bytes += event.size().bytes;
         match held.calls.get(&launch.call) {
             Some(&index) => held.unit.spans[index].events.push(event),
@@ -125,7 +125,7 @@ impl Launches {
 
     pub fn release_all(&mut self) {
         let held = std::mem::take(&mut self.held).into_values();
-        self.whole.extend(held.filter(|held| !held.in_vain).map(|held| held.unit));
+        self.whole.extend(held.filter(|held| !held.launched_nothing).map(|held| held.unit));
     }
 
     fn key_of(&self, call: RecordId) -> Option<RecordId> {
@@ -141,7 +141,7 @@ impl Launches {
 
     fn review(&mut self, key: RecordId) {
         let Some(held) = self.held.get_mut(&key) else { return };
-        if held.waiting == 0 && !held.growing {
+        if held.work.remaining() == 0 && !held.growing {
             self.release(key);
         } else if held.bytes > UNIT_BYTES {
             let rest = Unit { range: held.unit.range, ..Unit::default() };
@@ -154,7 +154,7 @@ impl Launches {
     fn release(&mut self, key: RecordId) {
         let Some(held) = self.held.remove(&key) else { return };
         held.inner.iter().for_each(|call| _ = self.outermost.remove(call));
-        self.whole.extend((!held.in_vain).then_some(held.unit));
+        self.whole.extend((!held.launched_nothing).then_some(held.unit));
     }
 }
 

@@ -9,7 +9,7 @@ use crate::summary::{
 };
 
 const BAR: usize = 20;
-/// Fewer than of the other tables, since the sixth longest gap seldom says more.
+/// The gaps get fewer rows than other tables, since the sixth longest seldom adds anything.
 const GAP_SHARE_OF_ROWS: usize = 2;
 
 impl Page {
@@ -167,7 +167,7 @@ fn host(gap: &IdleGap) -> String {
     gap.range.iter().fold(doing, |doing, range| format!("{doing}, in {range}"))
 }
 
-/// Says of a GPU's place only what tells it from the others.
+/// Labels a GPU with just those of host, rank and process that tell it from the others.
 struct Labels {
     hosts_differ: bool,
     processes_differ: bool,

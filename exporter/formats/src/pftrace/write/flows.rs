@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use rocspan_collector::correlate::Outstanding;
 use rocspan_collector::record::{Launch, RecordId};
 
 /// A call carries so many IDs at most, which keeps its packet within a chunk.
@@ -24,32 +24,19 @@ impl FlowIds {
 
 /// The calls of one process whose flows have not all arrived.
 #[derive(Default)]
-pub struct Flows(HashMap<RecordId, Waiting>);
-
-struct Waiting {
-    ids: Range<u64>,
-    left: u32,
-}
+pub struct Flows(Outstanding<RecordId, Range<u64>>);
 
 impl Flows {
     /// The IDs to put on a call that has `count` flows.
     pub fn leave(&mut self, call: RecordId, count: u32, ids: &mut FlowIds) -> Range<u64> {
         let ids = ids.take(count.min(MAX_ON_CALL));
-        if count > 0 {
-            self.0.insert(call, Waiting { ids: ids.clone(), left: count });
-        }
+        self.0.expect(call, count, ids.clone());
         ids
     }
 
     /// Uses up `count` of a call's flows. Returns the first one's ID, if the call carries it.
     pub fn arrive(&mut self, launch: &Launch, count: u32) -> Option<u64> {
         let index = launch.flow?;
-        let waiting = self.0.get_mut(&launch.call)?;
-        let id = waiting.ids.clone().nth(index as usize);
-        waiting.left = waiting.left.saturating_sub(count);
-        if waiting.left == 0 {
-            self.0.remove(&launch.call);
-        }
-        id
+        self.0.arrive(launch.call, count)?.launch.into_owned().nth(index as usize)
     }
 }

@@ -1,16 +1,18 @@
 //! The newest records of one process, and what they need of older ones.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::borrow::Cow;
+use std::collections::VecDeque;
 
+use rocspan_collector::correlate::Outstanding;
 use rocspan_collector::correlate::relink::Relinker;
 use rocspan_collector::record::{
-    Event, Nanos, Process, ProcessEnd, ProcessKey, Record, RecordId, Work,
+    Event, Links, Nanos, Process, ProcessEnd, ProcessKey, Record, RecordId, Work,
 };
 
-use super::context::{Names, OpenRanges};
+use super::context::{Metadata, OpenRanges};
 
 #[derive(Default)]
-pub struct Tape {
+pub struct History {
     /// Each with the time at which it was over.
     records: VecDeque<(Nanos, Record)>,
     /// About how much memory those take.
@@ -18,16 +20,16 @@ pub struct Tape {
     /// The latest time that a record has named.
     pub now: Nanos,
     pub end: Option<ProcessEnd>,
-    names: Names,
+    metadata: Metadata,
     /// Of the records that were dropped: the ranges and launches that later ones may belong to.
     ranges: OpenRanges,
-    launches: BTreeMap<RecordId, Record>,
+    launches: Outstanding<RecordId, Record>,
     dropped: u64,
     /// When the newest of them was over.
     dropped_until: Nanos,
 }
 
-impl Tape {
+impl History {
     pub fn push(&mut self, record: &Record) {
         let time = match &record.event {
             Event::Clock(anchor) => anchor.time,
@@ -36,7 +38,7 @@ impl Tape {
             event => event.interval().map_or(self.now, |time| time.forward().end),
         };
         self.now = self.now.max(time);
-        if !self.names.take(record) && self.end.is_none() {
+        if !self.metadata.take(record) && self.end.is_none() {
             self.bytes += weight(&record.event);
             self.records.push_back((time, record.clone()));
         }
@@ -62,33 +64,32 @@ impl Tape {
             Event::Loss(loss) => loss.count,
             event => u64::from(event.interval().is_some()),
         };
-        if let Some(launch) = record.links.launch.as_ref().filter(|it| it.flow.is_some())
-            && let Some(call) = self.launches.get_mut(&launch.call)
+        if let (Some(launch), Some((_, count))) = (&record.links.launch, record.event.operations())
         {
-            let count = if let Event::Unreported(it) = &record.event { it.count } else { 1 };
-            call.links.expected_work = call.links.expected_work.saturating_sub(count);
-            if call.links.expected_work == 0 {
-                self.launches.remove(&launch.call);
-            }
-        } else if record.links.expected_work > 0 {
-            self.launches.insert(record.links.id, record);
+            self.launches.arrive(launch.call, launch.expected(count));
+        } else {
+            self.launches.expect(record.links.id, record.links.expected_work, record);
         }
     }
 
-    /// Begins the process in an excerpt, and returns the records that it is then to keep.
+    /// Begins the process in a relinker, and returns the records that it is then to keep.
     /// `filter` says why these are all.
     pub fn play(
         &self,
         key: ProcessKey,
         filter: &str,
-        excerpt: &mut Relinker,
-    ) -> impl Iterator<Item = &Record> + use<'_> {
-        let process = Process::filtered(&self.names.process, filter, self.dropped_until);
-        self.names.introduce(key, process, excerpt);
+        relinker: &mut Relinker,
+    ) -> impl Iterator<Item = Cow<'_, Record>> + use<'_> {
+        let process = Process::filtered(&self.metadata.process, filter, self.dropped_until);
+        self.metadata.introduce(key, process, relinker);
         let ranges = self.ranges.0.values().flat_map(|(range, end)| [range].into_iter().chain(end));
-        let mut older: Vec<_> = ranges.chain(self.launches.values()).collect();
+        let launches = self.launches.iter().map(|(call, work)| {
+            let links = Links { expected_work: work.remaining(), ..call.links.clone() };
+            Cow::Owned(Record { links, ..call.clone() })
+        });
+        let mut older: Vec<_> = ranges.map(Cow::Borrowed).chain(launches).collect();
         older.sort_unstable_by_key(|record| record.links.id);
-        older.into_iter().chain(self.records.iter().map(|(_, record)| record))
+        older.into_iter().chain(self.records.iter().map(|(_, record)| Cow::Borrowed(record)))
     }
 
     /// The end of what [`play`](Self::play) gives.

@@ -14,16 +14,16 @@ enum Block {
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Allocations {
     /// Each with the end of its allocation.
     blocks: HashMap<Block, (Usage, Nanos)>,
     /// By agent, and by whether it is scratch.
     totals: HashMap<(AgentId, bool), u64>,
 }
 
-impl Ledger {
+impl Allocations {
     /// Returns what is in use afterwards, if that has changed.
-    pub fn enter(&mut self, memory: &Memory) -> Option<Usage> {
+    pub fn update(&mut self, memory: &Memory) -> Option<Usage> {
         let scratch = memory.pool == Pool::Scratch;
         let block = if scratch {
             let alternate = memory.flags.unwrap_or(0) & ALTERNATE_SCRATCH != 0;

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use regex::Regex;
 
 use super::{Patterns, Selection};
+use crate::cache::Cache;
 use crate::kernel_name::KernelName;
 use crate::live::Capture;
 use crate::record::{
@@ -42,19 +43,20 @@ impl Matches {
     }
 }
 
-pub struct Judge {
+#[derive(Default)]
+pub struct Matcher {
     pub selection: Selection,
+    /// The start of the trace, from which the window is counted.
     pub origin: Option<Nanos>,
-    /// Those that are not yet summed up.
+    /// Of the ranges that are not yet summed up.
     ranges: HashMap<(ProcessKey, RecordId), Matches>,
-    kernels: HashMap<Text, bool>,
+    kernels: Cache<Text, bool, MAX_NAMES>,
     skipped_dispatches: BTreeSet<(ProcessKey, u64)>,
 }
 
-impl Judge {
+impl Matcher {
     pub fn new(selection: Selection) -> Self {
-        let (origin, ranges, kernels, skipped_dispatches) = Default::default();
-        Self { selection, origin, ranges, kernels, skipped_dispatches }
+        Self { selection, ..Self::default() }
     }
 
     /// On the trace's clock.
@@ -138,9 +140,6 @@ impl Judge {
             return self.selection.wants(Capture::COPIES);
         };
         let patterns = &self.selection.kernels;
-        if self.kernels.len() >= MAX_NAMES {
-            self.kernels.clear();
-        }
         let passes = |recorded: &Text| {
             let KernelName { short, full } = KernelName::new(recorded);
             let is_found = |pattern: &Regex| {
