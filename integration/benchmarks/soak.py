@@ -8,7 +8,8 @@ from pathlib import Path
 
 from harness import metrics
 from harness.live import Live
-from harness.receiver import free_ports, receiving
+from harness.ports import free_ports
+from harness.receiver import receiving
 from harness.rig import RUNTIMES, Rig
 
 # In each step, so that the run measures what rocspan keeps, and not a backlog.

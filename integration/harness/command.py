@@ -13,17 +13,33 @@ from harness.places import ROOT
 # Only there to end a hang: no test measures time.
 TIMEOUT_S = 300
 
+NAMED = os.environ.get("ROCSPAN")
+
 
 @functools.cache
+def _built(*options: str) -> dict[str, Path]:
+    """The programs that `cargo build` makes with these options, by name."""
+    build = ["cargo", "build", "--quiet", "--message-format=json-render-diagnostics", *options]
+    output = subprocess.run(build, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
+    paths = (json.loads(line).get("executable") for line in output.splitlines())
+    return {Path(path).name: Path(path) for path in paths if path}
+
+
+def _built_for_tests(profile: str) -> dict[str, Path]:
+    # These targets get the same features as under `cargo test --workspace`, and so its build.
+    return _built("--workspace", "--bins", "--examples", "--profile", profile)
+
+
 def binary(release: bool = False) -> Path:
     """The command of this checkout, built once. $ROCSPAN names another one."""
-    if named := os.environ.get("ROCSPAN"):
-        return Path(named).resolve()
-    build = ["cargo", "build", "--quiet", "--message-format=json-render-diagnostics"]
-    build += ["--release"] if release else []
-    output = subprocess.run(build, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
-    programs = (json.loads(line).get("executable") for line in output.splitlines())
-    return next(Path(path) for path in programs if path and Path(path).name == "rocspan")
+    if NAMED:
+        return Path(NAMED).resolve()
+    return (_built("--release") if release else _built_for_tests("checked"))["rocspan"]
+
+
+def example(name: str) -> Path:
+    """A program of `examples/`. With $ROCSPAN, it is not worth an optimised build of its own."""
+    return _built_for_tests("dev" if NAMED else "checked")[name]
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The pytest fixtures that every test file may use."""
+"""The pytest fixtures that every test file may use, and the order of the tests."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +9,12 @@ from harness.command import Rocspan
 from harness.live import Live
 from harness.places import CORPUS
 from harness.receiver import Receiver, receiving
-from harness.rig import RUNTIMES, Rig
+from harness.rig import EACH_RUNTIME, Rig
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Puts the slow tests first, so that no worker is left with one when the rest have finished."""
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 
 @pytest.fixture
@@ -25,7 +30,7 @@ def receiver(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Receiver]:
         yield running
 
 
-@pytest.fixture(params=RUNTIMES)
+@pytest.fixture(params=EACH_RUNTIME)
 def rig(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Rig:
     """Runs the test once on each runtime."""
     return Rig(request.param, tmp_path_factory.mktemp("device") / "device.log")

@@ -1,4 +1,4 @@
-"""A copy of the checkout in which the command is built as users build it, for release."""
+"""A copy of the checkout in which the command is built as users build it."""
 
 import os
 import shutil
@@ -10,8 +10,8 @@ from pathlib import Path
 from harness.command import environment
 from harness.places import ROOT
 
-# Every release build of the tests happens here with the same compiler, so they share their
-# compiled dependencies. It is kept from run to run.
+# All these builds use one compiler and one target folder, which is kept from run to run, so that
+# each profile's dependencies are compiled once.
 WORKSHOP = ROOT / "target" / "installation"
 CHECKOUT = WORKSHOP / "checkout"
 CARGO_HOME = WORKSHOP / "cargo"

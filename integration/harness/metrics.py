@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from harness.places import installed
-from harness.receiver import free_ports
+from harness.ports import free_ports
 from harness.waiting import wait_until
 
 Labels = dict[str, str]

@@ -4,12 +4,13 @@ import json
 import socket
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from harness.places import installed
+from harness.ports import free_ports
 
 Json = dict[str, Any]
 
@@ -67,13 +68,6 @@ def read_spans(path: Path) -> list[Span]:
         for scope in group.get("scopeSpans", [])
         for span in scope.get("spans", [])
     ]
-
-
-def free_ports(count: int) -> list[int]:
-    """Distinct loopback ports that nothing listened on a moment ago."""
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [server.getsockname()[1] for server in held]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import fcntl
 import functools
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from harness import device_log
 from harness.command import TIMEOUT_S, environment
 from harness.places import ORACLES, ROOT
 
+SOURCES = ROOT / "integration" / "nullgpu"
 BUILT = ROOT / "target" / "nullgpu"
 
 GPU = os.environ.get("ROCSPAN_TEST_GPU") or "null"
@@ -21,6 +23,11 @@ if GPU not in ("null", "real"):
     raise ValueError(f"ROCSPAN_TEST_GPU is {GPU!r}: set it to null or real")
 ROCM = os.environ.get("ROCSPAN_TEST_ROCM") or ("/opt/rocm" if GPU == "real" else "")
 RUNTIMES = ["installed"] if ROCM else ["hip6.3", "hip6.4", "hip7"]
+
+EACH_RUNTIME = [
+    *(pytest.param(runtime, marks=pytest.mark.older_runtime) for runtime in RUNTIMES[:-1]),
+    RUNTIMES[-1],
+]
 
 # For a test to which the runtime makes no difference.
 one_runtime = pytest.mark.parametrize("rig", RUNTIMES[-1:], indirect=True)
@@ -42,12 +49,14 @@ def _built(runtime: str) -> Path:
     BUILT.mkdir(parents=True, exist_ok=True)
     with (BUILT / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        # Make goes by dates, which say nothing when another ROCm is named.
+        # Make goes by dates, which say nothing when another ROCm is named or a source is removed.
         last = BUILT / f"{runtime}.settings"
-        changed = last.exists() and last.read_text() != str(make)
-        again = ["--always-make"] if changed else []
-        subprocess.run([*make, *again], cwd=ROOT / "integration" / "nullgpu", check=True)
-        last.write_text(str(make))
+        settings = str([*make, *sorted(str(file) for file in SOURCES.glob("*/*"))])
+        if last.exists() and last.read_text() != settings:
+            shutil.rmtree(BUILT / runtime, ignore_errors=True)
+            make.append("--always-make")
+        subprocess.run(make, cwd=SOURCES, check=True)
+        last.write_text(settings)
     return BUILT / runtime
 
 

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
-PATIENCE_S = 60
+WAIT_TIMEOUT_S = 60
 
 
 def wait_until(what: str, condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + WAIT_TIMEOUT_S
     while not condition():
         assert time.monotonic() < deadline, f"waited in vain until {what}"
         time.sleep(0.05)

@@ -5,7 +5,8 @@ import subprocess
 from collections import defaultdict
 
 from harness import reference
-from harness.places import EXAMPLE, ROOT
+from harness.command import example
+from harness.places import EXAMPLE
 
 
 def test_the_custom_sink_finds_each_kernels_longest_wait():
@@ -13,22 +14,20 @@ def test_the_custom_sink_finds_each_kernels_longest_wait():
     for call, work in reference.read(EXAMPLE).arrows:
         if work.category == "kernel":
             waits[work.name].append(work.start - call.start)
-    command = ["cargo", "run", "--quiet", "--example", "custom_sink", "--", EXAMPLE]
-    printed = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
+    command = [example("custom_sink"), EXAMPLE]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True)
     rows = [line.split(maxsplit=2) for line in printed.stdout.splitlines()[1:]]
     assert len(rows) == 2
     assert rows == [[str(len(w)), str(max(w)), name] for name, w in sorted(waits.items())]
 
 
 def test_a_program_records_itself(live):
-    build = ["cargo", "build", "--quiet", "--example", "record_self"]
-    subprocess.run(build, cwd=ROOT, check=True)
     # The runtime's libraries may need its own C library, so the example gets the same loader.
     linked = subprocess.check_output(["readelf", "-ld", live.rig.path("graph")], text=True)
     loader = re.search(r"interpreter: (.*)\]", linked)[1]
     folder = re.search(r"rpath: \[([^:\]]*)", linked)[1]
-    example = [loader, "--library-path", folder, ROOT / "target/debug/examples/record_self", folder]
-    with live.started(example) as process:
+    command = [loader, "--library-path", folder, example("record_self"), folder]
+    with live.started(command) as process:
         done = live.finish(process)
     assert done.status == 0, done.stderr
     assert "not traced" not in done.stderr

@@ -1,4 +1,4 @@
-"""The ways to install the command, which share one release build, and the README's commands."""
+"""The ways to install the command, and the README's commands."""
 
 import re
 import subprocess
@@ -15,6 +15,9 @@ from harness.places import EXAMPLE
 from harness.rig import RUNTIMES, Rig
 
 OLDEST_GLIBC = (2, 17)
+
+# These share one folder, which `build_gone` moves away, so one worker runs them all.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("installation")]
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +39,9 @@ def from_wheel(checkout, tmp_path_factory):
 @pytest.fixture(scope="module")
 def from_git(checkout, tmp_path_factory):
     root = tmp_path_factory.mktemp("cargo")
-    build("cargo", "install", "--locked", "--git", checkout.as_uri(), "--root", root, folder=root)
+    # The wheel tests the release profile, whose link-time optimisation takes minutes.
+    install = ["cargo", "install", "--debug", "--locked", "--git", checkout.as_uri()]
+    build(*install, "--root", root, folder=root)
     assert [program.name for program in (root / "bin").iterdir()] == ["rocspan"]
     return root / "bin/rocspan"
 

@@ -60,6 +60,15 @@ digest() {
   cat "$@" | sha256sum | cut -d' ' -f1
 }
 
+# from_conda NAME PACKAGES. An environment holds its own path, so it is made in place.
+from_conda() {
+  local packages
+  read -ra packages <<<"$2"
+  need micromamba "it from https://mamba.readthedocs.io, to fetch $1 from conda-forge"
+  rm -rf "${oracles:?}/$1"
+  micromamba create -q -y -p "$oracles/$1" --override-channels -c conda-forge "${packages[@]}"
+}
+
 # forky_apt ARG...: apt-get on Debian's "forky" suite, which has packages that stable lacks. All its
 # state, and ./archives/*.deb, stay in the current folder, so it needs no root and changes no system.
 # $ALSO_SUITE names a second suite.
