@@ -1,42 +1,83 @@
-//! Compiles the probe into a shared library, which `live` embeds, and likewise its tool library.
+//! Compiles the probe and its tool library into shared libraries, which `live` embeds.
 //!
-//! It is always optimised, since it runs inside the programs that are being measured.
+//! Stable Cargo cannot depend on a shared library, so this runs `rustc` itself, on the sources that
+//! those crates announce through their `links` metadata. Only this build sets `shared_library`,
+//! without which they export no symbol. It is always optimised, since the probe runs inside the
+//! programs that are being measured.
 
-use std::env::{self, VarError};
 use std::error::Error;
+use std::hash::{DefaultHasher, Hasher};
 use std::process::Command;
+use std::{env, fs};
 
-fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=probe/src");
-    println!("cargo::rerun-if-changed=tool/src");
-    println!("cargo::rerun-if-changed=wire/src");
+/// The beginnings of the `RUSTFLAGS` that apply to the libraries too. Others could harm a traced
+/// program: `panic=abort` would kill it, and coverage or a sanitizer would bring a runtime into it.
+const SAFE_FLAGS: [&str; 12] = [
+    "-Cdebuginfo",
+    "-Cdwarf-version",
+    "-Cforce-frame-pointers",
+    "-Clink-arg",
+    "-Clink-self-contained",
+    "-Clinker-features",
+    "-Clinker=",
+    "-Crelro-level",
+    "-Cstrip",
+    "-Ctarget-cpu",
+    "--remap-path-prefix",
+    "--sysroot",
+];
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
+    println!("cargo::rerun-if-changed=build.rs");
     let out = env::var("OUT_DIR")?;
-    let (wire, probe) = (format!("{out}/librocspan_wire.rlib"), format!("{out}/probe.so"));
-    let tool = format!("{out}/tool.so");
-    if !env::var("TARGET")?.starts_with("x86_64-unknown-linux-gnu") {
-        // ROCm runs nowhere else, but recordings can be read anywhere.
-        return Ok([probe, tool].iter().try_for_each(|file| std::fs::write(file, []))?);
+    let (probe, tool) = (format!("{out}/probe.so"), format!("{out}/tool.so"));
+    // Cargo.toml depends on the probe only for the target that ROCm runs on.
+    if env::var_os("DEP_ROCSPAN_PROBE_SOURCE").is_some() {
+        let wire = format!("{out}/librocspan_wire.rlib");
+        compile("wire", "rlib", &wire, &[])?;
+        compile("tool", "cdylib", &tool, &["-Clto", "-Cpanic=abort"])?;
+        // `-Bsymbolic`: the probe's own references to `dlsym` and the like mean its own.
+        let flags =
+            ["-Clto", "-Clink-arg=-Wl,-Bsymbolic", &format!("--extern=rocspan_wire={wire}")];
+        compile("probe", "cdylib", &probe, &flags)?;
+    } else {
+        fs::write(&probe, [])?;
+        fs::write(&tool, [])?;
     }
-    run(rustc("wire", "rlib", &wire)?)?;
-    let mut small = rustc("tool", "cdylib", &tool)?;
-    small.args(["-Cpanic=abort", "-Clto", "-Cstrip=debuginfo"]);
-    run(small)?;
-    let mut link = rustc("probe", "cdylib", &probe)?;
-    link.arg(format!("--extern=rocspan_wire={wire}"));
-    // `-Bsymbolic`: the probe's own references to `dlsym` and the like mean its own.
-    link.args(["-Clto", "-Cstrip=debuginfo", "-Clink-arg=-Wl,-Bsymbolic"]);
-    run(link)
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&fs::read(probe)?);
+    println!("cargo::rustc-env=ROCSPAN_PROBE_HASH={:016x}", hasher.finish());
+    Ok(())
 }
 
-fn rustc(name: &str, kind: &str, output: &str) -> Result<Command, VarError> {
+fn compile(name: &str, crate_type: &str, output: &str, flags: &[&str]) -> Result<()> {
+    let source = env::var(format!("DEP_ROCSPAN_{}_SOURCE", name.to_uppercase()))?;
+    println!("cargo::rerun-if-changed={source}");
     let mut rustc = Command::new(env::var("RUSTC")?);
-    rustc.args([&format!("{name}/src/lib.rs"), "--crate-name", &format!("rocspan_{name}")]);
-    rustc.args(["--crate-type", kind, "--target", &env::var("TARGET")?, "-o", output]);
-    rustc.args(["--edition=2024", "-Copt-level=3", "-Ccodegen-units=1"]);
+    rustc.args([&format!("{source}/lib.rs"), "--crate-name", &format!("rocspan_{name}")]);
+    rustc.args(["--crate-type", crate_type, "--target", &env::var("TARGET")?, "-o", output]);
+    rustc.args(["--edition=2024", "--cfg=shared_library", "-Copt-level=3", "-Ccodegen-units=1"]);
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    Ok(rustc)
+    // Line tables are enough for a backtrace, and keep the embedded file small.
+    let has_debug = !matches!(&*env::var("DEBUG")?, "false" | "0" | "none");
+    rustc.arg(if has_debug { "-Cdebuginfo=line-tables-only" } else { "-Cstrip=debuginfo" });
+    rustc.args(safe_flags(&env::var("CARGO_ENCODED_RUSTFLAGS")?));
+    // Panic messages name these files, and the probe should not differ by where it was built.
+    rustc.arg(format!("--remap-path-prefix={source}={name}/src")).args(flags);
+    if rustc.status()?.success() { Ok(()) } else { Err(format!("{rustc:?} failed").into()) }
 }
 
-fn run(mut rustc: Command) -> Result<(), Box<dyn Error>> {
-    if rustc.status()?.success() { Ok(()) } else { Err(format!("{rustc:?} failed").into()) }
+/// Those of Cargo's encoded flags that [`SAFE_FLAGS`] allows, each joined with its value.
+fn safe_flags(encoded: &str) -> Vec<String> {
+    let mut words = encoded.split('\x1f');
+    let flags = std::iter::from_fn(|| {
+        Some(match words.next()? {
+            "-C" | "--codegen" => format!("-C{}", words.next()?),
+            long @ ("--remap-path-prefix" | "--sysroot") => format!("{long}={}", words.next()?),
+            flag => flag.replacen("--codegen=", "-C", 1),
+        })
+    });
+    flags.filter(|flag| SAFE_FLAGS.iter().any(|safe| flag.starts_with(safe))).collect()
 }

@@ -57,7 +57,7 @@ pub fn listen_late() {
 }
 
 /// What the thread that ptrace has started runs, once it has loaded the probe.
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 extern "C" fn rocspan_listen() {
     LATE.store(true, Relaxed);
     if is_enabled() && !LISTENING.swap(true, Relaxed) {

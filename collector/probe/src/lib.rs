@@ -5,6 +5,7 @@
 //! ROCm library, makes no HIP call, and prints nothing.
 
 #![allow(unsafe_code)]
+#![cfg_attr(not(shared_library), allow(dead_code))]
 
 mod calls;
 mod dormant;
@@ -27,7 +28,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rocspan_wire::segment;
 
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[cfg_attr(shared_library, unsafe(link_section = ".init_array"))]
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
@@ -75,7 +76,7 @@ extern "C" fn in_forked_child() {
 ///
 /// # Safety
 /// `address` must be a C string.
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 pub unsafe extern "C" fn rocspan_join(address: *const c_char) -> bool {
     // SAFETY: the caller's promise.
     let address = unsafe { CStr::from_ptr(address) };

@@ -141,7 +141,7 @@ fn real_dlsym() -> Dlsym {
 
 /// The real one answers by who called it, so this must jump to it and leave no frame.
 #[unsafe(naked)]
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 unsafe extern "C" fn dlsym(handle: usize, name: *const c_char) -> usize {
     naked_asm!(
         "endbr64",

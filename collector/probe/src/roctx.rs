@@ -165,7 +165,7 @@ unsafe fn pass_on(function: usize, argument: usize) -> Option<u64> {
     Some(unsafe { transmute::<usize, extern "C" fn(usize) -> u64>(real) }(argument))
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 unsafe extern "C" fn roctxMarkA(text: *const c_char) {
     // SAFETY: this is the program's argument to that function.
     unsafe {
@@ -174,7 +174,7 @@ unsafe extern "C" fn roctxMarkA(text: *const c_char) {
     }
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 unsafe extern "C" fn roctxRangePushA(text: *const c_char) -> c_int {
     // SAFETY: this is the program's argument to that function.
     unsafe {
@@ -184,7 +184,7 @@ unsafe extern "C" fn roctxRangePushA(text: *const c_char) -> c_int {
     }
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 extern "C" fn roctxRangePop() -> c_int {
     let level = DEPTH.get() as c_int - 1;
     // SAFETY: it has no argument.
@@ -194,7 +194,7 @@ extern "C" fn roctxRangePop() -> c_int {
     }
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 unsafe extern "C" fn roctxRangeStartA(text: *const c_char) -> u64 {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 62);
     // SAFETY: this is the program's argument to that function.
@@ -205,7 +205,7 @@ unsafe extern "C" fn roctxRangeStartA(text: *const c_char) -> u64 {
     }
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 extern "C" fn roctxRangeStop(id: u64) {
     // SAFETY: any ID is valid.
     unsafe {
@@ -215,7 +215,7 @@ extern "C" fn roctxRangeStop(id: u64) {
 }
 
 /// Whichever thread is named, the whole process pauses, as it does under rocprofv3.
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 extern "C" fn roctxProfilerPause(thread: u64) -> c_int {
     crate::start();
     guard(pause::pause);
@@ -223,7 +223,7 @@ extern "C" fn roctxProfilerPause(thread: u64) -> c_int {
     unsafe { pass_on(PAUSE, thread as usize) }.map_or(0, |status| status as c_int)
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 extern "C" fn roctxProfilerResume(thread: u64) -> c_int {
     // SAFETY: any ID is valid.
     let status = unsafe { pass_on(RESUME, thread as usize) };

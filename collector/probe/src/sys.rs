@@ -39,6 +39,7 @@ pub type SignalSet = [u64; 16];
 type Handler = Option<extern "C" fn()>;
 
 // A preloaded `libgcc_s` of the system would displace the newer one that a program brings.
+#[cfg(shared_library)]
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
 unsafe extern "C" {}
 

@@ -8,7 +8,6 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{
     DirBuilder, {self},
 };
-use std::hash::{DefaultHasher, Hasher};
 use std::io::{
     Write, {self},
 };
@@ -23,11 +22,21 @@ use rocspan_wire::segment;
 
 use super::{Error, system};
 
+/// The probe's shared library. It is empty on a target that has none.
 pub const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
 const TOOL: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tool.so"));
 
-/// With no session, the probe is dormant.
+/// Has the command load the probe. With no session, the probe is dormant.
 pub fn preload(command: &mut Command, session: Option<&str>) -> Result<(), Error> {
+    preload_library(PROBE, command, session)
+}
+
+fn preload_library(
+    probe: &[u8],
+    command: &mut Command,
+    session: Option<&str>,
+) -> Result<(), Error> {
+    let path = store_probe(probe)?;
     // Of two probes only the first works, and one that is preloaded already may be of another build.
     let preloaded = setting(command, "LD_PRELOAD");
     let is_probe = |library: &&[u8]| {
@@ -36,7 +45,7 @@ pub fn preload(command: &mut Command, session: Option<&str>) -> Result<(), Error
     let libraries = preloaded.as_bytes().split(|byte| b": ".contains(byte));
     let others: Vec<_> = libraries.filter(|library| !is_probe(library)).collect();
     command.env("LD_PRELOAD", OsStr::from_bytes(&others.join(&b':')));
-    extend(command, "LD_PRELOAD", path()?.as_os_str());
+    extend(command, "LD_PRELOAD", path.as_os_str());
     // AddressSanitizer refuses to start unless it is the first library.
     extend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
     // Without this, HSA skips us where rocprofiler-sdk has a client, and PyTorch is one.
@@ -62,14 +71,22 @@ fn setting(command: &Command, variable: &str) -> OsString {
     value.unwrap_or_default()
 }
 
-/// Where the probe is, once it has been written there. Jobs often have no home that they can write.
+/// Stores the probe, unless it is there already, and returns its path.
 pub fn path() -> Result<PathBuf, Error> {
+    store_probe(PROBE)
+}
+
+/// Tries the cache and then the temporary folder, since jobs often cannot write to their home.
+fn store_probe(probe: &[u8]) -> Result<PathBuf, Error> {
+    if probe.is_empty() {
+        return Err(Error::NoProbe);
+    }
     let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
     let temporary = env::temp_dir().join(format!("rocspan-{}", system::user()));
     let mut failures = Vec::new();
     for folder in cache.map(|cache| cache.join("rocspan")).into_iter().chain([temporary]) {
-        match store(&folder) {
+        match store_in(&folder, probe) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{}: {error}", folder.display())),
         }
@@ -77,7 +94,7 @@ pub fn path() -> Result<PathBuf, Error> {
     Err(Error::Store(failures.join("; ")))
 }
 
-fn store(folder: &Path) -> io::Result<PathBuf> {
+fn store_in(folder: &Path, probe: &[u8]) -> io::Result<PathBuf> {
     let folder = path::absolute(folder)?;
     if folder.to_string_lossy().contains([' ', ':']) {
         return Err(io::Error::other("LD_PRELOAD cannot hold a space or a colon"));
@@ -90,15 +107,18 @@ fn store(folder: &Path) -> io::Result<PathBuf> {
     if !system::allows_code(&folder) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    let mut hasher = DefaultHasher::new();
-    hasher.write(PROBE);
-    let path = folder.join(format!("librocspan-probe-{:016x}.so", hasher.finish()));
-    write_unless_there(&path, PROBE).map(|()| path)
+    let path = folder.join(concat!("librocspan-probe-", env!("ROCSPAN_PROBE_HASH"), ".so"));
+    write_unless_there(&path, probe).map(|()| path)
 }
 
-/// Where the library is that rocprofiler-sdk loads. It finds the probe by its own name.
+/// Stores the probe and the library that rocprofiler-sdk loads, and returns the latter's path. That
+/// library derives the probe's path from its own.
 pub fn tool_path() -> Result<PathBuf, Error> {
-    let mut path = path()?.with_extension("").into_os_string();
+    store_tool(PROBE)
+}
+
+fn store_tool(probe: &[u8]) -> Result<PathBuf, Error> {
+    let mut path = store_probe(probe)?.with_extension("").into_os_string();
     path.push("-sdk.so");
     write_unless_there(path.as_ref(), TOOL).map_err(|error| Error::Store(error.to_string()))?;
     Ok(path.into())
@@ -111,4 +131,24 @@ fn write_unless_there(path: &Path, library: &[u8]) -> io::Result<()> {
         file.persist(path)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_without_a_probe_says_so_and_preloads_nothing() {
+        assert!(matches!(store_probe(&[]), Err(Error::NoProbe)));
+        assert!(matches!(store_tool(&[]), Err(Error::NoProbe)));
+        let mut command = Command::new("true");
+        assert!(matches!(preload_library(&[], &mut command, None), Err(Error::NoProbe)));
+        assert_eq!(command.get_envs().count(), 0);
+    }
+
+    #[test]
+    #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
+    fn the_libraries_are_embedded_where_rocm_runs() {
+        assert!(PROBE.starts_with(b"\x7fELF") && TOOL.starts_with(b"\x7fELF"));
+    }
 }

@@ -17,14 +17,14 @@ type Configure = unsafe extern "C" fn(u32, *const c_char, u32, *mut c_void) -> *
 #[link(name = "dl")]
 #[link(name = "c")]
 unsafe extern "C" {
-    #[cfg(not(test))]
+    #[cfg(shared_library)]
     safe fn abort() -> !;
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> Option<Configure>;
     fn dladdr(address: *const c_void, info: &mut [*const c_char; 4]) -> c_int;
 }
 
-/// A function of the probe, whose file is this one's but for `-sdk`.
+/// Looks a function up in the probe, whose path is this library's without the `-sdk`.
 fn in_probe(name: &CStr) -> Option<Configure> {
     let (mut info, mut path) = ([core::ptr::null(); 4], [0; PATH_MAX]);
     // SAFETY: on success the first field is this library's path. `path` keeps a NUL at its end.
@@ -40,7 +40,8 @@ fn in_probe(name: &CStr) -> Option<Configure> {
 
 macro_rules! hand_over {
     ($($name:ident => $to:literal),*) => {$(
-        #[unsafe(no_mangle)]
+        #[cfg_attr(shared_library, unsafe(no_mangle))]
+        #[cfg_attr(not(shared_library), allow(dead_code))]
         unsafe extern "C" fn $name(
             version: u32,
             text: *const c_char,
@@ -60,7 +61,7 @@ hand_over!(
 );
 
 /// Nothing here can panic.
-#[cfg(not(test))]
+#[cfg(shared_library)]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     abort()

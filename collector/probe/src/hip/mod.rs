@@ -159,7 +159,7 @@ pub fn stand_in(name: &CStr) -> Option<usize> {
 }
 
 /// HIP has room for one tracer. Another one that asks for it is called from ours.
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 unsafe extern "C" fn hipRegisterTracerCallback(callback: usize) {
     guard(|| {
         if output::is_joined() {

@@ -36,7 +36,7 @@ pub use rest::{describe_if_up, is_drained, sleep, wake};
 
 /// Makes HSA call [`OnLoad`] of a library that is loaded already, with no setting. A high number
 /// comes late, so our hooks are the first that the program's calls meet.
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 static HSA_AMD_TOOL_PRIORITY: u32 = 1 << 20;
 
 /// Whether the runtime is up and hooked in this very process. If not, hooks only pass calls on.
@@ -51,7 +51,7 @@ pub fn is_active() -> bool {
 }
 
 /// HSA calls this as it starts, which is during the program's first HIP call at the latest.
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 extern "C" fn OnLoad(root: &Root, _version: u64, _failed: u64, _names: usize) -> bool {
     crate::start();
     guard(dormant::listen);
@@ -59,7 +59,7 @@ extern "C" fn OnLoad(root: &Root, _version: u64, _failed: u64, _names: usize) ->
 }
 
 /// HSA calls this as it shuts down, and then restores its tables.
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 extern "C" fn OnUnload() {
     guard(|| {
         if is_active() {

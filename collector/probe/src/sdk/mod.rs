@@ -140,7 +140,7 @@ fn refuse(why: &str) {
 }
 
 /// What the tool library's `rocprofiler_configure` calls.
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 pub unsafe extern "C" fn rocspan_configure(
     version: u32,
     _text: *const c_char,
@@ -215,7 +215,7 @@ struct Attachable {
 
 /// What the tool library's `rocprofiler_configure_attach` calls. An attachment by the SDK's own
 /// means brings no session, so it leaves the probe dormant, for `rocspan attach` to wake.
-#[unsafe(no_mangle)]
+#[cfg_attr(shared_library, unsafe(no_mangle))]
 extern "C" fn rocspan_configure_attach(
     _: u32,
     _: usize,
