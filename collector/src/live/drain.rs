@@ -11,22 +11,23 @@ use std::thread::{
 use std::time::Duration;
 
 use foldhash::HashSet;
-use rocspan_wire::segment::{Author, Chunk, Reader};
+use rocspan_wire::segment::{Chunk, Reader};
 
 use super::schedule::{Pauses, Schedule};
 use super::system;
 use crate::record::Nanos;
 
-/// With this much waiting for the sink, the rings are left to fill, and then drop and count.
+/// With this many bytes waiting for the sink, sweeping stops. The rings then fill up, and the probe
+/// drops records and counts them.
 const MAX_BACKLOG: usize = 1 << 30;
-const BUSY_PAUSE: Duration = Duration::from_millis(1);
-const IDLE_PAUSE: Duration = Duration::from_millis(4);
+const BUSY_INTERVAL: Duration = Duration::from_millis(1);
+const IDLE_INTERVAL: Duration = Duration::from_millis(4);
 
 /// A process's ID, and the time of its first record.
 pub type ProcessId = (u32, Nanos);
 
-pub fn process_of(author: Author) -> ProcessId {
-    (author.pid, author.process_start)
+pub fn process_of(chunk: &Chunk) -> ProcessId {
+    (chunk.author.pid, chunk.author.process_start)
 }
 
 /// One sweep over the rings.
@@ -37,7 +38,7 @@ pub struct Batch {
     /// Records of threads that found no ring.
     pub dropped_no_ring: u64,
     pub pauses: Pauses,
-    /// The processes of which nothing more will come.
+    /// The processes that have ended, and whose last records are in this batch or an earlier one.
     pub ended: Vec<ProcessId>,
 }
 
@@ -105,28 +106,28 @@ impl Sweeper {
     fn run(&mut self, batches: &mpsc::Sender<Batch>) {
         loop {
             let last = self.shared.stop.load(Acquire);
-            let mut pause = IDLE_PAUSE;
+            let mut interval = IDLE_INTERVAL;
             if last || self.shared.backlog.load(Relaxed) < MAX_BACKLOG {
                 let batch = self.sweep();
-                pause = if batch.chunks.is_empty() { IDLE_PAUSE } else { BUSY_PAUSE };
+                interval = if batch.chunks.is_empty() { IDLE_INTERVAL } else { BUSY_INTERVAL };
                 self.shared.backlog.fetch_add(batch.bytes(), Relaxed);
                 if batches.send(batch).is_err() || last {
                     return;
                 }
             }
-            thread::park_timeout(pause.min(self.schedule.follow(self.reader.segment())));
+            thread::park_timeout(interval.min(self.schedule.follow(self.reader.segment())));
         }
     }
 
     fn sweep(&mut self) -> Batch {
-        // Asked before the sweep, which then finds all that these have written.
+        // Checked before the sweep, so that the sweep finds all that an ended process wrote.
         let is_gone = |(id, threads): (&ProcessId, &HashSet<u32>)| {
             (threads.is_empty() && !system::exists(id.0)).then_some(*id)
         };
         let mut ended: Vec<_> = self.threads.iter().filter_map(is_gone).collect();
         let chunks = self.reader.sweep();
         for chunk in &chunks {
-            let threads = self.threads.entry(process_of(chunk.author)).or_default();
+            let threads = self.threads.entry(process_of(chunk)).or_default();
             if chunk.last {
                 threads.remove(&chunk.author.thread);
             } else {

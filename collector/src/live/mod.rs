@@ -19,19 +19,17 @@
 pub mod attach;
 mod decode;
 mod drain;
+mod error;
+mod installation;
+mod libraries;
 mod probe;
 #[allow(unsafe_code)]
 mod request;
 mod schedule;
 pub mod sdk;
 #[allow(unsafe_code)]
-mod signals;
-#[allow(unsafe_code)]
 mod system;
-pub mod trial;
-mod witness;
 
-use std::io;
 use std::process::Command;
 use std::sync::Arc;
 use std::thread::{
@@ -41,13 +39,14 @@ use std::time::{Duration, Instant};
 
 use decode::Decoder;
 use drain::{Batches, Drain};
+pub use error::Error;
+pub use installation::Installation;
 pub use request::RequestSignal;
 pub use rocspan_wire::capture::Capture;
 pub use rocspan_wire::choice::Functions;
 use rocspan_wire::segment::Segment;
 pub use schedule::Period;
 use schedule::Schedule;
-pub use signals::Supervisor;
 
 use crate::correlate::{Correlator, Limits};
 use crate::record::RecordCounts;
@@ -60,7 +59,7 @@ pub struct Settings {
     pub capture: Capture,
     /// The functions whose calls are recorded, where `capture` has their kind.
     pub functions: Functions,
-    /// When to record, counted from the start of the session. With none, always.
+    /// When to record, counted from the start of the session. If empty, always.
     pub periods: Vec<Period>,
     /// Each process is paused until it calls `roctxProfilerResume`.
     pub selected_regions: bool,
@@ -68,50 +67,22 @@ pub struct Settings {
     pub flush_interval: Duration,
     /// The most that each thread's ring holds. It takes memory only as it fills.
     pub ring_bytes: usize,
-    /// With none, the source is `runtime`. [`sdk::Sdk::choose`] makes one.
+    /// How to use rocprofiler-sdk, from [`sdk::Sdk::choose`]. With `None`, the source is `runtime`.
     pub sdk: Option<sdk::Sdk>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        let flush_interval = Duration::from_secs(1);
-        let (functions, periods, selected_regions) = Default::default();
         Self {
             capture: Capture::RUNTIME,
-            functions,
-            periods,
-            selected_regions,
-            flush_interval,
+            functions: Functions::default(),
+            periods: Vec::new(),
+            selected_regions: false,
+            flush_interval: Duration::from_secs(1),
             ring_bytes: 32 << 20,
             sdk: None,
         }
     }
-}
-
-/// Why a recording cannot start.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// This build is for a target that the probe does not support.
-    #[error(
-        "this build of rocspan has no probe, since live tracing needs Linux on x86-64 with glibc; \
-         it can still read recordings"
-    )]
-    NoProbe,
-    /// The system refused the session's memory.
-    #[error("cannot get shared memory for the rings (see kernel.shmmax and vm.overcommit_memory)")]
-    Memory(#[source] io::Error),
-    /// The system refused a thread.
-    #[error("cannot start a thread")]
-    Thread(#[source] io::Error),
-    /// The probe has nowhere to be.
-    #[error("cannot store the probe; set XDG_CACHE_HOME to a folder of yours ({0})")]
-    Store(String),
-    /// The probe would not load into this process.
-    #[error("cannot load the probe: {0}")]
-    Load(String),
-    /// The source cannot give what was asked for.
-    #[error("{0}")]
-    Refused(String),
 }
 
 /// How a recording went.
@@ -155,14 +126,16 @@ impl<S: Sink + 'static> Recorder<S> {
     /// Sets a command up so that it is traced, with all the processes that it starts.
     pub fn trace<'a>(&self, command: &'a mut Command) -> Result<&'a mut Command, Error> {
         probe::preload(command, Some(&self.segment.address()))?;
-        self.sdk.iter().try_for_each(|sdk| sdk.prepare(command))?;
+        if let Some(sdk) = &self.sdk {
+            sdk.prepare(command)?;
+        }
         Ok(command)
     }
 
     /// Traces the calling process. Call it before the first HIP or HSA call, and after ROCTx has
     /// been loaded.
     pub fn trace_self(&self) -> Result<(), Error> {
-        system::load_probe(&probe::path()?, &self.segment.address()).map_err(Error::Load)
+        system::load_probe(&probe::path()?, &self.segment.address())
     }
 
     /// Changes what is recorded, at once and in every process.
@@ -188,9 +161,10 @@ pub fn store_probe() -> Result<(), Error> {
 /// How often the memory that a backlog took is given back.
 const TRIM_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Runs until the drain has stopped or the sink has failed.
+/// Decodes and correlates batches for the sink, until the drain has stopped or the sink has failed.
 fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Segment) -> Outcome {
-    // After a stall, one ring gives many launches at once, and another all their work.
+    // After a stall, one ring may hold a great many launches and another all their work. Whichever
+    // is read first must be able to wait for the other.
     let limits = Limits { launches: 1 << 20, early_work: 1 << 20, ..Limits::default() };
     let (mut decoder, mut correlator) =
         (Decoder::new(settings.sdk.clone()), Correlator::live_within(limits));
@@ -212,7 +186,7 @@ fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Se
     let mut outcome = Outcome::default();
     let fed = fed.and_then(|()| decoder.finish(&mut correlator, sink));
     let finished = fed.and_then(|()| correlator.finish(sink));
-    (outcome.notes, outcome.refusals) = decoder.into_notes();
+    (outcome.notes, outcome.refusals) = decoder.into_notes_and_refusals();
     match finished.and_then(|account| sink.flush().map(|()| account)) {
         Ok(account) => {
             outcome.notes.extend(why_empty(&account, session).map(String::from));
@@ -223,8 +197,8 @@ fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Se
     outcome
 }
 
-fn why_empty(account: &RecordCounts, session: &Segment) -> Option<&'static str> {
-    if account.records_out() + account.records_lost() > 0 {
+fn why_empty(counts: &RecordCounts, session: &Segment) -> Option<&'static str> {
+    if counts.records_out() + counts.records_lost() > 0 {
         None
     } else if session.joined() == 0 {
         Some(

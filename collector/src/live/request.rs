@@ -1,7 +1,9 @@
-//! A signal by which the user asks rocspan itself for something.
+//! A signal by which the user asks the tracer itself for something, such as a flight recorder's dump.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
+
+use nix::sys::signal::{self, SigHandler, Signal};
 
 use crate::record::Nanos;
 
@@ -18,28 +20,32 @@ pub enum RequestSignal {
 }
 
 impl RequestSignal {
-    /// From now on, the signal neither ends this process nor goes to a command that it supervises.
+    /// Installs a handler, so that the signal is noted as a request and does not end this process.
     pub fn listen(self) {
-        let signal = if self == Self::Usr1 { libc::SIGUSR1 } else { libc::SIGUSR2 };
         extern "C" fn on_signal(signal: i32) {
-            take(signal);
+            RequestSignal::note(signal);
         }
-        SIGNAL.store(signal, Relaxed);
-        // SAFETY: the handler only reads the clock and stores a number.
-        unsafe { libc::signal(signal, on_signal as *const () as libc::sighandler_t) };
+        let signal = match self {
+            Self::Usr1 => Signal::SIGUSR1,
+            Self::Usr2 => Signal::SIGUSR2,
+        };
+        SIGNAL.store(signal as i32, Relaxed);
+        // SAFETY: the handler only reads the clock and uses atomics. It cannot fail for these two.
+        _ = unsafe { signal::signal(signal, SigHandler::Handler(on_signal)) };
     }
 
     /// When the signal last came, on the clock of live records, or 0.
     pub fn latest() -> Nanos {
         LATEST.load(Relaxed)
     }
-}
 
-/// Notes a signal if it is a request, and says whether it is.
-pub fn take(signal: i32) -> bool {
-    let is_request = signal == SIGNAL.load(Relaxed);
-    if is_request {
-        LATEST.store(rocspan_wire::now(), Relaxed);
+    /// Notes a request if this is the signal that is listened for, and says whether it is. A program
+    /// that blocks signals and reads them itself calls this in the handler's place.
+    pub fn note(signal: i32) -> bool {
+        let is_request = signal == SIGNAL.load(Relaxed);
+        if is_request {
+            LATEST.store(rocspan_wire::now(), Relaxed);
+        }
+        is_request
     }
-    is_request
 }

@@ -8,7 +8,7 @@ use rocspan_wire::segment::Segment;
 
 use crate::record::{Interval, Nanos};
 
-/// Wait, then record, and do both so many times.
+/// Wait for `delay`, record for `length`, and do both `repeat` times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period {
     /// How long to wait each time.
@@ -22,9 +22,9 @@ pub struct Period {
 /// The pauses between the periods.
 #[derive(Default)]
 pub struct Pauses {
-    /// Those that have ended since they were last asked for.
+    /// Those that have ended since the last [`Schedule::take_pauses`].
     pub over: Vec<Interval>,
-    /// The start of the one that lasts.
+    /// The start of the current one, if the session is paused.
     pub since: Option<Nanos>,
 }
 

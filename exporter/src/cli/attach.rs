@@ -4,13 +4,13 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use rocspan::live::Supervisor;
-use rocspan::live::attach::Attachment;
-use rocspan_collector::live::attach::{self};
+use anyhow::Context;
+use rocspan::live::attach::{self, Attachment};
 
 use super::live_options::LiveOptions;
 use super::live_outputs::LiveOutputs;
 use super::log_level::LogLevel;
+use super::run::signals::{BlockedSignals, asks_to_end};
 use super::{closing, units};
 
 /// How often the tree is searched for new processes.
@@ -45,11 +45,10 @@ impl Attach {
         let kinds = self.options.kinds()?;
         // First, so that a process that cannot be traced does not cost an older trace.
         let mut attachment = Attachment::prepare(self.pid)?;
-        let supervisor = Supervisor::take_signals();
+        let signals = BlockedSignals::block().context("cannot take over the signals")?;
         let name = attachment.name().unwrap_or_default().replace('/', "_");
-        let recorder = self
-            .options
-            .start(&format!("{name}-{}", self.pid), self.options.around_sdk()?.expected())?;
+        let sdk = self.options.sdk_context()?.for_attachment();
+        let recorder = self.options.start(&format!("{name}-{}", self.pid), sdk)?;
         attachment.begin(&recorder, kinds)?;
 
         let (began, mut announced) = (Instant::now(), None);
@@ -61,18 +60,16 @@ impl Attach {
             }
             announced = Some(processes);
             let left = self.duration.unwrap_or(Duration::MAX).saturating_sub(began.elapsed());
-            let signal = supervisor.next_signal(left.min(FOLLOW_INTERVAL));
+            let signal = signals.receive(left.min(FOLLOW_INTERVAL));
             let is_over = self.duration.is_some_and(|duration| began.elapsed() >= duration);
-            if is_over
-                || signal.is_some_and(Supervisor::asks_to_end)
-                || !attachment.follow(&recorder)
+            if is_over || signal.as_ref().is_some_and(asks_to_end) || !attachment.follow(&recorder)
             {
                 break;
             }
         }
         let (sinks, outcome) = attachment.end(recorder);
         // The files are safe now, so the user may interrupt a wait for the network.
-        drop(supervisor);
+        drop(signals);
         Ok(if LiveOutputs::close(sinks, outcome) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 

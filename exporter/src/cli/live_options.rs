@@ -8,7 +8,7 @@ use rocspan::live::{Capture, Recorder, Settings};
 use super::filters::FilterOptions;
 use super::live_outputs::LiveOutputs;
 use super::outputs::Outputs;
-use super::sdk::Around;
+use super::sdk::SdkContext;
 use super::timing::TimingOptions;
 
 #[derive(Args)]
@@ -34,7 +34,7 @@ pub struct LiveOptions {
 }
 
 impl LiveOptions {
-    /// What clap calls all of them.
+    /// Clap's IDs of all these options.
     pub fn ids() -> Vec<clap::Id> {
         let all = Self::augment_args(clap::Command::default());
         all.get_arguments().map(|option| option.get_id().clone()).collect()
@@ -46,8 +46,8 @@ impl LiveOptions {
     }
 
     /// What these options mean for the choice of a source.
-    pub fn around_sdk(&self) -> anyhow::Result<Around<'_>> {
-        Ok(Around {
+    pub fn sdk_context(&self) -> anyhow::Result<SdkContext<'_>> {
+        Ok(SdkContext {
             needs_rccl: self.filters.kinds.rccl_trace,
             has_kernels: self.kinds()?.any(Capture::KERNELS),
             directory: self.outputs.directory.as_deref(),
@@ -55,7 +55,7 @@ impl LiveOptions {
         })
     }
 
-    /// Opens the outputs, which are called after `stem` unless they are named, and starts a session.
+    /// Opens the outputs, whose default names begin with `stem`, and starts a session.
     pub fn start(
         &mut self,
         stem: &str,

@@ -25,11 +25,13 @@ impl LiveOutputs {
         Ok(Self { sinks: outputs.open(Mode::Live, stem)?, failures_said: 0, summary })
     }
 
-    /// Finishes the outputs, and says how the tracing went. Returns whether all got everything.
+    /// Finishes the outputs, and says how the tracing went. Returns whether none failed.
     pub fn close(filter: Filter<Self>, mut outcome: Outcome) -> bool {
         filter.amend(&mut outcome.account);
         let mut outputs = Box::new(filter.into_inner());
-        outputs.summary.take().into_iter().for_each(say_in_short);
+        if let Some(summary) = outputs.summary.take() {
+            say_summary(summary);
+        }
         outcome.notes.iter().for_each(closing::say);
         let failed = |error: String| Report { failures: vec![error], ..Report::default() };
         let mut report = outputs.finish().unwrap_or_else(|error| failed(error.to_string()));
@@ -46,7 +48,7 @@ impl LiveOutputs {
     }
 }
 
-fn say_in_short(summary: SummarySink) {
+fn say_summary(summary: SummarySink) {
     let width = terminal::layout(&Term::stderr()).width - closing::PREFIX.len();
     let text = summary.into_summary().brief(Layout { width, ..Layout::default() });
     text.lines().filter(|line| !line.is_empty()).for_each(closing::say);
@@ -55,7 +57,9 @@ fn say_in_short(summary: SummarySink) {
 impl Sink for LiveOutputs {
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
         _ = self.sinks.write(records);
-        _ = self.summary.as_mut().map(|summary| summary.write(records));
+        if let Some(summary) = &mut self.summary {
+            _ = summary.write(records);
+        }
         self.say_new_failures()
     }
 

@@ -1,5 +1,11 @@
 //! `rocspan run`.
 
+#[allow(unsafe_code)]
+mod dispositions;
+mod sentinel;
+pub(super) mod signals;
+mod supervisor;
+
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -7,7 +13,8 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
-use rocspan::live::{Supervisor, attach, store_probe};
+use rocspan::live::{attach, store_probe};
+use signals::BlockedSignals;
 
 use super::closing;
 use super::live_options::LiveOptions;
@@ -47,45 +54,51 @@ pub struct Run {
 impl Run {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
         let program = &self.command[0];
-        // Asked first, so that a mistyped command does not replace an older trace.
+        // The command and the probe are checked first, so that neither costs an older trace.
         if which::which(program).is_err() {
             let exists = Path::new(program).components().count() > 1 && Path::new(program).exists();
             let why =
                 if exists { io::ErrorKind::PermissionDenied } else { io::ErrorKind::NotFound };
             return Ok(cannot_start(program, &why.into()));
         }
+        store_probe()?;
         let mut command = Command::new(program);
         command.args(&self.command[1..]);
-        let sdk = self.sdk.choose(&self.options.around_sdk()?, program)?;
-        self.sdk.source().insist(&mut command);
+        let sdk = self.sdk.choose(&self.options.sdk_context()?, program)?;
+        self.sdk.source().enforce(&mut command);
         if self.dormant {
             attach::make_dormant(&mut command)?;
-            sdk.iter().try_for_each(|sdk| sdk.prepare(&mut command))?;
+            if let Some(sdk) = &sdk {
+                sdk.prepare(&mut command)?;
+            }
+            dispositions::inherit_sigpipe(&mut command);
             return Ok(cannot_start(program, &command.exec()));
         }
-        store_probe()?;
-        let supervisor = Supervisor::take_signals();
+        let signals = BlockedSignals::block().context("cannot take over the signals")?;
         let stem = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
         self.options.outputs.command.clone_from(&self.command);
         let recorder = self.options.start(&stem, sdk)?;
 
-        let mut child = match supervisor.spawn(recorder.trace(&mut command)?) {
+        let mut child = match signals.spawn(recorder.trace(&mut command)?) {
             Ok(child) => child,
             Err(error) => return Ok(cannot_start(program, &error)),
         };
-        let status = supervisor.wait(&mut child).context("cannot wait for the command")?;
+        let status =
+            supervisor::wait(&mut child, &signals).context("cannot wait for the command")?;
         let (sinks, outcome) = recorder.stop();
         // The files are safe now, so the user may interrupt a wait for the network.
-        drop(supervisor);
+        drop(signals);
         let refused = !outcome.refusals.is_empty();
         LiveOutputs::close(sinks, outcome);
-        let code = status.code().or(status.signal().map(|signal| 128 + signal));
-        let code = code.filter(|code| *code != 0 || !refused);
-        Ok(code.map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
+        Ok(match status.code().or(status.signal().map(|signal| 128 + signal)) {
+            Some(0) if refused => ExitCode::FAILURE,
+            Some(code) => ExitCode::from(code as u8),
+            None => ExitCode::FAILURE,
+        })
     }
 }
 
-/// Gives the status that a shell would.
+/// Says why, and returns the exit status that a shell would.
 fn cannot_start(program: &OsStr, error: &io::Error) -> ExitCode {
     let (why, status) = match error.kind() {
         io::ErrorKind::NotFound => ("command not found".into(), 127),

@@ -4,7 +4,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use rocspan::live::sdk::{Request, Sampling, Sdk, Source, ThreadTrace};
 
 /// Where files go without `-d`.
@@ -77,7 +77,7 @@ enum SourceName {
     Sdk,
 }
 
-/// These two have the SDK's numbers.
+/// The discriminants are the SDK's, as are those of [`Unit`].
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Method {
     Stochastic = 1,
@@ -92,8 +92,8 @@ enum Unit {
     Time,
 }
 
-/// What other options say that bears on the SDK.
-pub struct Around<'a> {
+/// What the options of other groups mean for the SDK.
+pub struct SdkContext<'a> {
     pub needs_rccl: bool,
     pub has_kernels: bool,
     pub directory: Option<&'a Path>,
@@ -101,9 +101,10 @@ pub struct Around<'a> {
     pub kernels: [Option<&'a str>; 2],
 }
 
-impl Around<'_> {
-    /// An attachment finds the source chosen. This only says what it is a failure to go without.
-    pub fn expected(&self) -> Option<Sdk> {
+impl SdkContext<'_> {
+    /// A running process has chosen its source already. This only makes it an error if RCCL calls
+    /// were asked for and no process has the SDK as its source.
+    pub fn for_attachment(&self) -> Option<Sdk> {
         let request = Request { needs_rccl: true, ..Request::default() };
         self.needs_rccl.then(|| Sdk { request, ..Sdk::default() })
     }
@@ -118,8 +119,8 @@ impl SdkOptions {
         }
     }
 
-    /// `None` is the `runtime` source.
-    pub fn choose(&self, around: &Around<'_>, program: &OsStr) -> anyhow::Result<Option<Sdk>> {
+    /// How the SDK is to be used for this program, or `None` for the `runtime` source.
+    pub fn choose(&self, context: &SdkContext<'_>, program: &OsStr) -> anyhow::Result<Option<Sdk>> {
         let saves = self.save_code_objects || self.att || self.pc_sampling_method.is_some();
         let mut counters: Vec<String> = Vec::new();
         for name in self.pmc.iter().flat_map(|names| names.split_whitespace()) {
@@ -128,15 +129,15 @@ impl SdkOptions {
             }
         }
         let request = Request {
-            needs_rccl: around.needs_rccl,
+            needs_rccl: context.needs_rccl,
             counters,
             sampling: self.pc_sampling_method.map(|method| self.sampling(method)),
-            thread_trace: self.att.then(|| self.thread_trace(around.kernels)).transpose()?,
-            folder: saves.then(|| folder(around.directory)).transpose()?,
+            thread_trace: self.att.then(|| self.thread_trace(context.kernels)).transpose()?,
+            folder: saves.then(|| folder(context.directory)).transpose()?,
         };
         let of_kernels = self.att || self.pc_sampling_method.is_some() || !self.pmc.is_empty();
         ensure!(
-            around.has_kernels || !of_kernels,
+            context.has_kernels || !of_kernels,
             "counters, samples and thread trace are of kernels: add --kernel-trace"
         );
         let decoder_folder = self.att_library_path.clone();
@@ -159,15 +160,13 @@ impl SdkOptions {
     fn thread_trace(&self, kernels: [Option<&str>; 2]) -> anyhow::Result<ThreadTrace> {
         let [include, exclude] = kernels.map(Option::unwrap_or_default);
         for pattern in [include, exclude] {
-            // The C library would take these for something else, and say nothing.
-            let foreign = ["\\d", "\\D", "\\p", "\\P", "(?", "\n"]
-                .into_iter()
-                .find(|it| pattern.contains(it));
-            let foreign = foreign.unwrap_or_default();
-            ensure!(
-                foreign.is_empty(),
-                "with --att, kernels are chosen by POSIX expressions, which have no {foreign:?}"
-            );
+            // The probe matches with `regcomp`, which would silently read these as something else.
+            let not_posix = ["\\d", "\\D", "\\p", "\\P", "(?", "\n"];
+            if let Some(syntax) = not_posix.into_iter().find(|it| pattern.contains(it)) {
+                bail!(
+                    "with --att, kernels are chosen by POSIX expressions, which have no {syntax:?}"
+                );
+            }
         }
         Ok(ThreadTrace {
             target_cu: self.att_target_cu,
@@ -181,7 +180,8 @@ impl SdkOptions {
     }
 }
 
-/// The names of the files have the process's ID already, so the folder ends at any placeholder.
+/// The absolute folder for saved files. It is cut before the first placeholder, such as `%pid%`,
+/// since the files' names have the process's ID already.
 fn folder(directory: Option<&Path>) -> anyhow::Result<String> {
     let parts = directory.unwrap_or(Path::new(DEFAULT_FOLDER)).components();
     let fixed: PathBuf =

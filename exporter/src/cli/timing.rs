@@ -8,7 +8,7 @@ use rocspan::live::{Period, Settings};
 
 use super::units;
 
-/// A flight recorder writes nothing when it is flushed, but that is when it sees its triggers.
+/// A flight recorder checks its triggers at each flush, so it is flushed often. That writes nothing.
 const FLIGHT_FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -65,13 +65,13 @@ impl TimingOptions {
             "--collection-period: a REPEAT of 0 never ends, so no period can follow it"
         );
         let (capture, functions) = selection.needs();
-        let longest = if self.flight.is_on() { FLIGHT_FLUSH_INTERVAL } else { Duration::MAX };
+        let max_interval = if self.flight.is_on() { FLIGHT_FLUSH_INTERVAL } else { Duration::MAX };
         Ok(Settings {
             capture,
             functions,
             periods,
             selected_regions: self.selected_regions,
-            flush_interval: self.flush_interval.min(longest),
+            flush_interval: self.flush_interval.min(max_interval),
             ..Settings::default()
         })
     }

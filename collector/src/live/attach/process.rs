@@ -1,13 +1,18 @@
 //! What `/proc` says about running processes.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::{fs, io};
 
+use procfs::process::{
+    MMPermissions, MMapPath, MemoryMap, MemoryMaps, Stat, Status, all_processes,
+};
+use procfs::{FromRead, ProcResult};
 use rocspan_wire::mailbox;
 
-/// A process, which is told from a later one with its ID by when it started.
+/// A process. Its start time tells it from a later one that gets the same ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Process {
     pub pid: u32,
@@ -20,26 +25,24 @@ pub struct Mapping {
     pub addresses: Range<u64>,
     pub is_code: bool,
     pub offset: u64,
-    /// The last part of the path, or a word such as `[stack]`.
-    pub name: String,
+    path: MMapPath,
 }
 
 impl Process {
     /// The process that has this ID or a thread with it.
     pub fn find(id: u32) -> Option<Self> {
-        let pid = Self { pid: id, started: 0 }.status("Tgid")?.parse().ok()?;
-        Some(Self::with_parent(pid)?.0)
+        Self::with_pid(Self { pid: id, started: 0 }.status()?.tgid.cast_unsigned())
     }
 
     pub fn is_alive(self) -> bool {
-        Self::with_parent(self.pid).is_some_and(|(found, _)| found == self)
+        Self::with_pid(self.pid) == Some(self)
     }
 
-    /// The living ones of these with all their descendants, but for the calling process.
+    /// Those of `roots` that are alive, and all their descendants, except the calling process.
     pub fn trees(roots: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut children = BTreeMap::<u32, Vec<Self>>::new();
-        for (child, parent) in numbered("/proc".into()).filter_map(Self::with_parent) {
-            children.entry(parent).or_default().push(child);
+        for stat in all_processes().into_iter().flatten().filter_map(|it| it.ok()?.stat().ok()) {
+            children.entry(stat.ppid.cast_unsigned()).or_default().extend(Self::from_stat(&stat));
         }
         let mut unseen: Vec<_> = roots.into_iter().filter(|root| root.is_alive()).collect();
         let mut all = Vec::new();
@@ -56,30 +59,41 @@ impl Process {
         format!("/proc/{}/{file}", self.pid).into()
     }
 
-    /// A field of its `status`.
-    pub fn status(self, field: &str) -> Option<String> {
+    /// Has procfs parse one of its files. procfs's own readers of `status` and `maps` fail on a name
+    /// or path that is not UTF-8, so such bytes are replaced first.
+    pub fn read<T: FromRead>(self, file: &str) -> io::Result<T> {
+        T::from_read(read_text(self.path(file))?.as_bytes()).map_err(io::Error::other)
+    }
+
+    pub fn status(self) -> Option<Status> {
+        self.read("status").ok()
+    }
+
+    /// For the fields that [`Status`] lacks, and for `Name`, which it cuts at the first colon.
+    pub fn status_field(self, field: &str) -> Option<String> {
         let status = read_text(self.path("status")).ok()?;
         let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
         value.map(|value| value.trim().into())
     }
 
-    /// The user as whom it acts.
+    /// Its effective user ID.
     pub fn user(self) -> Option<u32> {
-        self.status("Uid")?.split_whitespace().nth(1)?.parse().ok()
+        Some(self.status()?.euid)
     }
 
     pub fn threads(self) -> impl Iterator<Item = u32> {
-        numbered(self.path("task"))
+        let tasks = self.open().and_then(|process| process.tasks());
+        tasks.into_iter().flatten().flatten().map(|task| task.tid.cast_unsigned())
     }
 
     pub fn maps(self) -> io::Result<Vec<Mapping>> {
-        Ok(read_text(self.path("maps"))?.lines().filter_map(Mapping::parse).collect())
+        Ok(self.read::<MemoryMaps>("maps")?.into_iter().map(Mapping::from).collect())
     }
 
     /// Whether it was started with this variable.
     pub fn has_variable(self, name: &str) -> bool {
-        let variables = read_text(self.path("environ")).unwrap_or_default();
-        variables.split('\0').any(|pair| pair.split('=').next() == Some(name))
+        let variables = self.open().and_then(|process| process.environ());
+        variables.is_ok_and(|variables| variables.contains_key(OsStr::new(name)))
     }
 
     /// Whether it sees other System V segments than we do.
@@ -88,35 +102,54 @@ impl Process {
         matches!(namespaces, [Ok(its), Ok(ours)] if its != ours)
     }
 
-    /// `None` once it has ended, even if its parent has not yet asked how.
-    fn with_parent(pid: u32) -> Option<(Self, u32)> {
-        let stat = read_text(format!("/proc/{pid}/stat").into()).ok()?;
-        // The name may hold anything. The fields after it begin with the third.
-        let fields: Vec<_> = stat.rsplit(')').next()?.split_whitespace().collect();
-        let field = |number: usize| fields.get(number - 3).copied();
-        let (parent, started) = (field(4)?.parse().ok()?, field(22)?.parse().ok()?);
-        let has_ended = field(3)? == "Z" && field(20)? == "1";
-        (!has_ended).then_some((Self { pid, started }, parent))
+    fn open(self) -> ProcResult<procfs::process::Process> {
+        procfs::process::Process::new(self.pid.cast_signed())
+    }
+
+    /// `None` for a zombie. A process whose main thread alone has ended is in that state too, but
+    /// has more threads.
+    fn from_stat(stat: &Stat) -> Option<Self> {
+        let has_ended = stat.state == 'Z' && stat.num_threads == 1;
+        (!has_ended).then_some(Self { pid: stat.pid.cast_unsigned(), started: stat.starttime })
+    }
+
+    /// The process that has this ID now.
+    fn with_pid(pid: u32) -> Option<Self> {
+        Self::from_stat(&Self { pid, started: 0 }.read("stat").ok()?)
+    }
+}
+
+impl From<MemoryMap> for Mapping {
+    fn from(map: MemoryMap) -> Self {
+        Self {
+            addresses: map.address.0..map.address.1,
+            is_code: map.perms.contains(MMPermissions::EXECUTE),
+            offset: map.offset,
+            path: map.pathname,
+        }
     }
 }
 
 impl Mapping {
-    fn parse(line: &str) -> Option<Self> {
-        let mut fields = line.splitn(6, ' ');
-        let number = |text| u64::from_str_radix(text, 16).ok();
-        let (start, end) = fields.next()?.split_once('-')?;
-        let (is_code, offset) = (fields.next()?.contains('x'), number(fields.next()?)?);
-        let name = fields.nth(2).and_then(|path| path.trim().rsplit('/').next());
-        let addresses = number(start)?..number(end)?;
-        Some(Self { addresses, is_code, offset, name: name.unwrap_or_default().into() })
+    /// Whether it maps a file whose name starts with one of these.
+    pub fn is_of(&self, prefixes: &[&str]) -> bool {
+        let MMapPath::Path(path) = &self.path else { return false };
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
     }
 
-    pub fn is_of(&self, prefixes: &[&str]) -> bool {
-        prefixes.iter().any(|prefix| self.name.starts_with(prefix))
+    pub fn is_main_stack(&self) -> bool {
+        self.path == MMapPath::Stack
+    }
+
+    pub fn is_system_v(&self) -> bool {
+        matches!(self.path, MMapPath::Vsys(_))
     }
 }
 
-/// The segments that may be mailboxes: the ID of each one's maker, and its own.
+/// The System V segments that have a mailbox's size, each as its creator's process ID and its own.
+///
+/// procfs reads this file's user IDs as `u16`, and fails on all of it if any is larger.
 pub fn mailboxes() -> Vec<(u32, i32)> {
     let read = |line: &str| {
         let [_key, id, _mode, bytes, maker] =
@@ -126,12 +159,41 @@ pub fn mailboxes() -> Vec<(u32, i32)> {
     read_text("/proc/sysvipc/shm".into()).unwrap_or_default().lines().filter_map(read).collect()
 }
 
-/// Names in these files need not be UTF-8.
+/// Reads a file of `/proc`, in which names need not be UTF-8.
 pub fn read_text(path: PathBuf) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).into())
 }
 
-fn numbered(folder: PathBuf) -> impl Iterator<Item = u32> {
-    let entries = fs::read_dir(folder).into_iter().flatten();
-    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::os::unix::ffi::OsStrExt;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_process_is_read_whatever_bytes_its_name_path_and_environment_hold() {
+        let folder = tempfile::tempdir().unwrap();
+        let odd = OsStr::from_bytes(b"a::b) \xff (c");
+        let program = folder.path().join(odd);
+        // Copied by a child, so that no other test's fork holds the file open for writing.
+        assert!(Command::new("cp").arg("/bin/sh").arg(&program).status().unwrap().success());
+        let mut command = Command::new(program);
+        command.args(["-c", "read line; echo; read line"]).env("ODD", odd);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+
+        let process = Process::find(child.id()).unwrap();
+        assert_eq!(process.status_field("Name").unwrap(), odd.to_string_lossy());
+        assert_eq!(process.user(), Some(crate::live::system::user()));
+        assert_eq!(process.threads().collect::<Vec<_>>(), [child.id()]);
+        assert!(process.maps().unwrap().iter().any(|it| it.is_code && it.is_of(&["a::b) "])));
+        assert!(process.has_variable("ODD") && !process.has_variable("OD"));
+        assert!(Process::trees(Process::find(std::process::id())).contains(&process));
+
+        child.wait().unwrap();
+        assert!(!process.is_alive());
+    }
 }

@@ -16,7 +16,10 @@ pub fn read(tail: &[u8]) -> Vec<Agent> {
     let mut agents: Vec<_> = groups.map(describe).collect();
     for kind in [AgentKind::Cpu, AgentKind::Gpu, AgentKind::Other] {
         let mut of_kind: Vec<_> = agents.iter_mut().filter(|agent| agent.kind == kind).collect();
-        let list = visible.filter(|_| kind == AgentKind::Gpu).map_or("", |(_, list)| list);
+        let list = match visible {
+            Some((_, list)) if kind == AgentKind::Gpu => list,
+            _ => "",
+        };
         let mut order = chosen(list, &of_kind);
         // HSA can still use the GPUs that HIP does not see. They come after the others.
         order.extend((0..of_kind.len()).filter(|index| !order.contains(index)).collect::<Vec<_>>());
@@ -25,7 +28,8 @@ pub fn read(tail: &[u8]) -> Vec<Agent> {
     agents
 }
 
-/// HIP reads the list up to its first bad entry. An entry is an index, or part of a UUID.
+/// The indices of the GPUs that a list such as `HIP_VISIBLE_DEVICES` names. An entry is an index,
+/// or part of a UUID. Like HIP, this stops at the first bad one.
 fn chosen(list: &str, gpus: &[&mut Agent]) -> Vec<usize> {
     let index = |entry: &str| {
         let has_uuid = |gpu: &Agent| gpu.uuid.as_ref().is_some_and(|uuid| uuid.contains(entry));

@@ -5,10 +5,12 @@ use rocspan_wire::functions::{
     Argument, HSA_CORE, HipFunction, Kind, {self},
 };
 use rocspan_wire::records::{Enter, Exit, NO_RESULT};
+use rocspan_wire::roles::Role;
 use rocspan_wire::sdk::{RCCL_REDUCTIONS, RCCL_TYPES};
 
 use super::streams::Streams;
-use super::work::{Asked, Side};
+use super::work::{Side, TransferRequest};
+use crate::cache::Cache;
 use crate::record::{Call, Domain, Fields, FieldsBuilder, Interner, Interval, Nanos, Text, Tid};
 
 /// How many lists of arguments are remembered with their text.
@@ -17,6 +19,7 @@ const MAX_CACHED: usize = 1 << 14;
 const MAX_DEFINED: usize = 1 << 14;
 const COPY_KINDS: [&str; 5] =
     ["HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"];
+/// `hipMemcpyDeviceToDeviceNoCU`.
 const COPY_WITHOUT_KERNEL: u64 = 1024;
 
 struct Function {
@@ -25,18 +28,20 @@ struct Function {
     has_result: bool,
     arguments: Vec<Argument>,
     /// Set if it asks for a copy or a fill.
-    transfer: Option<HipFunction>,
+    transfer: Option<(HipFunction, Role)>,
 }
 
 impl From<HipFunction> for Function {
     fn from(function: HipFunction) -> Self {
+        // The SDK describes only HIP, HSA and RCCL, and RCCL's table has the least regular names.
         let domain = Domain::of(function.name).unwrap_or(Domain::Rccl);
+        let role = function.role();
         Self {
             name: function.name.into(),
             has_result: !domain.is_hsa(),
             domain,
             arguments: function.arguments().collect(),
-            transfer: function.role().is_one_transfer().then_some(function),
+            transfer: role.is_one_transfer().then_some((function, role)),
         }
     }
 }
@@ -45,7 +50,7 @@ impl From<HipFunction> for Function {
 pub struct OpenCall {
     call: Call,
     function: usize,
-    asked: Option<Box<Asked>>,
+    request: Option<Box<TransferRequest>>,
 }
 
 impl OpenCall {
@@ -55,12 +60,14 @@ impl OpenCall {
     }
 }
 
+#[derive(Default)]
 pub struct Calls {
     functions: Vec<Function>,
-    /// By their numbers, where the functions that are in no table stand among those.
+    /// For each function that is in no table: its index in `functions`, by its number in records.
     defined: HashMap<u32, usize>,
     /// Programs repeat their calls, and finding a list is much quicker than formatting it.
-    cache: HashMap<Vec<u8>, Fields>,
+    cache: Cache<Vec<u8>, Fields, MAX_CACHED>,
+    /// The buffer in which a key of the cache is built.
     key: Vec<u8>,
 }
 
@@ -71,11 +78,10 @@ impl Calls {
             Function { name: name.into(), domain, has_result, arguments: vec![], transfer: None }
         });
         let functions = hsa.chain(functions::hip().map(Function::from)).collect();
-        let (defined, cache, key) = Default::default();
-        Self { functions, defined, cache, key }
+        Self { functions, ..Self::default() }
     }
 
-    /// Takes in a function as rocprofiler-sdk has it.
+    /// Adds a function that is in no table, from the line that describes it.
     pub fn define(&mut self, number: u32, line: &[u8]) {
         if !self.defined.contains_key(&number) && self.defined.len() < MAX_DEFINED {
             self.defined.insert(number, self.functions.len());
@@ -110,11 +116,7 @@ impl Calls {
         self.key.extend_from_slice(texts);
         let args = self.cache.get(&self.key).cloned().unwrap_or_else(|| {
             let args = format(&function.arguments, bytes, texts, stream).take(interner);
-            if self.cache.len() == MAX_CACHED {
-                self.cache.clear();
-            }
-            self.cache.insert(self.key.clone(), args.clone());
-            args
+            self.cache.entry(self.key.clone()).or_insert(args).clone()
         });
         let call = Call {
             thread,
@@ -127,18 +129,20 @@ impl Calls {
             result: None,
             unfinished: false,
         };
-        let asked = function.transfer.map(|it| ask(it, &function.arguments, bytes).into());
-        Some(OpenCall { call, function: index, asked })
+        let request = function
+            .transfer
+            .map(|(it, role)| transfer_request(it, role, &function.arguments, bytes).into());
+        Some(OpenCall { call, function: index, request })
     }
 
-    /// The whole call, and the copy or fill that it has launched in pieces, if any.
+    /// The whole call, and the copy or fill that it has launched in parts, if any.
     pub fn exit(
         &self,
         open: OpenCall,
         exit: Exit,
         streams: &mut Streams,
         interner: &mut Interner,
-    ) -> (Call, Option<Asked>) {
+    ) -> (Call, Option<TransferRequest>) {
         let (function, mut call) = (&self.functions[open.function], open.call);
         call.time.end = exit.time;
         call.result = Some(exit.result).filter(|&it| function.has_result && it != NO_RESULT);
@@ -155,13 +159,14 @@ impl Calls {
             call.args.iter().for_each(|(name, value)| args.push(name, value));
             call.args = args.take(interner);
         }
-        let asked = open.asked.filter(|_| exit.launched > 0).map(|mut asked| {
-            (asked.correlation, asked.pieces) = (call.correlation, exit.launched);
-            (asked.sides[0].owner, asked.sides[1].owner) = (exit.source, exit.destination);
-            *asked
+        let request = if exit.launched > 0 { open.request } else { None };
+        let request = request.map(|mut request| {
+            (request.correlation, request.parts) = (call.correlation, exit.launched);
+            (request.sides[0].owner, request.sides[1].owner) = (exit.source, exit.destination);
+            *request
         });
-        call.launched = if asked.is_some() { 1 } else { exit.launched };
-        (call, asked)
+        call.launched = if request.is_some() { 1 } else { exit.launched };
+        (call, request)
     }
 }
 
@@ -177,7 +182,7 @@ fn format(
     mut stream: impl FnMut(u64) -> u64,
 ) -> FieldsBuilder {
     let (mut args, mut texts) = (FieldsBuilder::default(), texts.split(|&byte| byte == 0));
-    let mut count = None;
+    let mut count: Option<u64> = None;
     for &Argument { name, kind, offset } in arguments {
         let bytes = &bytes[offset..offset + kind.bytes()];
         let value = number(bytes);
@@ -195,9 +200,9 @@ fn format(
             Kind::DataType if (value as usize) < RCCL_TYPES.len() => {
                 let (word, size) = RCCL_TYPES[value as usize];
                 args.push(name, word);
-                count
-                    .into_iter()
-                    .for_each(|count: u64| args.push("bytes", count.saturating_mul(size)));
+                if let Some(count) = count {
+                    args.push("bytes", count.saturating_mul(size));
+                }
             }
             Kind::I32 | Kind::CopyKind | Kind::Reduction | Kind::DataType => {
                 args.push(name, value as i32)
@@ -216,7 +221,12 @@ fn format(
 }
 
 /// What the name and the arguments of a copy or fill say about it.
-fn ask(function: HipFunction, arguments: &[Argument], bytes: &[u8]) -> Asked {
+fn transfer_request(
+    function: HipFunction,
+    role: Role,
+    arguments: &[Argument],
+    bytes: &[u8],
+) -> TransferRequest {
     let value = |name| {
         let argument = arguments.iter().find(|argument| argument.name == name)?;
         Some(number(&bytes[argument.offset..argument.offset + argument.kind.bytes()]))
@@ -238,9 +248,10 @@ fn ask(function: HipFunction, arguments: &[Argument], bytes: &[u8]) -> Asked {
     ];
     let sides = [0, 1].map(|side| Side {
         address: function.addresses()[side].map(|at| number(&bytes[at..at + 8])),
-        said_to_be_device: by_name[side].or(by_kind[side]),
+        declared_on_device: by_name[side].or(by_kind[side]),
         owner: 0,
     });
     let bytes = count.and_then(|count| count.checked_mul(element));
-    Asked { correlation: 0, pieces: 0, fills: named(&["Memset"]), bytes, sides }
+    let fills = matches!(role, Role::Fill | Role::AsyncFill);
+    TransferRequest { correlation: 0, parts: 0, fills, bytes, sides }
 }

@@ -24,14 +24,15 @@ use rocspan_wire::records::{Message, is_definition};
 use rocspan_wire::ring;
 
 use super::drain::{Batch, ProcessId, process_of};
-use super::sdk::{Harvest, Sdk};
+use super::sdk::{Sdk, SdkOutputs};
 use crate::correlate::Correlator;
 use crate::record::{Anchor, AnchorOrigin, Event, Interner, Nanos, ProcessKey, Record, Text};
 use crate::sink::{Sink, SinkError};
 
 /// The wall clock may stray this far from an anchor before it gets a new one.
 const CLOCK_TOLERANCE: Nanos = 100_000;
-/// Kernels and argument lists have tables of their own, so little but ranges' texts comes twice.
+/// The interner can be small: kernel names and argument lists have tables of their own, which leaves
+/// mostly the names of ranges.
 const INTERNED_BYTES: usize = 256 << 10;
 
 /// What the decoding of every process shares.
@@ -41,7 +42,7 @@ struct Shared {
     host: Option<Text>,
     clock: Anchor,
     notes: BTreeSet<String>,
-    harvest: Harvest,
+    sdk: SdkOutputs,
     /// The IDs of the processes that have not ended, each with its namespace.
     living: HashSet<(u32, Option<Text>)>,
 }
@@ -68,6 +69,7 @@ pub struct Decoder {
     shared: Shared,
     processes: BTreeMap<ProcessId, ProcessState>,
     next_key: u32,
+    /// The latest batch, of which only the definitions have been read.
     waiting: Batch,
     dropped_no_ring: u64,
 }
@@ -75,11 +77,22 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(sdk: Option<Sdk>) -> Self {
         let host = crate::identity::host_name().map(|host| host.as_str().into());
-        let (notes, living, processes, waiting) = Default::default();
-        let (calls, clock, texts) = (Calls::new(), both_clocks(), Interner::within(INTERNED_BYTES));
-        let shared =
-            Shared { calls, texts, host, clock, notes, harvest: Harvest::new(sdk), living };
-        Self { shared, processes, next_key: 0, waiting, dropped_no_ring: 0 }
+        let shared = Shared {
+            calls: Calls::new(),
+            texts: Interner::within(INTERNED_BYTES),
+            host,
+            clock: both_clocks(),
+            notes: BTreeSet::new(),
+            sdk: SdkOutputs::new(sdk),
+            living: HashSet::default(),
+        };
+        Self {
+            shared,
+            processes: BTreeMap::new(),
+            next_key: 0,
+            waiting: Batch::default(),
+            dropped_no_ring: 0,
+        }
     }
 
     /// Reads this batch's definitions, and the rest of the batch before.
@@ -90,9 +103,9 @@ impl Decoder {
         sink: &mut dyn Sink,
     ) -> Result<(), SinkError> {
         for chunk in &batch.chunks {
-            let process = self.processes.entry(process_of(chunk.author)).or_insert_with(|| {
+            let process = self.processes.entry(process_of(chunk)).or_insert_with(|| {
                 self.next_key += 1;
-                ProcessState::new(ProcessKey(self.next_key), chunk.author)
+                ProcessState::new(ProcessKey(self.next_key), process_of(chunk))
             });
             let definitions = ring::split(&chunk.bytes).filter(|(kind, _)| is_definition(*kind));
             for message in definitions.filter_map(|(kind, content)| Message::read(kind, content)) {
@@ -101,7 +114,7 @@ impl Decoder {
         }
         let batch = std::mem::replace(&mut self.waiting, batch);
         for chunk in &batch.chunks {
-            if let Some(process) = self.processes.get_mut(&process_of(chunk.author)) {
+            if let Some(process) = self.processes.get_mut(&process_of(chunk)) {
                 process.read(chunk, batch.time, &mut self.shared, correlator);
                 correlator.drain(sink)?;
             }
@@ -137,7 +150,7 @@ impl Decoder {
             now.unix_ns = expected;
         }
         self.shared.clock = now;
-        // The correlator takes an anchor for the time up to which it has been told everything.
+        // The correlator takes an anchor's time to mean that it has had all earlier records.
         let time = self.waiting.time;
         let anchor = Anchor { time, unix_ns: now.to_unix(time), ..now };
         for process in self.processes.values() {
@@ -160,14 +173,14 @@ impl Decoder {
         Ok(())
     }
 
-    /// The notes, and the refusals.
-    pub fn into_notes(self) -> (Vec<String>, Vec<String>) {
-        let (more, refusals) = self.shared.harvest.finish();
+    pub fn into_notes_and_refusals(self) -> (Vec<String>, Vec<String>) {
+        let (more, refusals) = self.shared.sdk.finish();
         (self.shared.notes.into_iter().chain(more).collect(), refusals)
     }
 }
 
-/// Of a few tries, takes the one in which the least time passed between the readings.
+/// Reads the records' clock and the wall clock together. Of a few tries, it takes the one with the
+/// least time between the readings.
 fn both_clocks() -> Anchor {
     let read = |_| {
         let (before, wall, after) = (rocspan_wire::now(), SystemTime::now(), rocspan_wire::now());

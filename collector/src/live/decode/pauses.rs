@@ -4,6 +4,7 @@ use super::Out;
 use crate::record::{Event, Interval, Nanos, Pause, PauseCause};
 
 /// Threads report the program's pauses and resumptions in any order.
+#[derive(Default)]
 pub struct Pauses {
     process_start: Nanos,
     /// The starts of the program's latest pause, and of the latest one that is over.
@@ -13,7 +14,7 @@ pub struct Pauses {
 
 impl Pauses {
     pub fn new(process_start: Nanos) -> Self {
-        Self { process_start, begun: 0, over: 0 }
+        Self { process_start, ..Self::default() }
     }
 
     pub fn pause(&mut self, since: Nanos) {
@@ -25,11 +26,13 @@ impl Pauses {
         self.send(time, PauseCause::Program, out);
     }
 
-    /// Cuts off the pauses that last. `scheduled` is the start of the session's, if it is in one.
+    /// Ends the pauses that are still open. `scheduled` is the start of the session's, if it has one.
     pub fn end(&self, scheduled: Option<Nanos>, time: Nanos, out: &mut Out) {
         let own = (self.begun > self.over).then_some(self.begun);
         for (since, cause) in [(own, PauseCause::Program), (scheduled, PauseCause::Schedule)] {
-            since.into_iter().for_each(|since| self.send(Interval::new(since, time), cause, out));
+            if let Some(since) = since {
+                self.send(Interval::new(since, time), cause, out);
+            }
         }
     }
 

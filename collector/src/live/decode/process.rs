@@ -7,7 +7,7 @@ use rocspan_wire::records::{
     Message, NO_AGENT, pairs, {self as wire},
 };
 use rocspan_wire::ring;
-use rocspan_wire::segment::{Author, Chunk};
+use rocspan_wire::segment::Chunk;
 
 use super::pauses::Pauses;
 use super::streams::Streams;
@@ -16,6 +16,7 @@ use super::work::Gpus;
 use super::{Out, Shared, agents};
 use crate::correlate::Correlator;
 use crate::identity;
+use crate::live::drain::ProcessId;
 use crate::live::sdk::ProcessFiles;
 use crate::record::{
     AgentId, CodeObject, Correlation, CounterValue, Event, Fields, Interval, Loss, Mark, Memory,
@@ -23,14 +24,18 @@ use crate::record::{
     RangeScope, Text, Thread, Tid,
 };
 
-/// For so many batches, the end of a range waits for its start, which may have been dropped. The
-/// start is in the next batch at the latest, and that is read with the one after it.
-const STOPS_WAIT: usize = 3;
+/// How many batches the stop of a range waits for its start, which may have been dropped. The start
+/// is in the next batch at the latest, and a batch is read only when its successor has come.
+const MAX_STOP_WAIT_BATCHES: usize = 3;
 
+#[derive(Default)]
 pub struct ProcessState {
     key: ProcessKey,
-    author: Author,
-    introduced: bool,
+    pid: u32,
+    /// The time of its first record.
+    start: Nanos,
+    /// Whether its [`Process`] record has been sent.
+    has_record: bool,
     /// It was running before the session, and is meant to go on after it.
     is_attached: bool,
     threads: HashMap<Tid, ThreadState>,
@@ -38,11 +43,13 @@ pub struct ProcessState {
     streams: Streams,
     files: ProcessFiles,
     pauses: Pauses,
+    /// How many ranges have been given an ID.
     ranges: Correlation,
-    /// By ROCTx's ID: the ranges that have started, and the ends of those that are yet to.
+    /// The start-and-stop ranges that are open, by ROCTx's ID.
     started: HashMap<u64, Correlation>,
-    stopped: [HashMap<u64, Nanos>; STOPS_WAIT],
-    /// How much work of this chunk was left out for want of times.
+    /// The stops that were read before their starts, by ROCTx's ID. The newest batch is first.
+    stopped: [HashMap<u64, Nanos>; MAX_STOP_WAIT_BATCHES],
+    /// How many kernels and copies of the current chunk were left out, since another tool times them.
     untimed: u64,
 }
 
@@ -51,31 +58,16 @@ pub fn agent(node: u32) -> Option<AgentId> {
 }
 
 impl ProcessState {
-    pub fn new(key: ProcessKey, author: Author) -> Self {
-        let (threads, gpus, streams, started, stopped) = Default::default();
-        let pauses = Pauses::new(author.process_start);
-        let (introduced, is_attached) = (false, false);
-        Self {
-            key,
-            author,
-            introduced,
-            is_attached,
-            pauses,
-            threads,
-            gpus,
-            streams,
-            files: ProcessFiles::default(),
-            ranges: 0,
-            started,
-            stopped,
-            untimed: 0,
-        }
+    pub fn new(key: ProcessKey, (pid, start): ProcessId) -> Self {
+        Self { key, pid, start, pauses: Pauses::new(start), ..Self::default() }
     }
 
     pub fn out<'a>(&self, correlator: &'a mut Correlator) -> Out<'a> {
         Out { key: self.key, correlator }
     }
 
+    /// Reads a record that other records may depend on.
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub fn define(&mut self, tid: Tid, message: Message, shared: &mut Shared, to: &mut Correlator) {
         let out = &mut self.out(to);
         match message {
@@ -83,7 +75,7 @@ impl ProcessState {
             Message::Note(_, text) => _ = shared.notes.insert(String::from_utf8_lossy(text).into()),
             Message::Agents(_, tail) => {
                 for agent in agents::read(tail) {
-                    self.gpus.introduce(&agent);
+                    self.gpus.add_agent(&agent);
                     out.push(Event::Agent(Box::new(agent)));
                 }
             }
@@ -91,14 +83,12 @@ impl ProcessState {
             Message::KernelRegisters(it, _) => self.gpus.registers(it),
             Message::FunctionDefined(it, line) => shared.calls.define(it.number, line),
             Message::Refusal(_, why) => {
-                _ = shared.harvest.refusals.insert(String::from_utf8_lossy(why).into())
+                _ = shared.sdk.refusals.insert(String::from_utf8_lossy(why).into())
             }
             Message::FileSaved(it, path) => {
-                shared
-                    .harvest
-                    .file(it, path, &mut self.files)
-                    .into_iter()
-                    .for_each(|it| out.push(it));
+                if let Some(event) = shared.sdk.file(it, path, &mut self.files) {
+                    out.push(event);
+                }
             }
             Message::Lost(it, cause) => {
                 self.lose(&shared.text(cause), it.count, rocspan_wire::now(), to)
@@ -112,7 +102,22 @@ impl ProcessState {
                 }
                 None => _ = self.stopped[0].insert(id, time),
             },
-            _ => {}
+            // `record` reads these, one batch later.
+            Message::Enter(..)
+            | Message::Exit(..)
+            | Message::Push(..)
+            | Message::Pop(..)
+            | Message::PausedPush(..)
+            | Message::PausedPop(..)
+            | Message::Start(..)
+            | Message::Mark(..)
+            | Message::Dispatch(..)
+            | Message::Sample(..)
+            | Message::Transfer(..)
+            | Message::Untimed(..)
+            | Message::Allocation(..)
+            | Message::Scratch(..)
+            | Message::CodeObject(..) => {}
         }
     }
 
@@ -124,24 +129,24 @@ impl ProcessState {
 
     fn hello(&mut self, tid: Tid, tail: &[u8], shared: &mut Shared, out: &mut Out) {
         let fact = |name| pairs(tail).find(|pair| pair.0 == name).map(|pair| Text::from(&*pair.1));
-        shared.harvest.has_come |= fact("source").is_some();
-        if !std::mem::replace(&mut self.introduced, true) {
+        shared.sdk.was_source |= fact("source").is_some();
+        if !std::mem::replace(&mut self.has_record, true) {
             self.is_attached = fact("attached").is_some();
             let variable = |name: &str| pairs(tail).find(|it| it.0 == name).map(|it| it.1);
             let devices = identity::visible_devices(variable);
             let versions: Fields = pairs(tail).filter(|it| it.0.ends_with("_version")).collect();
-            let is_first = shared.living.insert((self.author.pid, fact("namespace")));
+            let is_first = shared.living.insert((self.pid, fact("namespace")));
             let after_exec = (!is_first).then_some((Process::AFTER_EXEC, "1"));
             out.push(Event::Process(Box::new(Process {
-                pid: self.author.pid,
+                pid: self.pid,
                 name: fact("process"),
                 host: shared.host.clone(),
                 source: fact("source").unwrap_or("runtime".into()),
-                start: self.author.process_start,
+                start: self.start,
                 job: identity::job(variable),
                 properties: devices.iter().chain(versions.iter()).chain(after_exec).collect(),
             })));
-            let time = self.author.process_start;
+            let time = self.start;
             let unix_ns = shared.clock.to_unix(time);
             out.push(Event::Clock(crate::record::Anchor { time, unix_ns, ..shared.clock }));
         }
@@ -170,7 +175,8 @@ impl ProcessState {
         self.lose("timed by another profiler", untimed, time, to);
     }
 
-    /// `None` if the message makes no sense.
+    /// Reads a record that is no definition. `None` if it makes no sense, as a return without a call.
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn record(
         &mut self,
         message: Message,
@@ -182,15 +188,17 @@ impl ProcessState {
         match message {
             Message::Enter(enter, tail) => {
                 let streams = &mut self.streams;
-                thread.outlast_pause(out);
+                thread.flush_paused_ranges(out);
                 thread.enter(shared.calls.enter(tid, enter, tail, streams, &mut shared.texts)?);
             }
             Message::Exit(exit, _) => {
                 let (open, place) = thread.innermost()?;
-                let (call, asked) =
+                let (call, request) =
                     shared.calls.exit(open, exit, &mut self.streams, &mut shared.texts);
                 thread.exit(call, place, out);
-                asked.into_iter().for_each(|asked| self.gpus.expect(asked, out));
+                if let Some(request) = request {
+                    self.gpus.expect(request, out);
+                }
             }
             Message::Push(push, text) => {
                 let range = self.range(tid, push.time, shared.text(text));
@@ -202,7 +210,7 @@ impl ProcessState {
             }
             Message::PausedPop(pop, _) => thread.pop_in_pause(pop.time, out)?,
             Message::Start(start, text) => {
-                thread.outlast_pause(out);
+                thread.flush_paused_ranges(out);
                 let (range, end) = (
                     self.range(tid, start.time, shared.text(text)),
                     self.stopped.iter_mut().rev().find_map(|stops| stops.remove(&start.id)),
@@ -227,11 +235,11 @@ impl ProcessState {
                     })
                 };
                 let counters: Vec<_> = pairs(counters).filter_map(value).collect();
-                shared.harvest.has_counters |= !counters.is_empty();
+                shared.sdk.has_counters |= !counters.is_empty();
                 self.gpus.dispatch(&dispatch, counters, &mut self.streams, out);
             }
             Message::Sample(it, _) => {
-                out.push(shared.harvest.sample(&it, &mut self.files, &mut shared.texts))
+                out.push(shared.sdk.sample(&it, &mut self.files, &mut shared.texts))
             }
             Message::Transfer(transfer, _) => self.gpus.transfer(&transfer, &mut self.streams, out),
             Message::Untimed(..) => self.untimed += 1,
@@ -247,7 +255,20 @@ impl ProcessState {
                 load_address: code.address,
                 load_bytes: code.bytes,
             }))),
-            _ => {}
+            // `define` has read these.
+            Message::Hello(..)
+            | Message::Note(..)
+            | Message::Agents(..)
+            | Message::KernelName(..)
+            | Message::KernelRegisters(..)
+            | Message::FunctionDefined(..)
+            | Message::Refusal(..)
+            | Message::FileSaved(..)
+            | Message::Lost(..)
+            | Message::StreamCreated(..)
+            | Message::Paused(..)
+            | Message::Resumed(..)
+            | Message::Stop(..) => {}
         }
         Some(())
     }
@@ -272,7 +293,7 @@ impl ProcessState {
     }
 
     pub fn note_if_running(&self) -> Option<String> {
-        let pid = self.author.pid;
+        let pid = self.pid;
         (!self.threads.is_empty() && !self.is_attached && pid != std::process::id())
             .then(|| format!("process {pid} was still running when the tracing ended"))
     }
@@ -286,8 +307,8 @@ impl ProcessState {
     ) {
         let out = &mut self.out(to);
         self.threads.drain().for_each(|(_, thread)| thread.end(time, out));
-        self.gpus.give_up(out);
-        shared.harvest.decode(std::mem::take(&mut self.files), &mut |event| out.push(event));
+        self.gpus.flush_unfinished(out);
+        shared.sdk.decode(std::mem::take(&mut self.files), &mut |event| out.push(event));
         self.pauses.end(paused_since, time, out);
         out.push(Event::ProcessEnd(Box::new(ProcessEnd { time, ..ProcessEnd::default() })));
     }

@@ -8,7 +8,7 @@ use crate::record::{Nanos, Tid};
 const LEGACY: u64 = 1;
 const PER_THREAD: u64 = 2;
 /// How many of the streams that have had one handle are remembered.
-const HISTORY: usize = 1024;
+const MAX_HISTORY: usize = 1024;
 
 #[derive(Default)]
 pub struct Streams {
@@ -22,8 +22,8 @@ impl Streams {
     pub fn create(&mut self, handle: u64, time: Nanos) {
         self.count += 1;
         let history = self.numbers.entry((handle, 0)).or_default();
-        if history.len() == HISTORY {
-            history.drain(..HISTORY / 2);
+        if history.len() == MAX_HISTORY {
+            history.drain(..MAX_HISTORY / 2);
         }
         history.insert(history.partition_point(|it| it.0 <= time), (time, self.count));
     }

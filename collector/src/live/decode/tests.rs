@@ -8,7 +8,7 @@ use rocspan_wire::records::{
 use rocspan_wire::segment::{Author, Chunk};
 
 use super::*;
-use crate::record::{AgentKind, Direction, Operation, RecordCounts, Transfer};
+use crate::record::{AgentKind, Direction, Domain, Operation, RecordCounts, Transfer};
 
 const CPU: u32 = 0;
 const GPU: u32 = 1;
@@ -63,10 +63,10 @@ fn exit(time: u64, launched: u32, [source, destination]: [u32; 2]) -> Vec<u8> {
     record(wire::Exit { time, launched, source, destination, ..Default::default() }, &[])
 }
 
-fn piece(start: u64) -> Vec<u8> {
-    let (end, correlation, bytes, piece) = (start + 5, 1, 64, 1);
+fn part(start: u64) -> Vec<u8> {
+    let (end, correlation, bytes) = (start + 5, 1, 64);
     let ends = wire::Transfer { source: CPU, destination: GPU, ..Default::default() };
-    record(wire::Transfer { start, end, correlation, bytes, piece, ..ends }, &[])
+    record(wire::Transfer { start, end, correlation, bytes, piece: 1, ..ends }, &[])
 }
 
 fn transfers(records: &[Record]) -> Vec<(u64, u64, &Transfer)> {
@@ -90,10 +90,10 @@ fn a_kernel_gets_a_name_that_is_swept_up_after_it() {
 }
 
 #[test]
-fn the_pieces_of_a_copy_are_one_operation_whenever_they_come() {
+fn the_parts_of_a_copy_are_one_operation_whenever_they_come() {
     let call = vec![enter("hipMemcpy", 1, 10, &[0xd, 0x5, 1000, 1]), exit(50, 2, [NO_AGENT, GPU])];
     for call_at in 0..3 {
-        let mut sweeps = vec![vec![(2, vec![piece(30)])], vec![(2, vec![piece(20)])]];
+        let mut sweeps = vec![vec![(2, vec![part(30)])], vec![(2, vec![part(20)])]];
         sweeps.insert(call_at, vec![(1, call.clone())]);
         let (records, account) = decode(sweeps);
         let [(20, 35, transfer)] = transfers(&records)[..] else { panic!("{records:?}") };
@@ -103,9 +103,9 @@ fn the_pieces_of_a_copy_are_one_operation_whenever_they_come() {
 }
 
 #[test]
-fn a_copy_that_lacks_a_piece_is_unreported() {
+fn a_copy_that_lacks_a_part_is_unreported() {
     let call = vec![enter("hipMemcpy", 1, 10, &[0xd, 0x5, 1000, 1]), exit(50, 2, [NO_AGENT, GPU])];
-    let (_, account) = decode(vec![vec![(1, call), (2, vec![piece(20)])]]);
+    let (_, account) = decode(vec![vec![(1, call), (2, vec![part(20)])]]);
     assert_eq!((account.copies, account.unreported), (0, 1));
 }
 
@@ -122,7 +122,7 @@ fn size_and_direction_come_from_the_owners_the_name_and_the_arguments() {
         ("hipMemsetD32", &[1, 0, 100], [NO_AGENT, GPU], 400, Fill),
     ];
     for (name, arguments, owners, bytes, direction) in cases {
-        let call = vec![enter(name, 1, 10, arguments), piece(20), exit(50, 1, owners)];
+        let call = vec![enter(name, 1, 10, arguments), part(20), exit(50, 1, owners)];
         let (records, _) = decode(vec![vec![(1, call)]]);
         let transfer = transfers(&records)[0].2;
         assert_eq!((transfer.bytes, transfer.direction), (Some(bytes), direction), "{name}");
@@ -169,6 +169,27 @@ fn a_call_that_never_returns_comes_before_what_is_inside_it() {
         _ => None,
     });
     assert_eq!(calls.collect::<Vec<_>>(), [(900, true, false), (30, false, true)]);
+}
+
+#[test]
+fn a_function_that_is_in_no_table_has_the_domain_of_its_name() {
+    for (name, domain, result) in [
+        ("hsa_newer_function", Domain::Hsa, None),
+        ("hsa_amd_newer_function", Domain::HsaAmd, None),
+        ("hipNewerFunction", Domain::Hip, Some(0)),
+        ("ncclNewerFunction", Domain::Rccl, Some(0)),
+    ] {
+        let number = functions::number_of_line(name);
+        let enter = wire::Enter { time: 10, correlation: 1, function: number, argument_bytes: 0 };
+        let defined = record(wire::FunctionDefined { number }, name.as_bytes());
+        let (records, _) =
+            decode(vec![vec![(1, vec![defined, record(enter, &[]), exit(20, 0, [0; 2])])]]);
+        let calls = records.iter().filter_map(|record| match &record.event {
+            Event::Call(call) => Some((&*call.name, &call.domain, call.result)),
+            _ => None,
+        });
+        assert_eq!(calls.collect::<Vec<_>>(), [(name, &domain, result)]);
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ const MAX_WAITING: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct ThreadState {
-    /// Each with its place among the waiting events.
+    /// The open calls, each with the index in `waiting` at which it will be inserted.
     calls: Vec<(OpenCall, usize)>,
     waiting: Vec<Event>,
     ranges: Vec<Correlation>,
@@ -35,18 +35,18 @@ impl ThreadState {
     }
 
     pub fn add(&mut self, event: Event, out: &mut Out) {
-        self.outlast_pause(out);
+        self.flush_paused_ranges(out);
         self.insert(event, self.waiting.len(), out);
     }
 
     pub fn push_range(&mut self, range: Range, out: &mut Out) {
-        self.outlast_pause(out);
+        self.flush_paused_ranges(out);
         self.ranges.push(range.correlation);
         self.add(Event::Range(range), out);
     }
 
     pub fn pop_range(&mut self, time: Nanos, unfinished: bool, out: &mut Out) -> Option<()> {
-        self.outlast_pause(out);
+        self.flush_paused_ranges(out);
         let correlation = self.ranges.pop()?;
         self.add(Event::RangeEnd(RangeEnd { correlation, time, unfinished }), out);
         Some(())
@@ -64,9 +64,9 @@ impl ThreadState {
         self.begun_in_pause.pop().map(drop).or_else(|| self.pop_range(time, false, out))
     }
 
-    /// The thread records again, inside the ranges that it began meanwhile.
+    /// Emits the ranges that began in a pause and are still open, now that the thread records again.
     #[inline]
-    pub fn outlast_pause(&mut self, out: &mut Out) {
+    pub fn flush_paused_ranges(&mut self, out: &mut Out) {
         if !self.begun_in_pause.is_empty() {
             take(&mut self.begun_in_pause).into_iter().for_each(|it| self.push_range(it, out));
         }

@@ -1,7 +1,7 @@
 //! Kernels and copies.
 //!
 //! HIP does one `hipMemcpy` or `hipMemset` with any number of engine copies and kernels of its own.
-//! They are put together again here, as one operation with the size and direction of the call.
+//! These parts are put together again here, as one operation with the size and direction of the call.
 
 use foldhash::{HashMap, HashSet};
 use rocspan_wire::records::{
@@ -16,13 +16,14 @@ use crate::record::{
     Operation, Placement, Registers, Text, Tid, Transfer, Work,
 };
 
-/// How many copies can wait for their pieces, which may have been dropped.
+/// How many copies can wait for their parts, which may have been dropped.
 const MAX_UNFINISHED: usize = 1 << 18;
 
 /// The copy or fill that a call asked for.
-pub struct Asked {
+pub struct TransferRequest {
     pub correlation: Correlation,
-    pub pieces: u32,
+    /// How many engine copies and kernels HIP has made of it.
+    pub parts: u32,
     pub fills: bool,
     pub bytes: Option<u64>,
     /// The source and the destination.
@@ -31,27 +32,29 @@ pub struct Asked {
 
 pub struct Side {
     pub address: Option<u64>,
-    /// By the function's name or its `kind`.
-    pub said_to_be_device: Option<bool>,
+    /// What the function's name or its `kind` argument says, if either does.
+    pub declared_on_device: Option<bool>,
     /// The node whose memory HSA says it is.
     pub owner: u32,
 }
 
-/// A transfer, or some of its pieces.
-struct Moved {
+/// A transfer, or some of its parts.
+struct TimedTransfer {
     time: Interval,
     thread: Tid,
     placement: Placement,
     transfer: Transfer,
 }
 
+/// A copy or fill whose call or parts have not all come yet.
 #[derive(Default)]
 struct Assembly {
-    asked: Option<Asked>,
-    pieces: u32,
-    moved: Option<Moved>,
+    request: Option<TransferRequest>,
+    parts: u32,
+    timed: Option<TimedTransfer>,
 }
 
+/// What is known of the GPUs of one process, and of the work on them.
 #[derive(Default)]
 pub struct Gpus {
     nodes: HashSet<u32>,
@@ -60,7 +63,7 @@ pub struct Gpus {
 }
 
 impl Gpus {
-    pub fn introduce(&mut self, agent: &Agent) {
+    pub fn add_agent(&mut self, agent: &Agent) {
         if agent.kind != AgentKind::Cpu {
             self.nodes.insert(agent.id.0);
         }
@@ -93,8 +96,8 @@ impl Gpus {
             let fills = moves == Some(RuntimeTransfer::Fill);
             let direction = if fills { Direction::Fill } else { Direction::Unknown };
             let transfer = Transfer { direction, ..Transfer::default() };
-            let moved = Moved { time, thread, placement, transfer };
-            return self.add(it.correlation, it.piece != 0, moved, out);
+            let timed = TimedTransfer { time, thread, placement, transfer };
+            return self.add(it.correlation, it.piece != 0, timed, out);
         }
         let operation = Operation::Kernel(Kernel {
             name,
@@ -125,36 +128,37 @@ impl Gpus {
         let stream = streams.number(it.stream, it.thread, it.start);
         let placement = Placement { agent: runs_on.unwrap_or_default(), stream, queue: None };
         let time = Interval::new(it.start, it.end);
-        let moved = Moved { time, thread: it.thread, placement, transfer };
-        self.add(it.correlation, it.piece != 0, moved, out);
+        let timed = TimedTransfer { time, thread: it.thread, placement, transfer };
+        self.add(it.correlation, it.piece != 0, timed, out);
     }
 
-    /// The call has returned, so the number of its pieces is known.
-    pub fn expect(&mut self, asked: Asked, out: &mut Out) {
-        let correlation = asked.correlation;
-        self.unfinished.entry(correlation).or_default().asked = Some(asked);
+    /// The call has returned, so the number of its parts is known.
+    pub fn expect(&mut self, request: TransferRequest, out: &mut Out) {
+        let correlation = request.correlation;
+        self.unfinished.entry(correlation).or_default().request = Some(request);
         self.send_if_whole(correlation, out);
     }
 
-    /// Sends the pieces of calls that never returned. A copy that lacks some stays unreported.
-    pub fn give_up(&mut self, out: &mut Out) {
+    /// Sends the parts of calls that never returned. A copy that lacks some stays unreported.
+    pub fn flush_unfinished(&mut self, out: &mut Out) {
         for (correlation, assembly) in self.unfinished.drain() {
-            let moved = assembly.moved.filter(|_| assembly.asked.is_none());
-            moved.into_iter().for_each(|moved| send(correlation, moved, out));
+            if let Assembly { request: None, timed: Some(timed), .. } = assembly {
+                send(correlation, timed, out);
+            }
         }
     }
 
-    fn add(&mut self, correlation: Correlation, is_piece: bool, piece: Moved, out: &mut Out) {
-        if !is_piece {
-            return send(correlation, piece, out);
+    fn add(&mut self, correlation: Correlation, is_part: bool, part: TimedTransfer, out: &mut Out) {
+        if !is_part {
+            return send(correlation, part, out);
         }
         let assembly = self.unfinished.entry(correlation).or_default();
-        assembly.pieces += 1;
-        match &mut assembly.moved {
-            None => assembly.moved = Some(piece),
-            Some(Moved { time, transfer, .. }) => {
-                *time = time.hull(piece.time);
-                let both = transfer.bytes.zip(piece.transfer.bytes);
+        assembly.parts += 1;
+        match &mut assembly.timed {
+            None => assembly.timed = Some(part),
+            Some(TimedTransfer { time, transfer, .. }) => {
+                *time = time.hull(part.time);
+                let both = transfer.bytes.zip(part.transfer.bytes);
                 transfer.bytes = both.map(|(these, more)| these.saturating_add(more));
             }
         }
@@ -162,34 +166,35 @@ impl Gpus {
     }
 
     fn send_if_whole(&mut self, correlation: Correlation, out: &mut Out) {
-        let is_whole = |it: &Assembly| it.asked.as_ref().is_some_and(|a| a.pieces == it.pieces);
+        let is_whole = |it: &Assembly| it.request.as_ref().is_some_and(|a| a.parts == it.parts);
         if self.unfinished.get(&correlation).is_some_and(is_whole)
-            && let Some(Assembly { asked: Some(asked), moved: Some(mut moved), .. }) =
+            && let Some(Assembly { request: Some(request), timed: Some(mut timed), .. }) =
                 self.unfinished.remove(&correlation)
         {
-            moved.transfer = self.as_asked(&asked, &moved.transfer);
-            send(correlation, moved, out);
+            timed.transfer = self.merge_request(&request, &timed.transfer);
+            send(correlation, timed, out);
         } else if self.unfinished.len() > MAX_UNFINISHED {
-            self.give_up(out);
+            self.flush_unfinished(out);
         }
     }
 
-    /// What the call says counts for more than what its pieces do, which may go through buffers.
-    fn as_asked(&self, asked: &Asked, seen: &Transfer) -> Transfer {
-        let [source, destination] = &asked.sides;
-        let on_device = |side: &Side| match side.said_to_be_device {
+    /// Prefers what the call asked for to what its parts did, since they may go through staging
+    /// buffers.
+    fn merge_request(&self, request: &TransferRequest, seen: &Transfer) -> Transfer {
+        let [source, destination] = &request.sides;
+        let on_device = |side: &Side| match side.declared_on_device {
             _ if agent(side.owner).is_some() => Some(self.nodes.contains(&side.owner)),
             None => side.address.map(|_| false),
-            said => said,
+            declared => declared,
         };
         let direction = match on_device(source).zip(on_device(destination)) {
-            _ if asked.fills => Direction::Fill,
+            _ if request.fills => Direction::Fill,
             Some(ends) => direction(ends.into()),
             None => seen.direction,
         };
         Transfer {
             direction,
-            bytes: asked.bytes.or(seen.bytes),
+            bytes: request.bytes.or(seen.bytes),
             source: agent(source.owner).or(seen.source),
             destination: agent(destination.owner).or(seen.destination),
             source_address: source.address,
@@ -207,8 +212,8 @@ fn direction(on_device: [bool; 2]) -> Direction {
     }
 }
 
-fn send(correlation: Correlation, moved: Moved, out: &mut Out) {
-    let Moved { time, thread, placement, transfer } = moved;
+fn send(correlation: Correlation, timed: TimedTransfer, out: &mut Out) {
+    let TimedTransfer { time, thread, placement, transfer } = timed;
     let operation = Operation::Transfer(transfer);
     out.push(Event::Work(Box::new(Work { time, correlation, thread, placement, operation })));
 }

@@ -3,15 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use foldhash::HashMap;
-
 use super::Install;
+use crate::cache::Cache;
 use crate::record::Text;
 
 /// How much code is read at a time. A library's whole code object would take minutes.
 const WINDOW: u64 = 64 << 10;
 /// How many instructions of one code object are remembered.
-const MAX_KEPT: usize = 1 << 18;
+const MAX_CACHED: usize = 1 << 18;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Line {
@@ -34,22 +33,19 @@ pub fn find(install: Option<&Install>) -> Option<PathBuf> {
 pub struct Listing {
     file: PathBuf,
     /// By address. `None` where the disassembler found no instruction.
-    lines: HashMap<u64, Option<Line>>,
+    lines: Cache<u64, Option<Line>, MAX_CACHED>,
     /// The disassembler could not read the file, so it is not run again.
     unreadable: bool,
 }
 
 impl Listing {
     pub fn new(file: PathBuf) -> Self {
-        Self { file, lines: HashMap::default(), unreadable: false }
+        Self { file, lines: Cache::default(), unreadable: false }
     }
 
     /// `address` must be where an instruction starts, as a program counter's value is.
     pub fn line(&mut self, address: u64, disassembler: &Path) -> Option<&Line> {
-        if !self.lines.contains_key(&address) && !self.unreadable {
-            if self.lines.len() > MAX_KEPT {
-                self.lines.clear();
-            }
+        if self.lines.get(&address).is_none() && !self.unreadable {
             let listed = Command::new(disassembler)
                 .args(["--disassemble", "--demangle", "--line-numbers"])
                 .arg(format!("--start-address={address}"))
@@ -59,9 +55,17 @@ impl Listing {
                 .output();
             let listed = listed.ok().filter(|output| output.status.success());
             self.unreadable = listed.is_none();
-            self.lines.insert(address, None);
             let text = String::from_utf8_lossy(&listed?.stdout).into_owned();
-            self.lines.extend(parse(&text).map(|(address, line)| (address, Some(line))));
+            let mut wanted = None;
+            for (at, line) in parse(&text) {
+                if at == address {
+                    wanted = Some(line);
+                } else {
+                    self.lines.entry(at).insert_entry(Some(line));
+                }
+            }
+            // Last, since the cache may have been cleared on the way.
+            self.lines.entry(address).insert_entry(wanted);
         }
         self.lines.get(&address)?.as_ref()
     }

@@ -1,14 +1,15 @@
 //! Finds the rocprofiler-sdk that a program would load.
 
+use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{env, fs};
+
+use super::Refusal;
+use crate::live::libraries::{
+    HIP, file_name, library_in, linked_libraries, python_folders, version_of,
+};
 
 const SDK: &str = "librocprofiler-sdk.so";
-pub(in crate::live) const HIP: &str = "libamdhip64.so";
-/// Where Python's packages keep their own ROCm.
-const IN_PACKAGES: [&str; 2] = ["torch/lib", "_rocm_sdk_core/lib"];
 
 /// A copy of rocprofiler-sdk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,33 +33,27 @@ impl Install {
         version_of(&self.library)
     }
 
-    /// Whether its ROCm has a HIP that the `runtime` source does not know, and it is an SDK that we
-    /// do. `--source auto` then takes it.
-    pub fn outdoes_hooks(&self) -> bool {
+    /// Whether [`Source::Auto`](super::Source::Auto) takes it even when nothing needs it: it is
+    /// version 1, and the HIP beside it is one that the `runtime` source does not know.
+    pub fn is_preferred(&self) -> bool {
         let major = |library: &Path| Some(version_of(library)?.split('.').next()?.to_owned());
         let hip = library_in(self.folder(), HIP);
         major(&self.library).as_deref() == Some("1")
             && hip.as_deref().and_then(major).is_some_and(|hip| hip != "6" && hip != "7")
     }
 
-    /// A program that is linked with ROCm tells exactly. Of any other, such as Python, it is a guess.
-    pub(super) fn for_program(program: &OsStr) -> Result<Option<Self>, String> {
+    /// The SDK that a program would load. That is exact if the program is linked with ROCm, and a
+    /// guess for any other, such as Python.
+    pub(super) fn for_program(program: &OsStr) -> Result<Option<Self>, Refusal> {
         let path = which::which(program).unwrap_or_else(|_| program.into());
         let linked = linked_libraries(&path);
         let named = |start: &str| linked.iter().find(|it| file_name(it).starts_with(start));
         if let Some(runtime) = named(HIP).or(named("libhsa-runtime64")) {
-            let unregistered = || {
-                format!(
-                    "{} is not linked with rocprofiler-register, so rocprofiler-sdk cannot trace it: use \
-                 AMD's own build of ROCm, or `--source runtime`",
-                    runtime.display()
-                )
-            };
-            let register = named("librocprofiler-register").ok_or_else(unregistered)?;
+            let register = named("librocprofiler-register")
+                .ok_or_else(|| Refusal::NotRegistered { runtime: runtime.clone() })?;
             let folder = register.parent().unwrap_or(register);
-            return Self::within(folder).map(Some).ok_or_else(|| {
-                format!("{} has no rocprofiler-sdk: install that package of ROCm", folder.display())
-            });
+            let install = Self::within(folder).map(Some);
+            return install.ok_or_else(|| Refusal::NotInstalled { folder: folder.into() });
         }
         let own = path.parent().and_then(Path::parent).map(PathBuf::from);
         let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
@@ -78,34 +73,4 @@ impl Install {
     fn in_python(prefix: &Path) -> Option<Self> {
         python_folders(prefix).find_map(|folder| Self::within(&folder))
     }
-}
-
-/// Where the packages of a Python environment may keep a ROCm.
-pub(in crate::live) fn python_folders(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let versions = entries(&prefix.join("lib")).filter(|it| file_name(it).starts_with("python"));
-    versions.flat_map(|it| IN_PACKAGES.map(|inner| it.join("site-packages").join(inner)))
-}
-
-pub(in crate::live) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-pub(in crate::live) fn library_in(folder: &Path, name: &str) -> Option<PathBuf> {
-    entries(folder).filter(|path| file_name(path).starts_with(name) && path.is_file()).max()
-}
-
-fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {
-    path.file_name().unwrap_or_default().to_string_lossy()
-}
-
-fn version_of(library: &Path) -> Option<String> {
-    Some(file_name(&library.canonicalize().ok()?).split_once(".so.")?.1.into())
-}
-
-/// The loader knows best where it will find them.
-fn linked_libraries(program: &Path) -> Vec<PathBuf> {
-    let listing = Command::new("ldd").arg(program).stdin(Stdio::null()).output();
-    let listing = listing.map(|output| output.stdout).unwrap_or_default();
-    let path = |line: &str| Some(line.split_once(" => ")?.1.rsplit_once(" (0x")?.0.into());
-    String::from_utf8_lossy(&listing).lines().filter_map(path).collect()
 }

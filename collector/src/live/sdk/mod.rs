@@ -1,8 +1,9 @@
 //! The `sdk` source, on the collector's side: whether to use it, and what is made of its files.
 
 mod disassembler;
-mod harvest;
-pub(super) mod install;
+mod install;
+mod outputs;
+mod refusal;
 #[allow(unsafe_code)]
 mod wave_decoder;
 mod waves;
@@ -11,8 +12,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-pub(super) use harvest::{Harvest, ProcessFiles};
 pub use install::Install;
+pub(super) use outputs::{ProcessFiles, SdkOutputs};
+pub use refusal::Refusal;
 pub use rocspan_wire::sdk::{Request, Sampling, ThreadTrace};
 
 use super::{Error, Recorder, Settings, probe};
@@ -20,8 +22,8 @@ use super::{Error, Recorder, Settings, probe};
 /// Where calls and work are taken from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Source {
-    /// The cheaper one that is checked against the ROCm at hand and gives all that is asked. A
-    /// process in which rocprofiler-sdk starts for another tool takes that by itself.
+    /// `Runtime`, which is cheaper, unless the request needs the SDK or the program's HIP is an
+    /// unknown one. A process in which the SDK starts for another tool switches to it by itself.
     #[default]
     Auto,
     /// The runtimes' own hooks.
@@ -32,7 +34,7 @@ pub enum Source {
 
 impl Source {
     /// Keeps the processes of a command from choosing another source than the one that was named.
-    pub fn insist(self, command: &mut Command) {
+    pub fn enforce(self, command: &mut Command) {
         if self == Self::Runtime {
             command.env(rocspan_wire::sdk::VARIABLE, rocspan_wire::sdk::NEVER);
         }
@@ -58,39 +60,24 @@ impl Sdk {
         request: Request,
         program: &OsStr,
     ) -> Result<Option<Self>, Error> {
-        let refused = |why: &str| Err(Error::Refused(why.into()));
         match (source, request.needs_sdk()) {
-            (Source::Runtime, true) => {
-                return refused(
-                    "RCCL calls, counters, PC samples, thread trace and copies of code objects need `--source sdk`",
-                );
-            }
+            (Source::Runtime, true) => return Err(Refusal::WrongSource.into()),
             (Source::Runtime, false) => return Ok(None),
             (Source::Auto, false) => {
                 let install = Install::for_program(program).ok().flatten();
-                let install = install.filter(Install::outdoes_hooks);
+                let install = install.filter(Install::is_preferred);
                 return Ok(install.map(|it| Self { install: Some(it), ..Self::default() }));
             }
-            _ => {}
+            (Source::Auto, true) | (Source::Sdk, _) => {}
         }
-        let install = match Install::for_program(program) {
-            Ok(None) if request.needs_sdk() => {
-                return refused(
-                    "rocprofiler-sdk is not in LD_LIBRARY_PATH, ROCM_PATH, /opt/rocm or the Python \
-                     environment: install it, or set ROCM_PATH to the ROCm that has it",
-                );
-            }
-            Ok(install) => install,
-            Err(why) => return refused(&why),
-        };
-        let sdk = Self { request, install, decoder_folder: None };
-        match sdk.rehearse()?.as_slice() {
-            [] => Ok(Some(sdk)),
-            reasons => refused(&reasons.join("; ")),
+        let sdk = Self { request, install: Install::for_program(program)?, decoder_folder: None };
+        if sdk.request.needs_sdk() {
+            sdk.preflight(sdk.install.as_ref().ok_or(Refusal::NotFound)?)?;
         }
+        Ok(Some(sdk))
     }
 
-    /// Has a command, into which the probe is preloaded, take it for the SDK's tool.
+    /// Registers the probe as a tool of the SDK, for a command that has it preloaded already.
     pub fn prepare(&self, command: &mut Command) -> Result<(), Error> {
         // The SDK drops the last of a list that does not end in a colon.
         let mut tool = probe::tool_path()?.into_os_string();
@@ -103,19 +90,17 @@ impl Sdk {
         Ok(())
     }
 
-    /// Lets the SDK start in a program that does nothing, and returns what it refused.
-    fn rehearse(&self) -> Result<Vec<String>, Error> {
-        let Some(install) = self.install.as_ref().filter(|_| self.request.needs_sdk()) else {
-            return Ok(Vec::new());
-        };
+    /// Starts the SDK with the request in a program that does nothing, to learn what it refuses.
+    fn preflight(&self, install: &Install) -> Result<(), Error> {
         let recorder = Recorder::start(Settings::default(), Vec::new())?;
         let mut command = Command::new("true");
-        // Other tools should not take this for a run of theirs.
+        // The user's other SDK tools are left out, so that they write no files for this run.
         command.env("ROCP_TOOL_LIBRARIES", OsString::new()).env("ROCPROFILER_LIBRARY_CTOR", "1");
         self.prepare(recorder.trace(&mut command)?)?;
         probe::extend(&mut command, "LD_PRELOAD", install.library.as_os_str());
-        // If it cannot run, nothing is known, and the program itself will tell.
+        // If `true` cannot run, any refusal still shows once the real program runs.
         _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
-        Ok(recorder.stop().1.refusals)
+        let reasons = recorder.stop().1.refusals;
+        if reasons.is_empty() { Ok(()) } else { Err(Refusal::Preflight(reasons).into()) }
     }
 }

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use libloading::Library;
 
+use crate::live::libraries::library_in;
+
 const SUCCESS: u32 = 0;
 const OUT_OF_ROOM: u32 = 2;
 const NO_SUCH_INSTRUCTION: u32 = 3;
@@ -56,7 +58,7 @@ struct RawWave {
     steps: *const Step,
 }
 
-pub enum Found<'a> {
+pub enum Decoded<'a> {
     Occupancy(&'a Occupancy),
     /// `states` are kinds with their durations.
     Wave {
@@ -66,27 +68,27 @@ pub enum Found<'a> {
         steps: &'a [Step],
     },
     /// Something is wrong with the data.
-    Remark(String),
+    Warning(String),
 }
 
 /// Takes what the decoder finds, and tells it what the code is.
 pub trait Visitor {
-    fn found(&mut self, found: Found<'_>);
+    fn visit(&mut self, visit: Decoded<'_>);
     /// An instruction's text and size.
     fn instruction(&mut self, pc: Pc) -> Option<(crate::record::Text, u64)>;
 }
 
-struct Job<'a> {
+struct ParseState<'a> {
     data: Vec<u8>,
     given: bool,
     visitor: &'a mut dyn Visitor,
     info_text: ToText,
 }
 
-type GiveData = extern "C" fn(&mut *mut u8, &mut u64, &mut Job<'_>) -> u64;
-type TakeRecords = unsafe extern "C" fn(u32, *const u8, usize, &mut Job<'_>) -> u32;
-type GiveCode = unsafe extern "C" fn(*mut u8, &mut u64, &mut usize, Pc, &mut Job<'_>) -> u32;
-type Parse = unsafe extern "C" fn(GiveData, TakeRecords, GiveCode, &mut Job<'_>) -> u32;
+type GiveData = extern "C" fn(&mut *mut u8, &mut u64, &mut ParseState<'_>) -> u64;
+type TakeRecords = unsafe extern "C" fn(u32, *const u8, usize, &mut ParseState<'_>) -> u32;
+type GiveCode = unsafe extern "C" fn(*mut u8, &mut u64, &mut usize, Pc, &mut ParseState<'_>) -> u32;
+type Parse = unsafe extern "C" fn(GiveData, TakeRecords, GiveCode, &mut ParseState<'_>) -> u32;
 type ToText = unsafe extern "C" fn(u32) -> *const c_char;
 
 pub struct WaveDecoder {
@@ -101,7 +103,7 @@ impl WaveDecoder {
 
     /// From `folder`, or else from wherever the loader finds it.
     pub fn load(folder: Option<&Path>) -> Option<Self> {
-        let beside = folder.and_then(|folder| super::install::library_in(folder, Self::LIBRARY));
+        let beside = folder.and_then(|folder| library_in(folder, Self::LIBRARY));
         // SAFETY: it is AMD's library, whose functions have these types in `rocprof_trace_decoder.h`.
         unsafe {
             let library = Library::new(beside.unwrap_or(Self::LIBRARY.into()).as_os_str()).ok()?;
@@ -116,32 +118,34 @@ impl WaveDecoder {
 
     /// Decodes one shader engine's data.
     pub fn parse(&self, data: Vec<u8>, visitor: &mut dyn Visitor) {
-        let mut job = Job { data, given: false, visitor, info_text: self.info_text };
-        // SAFETY: the callbacks have the header's types, and `job` outlives the call.
-        match unsafe { (self.parse)(give_data, take_records, give_code, &mut job) } {
+        let mut state = ParseState { data, given: false, visitor, info_text: self.info_text };
+        // SAFETY: the callbacks have the header's types, and `state` outlives the call.
+        match unsafe { (self.parse)(give_data, take_records, give_code, &mut state) } {
             SUCCESS => {}
-            status => visitor.found(remark(self.status_text, status)),
+            status => visitor.visit(warning(self.status_text, status)),
         }
     }
 }
 
-fn remark(to_text: ToText, number: u32) -> Found<'static> {
+fn warning(to_text: ToText, number: u32) -> Decoded<'static> {
     // SAFETY: it gives a static string, or null.
     let text = unsafe { to_text(number).as_ref().map(|text| CStr::from_ptr(text)) };
-    Found::Remark(
+    Decoded::Warning(
         text.map_or_else(|| format!("the decoder says {number}"), |it| it.to_string_lossy().into()),
     )
 }
 
-/// The decoder asks until it gets no more.
-extern "C" fn give_data(data: &mut *mut u8, bytes: &mut u64, job: &mut Job<'_>) -> u64 {
-    let given = std::mem::replace(&mut job.given, true);
-    (*data, *bytes) = (job.data.as_mut_ptr(), if given { 0 } else { job.data.len() as u64 });
+/// Gives all the data at the first call. The decoder calls again until it gets 0 bytes.
+extern "C" fn give_data(data: &mut *mut u8, bytes: &mut u64, state: &mut ParseState<'_>) -> u64 {
+    let given = std::mem::replace(&mut state.given, true);
+    (*data, *bytes) = (state.data.as_mut_ptr(), if given { 0 } else { state.data.len() as u64 });
     *bytes
 }
 
+/// # Safety
+/// `start` must be null, or point to `count` items that outlive the result.
 unsafe fn slice<'a, T>(start: *const T, count: usize) -> &'a [T] {
-    // SAFETY: the caller has so many there.
+    // SAFETY: the caller promises `count` valid items at `start`.
     if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
 }
 
@@ -149,20 +153,22 @@ unsafe extern "C" fn take_records(
     kind: u32,
     records: *const u8,
     count: usize,
-    job: &mut Job<'_>,
+    state: &mut ParseState<'_>,
 ) -> u32 {
-    // SAFETY: the decoder passes so many records of the kind that it names.
+    // SAFETY: the decoder passes `count` records of the kind that it names.
     let take = || unsafe {
-        let mut found = |found| job.visitor.found(found);
+        let mut visit = |visit| state.visitor.visit(visit);
         match kind {
-            OCCUPANCY => slice(records.cast(), count).iter().map(Found::Occupancy).for_each(found),
-            INFO => {
-                slice(records.cast(), count).iter().for_each(|it| found(remark(job.info_text, *it)))
+            OCCUPANCY => {
+                slice(records.cast(), count).iter().map(Decoded::Occupancy).for_each(visit)
             }
+            INFO => slice(records.cast(), count)
+                .iter()
+                .for_each(|it| visit(warning(state.info_text, *it))),
             WAVE => slice(records.cast::<RawWave>(), count).iter().for_each(|wave| {
                 let (states, steps) =
                     (slice(wave.states, wave.state_count), slice(wave.steps, wave.step_count));
-                found(Found::Wave { site: wave.site, times: wave.times, states, steps });
+                visit(Decoded::Wave { site: wave.site, times: wave.times, states, steps });
             }),
             _ => {}
         }
@@ -175,16 +181,16 @@ unsafe extern "C" fn give_code(
     bytes: &mut u64,
     room: &mut usize,
     pc: Pc,
-    job: &mut Job<'_>,
+    state: &mut ParseState<'_>,
 ) -> u32 {
-    let Ok(Some((text, size))) = catch_unwind(AssertUnwindSafe(|| job.visitor.instruction(pc)))
+    let Ok(Some((text, size))) = catch_unwind(AssertUnwindSafe(|| state.visitor.instruction(pc)))
     else {
         return NO_SUCH_INSTRUCTION;
     };
     if std::mem::replace(room, text.len()) < text.len() {
         return OUT_OF_ROOM;
     }
-    // SAFETY: the decoder has said that there is so much room.
+    // SAFETY: the decoder gave `room` as the size of `to`, and the text fits.
     unsafe { to.copy_from_nonoverlapping(text.as_ptr(), text.len()) };
     *bytes = size;
     SUCCESS

@@ -1,7 +1,7 @@
 //! Makes records of what the thread-trace decoder finds.
 
 use super::disassembler::Line;
-use super::wave_decoder::{Found, Pc, Step, Visitor, WaveDecoder};
+use super::wave_decoder::{Decoded, Pc, Step, Visitor, WaveDecoder};
 use crate::record::{Cycles, Event, Instruction, Text, ThreadTrace, WaveEvent, WaveSite};
 
 struct Waves<'a> {
@@ -9,10 +9,10 @@ struct Waves<'a> {
     engine: u32,
     line: &'a mut dyn FnMut(u64, u64) -> Option<Line>,
     out: &'a mut dyn FnMut(Event),
-    remarks: Vec<String>,
+    warnings: Vec<String>,
 }
 
-/// `line` finds an instruction by its code object and address. Returns what the decoder remarked.
+/// `line` finds an instruction by its code object and address. Returns what the decoder warned of.
 pub fn decode(
     decoder: &WaveDecoder,
     data: Vec<u8>,
@@ -20,9 +20,9 @@ pub fn decode(
     line: &mut dyn FnMut(u64, u64) -> Option<Line>,
     out: &mut dyn FnMut(Event),
 ) -> Vec<String> {
-    let mut waves = Waves { dispatch, engine, line, out, remarks: Vec::new() };
+    let mut waves = Waves { dispatch, engine, line, out, warnings: Vec::new() };
     decoder.parse(data, &mut waves);
-    waves.remarks
+    waves.warnings
 }
 
 fn cycles(signed: impl Into<i64>) -> Cycles {
@@ -60,15 +60,15 @@ impl Waves<'_> {
 }
 
 impl Visitor for Waves<'_> {
-    fn found(&mut self, found: Found<'_>) {
-        match found {
-            Found::Remark(remark) => self.remarks.push(remark),
-            Found::Occupancy(change) => {
+    fn visit(&mut self, visit: Decoded<'_>) {
+        match visit {
+            Decoded::Warning(warning) => self.warnings.push(warning),
+            Decoded::Occupancy(change) => {
                 let event = if change.flags & 1 == 1 { WaveEvent::Enter } else { WaveEvent::Leave };
                 let kernel = self.kernel_at(change.pc);
                 self.push(change.site, change.time, 0, event(kernel));
             }
-            Found::Wave { site, times, states, steps } => {
+            Decoded::Wave { site, times, states, steps } => {
                 let [mut cycle, end] = times.map(cycles);
                 let kernel = steps.first().map(|step| self.kernel_at(step.pc)).unwrap_or_default();
                 self.push(site, cycle, end.saturating_sub(cycle), WaveEvent::Wave(kernel));

@@ -1,6 +1,9 @@
 //! `rocspan doctor`.
 
+#[allow(unsafe_code)]
+mod hip;
 mod runtimes;
+mod self_test;
 mod system;
 
 use std::fmt::Display;
@@ -8,9 +11,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use rocspan::live::trial::Installation;
+use rocspan::live::Installation;
 use rocspan::summary::harmless;
-use rocspan_collector::live::trial::{self};
 
 use super::terminal;
 
@@ -35,7 +37,7 @@ pub struct Doctor {
     #[arg(long, value_name = "URL", value_parser = super::otlp::url)]
     otlp: Option<Option<String>>,
 
-    /// The part of the check that is traced
+    /// Only start this HIP library, as the child that a self-test traces
     #[arg(long, hide = true, exclusive = true)]
     start_hip: Option<PathBuf>,
 }
@@ -43,8 +45,9 @@ pub struct Doctor {
 impl Doctor {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         if let Some(library) = &self.start_hip {
-            let Err(why) = trial::start_hip(library) else { return Ok(ExitCode::SUCCESS) };
-            writeln!(std::io::stderr(), "{why}")?;
+            let Err(why) = hip::start(library) else { return Ok(ExitCode::SUCCESS) };
+            // libloading says only that `dlopen` failed. The loader's own reason is its source.
+            writeln!(std::io::stderr(), "{}", why.root_cause())?;
             return Ok(ExitCode::FAILURE);
         }
         let mut findings = Findings::default();
@@ -69,7 +72,7 @@ impl Findings {
         self.line("ok", topic, finding);
     }
 
-    /// Something that only some uses need.
+    /// Reports that something is missing which only some uses need. That is no fault.
     fn lacking(&mut self, topic: &str, finding: impl Display) {
         self.line("note", topic, finding);
     }

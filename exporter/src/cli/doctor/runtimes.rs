@@ -5,12 +5,12 @@ use std::fs::OpenOptions;
 use std::io::ErrorKind;
 use std::process::Command;
 
-use rocspan::live::Settings;
 use rocspan::live::sdk::{Install, Sdk};
-use rocspan::live::trial::{Installation, Trial};
+use rocspan::live::{Installation, Settings};
 use rocspan::record::Agent;
 
 use super::Findings;
+use super::self_test::SelfTest;
 
 pub fn check(all: &[Installation], can_trace: bool, findings: &mut Findings) -> anyhow::Result<()> {
     if all.is_empty() {
@@ -25,8 +25,8 @@ pub fn check(all: &[Installation], can_trace: bool, findings: &mut Findings) -> 
         if !can_trace {
             continue;
         }
-        let is_sdk_chosen = installation.sdk.as_ref().is_some_and(Install::outdoes_hooks);
-        let usual = trial(installation, is_sdk_chosen)?;
+        let is_sdk_chosen = installation.sdk.as_ref().is_some_and(Install::is_preferred);
+        let usual = self_test(installation, is_sdk_chosen)?;
         report(&usual, findings);
         let Some(sdk) = &installation.sdk else {
             findings.lacking("SDK", "no rocprofiler-sdk lies beside this HIP, for --source sdk");
@@ -37,7 +37,7 @@ pub fn check(all: &[Installation], can_trace: bool, findings: &mut Findings) -> 
             findings.lacking("SDK", format_args!("{library} is not tried, since HIP fails"));
             continue;
         }
-        let tried = if is_sdk_chosen { usual } else { trial(installation, true)? };
+        let tried = if is_sdk_chosen { usual } else { self_test(installation, true)? };
         if tried.has_calls && tried.process.is_some_and(|it| &*it.source == "sdk") {
             findings.good("SDK", format_args!("{library} serves --source sdk"));
         } else {
@@ -48,35 +48,35 @@ pub fn check(all: &[Installation], can_trace: bool, findings: &mut Findings) -> 
     Ok(())
 }
 
-fn trial(installation: &Installation, through_sdk: bool) -> anyhow::Result<Trial> {
+fn self_test(installation: &Installation, through_sdk: bool) -> anyhow::Result<SelfTest> {
     let sdk = through_sdk.then(|| Sdk { install: installation.sdk.clone(), ..Sdk::default() });
     let mut command = Command::new(env::current_exe()?);
     command.args(["doctor", "--start-hip"]).arg(&installation.hip);
-    // A program of this ROCm would find the other libraries of it first, and not another's.
+    // HIP must find the libraries of its own ROCm before those of any other.
     let others = env::var_os("LD_LIBRARY_PATH");
     let others = others.iter().flat_map(env::split_paths);
     let folders = installation.hip.parent().map(Into::into).into_iter().chain(others);
     command.env("LD_LIBRARY_PATH", env::join_paths(folders)?);
-    Ok(Trial::run(&mut command, Settings { sdk, ..Settings::default() })?)
+    Ok(SelfTest::run(&mut command, Settings { sdk, ..Settings::default() })?)
 }
 
-fn report(trial: &Trial, findings: &mut Findings) {
-    if let Some(failure) = &trial.failure {
+fn report(test: &SelfTest, findings: &mut Findings) {
+    if let Some(failure) = &test.failure {
         let (finding, remedy) = why_not_started(failure);
         return findings.fault("GPUs", finding, remedy);
     }
-    trial.gpus.iter().for_each(|gpu| findings.good(&gpu.label(), described(gpu)));
-    let whole = trial.has_calls && !trial.gpus.is_empty();
-    let Some(process) = trial.process.as_ref().filter(|_| whole) else {
+    test.gpus.iter().for_each(|gpu| findings.good(&gpu.label(), described(gpu)));
+    let is_whole = test.has_calls && !test.gpus.is_empty();
+    let (Some(process), true) = (&test.process, is_whole) else {
         return findings.fault(
             "Source",
-            format!("this runtime cannot be traced in full: {}", trial.notes.join("; ")),
+            format!("this runtime cannot be traced in full: {}", test.notes.join("; ")),
             "use a newer rocspan; or record with rocprofv3, and give that to rocspan export",
         );
     };
     let versions = process.versions().map(|(of, version)| format!(", {of} {version}"));
     findings.good("Source", format!("{}{}", process.source, versions.collect::<String>()));
-    trial.notes.iter().for_each(|note| findings.lacking("Source", note));
+    test.notes.iter().for_each(|note| findings.lacking("Source", note));
 }
 
 fn described(gpu: &Agent) -> String {

@@ -27,12 +27,15 @@ pub fn session(findings: &mut Findings) -> bool {
     recorder.stop();
     match &stored {
         Ok(()) => findings.good("Probe", "it can be stored where programs may load it"),
+        Err(error @ Error::NoProbe) => {
+            findings.fault("Probe", error, "trace with a build for x86_64-unknown-linux-gnu");
+        }
         Err(error) => findings.fault("Probe", error, "use a folder that only you can write to"),
     }
     stored.is_ok()
 }
 
-/// Only `attach` needs it, and not for a dormant probe.
+/// Only `attach` needs ptrace, and only for a process that has no dormant probe.
 pub fn ptrace(findings: &mut Findings) {
     match attach::ptrace_obstacle() {
         None => findings.good("ptrace", "no kernel setting keeps attach from your processes"),

@@ -1,15 +1,15 @@
-//! ROCm runs only on x86-64.
+//! Stands in for the injector on processors other than x86-64, which have no probe.
 
 use super::Refusal;
 use super::process::{Mapping, Process};
 
 pub fn why_forbidden(_: Process) -> Refusal {
-    Refusal::Stranger
+    Refusal::OtherUser
 }
 
 /// What is known beforehand to forbid ptrace.
 pub fn ptrace_obstacle() -> Option<Refusal> {
-    Some(Refusal::Unloadable("this is not x86-64".into()))
+    Some(Refusal::NoProbe)
 }
 
 pub fn load_probe<T>(
@@ -17,5 +17,5 @@ pub fn load_probe<T>(
     _: &[Mapping],
     _: impl FnMut() -> Result<Option<T>, Refusal>,
 ) -> Result<T, Refusal> {
-    Err(Refusal::Unloadable("this is not x86-64".into()))
+    Err(Refusal::NoProbe)
 }

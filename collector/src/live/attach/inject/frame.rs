@@ -1,4 +1,4 @@
-//! A signal frame, with which a borrowed thread can restore itself.
+//! A signal frame, with which a thread can restore itself after a remote call.
 //!
 //! The layouts are the kernel's `rt_sigframe` and `_fpx_sw_bytes`.
 //!
@@ -48,7 +48,7 @@ impl Frame {
 }
 
 /// ptrace gives room for all that the processor has. The kernel refuses a frame with room for more
-/// than the thread may use, so it is said to end with the last part that is in use.
+/// than the thread may use, so the state is described as ending with the last part that is in use.
 fn as_in_frame(state: &[u8]) -> Vec<u8> {
     let mut state = state.to_vec();
     state.resize(state.len().max(HEADER_END) + 4, 0);

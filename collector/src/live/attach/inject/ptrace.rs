@@ -1,12 +1,17 @@
 //! Bindings: ptrace.
+//!
+//! nix makes the requests that it can. It has none for the signal mask or the extended state, and
+//! its `Signal` has no real-time signals, so its `waitid`, `syscall` and `detach` would lose them.
 
 use std::ffi::c_uint;
 use std::io;
 use std::mem::zeroed;
 
 pub use libc::user_regs_struct as Registers;
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::Pid;
 
-use super::super::{PATIENCE, wait_for};
+use super::super::{RESPONSE_TIMEOUT, wait_for};
 
 const NT_X86_XSTATE: usize = 0x202;
 /// Above the size of any processor's extended state.
@@ -27,25 +32,26 @@ pub enum Stop {
 }
 
 /// A thread that the calling thread traces. Nothing here would signal it if we died.
-pub struct Tracee(libc::pid_t);
+pub struct Tracee(Pid);
 
 impl Tracee {
     pub fn seize(thread: u32) -> io::Result<Self> {
-        let tracee = Self(thread.cast_signed());
-        tracee.plain(libc::PTRACE_SEIZE, libc::PTRACE_O_TRACESYSGOOD).map(|()| tracee)
+        let thread = Pid::from_raw(thread.cast_signed());
+        ptrace::seize(thread, Options::PTRACE_O_TRACESYSGOOD)?;
+        Ok(Self(thread))
     }
 
     pub fn interrupt(&self) -> io::Result<()> {
-        self.plain(libc::PTRACE_INTERRUPT, 0)
+        Ok(ptrace::interrupt(self.0)?)
     }
 
     /// Lets it run up to its next system call at most. `signal` is 0, or the one that it stopped for.
     pub fn resume(&self, signal: i32) -> io::Result<()> {
-        self.plain(libc::PTRACE_SYSCALL, signal)
+        self.restart(libc::PTRACE_SYSCALL, signal)
     }
 
     pub fn detach(self, signal: i32) -> io::Result<()> {
-        self.plain(libc::PTRACE_DETACH, signal)
+        self.restart(libc::PTRACE_DETACH, signal)
     }
 
     pub fn wait(&self) -> io::Result<Stop> {
@@ -53,13 +59,15 @@ impl Tracee {
         let options = libc::WSTOPPED | libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
         // SAFETY: all zeros is a valid structure, which `waitid` fills in for a child that it finds.
         let poll = || unsafe {
-            let mut news: libc::siginfo_t = zeroed();
-            if libc::waitid(libc::P_PID, self.0.cast_unsigned(), &raw mut news, options) != 0 {
+            let mut info: libc::siginfo_t = zeroed();
+            if libc::waitid(libc::P_PID, self.0.as_raw().cast_unsigned(), &raw mut info, options)
+                != 0
+            {
                 return Some(Err(io::Error::last_os_error()));
             }
-            (news.si_pid() != 0).then(|| Ok((news.si_code, news.si_status())))
+            (info.si_pid() != 0).then(|| Ok((info.si_code, info.si_status())))
         };
-        let (code, status) = wait_for(PATIENCE, poll).ok_or(io::ErrorKind::TimedOut)??;
+        let (code, status) = wait_for(RESPONSE_TIMEOUT, poll).ok_or(io::ErrorKind::TimedOut)??;
         match (code, status >> 8, status & 0xff) {
             (libc::CLD_TRAPPED, libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Ok(Stop::Interrupted),
             (libc::CLD_TRAPPED, libc::PTRACE_EVENT_STOP, _) => Ok(Stop::JobControl),
@@ -70,16 +78,11 @@ impl Tracee {
     }
 
     pub fn registers(&self) -> io::Result<Registers> {
-        // SAFETY: that is the structure that it fills in, and it is made of integers.
-        unsafe {
-            let mut registers = zeroed();
-            self.request(libc::PTRACE_GETREGS, 0, &raw mut registers as usize).map(|()| registers)
-        }
+        Ok(ptrace::getregs(self.0)?)
     }
 
     pub fn set_registers(&self, registers: &Registers) -> io::Result<()> {
-        // SAFETY: that is the structure that it reads.
-        unsafe { self.request(libc::PTRACE_SETREGS, 0, &raw const *registers as usize) }
+        Ok(ptrace::setregs(self.0, *registers)?)
     }
 
     /// The floating-point and vector registers, as `xsave` lays them out.
@@ -99,7 +102,7 @@ impl Tracee {
         unsafe { self.request(libc::PTRACE_SETREGSET, NT_X86_XSTATE, &raw mut part as usize) }
     }
 
-    /// The signals that it blocks, apart from any that its system call blocks for the while.
+    /// The signals that it blocks, apart from any that its system call blocks temporarily.
     pub fn mask(&self) -> io::Result<u64> {
         let mut mask = 0;
         // SAFETY: it writes those 8 bytes.
@@ -111,17 +114,18 @@ impl Tracee {
         unsafe { self.request(libc::PTRACE_SETSIGMASK, 8, &raw const mask as usize) }
     }
 
-    /// For the requests that take a number.
-    fn plain(&self, request: c_uint, number: i32) -> io::Result<()> {
+    /// For the requests that restart the thread, with a signal or 0.
+    fn restart(&self, request: c_uint, signal: i32) -> io::Result<()> {
         // SAFETY: they touch none of our memory.
-        unsafe { self.request(request, 0, number as usize) }
+        unsafe { self.request(request, 0, signal as usize) }
     }
 
     /// # Safety
     /// `data` must be what the request takes.
     unsafe fn request(&self, request: c_uint, address: usize, data: usize) -> io::Result<()> {
         // SAFETY: the caller's promise.
-        let failed = unsafe { libc::syscall(libc::SYS_ptrace, request, self.0, address, data) } < 0;
+        let failed =
+            unsafe { libc::syscall(libc::SYS_ptrace, request, self.0.as_raw(), address, data) } < 0;
         if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
     }
 }

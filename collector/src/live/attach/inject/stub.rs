@@ -1,7 +1,7 @@
 //! The code that is copied into the process, and its page of data.
 //!
 //! ```c
-//! void start(struct data *d) {          // on the borrowed thread
+//! void start(struct data *d) {          // on the stopped thread
 //!     int before = errno;
 //!     d->status = pthread_create(&d->thread, NULL, load, d);
 //!     errno = before;
@@ -20,10 +20,11 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::super::LoadFailure;
 use super::PAGE;
-use super::image::{Image, Libc};
+use super::memory::{Libc, Memory};
 
-/// The data begins with their addresses.
+/// The functions that the stub calls. Its data begins with their addresses.
 pub const FUNCTIONS: [&str; 7] = [
     "__errno_location",
     "pthread_create",
@@ -41,7 +42,7 @@ const PATH: usize = 128;
 const ERROR: usize = 2048;
 const ERROR_BYTES: usize = 1024;
 const CODE_BYTES: usize = 256;
-pub const LONGEST_PATH: usize = ERROR - PATH;
+pub const MAX_PATH_BYTES: usize = ERROR - PATH;
 
 global_asm!(
     ".pushsection .rodata.rocspan_stub, \"a\"",
@@ -95,7 +96,7 @@ pub fn code() -> &'static [u8] {
     &rocspan_stub
 }
 
-/// The path must be shorter than [`LONGEST_PATH`].
+/// The path must be shorter than [`MAX_PATH_BYTES`].
 pub fn data(libc: &Libc, path: &Path) -> Vec<u8> {
     let mut data: Vec<u8> = libc.for_stub.iter().flat_map(|at| at.to_le_bytes()).collect();
     for (offset, text) in [(ENTRY, &b"rocspan_listen"[..]), (PATH, path.as_os_str().as_bytes())] {
@@ -106,12 +107,12 @@ pub fn data(libc: &Libc, path: &Path) -> Vec<u8> {
 }
 
 /// What has gone wrong so far for the stub with the data at this address.
-pub fn failure(image: &Image, address: u64) -> io::Result<Option<String>> {
-    let data = image.read(address, PAGE)?;
+pub fn failure(memory: &Memory, address: u64) -> io::Result<Option<LoadFailure>> {
+    let data = memory.read(address, PAGE)?;
     let error = CStr::from_bytes_until_nul(&data[ERROR..]).unwrap_or_default();
     Ok(match (data[STATUS], data[FAILED]) {
         (0, 0) => None,
-        (0, _) => Some(error.to_string_lossy().into()),
-        (code, _) => Some(format!("no new thread: {}", io::Error::from_raw_os_error(code.into()))),
+        (0, _) => Some(LoadFailure::Loader(error.to_string_lossy().into())),
+        (code, _) => Some(LoadFailure::Thread(io::Error::from_raw_os_error(code.into()))),
     })
 }

@@ -22,7 +22,7 @@ const STT_FUNC: u8 = 2;
 /// Far more than a real library has of dynamic entries, or of symbols with one hash.
 const MAX_ENTRIES: u64 = 256;
 
-pub struct Image(File);
+pub struct Memory(File);
 
 /// Addresses in the process.
 pub struct Libc {
@@ -32,7 +32,7 @@ pub struct Libc {
     pub for_stub: Vec<u64>,
 }
 
-impl Image {
+impl Memory {
     pub fn open(process: Process) -> io::Result<Self> {
         File::options().read(true).write(true).open(process.path("mem")).map(Self)
     }
@@ -80,14 +80,19 @@ impl Image {
             if is_function && found.strip_suffix(&[0]) == Some(name.as_bytes()) {
                 return base.checked_add(self.number::<8>(symbol + 8)?);
             }
-            (chain & 1 == 0).then_some(())?;
+            // The lowest bit marks the end of the chain.
+            if chain & 1 == 1 {
+                break;
+            }
         }
         None
     }
 
     /// glibc's loader has added the base to these entries already.
     fn dynamic_address(&self, base: u64, tag: u64) -> Option<u64> {
-        (self.read(base, 5).ok()? == b"\x7fELF\x02").then_some(())?;
+        if self.read(base, 5).ok()? != b"\x7fELF\x02" {
+            return None;
+        }
         let (first, count) = (base + self.number::<4>(base + 32)?, self.number::<2>(base + 56)?);
         let is_dynamic = |&header: &u64| self.number::<4>(header) == Some(PT_DYNAMIC.into());
         let header = (0..count).map(|index| first + 56 * index).find(is_dynamic)?;
@@ -110,7 +115,7 @@ mod tests {
     #[test]
     fn functions_are_found_where_the_loader_put_them() {
         let process = Process::find(std::process::id()).unwrap();
-        let found = Image::open(process).unwrap().libc(&process.maps().unwrap()).unwrap();
+        let found = Memory::open(process).unwrap().libc(&process.maps().unwrap()).unwrap();
         assert_eq!(found.mmap, libc::mmap as *const () as u64);
         assert!(found.for_stub.contains(&(libc::pthread_create as *const () as u64)));
     }

@@ -1,4 +1,4 @@
-//! Makes records of what only the SDK gives, and sees to it that nothing asked for is silently empty.
+//! Makes records of what only the SDK gives, and reports a request that has yielded nothing.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -19,10 +19,12 @@ use super::{Sdk, waves};
 use crate::record::{Event, Interner, Sample, SideContent, SideFile, WaveState};
 
 /// What the SDK has yielded in a session.
-pub struct Harvest {
+#[derive(Default)]
+pub struct SdkOutputs {
     sdk: Option<Sdk>,
     disassembler: Option<PathBuf>,
-    pub has_come: bool,
+    /// Whether any process had the SDK as its source.
+    pub was_source: bool,
     pub has_counters: bool,
     has_samples: bool,
     has_traces: bool,
@@ -34,7 +36,7 @@ pub struct Harvest {
 #[derive(Default)]
 pub struct ProcessFiles {
     code: HashMap<u64, Listing>,
-    /// Each with its dispatch and shader engine.
+    /// Thread traces, each with its dispatch and shader engine.
     traces: Vec<(PathBuf, u64, u32)>,
 }
 
@@ -49,14 +51,13 @@ impl ProcessFiles {
     }
 }
 
-impl Harvest {
+impl SdkOutputs {
     pub fn new(sdk: Option<Sdk>) -> Self {
         let disassembler = sdk.as_ref().and_then(|sdk| disassembler::find(sdk.install.as_ref()));
-        let (has_come, has_counters, has_samples, has_traces, refusals, notes) = Default::default();
-        Self { sdk, disassembler, has_come, has_counters, has_samples, has_traces, refusals, notes }
+        Self { sdk, disassembler, ..Self::default() }
     }
 
-    /// `None` if the path is not in the session's folder.
+    /// The record of a file that the probe has saved. `None` if it is not in the session's folder.
     pub fn file(
         &mut self,
         saved: FileSaved,
@@ -65,7 +66,9 @@ impl Harvest {
     ) -> Option<Event> {
         let path = Path::new(OsStr::from_bytes(path));
         let folder = self.sdk.as_ref()?.request.folder.as_deref()?;
-        (path.parent()? == Path::new(folder)).then_some(())?;
+        if path.parent()? != Path::new(folder) {
+            return None;
+        }
         let content = if saved.engine == FileSaved::CODE_OBJECT {
             files.code.insert(saved.id, Listing::new(path.into()));
             SideContent::CodeObject { id: saved.id }
@@ -111,7 +114,10 @@ impl Harvest {
 
     /// Decodes a process's thread traces. That is slow, so it waits for the process's end.
     pub fn decode(&mut self, mut files: ProcessFiles, out: &mut dyn FnMut(Event)) {
-        let Some(sdk) = self.sdk.as_ref().filter(|_| !files.traces.is_empty()) else { return };
+        let Some(sdk) = &self.sdk else { return };
+        if files.traces.is_empty() {
+            return;
+        }
         let folder = sdk.decoder_folder.as_deref().or(sdk.install.as_ref().map(|it| it.folder()));
         let Some(decoder) = WaveDecoder::load(folder) else {
             self.notes.insert(format!(
@@ -124,11 +130,12 @@ impl Harvest {
         for (path, dispatch, engine) in std::mem::take(&mut files.traces) {
             let mut line =
                 |code, address| files.line(code, address, self.disassembler.as_deref()).cloned();
-            let remarks = match std::fs::read(&path) {
+            let warnings = match std::fs::read(&path) {
                 Ok(data) => waves::decode(&decoder, data, (dispatch, engine), &mut line, out),
                 Err(error) => vec![error.to_string()],
             };
-            self.notes.extend(remarks.iter().map(|remark| format!("{}: {remark}", path.display())));
+            self.notes
+                .extend(warnings.iter().map(|warning| format!("{}: {warning}", path.display())));
         }
     }
 
@@ -139,10 +146,10 @@ impl Harvest {
             self.notes.insert(why.into());
         }
         let request = self.sdk.map(|sdk| sdk.request).unwrap_or_default();
-        let wants = [
+        let checks = [
             (
                 request.needs_sdk(),
-                self.has_come,
+                self.was_source,
                 "no process had rocprofiler-sdk as its source: to attach, start it with `rocspan run --dormant --source sdk`",
             ),
             (
@@ -161,8 +168,10 @@ impl Harvest {
                 "no thread trace was taken: no dispatch was chosen, or the GPU gave no data",
             ),
         ];
-        let empty = wants.into_iter().find(|(asked, got, _)| *asked && !got);
-        if let Some((.., why)) = empty.filter(|_| self.refusals.is_empty()) {
+        let empty = checks.into_iter().find(|(requested, got, _)| *requested && !got);
+        if let Some((.., why)) = empty
+            && self.refusals.is_empty()
+        {
             self.refusals.insert(why.into());
         }
         (self.notes, self.refusals.into_iter().collect())

@@ -1,4 +1,4 @@
-//! Borrows a thread that is in a system call, to call functions with it.
+//! Calls functions in another process, on a thread that was stopped in a system call.
 //!
 //! Each function returns into a signal [`Frame`] that would put the thread back as it was. We stop
 //! it just before that, and in the end put it back ourselves, which also keeps the time that its
@@ -8,7 +8,7 @@ use std::io;
 
 use super::PAGE;
 use super::frame::Frame;
-use super::image::{Image, Libc};
+use super::memory::{Libc, Memory};
 use super::ptrace::{Registers, Stop, Tracee};
 
 /// In `orig_rax`: the thread is in no system call, so the kernel runs or restarts none.
@@ -17,19 +17,20 @@ const SYSCALL_BYTES: u64 = 2;
 /// The kernel's results for a call that it will restart, which no program sees.
 const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
 const RESTART_UNLESS_HANDLED: i64 = -514;
-/// All but the one with which glibc has every thread change its user, which waits for them all.
+/// Every signal but glibc's `SIGSETXID`: a `setuid` elsewhere waits for each thread to handle that.
 const ALL_SIGNALS: u64 = !(1 << 32);
 const TRAP_AND_DIRECTION_FLAGS: u64 = 0x500;
 
-pub struct Loan<'a> {
+/// A stopped thread of another process, with the state to put back.
+pub struct RemoteCall<'a> {
     tracee: Tracee,
-    image: &'a Image,
+    memory: &'a Memory,
     libc: &'a Libc,
     registers: Registers,
-    /// What else it had, once we have changed that.
+    /// The rest of the thread's state, from the first call on.
     saved: Option<Saved>,
     /// It is stopped where the kernel will next look for signals and for a call to restart.
-    is_parked: bool,
+    is_restorable: bool,
 }
 
 struct Saved {
@@ -38,9 +39,13 @@ struct Saved {
     frame: Frame,
 }
 
-impl<'a> Loan<'a> {
-    /// `None` if the thread has just got a signal, and so has other things to do.
-    pub fn take(thread: u32, image: &'a Image, libc: &'a Libc) -> io::Result<Option<Self>> {
+impl<'a> RemoteCall<'a> {
+    /// Stops a thread. `None` if a signal or a job-control stop got there first.
+    pub fn stop_thread(
+        thread: u32,
+        memory: &'a Memory,
+        libc: &'a Libc,
+    ) -> io::Result<Option<Self>> {
         let tracee = Tracee::seize(thread)?;
         tracee.interrupt()?;
         match tracee.wait()? {
@@ -54,7 +59,7 @@ impl<'a> Loan<'a> {
             registers.rax = RESTART_UNLESS_HANDLED as u64;
             tracee.set_registers(&registers)?;
         }
-        Ok(Some(Self { tracee, image, libc, registers, saved: None, is_parked: true }))
+        Ok(Some(Self { tracee, memory, libc, registers, saved: None, is_restorable: true }))
     }
 
     pub fn registers(&self) -> &Registers {
@@ -90,8 +95,8 @@ impl<'a> Loan<'a> {
             ..self.registers
         };
         self.tracee.set_registers(&entry)?;
-        self.is_parked = false;
-        // A handler may count on having interrupted nothing but the system call.
+        self.is_restorable = false;
+        // No handler may run during the call: it could count on having interrupted only the wait.
         self.tracee.set_mask(ALL_SIGNALS)?;
         let mut result = 0;
         let returned = loop {
@@ -102,23 +107,25 @@ impl<'a> Loan<'a> {
             }
             result = now.rax as i64;
         };
-        // It skips that call, and would make it again if we were gone.
+        // Skip the `rt_sigreturn`, but point at it again, so that it still runs if we die.
         let rip = self.libc.sigreturn;
         self.tracee.set_registers(&Registers { rip, orig_rax: NO_CALL, ..returned })?;
         self.run_to(Stop::SystemCall)?;
         self.run_to(Stop::Interrupted)?;
-        self.is_parked = true;
+        self.is_restorable = true;
         Ok(result)
     }
 
-    /// Lets the thread go on with its system call.
-    pub fn give_back(self) -> io::Result<()> {
-        if let Some(Saved { state, mask, frame }) = self.saved.filter(|_| self.is_parked) {
+    /// Restores the thread and detaches, so that it goes on with its system call.
+    pub fn restore(self) -> io::Result<()> {
+        if let Some(Saved { state, mask, frame }) = self.saved
+            && self.is_restorable
+        {
             self.tracee.set_extended_state(&state)?;
             self.tracee.set_mask(mask)?;
             self.tracee.set_registers(&self.registers)?;
             // Left there, it would later look like the frame of a handler that is running.
-            self.image.write(frame.address, &[0; 8])?;
+            self.memory.write(frame.address, &[0; 8])?;
         }
         self.tracee.detach(0)
     }
@@ -134,11 +141,12 @@ impl<'a> Loan<'a> {
             (resumed.rax, resumed.rip) = (resumed.orig_rax, resumed.rip - SYSCALL_BYTES);
         }
         let frame = Frame::new(self.libc.sigreturn, &resumed, &state, mask);
-        self.image.write(frame.address, &frame.bytes)?;
+        self.memory.write(frame.address, &frame.bytes)?;
         Ok(self.saved.insert(Saved { state, mask, frame }).frame.address)
     }
 
-    /// If the process is being stopped, this thread stops once we have let go of it.
+    /// Resumes the thread until it makes this kind of stop. A job-control stop on the way takes
+    /// effect once we have detached.
     fn run_to(&self, goal: Stop) -> io::Result<()> {
         let mut signal = 0;
         loop {

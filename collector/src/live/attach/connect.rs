@@ -1,4 +1,4 @@
-//! Gets hold of one process's probe, and loads one if it has none.
+//! Connects to one process's probe, and loads one if it has none.
 
 use std::io;
 use std::time::Duration;
@@ -14,10 +14,10 @@ use super::{Refusal, inject, wait_for};
 const PROBE: [&str; 1] = ["librocspan"];
 const ROCM: [&str; 4] =
     ["libamdhip64", "libhsa-runtime64", "libroctx64", "librocprofiler-sdk-roctx"];
-/// A probe needs a moment to go back to sleep after its last caller.
-const LONGEST_BUSY: Duration = Duration::from_secs(3);
+/// A probe needs a moment to go dormant after the previous attachment.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub enum Reached {
+pub enum Connection {
     /// Its mailbox is ours now.
     Claimed(Mailbox),
     /// The same, after loading the probe through ptrace.
@@ -29,34 +29,35 @@ pub enum Reached {
 }
 
 /// `mailboxes` is what [`process::mailboxes`] gave a moment ago.
-pub fn reach(process: Process, mailboxes: &[(u32, i32)]) -> Result<Reached, Refusal> {
+pub fn connect(process: Process, mailboxes: &[(u32, i32)]) -> Result<Connection, Refusal> {
     if let Some(mailbox) = claim(process, mailboxes)? {
-        return Ok(Reached::Claimed(mailbox));
+        return Ok(Connection::Claimed(mailbox));
     }
     let maps = process.maps().map_err(|_| inject::why_forbidden(process))?;
     let has = |names: &[&str]| maps.iter().any(|mapping: &Mapping| mapping.is_of(names));
     if !has(&PROBE) && !has(&ROCM) {
-        return Ok(Reached::Unrelated);
+        return Ok(Connection::Unrelated);
     }
     if process.has_other_ipc() {
         return Err(Refusal::Container(process.pid));
     }
     if has(&PROBE) {
-        let is_traced = process.has_variable(segment::VARIABLE) && has(&["SYSV"]);
-        return if is_traced { Err(Refusal::UnderRun) } else { Ok(Reached::NotYet) };
+        let is_traced =
+            process.has_variable(segment::VARIABLE) && maps.iter().any(Mapping::is_system_v);
+        return if is_traced { Err(Refusal::UnderRun) } else { Ok(Connection::NotYet) };
     }
     let claimed = inject::load_probe(process, &maps, || claim(process, &process::mailboxes()))?;
-    Ok(Reached::Injected(claimed))
+    Ok(Connection::Injected(claimed))
 }
 
 fn claim(process: Process, mailboxes: &[(u32, i32)]) -> Result<Option<Mailbox>, Refusal> {
     let Some(&(_, id)) = mailboxes.iter().find(|(maker, _)| *maker == process.pid) else {
         return Ok(None);
     };
-    // It is let go between tries: a probe goes back to sleep only when it is alone.
+    // The mailbox is closed between tries: a probe goes dormant only when nobody else has it open.
     let attempt = || match Mailbox::open(id) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            Some(Err(Refusal::Stranger))
+            Some(Err(Refusal::OtherUser))
         }
         Ok(Some(mailbox)) if !mailbox.is_compatible() => Some(Err(Refusal::OtherBuild)),
         Ok(Some(mailbox)) => {
@@ -64,5 +65,5 @@ fn claim(process: Process, mailboxes: &[(u32, i32)]) -> Result<Option<Mailbox>, 
         }
         Ok(None) | Err(_) => Some(Ok(None)),
     };
-    wait_for(LONGEST_BUSY, attempt).unwrap_or(Err(Refusal::Busy))
+    wait_for(BUSY_TIMEOUT, attempt).unwrap_or(Err(Refusal::Busy))
 }
