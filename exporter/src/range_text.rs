@@ -2,7 +2,7 @@
 
 use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
 
-/// `00-`, the trace, `-`, the span, `-` and the flags.
+/// The length of a traceparent: `00-`, the trace, `-`, the span, `-` and the flags.
 const LENGTH: usize = 55;
 const LABEL: &str = "traceparent";
 
@@ -60,19 +60,22 @@ pub fn without_numbers(name: &str) -> String {
     words.collect()
 }
 
-/// Cuts what stood between a word and a traceparent.
+/// Removes the punctuation that stood before a traceparent.
 fn trim(text: &str) -> &str {
     text.trim_end_matches(|it: char| it.is_whitespace() || "=:,;|@#\"'[({".contains(it))
 }
 
+/// The first traceparent in `text`, and its offset.
 fn find(text: &str) -> Option<(usize, SpanContext)> {
-    let is_word = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_hexdigit);
     text.match_indices("00-").find_map(|(at, _)| {
-        let alone = !is_word(text.as_bytes().get(at + LENGTH));
-        Some((at, traceparent(text.get(at..at + LENGTH).filter(|_| alone)?)?))
+        if text.as_bytes().get(at + LENGTH).is_some_and(u8::is_ascii_hexdigit) {
+            return None;
+        }
+        Some((at, traceparent(text.get(at..at + LENGTH)?)?))
     })
 }
 
+/// Parses a W3C `traceparent` value.
 pub fn traceparent(text: &str) -> Option<SpanContext> {
     let mut fields = text.split('-');
     let mut hex = |digits: usize| {

@@ -1,4 +1,4 @@
-//! A signal by which the user asks the tracer itself for something, such as a flight recorder's dump.
+//! A signal by which the user asks the tracer for something, such as a flight recorder's dump.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};

@@ -3,14 +3,12 @@
 use std::cell::OnceCell;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use rocspan::identity;
 use rocspan::metrics::{Metrics, MetricsRequest, MetricsSink, Options, Pusher, Server};
 
 use super::closing;
-use super::otlp::{
-    Receiver, {self},
-};
+use super::otlp::{self, Receiver};
 
 #[derive(clap::Args)]
 pub struct MetricsOptions {
@@ -26,7 +24,7 @@ pub struct MetricsOptions {
 
     /// How many kernel names get series of their own, and how many range names; the rest count as
     /// "(other)"
-    #[arg(long, value_name = "COUNT", default_value_t = Options::default().most_names as u16,
+    #[arg(long, value_name = "COUNT", default_value_t = Options::default().max_names as u16,
         value_parser = clap::value_parser!(u16).range(..=4096))]
     metrics_names: u16,
 
@@ -44,12 +42,12 @@ impl MetricsOptions {
         if self.otlp_metrics.is_none() && self.prometheus.is_none() {
             return Ok(None);
         }
-        let metrics = Metrics::new(Options { live, most_names: self.metrics_names.into() });
+        let metrics = Metrics::new(Options { live, max_names: self.metrics_names.into() });
         let mut sink = MetricsSink::new(metrics.clone());
         if let Some(url) = &self.otlp_metrics {
             let delivery = receiver.deliver::<MetricsRequest>(url.as_deref(), live, false)?;
             metrics.watch("metrics", delivery.backlog());
-            sink.push_to(Pusher::new(delivery, live).map_err(|error| anyhow!(error))?);
+            sink.push_to(Pusher::new(delivery, live)?);
         }
         if let Some(asked) = self.prometheus {
             let address = if live { for_this_rank(asked)? } else { asked };
@@ -77,7 +75,9 @@ impl MetricsOptions {
 
 /// A launcher gives each rank of a node the same command line, and only one can have the port.
 fn for_this_rank(mut address: SocketAddr) -> anyhow::Result<SocketAddr> {
-    if let Some(rank) = identity::own().local_rank.filter(|_| address.port() != 0) {
+    if address.port() != 0
+        && let Some(rank) = identity::own().local_rank
+    {
         let port = u16::try_from(rank).ok().and_then(|rank| address.port().checked_add(rank));
         address.set_port(
             port.with_context(|| format!("{address} has no port for local rank {rank}"))?,

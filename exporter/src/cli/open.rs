@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use indicatif::DecimalBytes;
 use rocspan::identity;
 use rocspan::output_file::OutputFile;
@@ -67,7 +67,8 @@ impl Open {
         }
 
         let (port, link) = (viewer.port()?, viewer.link());
-        // Unless the port is forwarded, the browser would take the secret to another program.
+        // The link names port 9001. If that is another program's, a browser started here would
+        // send it the secret path.
         let started = !self.no_browser && port == BROWSER_PORT && start_browser(&link, remote);
         if !started {
             let host = identity::host_name().unwrap_or("HOST".into());
@@ -104,7 +105,7 @@ const TOO_LARGE: &str = "this trace may be too large for a browser. Instead:
   - split it into pieces: rocspan export INPUT --rotate 50MB -o piece.pftrace
   - load the .pftrace with Perfetto's `trace_processor --httpd FILE`, which has no such limit";
 
-/// Whether it can go to the browser as it is, whoever wrote it.
+/// Whether the file is a Perfetto trace, ours or not, which the browser can open unconverted.
 fn is_perfetto(path: &Path) -> bool {
     const PACKET_TAG: [u8; 1] = [0x0a];
     let mut first = [0];
@@ -117,7 +118,7 @@ fn convert(paths: &[PathBuf]) -> anyhow::Result<File> {
     let (output, trace) = OutputFile::unnamed()?;
     let mut sink = Box::new(PerfettoSink::new(output)?);
     recordings::play(inputs, paths, None, &mut *sink)?.notes.iter().for_each(say);
-    sink.finish().map_err(|error| anyhow!(error))?;
+    sink.finish().map_err(anyhow::Error::from_boxed)?;
     Ok(trace)
 }
 

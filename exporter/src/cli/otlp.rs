@@ -4,11 +4,10 @@ use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::anyhow;
 use rocspan::metrics::Metrics;
 use rocspan::otlp::{
-    Delivery, Detail, Endpoint, JsonLines, LastWait, Options, OtlpSink, Outlet, Policy, Signal,
-    Traces,
+    Delivery, Destination, Detail, Endpoint, JsonLines, Options, OtlpSink, Policy, ShutdownWait,
+    Signal, Traces,
 };
 use rocspan::output_file::OutputFile;
 
@@ -26,7 +25,7 @@ pub struct Receiver {
     deadline: Duration,
 
     #[arg(skip)]
-    last_wait: LastWait,
+    shutdown_wait: ShutdownWait,
 }
 
 #[derive(Clone, clap::Args)]
@@ -65,18 +64,17 @@ impl Receiver {
         self.deliver::<Traces>(url.as_deref(), live, true).map(Some)
     }
 
-    /// A delivery of any signal, under the one deadline.
+    /// Starts a delivery of any signal. After a live run, all of them share one deadline.
     pub fn deliver<S: Signal>(
         &self,
         url: Option<&str>,
         live: bool,
         keep_unsent: bool,
-    ) -> anyhow::Result<Delivery> {
-        let endpoint = Endpoint::<S>::new(url).map_err(|error| anyhow!(error))?;
+    ) -> anyhow::Result<Delivery<S>> {
+        let endpoint = Endpoint::<S>::new(url)?;
         let policy =
             Policy { live, deadline: self.deadline, keep_unsent, say: super::closing::say };
-        Delivery::start_sharing(endpoint, policy, self.last_wait.clone())
-            .map_err(|error| anyhow!(error))
+        Ok(Delivery::start_sharing(endpoint, policy, self.shutdown_wait.clone())?)
     }
 }
 
@@ -88,9 +86,12 @@ impl Otlp {
         metrics: Option<&Metrics>,
     ) -> anyhow::Result<Option<OtlpSink>> {
         let Some(delivery) = self.receiver.start(live)? else { return Ok(None) };
-        metrics.iter().for_each(|metrics| metrics.watch("traces", delivery.backlog()));
+        let backlog = delivery.backlog();
         let mut sink = self.sink(delivery, live, self.budget)?;
-        metrics.iter().for_each(|metrics| sink.observe(metrics.observer()));
+        if let Some(metrics) = metrics {
+            metrics.watch("traces", backlog);
+            sink.observe(metrics.observer());
+        }
         Ok(Some(sink))
     }
 
@@ -101,12 +102,12 @@ impl Otlp {
 
     fn sink(
         &self,
-        outlet: impl Outlet + 'static,
+        destination: impl Destination + 'static,
         live: bool,
         budget: Option<NonZeroU32>,
     ) -> anyhow::Result<OtlpSink> {
-        let ambient = Options::from_environment().map_err(|error| anyhow!(error))?;
+        let ambient = Options::from_environment()?;
         let options = Options { detail: self.detail, budget, live, ..ambient };
-        OtlpSink::new(outlet, options).map_err(|error| anyhow!(error))
+        OtlpSink::new(destination, options).map_err(anyhow::Error::from_boxed)
     }
 }

@@ -5,8 +5,8 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow, ensure};
-use rocspan::otlp::{Delivery, Outlet, read_requests};
+use anyhow::{Context, ensure};
+use rocspan::otlp::{Delivery, read_requests};
 
 use super::closing;
 use super::otlp::Receiver;
@@ -28,13 +28,13 @@ pub struct Send {
 impl Send {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let delivery = self.receiver.start(false)?;
-        let mut delivery = Box::new(delivery.context("say where to send them, with --otlp URL")?);
+        let delivery = delivery.context("say where to send them, with --otlp URL")?;
         let faults = self.files.iter().filter_map(|path| {
-            let fault = send(path, &mut delivery).err()?;
+            let fault = send(path, &delivery).err()?;
             Some(format!("{}: {fault:#}", path.display()))
         });
         let faults: Vec<_> = faults.collect();
-        let mut report = delivery.finish().map_err(|error| anyhow!(error))?;
+        let mut report = delivery.finish()?;
         report.failures.extend(faults);
         let sent = report.written.first().map_or("nothing", String::as_str);
         let succeeded = closing::conclude(format_args!("sent {sent}"), &report);
@@ -42,11 +42,12 @@ impl Send {
     }
 }
 
-/// What comes before a fault is sent, since a file may have been cut off.
-fn send(path: &Path, delivery: &mut Delivery) -> anyhow::Result<()> {
+/// The requests before a faulty line are still sent, since a file may have been cut off.
+fn send(path: &Path, delivery: &Delivery) -> anyhow::Result<()> {
     let mut requests = read_requests(BufReader::new(File::open(path)?)).peekable();
     ensure!(requests.peek().is_some(), "it is empty");
-    requests.try_for_each(|request| {
-        delivery.send(request.map_err(|error| anyhow!(error))?).map_err(|error| anyhow!(error))
-    })
+    for request in requests {
+        delivery.send(request?);
+    }
+    Ok(())
 }

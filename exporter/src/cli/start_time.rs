@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 /// Nanoseconds since 1970. A time without an offset is local.
-pub fn parse(text: &str) -> Result<u64, String> {
+pub fn parse(text: &str) -> Result<u64, &'static str> {
     let text = text.trim();
     let time = if text.eq_ignore_ascii_case("now") {
         Some(Timestamp::now())
@@ -16,11 +16,10 @@ pub fn parse(text: &str) -> Result<u64, String> {
         text.parse().ok().or_else(local)
     };
     let unix_ns = time.and_then(|time| i64::try_from(time.as_nanosecond()).ok()?.try_into().ok());
-    unix_ns.ok_or_else(|| {
+    unix_ns.ok_or(
         "give `now`, a date and time with the year first, such as 2026-03-01T14:30:00Z or \
-         \"2026-03-01 14:30\", or the seconds since 1970"
-            .into()
-    })
+         \"2026-03-01 14:30\", or the seconds since 1970",
+    )
 }
 
 /// From 2001 to 2286, the count of digits tells seconds from milli-, micro- and nanoseconds.

@@ -1,4 +1,4 @@
-//! The metrics that there are.
+//! The name, kind and unit of every metric.
 
 /// The upper bounds of every histogram's buckets, in nanoseconds.
 pub const BOUNDS: [u64; 13] = [
@@ -49,7 +49,7 @@ pub enum Kind {
 pub enum Unit {
     Seconds,
     Bytes,
-    Things,
+    Count,
 }
 
 pub struct Description {
@@ -57,7 +57,7 @@ pub struct Description {
     pub name: &'static str,
     pub kind: Kind,
     pub unit: Unit,
-    /// The label that a series's name goes under.
+    /// The label that holds `Key::name`, or an empty string if the metric has none.
     pub label: &'static str,
     pub help: &'static str,
 }
@@ -66,7 +66,7 @@ impl Metric {
     #[rustfmt::skip]
     pub fn describe(self) -> Description {
         use Kind::{Counter, Gauge, Histogram};
-        use Unit::{Bytes, Seconds, Things};
+        use Unit::{Bytes, Seconds, Count};
         let (name, kind, unit, label, help) = match self {
             Self::Busy => ("rocm.gpu.busy", Counter, Seconds, "",
                 "Time during which the GPU ran at least one kernel or copy."),
@@ -90,15 +90,15 @@ impl Metric {
                 "How long ranges were open."),
             Self::RangeGpuTime => ("rocm.range.gpu_time", Counter, Seconds, "range",
                 "Summed duration of the kernels and copies that ranges launched."),
-            Self::Records => ("rocspan.records", Counter, Things, "",
+            Self::Records => ("rocspan.records", Counter, Count, "",
                 "Records that reached the outputs."),
-            Self::Lost => ("rocspan.lost_records", Counter, Things, "cause",
+            Self::Lost => ("rocspan.lost_records", Counter, Count, "cause",
                 "Records that did not, and so are missing from the other metrics."),
-            Self::Unreported => ("rocspan.unreported_operations", Counter, Things, "",
+            Self::Unreported => ("rocspan.unreported_operations", Counter, Count, "",
                 "GPU operations that were launched and never heard of again."),
-            Self::Queued => ("rocspan.otlp.queued", Gauge, Things, "signal",
+            Self::Queued => ("rocspan.otlp.queued", Gauge, Count, "signal",
                 "Spans or data points that wait to be sent."),
-            Self::Undelivered => ("rocspan.otlp.undelivered", Counter, Things, "signal",
+            Self::Undelivered => ("rocspan.otlp.undelivered", Counter, Count, "signal",
                 "Spans or data points that will not arrive."),
         };
         Description { name, kind, unit, label, help }
@@ -106,17 +106,17 @@ impl Metric {
 }
 
 impl Unit {
-    /// A kept value, in this unit.
+    /// Converts a stored whole number to this unit.
     pub fn real(self, value: u64) -> f64 {
         if self == Self::Seconds { value as f64 / 1e9 } else { value as f64 }
     }
 
-    /// As OpenTelemetry writes it, and what Prometheus adds to a name for it.
-    pub fn spellings(self) -> (&'static str, &'static str) {
+    /// OpenTelemetry's name for the unit, and the suffix that Prometheus adds to a metric's name.
+    pub fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Seconds => ("s", "_seconds"),
             Self::Bytes => ("By", "_bytes"),
-            Self::Things => ("", ""),
+            Self::Count => ("", ""),
         }
     }
 }

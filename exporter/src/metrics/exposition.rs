@@ -1,8 +1,6 @@
 //! The text that Prometheus scrapes.
 
-use std::fmt::{
-    Write, {self},
-};
+use std::fmt::{self, Write};
 
 use super::catalogue::{BOUNDS, Description, Kind, Unit};
 use super::series::{Key, Series, Value};
@@ -10,7 +8,7 @@ use super::series::{Key, Series, Value};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Text,
-    /// The one that has exemplars.
+    /// Only this format has exemplars.
     OpenMetrics,
 }
 
@@ -32,8 +30,8 @@ pub fn render(series: &mut Series, format: Format) -> String {
 fn write_all(out: &mut String, series: &mut Series, format: Format) -> fmt::Result {
     for family in series.sorted(None).chunk_by(|one, next| one.0.metric == next.0.metric) {
         let Description { name, kind, unit, help, .. } = family[0].0.metric.describe();
-        // As a store names what it gets as OTLP, so that one dashboard serves both ways.
-        let name = name.replace('.', "_") + unit.spellings().1;
+        // Stores derive this name from the OTLP one, so one dashboard serves push and scrape.
+        let name = name.replace('.', "_") + unit.names().1;
         let (word, ending) = match kind {
             Kind::Counter => ("counter", "_total"),
             Kind::Gauge => ("gauge", ""),
@@ -65,7 +63,9 @@ fn histogram(
         count += bucket.count;
         let bound = BOUNDS.get(index).map_or("+Inf".into(), |bound| seconds(*bound).to_string());
         write!(out, "{name}_bucket{{{labels}{comma}le=\"{bound}\"}} {count}")?;
-        if let Some(it) = bucket.exemplar.filter(|_| format == Format::OpenMetrics) {
+        if format == Format::OpenMetrics
+            && let Some(it) = bucket.exemplar
+        {
             let (trace, span, value, at) =
                 (it.trace, it.span, seconds(it.value), seconds(it.unix_ns));
             write!(out, " # {{trace_id=\"{trace}\",span_id=\"{span}\"}} {value} {at:.3}")?;

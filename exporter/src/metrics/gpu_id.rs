@@ -11,7 +11,8 @@ pub fn on_this_host() -> Vec<String> {
     names.filter(|name| name.contains(':')).collect()
 }
 
-/// `None` if the agent is no GPU. `agents` are those that the process told of.
+/// `None` if the agent is no GPU. `agents` are those that the process reported, and `on_host`
+/// the addresses from [`on_this_host`].
 pub fn of(id: AgentId, agents: &[Agent], on_host: &[String]) -> Option<u32> {
     let Some(agent) = agents.iter().find(|agent| agent.id == id) else { return Some(id.0) };
     let gpus = || agents.iter().filter(|agent| agent.kind == AgentKind::Gpu);
@@ -20,13 +21,15 @@ pub fn of(id: AgentId, agents: &[Agent], on_host: &[String]) -> Option<u32> {
     let on_host: Vec<_> = on_host.iter().map(String::as_str).collect();
     // The driver numbers its nodes without gaps, so a gap is a GPU that was hidden.
     let is_whole = gpus().all(|gpu| (gpu.id.0 as usize) < cpus as usize + listed.len());
-    let all = match listed.iter().all(|address| on_host.contains(address)) {
-        true => Some(on_host),
-        false => is_whole.then_some(listed),
+    let all = if listed.iter().all(|address| on_host.contains(address)) {
+        Some(on_host)
+    } else {
+        is_whole.then_some(listed)
     };
     let place = agent.pci_address.as_deref().zip(all);
     let place = place.map(|(own, all)| all.iter().filter(|other| **other < own).count() as u32);
-    let by_node = id.0.checked_sub(cpus).filter(|_| cpus > 0 && agent.pci_address.is_some());
+    let by_node =
+        if cpus > 0 && agent.pci_address.is_some() { id.0.checked_sub(cpus) } else { None };
     (agent.kind == AgentKind::Gpu).then(|| place.or(by_node).unwrap_or(agent.ordinal))
 }
 

@@ -14,14 +14,15 @@
 mod catalogue;
 mod exposition;
 mod gpu_id;
+pub(crate) mod http_server;
 mod meter;
 mod names;
+mod process;
 mod push;
-mod reader;
+mod readings;
 mod series;
 mod server;
 mod sink;
-mod subject;
 #[cfg(test)]
 mod tests;
 
@@ -41,12 +42,12 @@ pub struct Options {
     /// series; those of a recording each have their own.
     pub live: bool,
     /// How many kernel names get series of their own, and how many range names.
-    pub most_names: usize,
+    pub max_names: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { live: false, most_names: 200 }
+        Self { live: false, max_names: 200 }
     }
 }
 
@@ -64,7 +65,7 @@ impl Metrics {
     /// [`MetricsSink`] does.
     pub fn observer(&self) -> Observer {
         let metrics = self.clone();
-        Box::new(move |record, trace, span| metrics.meter().exemplify(record, trace, span))
+        Box::new(move |record, trace, span| metrics.meter().add_exemplar(record, trace, span))
     }
 
     /// Also reports on the queue of a signal, such as `traces`.

@@ -1,66 +1,66 @@
 //! Which names get series of their own.
 //!
-//! Half of the places go to the first names that come, so a small program is counted exactly by
-//! name. The rest are kept for names that prove to matter, since a large program's first kernels
-//! are those of its start-up.
+//! The first names that come are admitted up to half of the limit, so a small program is counted
+//! exactly by name. The other half is kept for names that prove to take much time, since a large
+//! program's first kernels are those of its start-up.
 
 use foldhash::{HashMap, HashSet};
 use rocspan_collector::record::Text;
 
-/// After so many runs under names that have no place, the heavy ones among them get one.
-const ROUND: u32 = 1024;
-/// A name is heavy if it took one part in so many of a round's time.
-const HEAVY: u64 = 100;
+/// A round ends after this many runs of names that are not admitted. Its heavy names then are.
+const RUNS_PER_ROUND: u32 = 1024;
+/// A name is heavy if it took at least the round's time divided by this.
+const HEAVY_DIVISOR: u64 = 100;
 const MAX_CHARACTERS: usize = 128;
 
 #[derive(Default)]
-pub struct Names {
-    most: usize,
-    placed: HashSet<Text>,
+pub struct NameLimiter {
+    max: usize,
+    admitted: HashSet<Text>,
     /// The runs and time of each other name in this round.
     candidates: HashMap<Text, (u32, u64)>,
     runs: u32,
-    /// Of all names in this round.
+    /// The time of all names in this round, admitted or not.
     time: u64,
 }
 
-impl Names {
-    pub fn new(most: usize) -> Self {
-        Self { most, ..Self::default() }
+impl NameLimiter {
+    pub fn new(max: usize) -> Self {
+        Self { max, ..Self::default() }
     }
 
     pub fn has(&self, name: &Text) -> bool {
-        self.placed.contains(name)
+        self.admitted.contains(name)
     }
 
-    /// Counts a run, and says whether its name has a place.
+    /// Counts a run, and says whether its name has series of its own.
     #[inline]
     pub fn count(&mut self, name: &Text, time: u64) -> bool {
         self.time = self.time.saturating_add(time);
         if self.has(name)
-            || self.placed.len() < self.most.div_ceil(2) && self.placed.insert(name.clone())
+            || self.admitted.len() < self.max.div_ceil(2) && self.admitted.insert(name.clone())
         {
             return true;
         }
-        if self.placed.len() < self.most {
+        if self.admitted.len() < self.max {
             let (runs, total) = self.candidates.entry(name.clone()).or_default();
             (*runs, *total) = (*runs + 1, total.saturating_add(time));
             self.runs += 1;
-            if self.runs >= ROUND {
+            if self.runs >= RUNS_PER_ROUND {
                 self.end_round();
             }
         }
         false
     }
 
-    /// A name that came only once may never come again.
+    /// Admits the heavy names, heaviest first. One that ran only once may never run again, and is not.
     fn end_round(&mut self) {
-        let least = std::mem::take(&mut self.time) / HEAVY;
+        let least = std::mem::take(&mut self.time) / HEAVY_DIVISOR;
         let is_heavy = |(_, (runs, time)): &(Text, (u32, u64))| *runs > 1 && *time >= least;
         let mut heavy: Vec<_> = self.candidates.drain().filter(is_heavy).collect();
         heavy.sort_by(|one, other| (other.1.1, other.0.as_str()).cmp(&(one.1.1, one.0.as_str())));
-        let room = self.most - self.placed.len();
-        self.placed.extend(heavy.into_iter().take(room).map(|(name, _)| name));
+        let room = self.max - self.admitted.len();
+        self.admitted.extend(heavy.into_iter().take(room).map(|(name, _)| name));
         self.runs = 0;
     }
 }

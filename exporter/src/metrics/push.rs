@@ -7,19 +7,20 @@ use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequ
 use opentelemetry_proto::tonic::common::v1::{InstrumentationScope, KeyValue as Attribute};
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::{
-    AggregationTemporality, HistogramDataPoint, NumberDataPoint, ResourceMetrics, ScopeMetrics,
-    exemplar, number_data_point, {self as otlp},
+    self as otlp, AggregationTemporality, HistogramDataPoint, NumberDataPoint, ResourceMetrics,
+    ScopeMetrics, exemplar, number_data_point,
 };
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use rocspan_collector::record::Process;
-use rocspan_collector::sink::{Report, SinkError};
+use rocspan_collector::sink::Report;
 
 use super::catalogue::{BOUNDS, Description, Kind, Unit};
 use super::series::{BUCKETS, Key, Value};
-use crate::otlp::{Outlet, Parcel, Resources, Signal, variable};
+use crate::otlp::settings::Setting;
+use crate::otlp::{Delivery, DeliveryError, EncodedRequest, Resources, SettingError, Signal};
 
-const SERIES_PER_REQUEST: usize = 500;
-const INTERVAL: &str = "OTEL_METRIC_EXPORT_INTERVAL";
+const MAX_SERIES_PER_REQUEST: usize = 500;
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A request with metrics.
 pub type MetricsRequest = ExportMetricsServiceRequest;
@@ -47,7 +48,7 @@ impl Signal for MetricsRequest {
         }
     }
 
-    /// The Collector refuses the `null` that an absent minimum is written as.
+    /// Leaves out the `null` that serde writes for an absent minimum, which the Collector refuses.
     fn json(&self) -> serde_json::Result<Vec<u8>> {
         let mut json = serde_json::to_value(self)?;
         drop_nulls(&mut json);
@@ -60,7 +61,9 @@ fn drop_nulls(json: &mut serde_json::Value) {
         fields.retain(|_, value| !value.is_null());
         fields.values_mut().for_each(drop_nulls);
     }
-    json.as_array_mut().into_iter().flatten().for_each(drop_nulls);
+    if let Some(items) = json.as_array_mut() {
+        items.iter_mut().for_each(drop_nulls);
+    }
 }
 
 fn points(metric: &otlp::Metric) -> u64 {
@@ -83,19 +86,22 @@ pub(super) struct Times {
 
 /// Sends cumulative values at intervals.
 pub struct Pusher {
-    outlet: Box<dyn Outlet>,
+    delivery: Delivery<MetricsRequest>,
     resource: Resource,
     pub(super) interval: Duration,
 }
 
 impl Pusher {
     /// Reads the interval and the resource from the environment. Several `live` tracers may count
-    /// on one GPU, so each is an instance of its own.
-    pub fn new(outlet: impl Outlet + 'static, live: bool) -> Result<Self, String> {
-        let millis = variable(INTERVAL).map_or(Ok(10_000), |text| {
-            let millis = text.parse::<u32>().ok().filter(|millis| *millis > 0);
-            millis.ok_or(format!("{INTERVAL} is `{text}`, and must be a number of milliseconds"))
-        })?;
+    /// on one GPU, so each gets a random `service.instance.id`.
+    pub fn new(delivery: Delivery<MetricsRequest>, live: bool) -> Result<Self, SettingError> {
+        let interval = match Setting::from_environment("OTEL_METRIC_EXPORT_INTERVAL") {
+            None => DEFAULT_INTERVAL,
+            Some(setting) => match setting.value.parse::<u32>() {
+                Ok(millis @ 1..) => Duration::from_millis(millis.into()),
+                _ => return Err(setting.invalid("a number of milliseconds")),
+            },
+        };
         let instance = live.then(|| ("service.instance.id", format!("{:016x}", fastrand::u64(..))));
         let tracer = Process { properties: instance.into_iter().collect(), ..Process::default() };
         let described = Resources::from_environment()?.of(&tracer);
@@ -103,15 +109,15 @@ impl Pusher {
         let attributes = attributes.map(|(key, value)| KeyValue::new(key.clone(), value.clone()));
         let resource =
             Resource { attributes: attributes.map(attribute).collect(), ..Default::default() };
-        Ok(Self {
-            outlet: Box::new(outlet),
-            resource,
-            interval: Duration::from_millis(millis.into()),
-        })
+        Ok(Self { delivery, resource, interval })
     }
 
-    /// Encodes the series. They are to be sent once nobody waits for them, as a send may block.
-    pub(super) fn encode(&self, mut series: Vec<(&Key, &mut Value)>, times: Times) -> Vec<Parcel> {
+    /// Encodes the series. The caller sends them after unlocking the meter, since a send may block.
+    pub(super) fn encode(
+        &self,
+        mut series: Vec<(&Key, &mut Value)>,
+        times: Times,
+    ) -> Vec<EncodedRequest> {
         let request = |series: &mut [(&Key, &mut Value)]| {
             let families = series.chunk_by_mut(|one, next| one.0.metric == next.0.metric);
             let (name, version) = ("rocspan".into(), env!("CARGO_PKG_VERSION").into());
@@ -120,17 +126,17 @@ impl Pusher {
             let scope_metrics = vec![ScopeMetrics { scope, metrics, ..Default::default() }];
             let resource = Some(self.resource.clone());
             let group = ResourceMetrics { resource, scope_metrics, ..Default::default() };
-            Parcel::of(&MetricsRequest { resource_metrics: vec![group] })
+            EncodedRequest::of(&MetricsRequest { resource_metrics: vec![group] })
         };
-        series.chunks_mut(SERIES_PER_REQUEST).map(request).collect()
+        series.chunks_mut(MAX_SERIES_PER_REQUEST).map(request).collect()
     }
 
-    pub(super) fn send(&mut self, parcels: Vec<Parcel>) -> Result<(), SinkError> {
-        parcels.into_iter().try_for_each(|parcel| self.outlet.send(parcel))
+    pub(super) fn send(&self, requests: Vec<EncodedRequest>) {
+        requests.into_iter().for_each(|request| self.delivery.send(request));
     }
 
-    pub(super) fn finish(self) -> Result<Report, SinkError> {
-        self.outlet.finish()
+    pub(super) fn finish(self) -> Result<Report, DeliveryError> {
+        self.delivery.finish()
     }
 }
 
@@ -178,7 +184,7 @@ fn metric(family: &mut [(&Key, &mut Value)], times: Times) -> otlp::Metric {
         }
         _ => Data::Sum(otlp::Sum { data_points: numbers, aggregation_temporality, is_monotonic }),
     });
-    let (name, description, unit) = (name.into(), help.into(), unit.spellings().0.into());
+    let (name, description, unit) = (name.into(), help.into(), unit.names().0.into());
     otlp::Metric { name, description, unit, data, ..Default::default() }
 }
 

@@ -7,13 +7,13 @@ use rocspan_collector::record::{Fields, Text};
 use super::catalogue::{BOUNDS, Kind, Metric};
 
 /// The most series that have a kernel's or range's name, over all ranks and GPUs.
-const MAX_NAMED: usize = 4096;
+const MAX_NAMED_SERIES: usize = 4096;
 pub const BUCKETS: usize = BOUNDS.len() + 1;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
     pub metric: Metric,
-    /// The labels that say whose it is.
+    /// The labels of the process: its host, job, rank and so on.
     pub owner: Fields,
     pub gpu: Option<u32>,
     /// The value of the metric's own label.
@@ -44,9 +44,9 @@ pub struct Exemplar {
 
 #[derive(Default)]
 pub struct Value {
-    /// Of a histogram, the sum.
+    /// The counter's or gauge's value, or the histogram's sum.
     pub total: u64,
-    /// Only a histogram has any. A value is in one bucket alone.
+    /// Only a histogram has any. They are not cumulative.
     pub buckets: Vec<Bucket>,
     pub is_pushed: bool,
 }
@@ -61,7 +61,9 @@ impl Value {
     #[inline]
     pub fn add(&mut self, amount: u64) {
         self.total = self.total.saturating_add(amount);
-        self.bucket(amount).into_iter().for_each(|bucket| bucket.count += 1);
+        if let Some(bucket) = self.bucket(amount) {
+            bucket.count += 1;
+        }
     }
 
     pub fn subtract(&mut self, amount: u64) -> &mut Self {
@@ -88,10 +90,10 @@ impl Default for Series {
 }
 
 impl Series {
-    /// The value, which starts at zero. Past the limit, it is that of the other names.
+    /// The value, which starts at zero. Past `MAX_NAMED_SERIES`, a new name counts as `(other)`.
     #[inline]
     pub fn at(&mut self, mut key: Key) -> &mut Value {
-        if self.named >= MAX_NAMED && key.is_named() && !self.values.contains_key(&key) {
+        if self.named >= MAX_NAMED_SERIES && key.is_named() && !self.values.contains_key(&key) {
             key.name = Some(self.other.clone());
         }
         self.values.entry(key).or_insert_with_key(|key| {

@@ -1,8 +1,8 @@
 //! Answers Prometheus's scrapes, on a thread of its own.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::ops::ControlFlow;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,21 +10,14 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use http::{Request, Response, StatusCode};
 use http_body_util::Full;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use tokio::sync::Semaphore;
+use hyper::body::Incoming;
 
 use super::Metrics;
-use super::exposition::{
-    Format, {self},
-};
+use super::exposition::{self, Format};
+use super::http_server::{Handler, HttpServer};
 
-const MAX_CONNECTIONS: usize = 16;
-/// How long one connection may keep its place.
-const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the end of a run waits for one more scrape at most.
-const LONGEST_LINGER: Duration = Duration::from_secs(16);
+const LAST_SCRAPE_TIMEOUT: Duration = Duration::from_secs(16);
 
 /// Serves `/metrics` until the process ends.
 #[derive(Clone)]
@@ -37,7 +30,7 @@ pub struct Server {
 struct Scrapes {
     /// When the last two that were answered began, the later one first.
     recent: Mutex<[Option<Instant>; 2]>,
-    news: Condvar,
+    answered: Condvar,
 }
 
 impl Scrapes {
@@ -50,13 +43,9 @@ impl Server {
     /// Starts to answer on `listener`.
     pub fn start(listener: TcpListener, metrics: Metrics) -> io::Result<Self> {
         let server = Self { address: listener.local_addr()?, scrapes: Arc::default() };
-        listener.set_nonblocking(true)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let accepting = accept(listener, metrics, server.scrapes.clone());
-        std::thread::Builder::new()
-            .name("prometheus".into())
-            .spawn(move || runtime.block_on(accepting))?;
+        let handler = ScrapeHandler { metrics, scrapes: server.scrapes.clone() };
+        let http = HttpServer::new(listener)?;
+        std::thread::Builder::new().name("prometheus".into()).spawn(move || http.serve(handler))?;
         Ok(server)
     }
 
@@ -66,46 +55,41 @@ impl Server {
     }
 
     /// If scrapes come regularly and the next is soon due, waits for it, so it gets the last values.
-    pub(super) fn linger(&self) {
+    pub(super) fn wait_for_last_scrape(&self) {
         let (now, recent) = (Instant::now(), self.scrapes.recent());
         let [Some(last), Some(before)] = *recent else { return };
         let due = last + (last - before) + Duration::from_secs(1);
-        let wait = Some(due.saturating_duration_since(now)).filter(|it| *it <= LONGEST_LINGER);
+        let wait = Some(due.saturating_duration_since(now)).filter(|it| *it <= LAST_SCRAPE_TIMEOUT);
         let is_old = |recent: &mut [Option<Instant>; 2]| recent[0] < Some(now);
-        drop(self.scrapes.news.wait_timeout_while(recent, wait.unwrap_or_default(), is_old));
+        drop(self.scrapes.answered.wait_timeout_while(recent, wait.unwrap_or_default(), is_old));
     }
 }
 
-async fn accept(listener: tokio::net::TcpListener, metrics: Metrics, scrapes: Arc<Scrapes>) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await; // out of descriptors, most likely
-            continue;
-        };
-        let (metrics, scrapes) = (metrics.clone(), scrapes.clone());
-        tokio::spawn(async move {
-            let began = Mutex::new(None);
-            let service = service_fn(|request| {
-                let (now, response) = (Instant::now(), answer(&request, &metrics));
-                if let Ok(mut began) = began.lock() {
-                    *began = response.status().is_success().then_some(now);
-                }
-                async { Ok::<_, Infallible>(response) }
-            });
-            // One request for each connection, so its end says that the answer has left.
-            let connection = http1::Builder::new()
-                .keep_alive(false)
-                .serve_connection(TokioIo::new(stream), service);
-            if let Ok(Ok(())) = tokio::time::timeout(PATIENCE, connection).await
-                && let Ok(began @ Some(_)) = began.into_inner()
-            {
-                let mut recent = scrapes.recent();
-                *recent = [began.max(recent[0]), began.min(recent[0])];
-                scrapes.news.notify_all();
-            }
-            drop(place);
-        });
+struct ScrapeHandler {
+    metrics: Metrics,
+    scrapes: Arc<Scrapes>,
+}
+
+impl Handler for ScrapeHandler {
+    const MAX_CONNECTIONS: usize = 16;
+    const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
+
+    type Body = Full<Bytes>;
+    /// When the scrape began.
+    type Receipt = Instant;
+
+    fn respond(&self, request: &Request<Incoming>) -> (Response<Full<Bytes>>, Option<Instant>) {
+        let began = Instant::now();
+        let response = answer(request, &self.metrics);
+        let receipt = response.status().is_success().then_some(began);
+        (response, receipt)
+    }
+
+    fn sent(&self, began: Instant) -> ControlFlow<()> {
+        let mut recent = self.scrapes.recent();
+        *recent = [Some(began).max(recent[0]), Some(began).min(recent[0])];
+        self.scrapes.answered.notify_all();
+        ControlFlow::Continue(())
     }
 }
 

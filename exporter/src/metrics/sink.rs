@@ -9,10 +9,10 @@ use rocspan_collector::sink::{Report, Sink, SinkError};
 use super::meter::Meter;
 use super::push::Times;
 use super::{Metrics, Pusher, Server};
-use crate::otlp::Parcel;
+use crate::otlp::EncodedRequest;
 
 /// Stores keep milliseconds, and refuse two values at one time.
-const RESOLUTION: u64 = 1_000_000;
+const RESOLUTION_NS: u64 = 1_000_000;
 
 /// Counts every record. A live run's values are dated by the wall clock; a recording's by its own.
 pub struct MetricsSink {
@@ -22,7 +22,8 @@ pub struct MetricsSink {
     live_times: Times,
     /// For each process of a recording: the latest time so far, and that of the last push.
     progress: HashMap<ProcessKey, (Nanos, Nanos)>,
-    /// They are kept until the next batch, since their last spans are still to be exemplars.
+    /// Processes that have ended. They are removed at the next batch, since the span sink has yet
+    /// to make their last spans, which become exemplars.
     ended: Vec<ProcessKey>,
 }
 
@@ -34,9 +35,15 @@ impl MetricsSink {
     /// Counts into `metrics`.
     pub fn new(metrics: Metrics) -> Self {
         let now = unix_now();
-        let (pusher, server, progress, ended) = Default::default();
         let live_times = Times { start: now, previous: now, now };
-        Self { metrics, pusher, server, live_times, progress, ended }
+        Self {
+            metrics,
+            pusher: None,
+            server: None,
+            live_times,
+            progress: HashMap::default(),
+            ended: Vec::new(),
+        }
     }
 
     /// Also pushes the values.
@@ -44,108 +51,114 @@ impl MetricsSink {
         self.pusher = Some(pusher);
     }
 
-    /// The values are served, so they are kept to the end, and a live run waits for a last scrape.
+    /// Says that `server` serves the values. They are then kept to the end, and a live run waits
+    /// for a last scrape.
     pub fn served_by(&mut self, server: Server) {
         self.server = Some(server);
     }
 
-    /// Pushes a recorded process's values so far, if a record that ends at `time` is an interval on.
+    /// Moves a recorded process's clock to `time`. If that is over an interval after its last push,
+    /// returns the requests for its values so far.
     #[inline]
-    fn advance(&mut self, meter: &mut Meter, key: ProcessKey, time: Nanos) -> Vec<Parcel> {
+    fn advance(&mut self, meter: &mut Meter, key: ProcessKey, time: Nanos) -> Vec<EncodedRequest> {
         let Some(interval) = self.pusher.as_ref().map(|it| it.interval.as_nanos() as u64) else {
             return Vec::new();
         };
-        let start = || meter.subjects.get(&key).map_or(time, |subject| subject.start);
+        let start = || meter.processes.get(&key).map_or(time, |state| state.start);
         let (latest, pushed) = *self.progress.entry(key).or_insert_with(|| (start(), start()));
         let is_due = latest > pushed && time.saturating_sub(pushed) > interval;
-        let parcels = if is_due { self.encode_recorded(meter, key) } else { Vec::new() };
+        let requests = if is_due { self.encode_recorded(meter, key) } else { Vec::new() };
         self.progress.entry(key).and_modify(|(latest, _)| *latest = time.max(*latest));
-        parcels
+        requests
     }
 
-    fn encode_recorded(&mut self, meter: &mut Meter, key: ProcessKey) -> Vec<Parcel> {
-        let (Some(pusher), Some(subject)) = (&self.pusher, meter.subjects.get(&key)) else {
+    fn encode_recorded(&mut self, meter: &mut Meter, key: ProcessKey) -> Vec<EncodedRequest> {
+        let (Some(pusher), Some(state)) = (&self.pusher, meter.processes.get(&key)) else {
             return Vec::new();
         };
-        let (latest, pushed) = self.progress.entry(key).or_insert((subject.start, subject.start));
-        let now = (*latest).max(*pushed + RESOLUTION);
-        let [start, previous, now] = [subject.start, std::mem::replace(pushed, now), now];
-        let [start, previous, now] = [start, previous, now].map(|time| subject.unix_ns(time));
-        pusher.encode(meter.series.sorted(Some(&subject.owner)), Times { start, previous, now })
+        let (latest, pushed) = self.progress.entry(key).or_insert((state.start, state.start));
+        let now = (*latest).max(*pushed + RESOLUTION_NS);
+        let [start, previous, now] = [state.start, std::mem::replace(pushed, now), now];
+        let [start, previous, now] = [start, previous, now].map(|time| state.unix_ns(time));
+        pusher.encode(meter.series.sorted(Some(&state.owner)), Times { start, previous, now })
     }
 
-    fn dismiss_ended(&mut self, meter: &mut Meter) -> Vec<Parcel> {
-        let mut parcels = Vec::new();
+    fn remove_ended(&mut self, meter: &mut Meter) -> Vec<EncodedRequest> {
+        let mut requests = Vec::new();
         for key in std::mem::take(&mut self.ended) {
             if !meter.live {
-                parcels.extend(self.encode_recorded(meter, key));
+                requests.extend(self.encode_recorded(meter, key));
             }
             self.progress.remove(&key);
             let is_wanted = meter.live || self.server.is_some() || self.pusher.is_none();
-            if let Some(subject) = meter.dismiss(key).filter(|_| !is_wanted) {
-                meter.series.forget(&subject.owner);
+            if let Some(state) = meter.remove_process(key)
+                && !is_wanted
+            {
+                meter.series.forget(&state.owner);
             }
         }
-        parcels
+        requests
     }
 
-    fn encode_live(&mut self, meter: &mut Meter, is_last: bool) -> Vec<Parcel> {
+    fn encode_live(&mut self, meter: &mut Meter, is_last: bool) -> Vec<EncodedRequest> {
         let (times, now) = (&mut self.live_times, unix_now());
-        let is_due =
-            |it: &&Pusher| is_last || u128::from(now.abs_diff(times.now)) >= it.interval.as_nanos();
-        let Some(pusher) = self.pusher.as_ref().filter(is_due).filter(|_| meter.live) else {
+        let Some(pusher) = &self.pusher else { return Vec::new() };
+        let is_due = is_last || u128::from(now.abs_diff(times.now)) >= pusher.interval.as_nanos();
+        if !meter.live || !is_due {
             return Vec::new();
-        };
-        (times.previous, times.now) = (times.now, now.max(times.now + RESOLUTION));
+        }
+        (times.previous, times.now) = (times.now, now.max(times.now + RESOLUTION_NS));
         pusher.encode(meter.current().sorted(None), *times)
     }
 
     /// Does `work` with the values locked, and sends what it encoded once they are free again.
-    fn step(
-        &mut self,
-        work: impl FnOnce(&mut Self, &mut Meter) -> Vec<Parcel>,
-    ) -> Result<(), SinkError> {
+    fn step(&mut self, work: impl FnOnce(&mut Self, &mut Meter) -> Vec<EncodedRequest>) {
         let metrics = self.metrics.clone();
         let mut meter = metrics.meter();
-        let mut parcels = self.dismiss_ended(&mut meter);
-        parcels.extend(work(self, &mut meter));
+        let mut requests = self.remove_ended(&mut meter);
+        requests.extend(work(self, &mut meter));
         drop(meter);
-        self.pusher.as_mut().map_or(Ok(()), |pusher| pusher.send(parcels))
+        if let Some(pusher) = &self.pusher {
+            pusher.send(requests);
+        }
     }
 }
 
 impl Sink for MetricsSink {
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
         self.step(|this, meter| {
-            let mut parcels = Vec::new();
+            let mut requests = Vec::new();
             for record in records {
-                let is_dated = !meter.live && record.links.damage.is_none();
-                // A range comes at its start, and counts only with its summary.
-                let time = record.event.interval().filter(|_| is_dated).map(|time| {
-                    if matches!(record.event, Event::Range(_)) { time.start } else { time.end }
-                });
-                parcels.extend(
-                    time.into_iter().flat_map(|it| this.advance(meter, record.process, it)),
-                );
+                if !meter.live
+                    && record.links.damage.is_none()
+                    && let Some(time) = record.event.interval()
+                {
+                    // A range's record comes at its start. Its duration counts with its summary.
+                    let is_range = matches!(record.event, Event::Range(_));
+                    let time = if is_range { time.start } else { time.end };
+                    requests.extend(this.advance(meter, record.process, time));
+                }
                 meter.count(record);
                 if let Event::ProcessEnd(_) = record.event {
                     this.ended.push(record.process);
                 }
             }
-            parcels
-        })
+            requests
+        });
+        Ok(())
     }
 
     fn flush(&mut self) -> Result<(), SinkError> {
-        self.step(|this, meter| this.encode_live(meter, false))
+        self.step(|this, meter| this.encode_live(meter, false));
+        Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
-        self.step(|this, meter| this.encode_live(meter, true))?;
+        self.step(|this, meter| this.encode_live(meter, true));
         let mut report = self.pusher.map_or(Ok(Report::default()), Pusher::finish)?;
         if let Some(server) = &self.server {
             if self.metrics.meter().live {
-                server.linger();
+                server.wait_for_last_scrape();
             }
             report.written.push(format!("metrics at {}", server.url()));
         }

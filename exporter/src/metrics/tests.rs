@@ -14,8 +14,8 @@ fn process() -> Event {
 }
 
 /// The text after a live run of these events, which is not over yet.
-fn live(most_names: usize, events: impl IntoIterator<Item = (u32, Event)>) -> String {
-    let metrics = Metrics::new(Options { live: true, most_names });
+fn live(max_names: usize, events: impl IntoIterator<Item = (u32, Event)>) -> String {
+    let metrics = Metrics::new(Options { live: true, max_names });
     let (mut sink, mut correlator) = (MetricsSink::new(metrics.clone()), Correlator::live());
     events
         .into_iter()

@@ -1,32 +1,45 @@
 //! Files of OTLP/JSON, one request on each line.
 
-use std::io::{BufRead, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 
+use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SpanData;
 use rocspan_collector::sink::{Report, SinkError};
 
-use super::signal::{Outlet, Parcel, Signal, Traces, counted};
+use super::destination::Destination;
+use super::signal::{EncodedRequest, Signal, Traces, counted};
 use crate::output_file::OutputFile;
 
 /// Several times what the Collector takes in one request.
-const LONGEST_LINE: u64 = 256 << 20;
+const MAX_LINE_BYTES: u64 = 256 << 20;
 
 /// Writes spans to a file.
 pub struct JsonLines {
     file: OutputFile,
     spans: u64,
+    /// Reused for each line, which is written in one call.
+    line: Vec<u8>,
 }
 
 impl JsonLines {
     /// Writes to `file`, and commits it at the end.
     pub fn new(file: OutputFile) -> Self {
-        Self { file, spans: 0 }
+        Self { file, spans: 0, line: Vec::new() }
     }
 }
 
-impl Outlet for JsonLines {
-    fn send(&mut self, parcel: Parcel) -> Result<(), SinkError> {
-        self.spans += parcel.items;
-        Ok(self.file.write_all(&line::<Traces>(&parcel)?)?)
+impl Destination for JsonLines {
+    fn export(&mut self, resource: &Resource, spans: Vec<SpanData>) -> Result<(), SinkError> {
+        self.spans += spans.len() as u64;
+        self.line.clear();
+        serde_json::to_writer(&mut self.line, &request_of(resource, spans))?;
+        self.line.push(b'\n');
+        Ok(self.file.write_all(&self.line)?)
+    }
+
+    fn is_synchronous(&self) -> bool {
+        true
     }
 
     fn finish(self: Box<Self>) -> Result<Report, SinkError> {
@@ -37,40 +50,73 @@ impl Outlet for JsonLines {
     }
 }
 
-pub(super) fn line<S: Signal>(parcel: &Parcel) -> Result<Vec<u8>, SinkError> {
-    let mut line = parcel.json::<S>()?;
-    line.push(b'\n');
-    Ok(line)
+/// The request that `opentelemetry-otlp` makes of these spans. Its own JSON has many lines.
+pub(super) fn request_of(resource: &Resource, spans: Vec<SpanData>) -> Traces {
+    Traces { resource_spans: group_spans_by_resource_and_scope(spans, &resource.into()) }
 }
 
-/// The requests in a file of spans. An error names the line, and is the last item.
-pub fn read_requests(mut file: impl BufRead) -> impl Iterator<Item = Result<Parcel, String>> {
+/// A line of a file of spans that holds no request.
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {fault}")]
+pub struct LineError {
+    /// Its number, from 1.
+    pub line: u64,
+    /// What is wrong with it.
+    pub fault: LineFault,
+}
+
+/// What is wrong with a line.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LineFault {
+    /// It cannot be read, or is not UTF-8.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// It is longer than any request that a receiver takes.
+    #[error("it is longer than {} MiB", MAX_LINE_BYTES >> 20)]
+    TooLong,
+    /// It is JSON without spans.
+    #[error("it holds no spans")]
+    NoSpans,
+    /// It ends in the middle of a request.
+    #[error("it is cut off")]
+    CutOff,
+    /// It stops being OTLP/JSON at this column.
+    #[error("it is not OTLP/JSON (see column {0})")]
+    Syntax(usize),
+}
+
+/// The requests in a file of spans. An error is the last item.
+pub fn read_requests(
+    mut file: impl BufRead,
+) -> impl Iterator<Item = Result<EncodedRequest, LineError>> {
     let mut failed = false;
     let lines = (1u64..).map_while(move |number| {
         let mut line = String::new();
-        let read = file.by_ref().take(LONGEST_LINE).read_line(&mut line);
+        let read = file.by_ref().take(MAX_LINE_BYTES).read_line(&mut line);
         if failed || matches!(read, Ok(0)) {
             return None;
         }
-        let parcel = read.map_err(|error| error.to_string()).and_then(|_| parse(&line));
-        failed = parcel.is_err();
-        Some(parcel.map_err(|cause| format!("line {number}: {cause}")))
+        let request = read.map_err(LineFault::Io).and_then(|_| parse(&line));
+        failed = request.is_err();
+        Some(request.map_err(|fault| LineError { line: number, fault }))
     });
     lines.filter_map(Result::transpose)
 }
 
-fn parse(line: &str) -> Result<Option<Parcel>, String> {
-    if line.len() as u64 == LONGEST_LINE {
-        return Err(format!("it is longer than {} MiB", LONGEST_LINE >> 20));
+/// `None` for a blank line.
+fn parse(line: &str) -> Result<Option<EncodedRequest>, LineFault> {
+    if line.len() as u64 == MAX_LINE_BYTES {
+        return Err(LineFault::TooLong);
     }
     let line = line.trim_start_matches('\u{feff}').trim();
     if line.is_empty() {
         return Ok(None);
     }
     match serde_json::from_str::<Traces>(line) {
-        Ok(request) if request.items() > 0 => Ok(Some(Parcel::of(&request))),
-        Ok(_) => Err("it holds no spans".into()),
-        Err(error) if error.is_eof() => Err("it is cut off".into()),
-        Err(error) => Err(format!("it is not OTLP/JSON (see column {})", error.column())),
+        Ok(request) if request.items() > 0 => Ok(Some(EncodedRequest::of(&request))),
+        Ok(_) => Err(LineFault::NoSpans),
+        Err(error) if error.is_eof() => Err(LineFault::CutOff),
+        Err(error) => Err(LineFault::Syntax(error.column())),
     }
 }

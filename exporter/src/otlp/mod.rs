@@ -1,7 +1,11 @@
 //! OpenTelemetry spans, and the delivery of OTLP requests.
 //!
-//! A record goes through the span `budget`, becomes `spans`, is batched and `encode`d by
-//! `opentelemetry-otlp`, and leaves by an [`Outlet`]: a [`Delivery`] or [`JsonLines`].
+//! [`OtlpSink`] passes each record through the span `budget`, turns it into `spans`, and gives
+//! those in batches to a [`Destination`]:
+//!
+//! - [`Delivery`] sends them to an OTLP receiver, as the HTTP client of `opentelemetry-otlp`.
+//! - [`JsonLines`] writes them to a file.
+//! - [`ExporterThread`] gives them to any `SpanExporter` of your own.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -14,22 +18,34 @@
 //! # Ok::<(), rocspan::sink::SinkError>(())
 //! ```
 
+mod batch;
 mod budget;
 mod delivery;
-mod encode;
+mod destination;
+mod exporter_thread;
+mod failures;
 mod json_lines;
 mod resource;
-mod settings;
+pub(crate) mod runtime;
+pub(crate) mod settings;
 mod signal;
 mod sink;
 mod spans;
 #[cfg(test)]
 mod tests;
 
-pub use delivery::{Backlog, Delivery, Endpoint, LastWait, Policy, knock};
-pub use json_lines::{JsonLines, read_requests};
+#[doc(hidden)]
+pub use delivery::check_endpoint as knock;
+pub use delivery::{
+    Backlog, Delivery, DeliveryError, Endpoint, Policy, ShutdownWait, check_endpoint,
+};
+pub use destination::Destination;
+pub use exporter_thread::ExporterThread;
+pub use json_lines::{JsonLines, LineError, LineFault, read_requests};
+/// The release of the SDK whose types this module takes.
+pub use opentelemetry_sdk;
 pub use resource::Resources;
-pub(crate) use settings::variable;
-pub use signal::{Outlet, Parcel, Signal, Traces};
+pub use settings::SettingError;
+pub use signal::{EncodedRequest, Signal, Traces};
 pub use sink::{Options, OtlpSink};
 pub use spans::{Detail, Observer};

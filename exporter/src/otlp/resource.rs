@@ -4,7 +4,7 @@ use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use rocspan_collector::record::Process;
 
-use super::settings::{pairs, variable};
+use super::settings::{Setting, SettingError, variable};
 
 /// Makes resources. What the user says in the environment wins over what was recorded.
 #[derive(Clone, Debug, Default)]
@@ -14,10 +14,11 @@ pub struct Resources {
 
 impl Resources {
     /// Reads `OTEL_RESOURCE_ATTRIBUTES` and `OTEL_SERVICE_NAME`.
-    pub fn from_environment() -> Result<Self, String> {
-        const ATTRIBUTES: &str = "OTEL_RESOURCE_ATTRIBUTES";
-        let mut given = pairs(&variable(ATTRIBUTES).unwrap_or_default())
-            .map_err(|cause| format!("{ATTRIBUTES}: {cause}"))?;
+    pub fn from_environment() -> Result<Self, SettingError> {
+        let mut given = match Setting::from_environment("OTEL_RESOURCE_ATTRIBUTES") {
+            Some(attributes) => attributes.pairs()?,
+            None => Vec::new(),
+        };
         given.extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name)));
         Ok(Self { given: given.into_iter().map(|(key, text)| KeyValue::new(key, text)).collect() })
     }

@@ -1,10 +1,11 @@
 //! What differs between OTLP's signals, and the encoded requests that all of them make.
 
+use std::io;
+
 use bytes::Bytes;
 use indicatif::HumanCount;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
-use rocspan_collector::sink::{Report, SinkError};
 use serde::Serialize;
 
 /// The export request of one signal.
@@ -22,7 +23,7 @@ pub trait Signal: Message + Clone + Default + Serialize + 'static {
     /// Keeps the items for which `keep`, called once for each in order, says so.
     fn retain(&mut self, keep: impl FnMut() -> bool);
 
-    /// It in OTLP/JSON, on one line.
+    /// The request in OTLP/JSON, on one line.
     fn json(&self) -> serde_json::Result<Vec<u8>> {
         serde_json::to_vec(self)
     }
@@ -52,34 +53,37 @@ impl Signal for Traces {
     }
 }
 
-/// `1,204 spans`.
+/// A count with its noun, such as `1,204 spans`.
 pub(super) fn counted<S: Signal>(items: u64) -> String {
     format!("{} {}{}", HumanCount(items), S::ITEM, if items == 1 { "" } else { "s" })
 }
 
 /// A request in protobuf's encoding.
 #[derive(Clone, Debug)]
-pub struct Parcel {
+pub struct EncodedRequest {
     /// The encoded request.
     pub body: Bytes,
     /// How many items it holds.
     pub items: u64,
 }
 
-impl Parcel {
+impl EncodedRequest {
     /// Encodes a request.
     pub fn of(request: &impl Signal) -> Self {
         Self { body: request.encode_to_vec().into(), items: request.items() }
     }
 
     /// The request in OTLP/JSON, on one line.
-    pub(super) fn json<S: Signal>(&self) -> Result<Vec<u8>, SinkError> {
+    pub(super) fn json<S: Signal>(&self) -> io::Result<Vec<u8>> {
         Ok(S::decode(self.body.clone())?.json()?)
     }
 
     /// Two requests with half of the items each, unless there is only one item.
     pub(super) fn halves<S: Signal>(&self) -> Option<[Self; 2]> {
-        let whole = S::decode(self.body.clone()).ok().filter(|_| self.items > 1)?;
+        if self.items < 2 {
+            return None;
+        }
+        let whole = S::decode(self.body.clone()).ok()?;
         Some([(whole.clone(), true), (whole, false)].map(|(mut half, first)| {
             let mut seen = 0;
             half.retain(|| {
@@ -89,13 +93,4 @@ impl Parcel {
             Self::of(&half)
         }))
     }
-}
-
-/// Where requests go: a receiver or a file.
-pub trait Outlet: Send {
-    /// Takes the next request.
-    fn send(&mut self, parcel: Parcel) -> Result<(), SinkError>;
-
-    /// Completes the delivery, and says what became of it. If nothing arrived, nothing is `written`.
-    fn finish(self: Box<Self>) -> Result<Report, SinkError>;
 }

@@ -5,17 +5,18 @@ use std::num::NonZeroU32;
 use std::time::Instant;
 
 use opentelemetry::trace::SpanContext;
+use opentelemetry_sdk::Resource;
 use rocspan_collector::record::{Event, Process, ProcessEnd, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
+use super::batch::Batch;
 use super::budget::{Budget, Verdict};
-use super::encode::Encoder;
+use super::destination::Destination;
 use super::resource::Resources;
-use super::settings::parent_span;
-use super::signal::Outlet;
+use super::settings::{SettingError, parent_span};
 use super::spans::{Detail, Observer, ProcessSpans, Shared};
 
-/// How much may wait in the batches of all processes.
+/// Once the batches of all processes together hold this much, they are all exported.
 const MAX_BATCHED_BYTES: usize = 4 << 20;
 
 /// Which spans are made.
@@ -23,7 +24,7 @@ const MAX_BATCHED_BYTES: usize = 4 << 20;
 pub struct Options {
     /// What becomes a span.
     pub detail: Detail,
-    /// The most spans a second, for records that all have one clock.
+    /// The most spans a second. It needs the records of all processes to be on one clock.
     pub budget: Option<NonZeroU32>,
     /// The records come as they happen, so traces are also closed by age.
     pub live: bool,
@@ -35,7 +36,7 @@ pub struct Options {
 
 impl Options {
     /// With the parent and the resource attributes that the environment names.
-    pub fn from_environment() -> Result<Self, String> {
+    pub fn from_environment() -> Result<Self, SettingError> {
         let (parent, resources) = (parent_span(), Resources::from_environment()?);
         Ok(Self { parent, resources, ..Self::default() })
     }
@@ -52,20 +53,39 @@ struct Processes {
     open: BTreeMap<ProcessKey, ProcessSpans>,
     shared: Shared,
     resources: Resources,
-    encoder: Encoder,
+    output: Output,
     /// The first error since the caller was last told.
     outcome: Result<(), SinkError>,
 }
 
+struct Output {
+    destination: Box<dyn Destination>,
+    /// How many records with an interval are in the spans that the destination has taken.
+    records: u64,
+}
+
+impl Output {
+    fn send(&mut self, resource: &Resource, batch: &mut Batch) -> Result<(), SinkError> {
+        for chunk in batch.take() {
+            self.destination.export(resource, chunk.spans)?;
+            self.records += chunk.records;
+        }
+        Ok(())
+    }
+}
+
 impl OtlpSink {
-    /// A sink whose requests go to `outlet`.
-    pub fn new(outlet: impl Outlet + 'static, options: Options) -> Result<Self, SinkError> {
+    /// A sink whose spans go to `destination`.
+    pub fn new(
+        destination: impl Destination + 'static,
+        options: Options,
+    ) -> Result<Self, SinkError> {
         let Options { detail, budget, live, parent, resources } = options;
         let processes = Processes {
             open: BTreeMap::new(),
             shared: Shared::new(detail, parent),
             resources,
-            encoder: Encoder::new(Box::new(outlet))?,
+            output: Output { destination: Box::new(destination), records: 0 },
             outcome: Ok(()),
         };
         let budget = budget.map(|per_second| Budget::new(per_second.get(), detail));
@@ -107,11 +127,17 @@ impl Sink for OtlpSink {
         self.processes.send_all()
     }
 
+    /// Records that the level of detail or the budget left out were not lost, so they count too.
+    fn stored(&self) -> Option<u64> {
+        let Processes { output, shared, .. } = &self.processes;
+        output.destination.is_synchronous().then_some(output.records + shared.omitted)
+    }
+
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
         while let Some((&key, _)) = self.processes.open.first_key_value() {
             self.processes.end(key, None)?;
         }
-        let mut report = self.processes.encoder.finish()?;
+        let mut report = self.processes.output.destination.finish()?;
         report.notes.extend(self.budget.as_ref().and_then(Budget::note));
         if !report.written.is_empty() {
             report.pointers = self.processes.shared.pointers();
@@ -134,25 +160,27 @@ impl Processes {
                 if let Event::Process(process) = &record.event { process } else { &nameless };
             ProcessSpans::new(known, self.resources.of(known))
         });
-        match (&record.event, verdict) {
-            (Event::ProcessEnd(end), _) => return self.end(record.process, Some(end)),
-            (Event::Work(work), Verdict::LeftOut) => process.count(work),
-            (_, Verdict::LeftOut) => {}
-            _ => process.push(record, verdict, &mut self.shared),
+        if let Event::ProcessEnd(end) = &record.event {
+            return self.end(record.process, Some(end));
+        }
+        if verdict == Verdict::LeftOut {
+            process.omit(record, &mut self.shared);
+        } else {
+            process.push(record, verdict, &mut self.shared);
         }
         if process.batch.is_full() {
-            self.encoder.send(&process.resource(), &mut process.batch)?;
+            self.output.send(&process.resource(), &mut process.batch)?;
         }
         Ok(())
     }
 
     fn end(&mut self, key: ProcessKey, last: Option<&ProcessEnd>) -> Result<(), SinkError> {
         let Some(process) = self.open.remove(&key) else { return Ok(()) };
-        self.encoder.send(&process.resource(), &mut process.finish(last, &mut self.shared))
+        self.output.send(&process.resource(), &mut process.finish(last, &mut self.shared))
     }
 
     fn send_all(&mut self) -> Result<(), SinkError> {
         let mut waiting = self.open.values_mut().filter(|process| process.batch.bytes() > 0);
-        waiting.try_for_each(|process| self.encoder.send(&process.resource(), &mut process.batch))
+        waiting.try_for_each(|process| self.output.send(&process.resource(), &mut process.batch))
     }
 }

@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
 
-const CHUNK: u64 = 1 << 18;
+const CHUNK_BYTES: u64 = 1 << 18;
 
 /// The bytes that the file had when it was asked for: a live trace may still be growing.
 pub struct FileBody {
@@ -20,6 +20,7 @@ pub struct FileBody {
 }
 
 impl FileBody {
+    /// Without a file, the body is empty.
     pub fn new(file: Option<Arc<File>>) -> Self {
         let length = file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |it| it.len());
         Self { file, sent: 0, length }
@@ -34,10 +35,11 @@ impl Body for FileBody {
         mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let Some(file) = self.file.as_ref().filter(|_| self.sent < self.length) else {
-            return Poll::Ready(None);
+        let file = match &self.file {
+            Some(file) if self.sent < self.length => file,
+            _ => return Poll::Ready(None),
         };
-        let mut chunk = vec![0; CHUNK.min(self.length - self.sent) as usize];
+        let mut chunk = vec![0; CHUNK_BYTES.min(self.length - self.sent) as usize];
         file.read_exact_at(&mut chunk, self.sent)?;
         self.sent += chunk.len() as u64;
         Poll::Ready(Some(Ok(Frame::data(chunk.into()))))

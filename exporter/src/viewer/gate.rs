@@ -35,7 +35,8 @@ impl Gate {
     /// The response, whose body says whether the trace goes with it. All refusals look alike.
     pub fn answer<B>(&self, request: &Request<B>) -> Response<bool> {
         let has = |name, value: &str| request.headers().get_all(name).iter().eq([value]);
-        // A site whose name was made to resolve to loopback still sends that name as the host.
+        // The host is checked against DNS rebinding: a site whose name resolves to loopback still
+        // sends that name.
         let known = has(HOST, &self.host) && has(ORIGIN, SITE) && request.uri().path() == self.path;
         let mut response = Response::new(known && request.method() == Method::GET);
         if !known || ![Method::GET, Method::OPTIONS].contains(request.method()) {

@@ -7,19 +7,19 @@ mod body;
 mod gate;
 mod peer;
 
-use std::convert::Infallible;
 use std::fs::File;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use body::FileBody;
 use gate::Gate;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::task::JoinSet;
+use http::{Request, Response};
+use hyper::body::Incoming;
+
+use crate::metrics::http_server::{Handler, HttpServer};
 
 /// The only local port that the site's content security policy lets it fetch from.
 pub const BROWSER_PORT: u16 = 9001;
@@ -36,11 +36,10 @@ impl Viewer {
     /// Listens on `port`, or on any free one if that is 0. The UI shows `name`.
     pub fn listen(port: u16, name: &str) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-        listener.set_nonblocking(true)?;
         Ok(Self { listener, gate: Gate::new(name)? })
     }
 
-    /// Where it listens. The browser's [`BROWSER_PORT`] must lead here.
+    /// Where it listens. If that is not [`BROWSER_PORT`], the user must forward that port here.
     pub fn port(&self) -> io::Result<u16> {
         Ok(self.listener.local_addr()?.port())
     }
@@ -52,42 +51,39 @@ impl Viewer {
 
     /// Serves `trace` until it has been fetched whole, or if not `once`, for ever.
     pub fn serve(self, trace: File, once: bool) -> io::Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (gate, trace) = (Arc::new(self.gate), Arc::new(trace));
-        runtime.block_on(async {
-            let listener = tokio::net::TcpListener::from_std(self.listener)?;
-            let mut visits = JoinSet::new();
-            loop {
-                tokio::select! {
-                    accepted = listener.accept() => {
-                        let (stream, from) = accepted?;
-                        let to = listener.local_addr()?;
-                        // The table may skip a line while other sockets come and go.
-                        if !(0..3).all(|_| peer::is_another_users(from, to)) {
-                            visits.spawn(visit(stream, gate.clone(), trace.clone()));
-                        }
-                    }
-                    Some(Ok(fetched)) = visits.join_next() => if fetched && once {
-                        return Ok(());
-                    }
-                }
-            }
-        })
+        let port = self.port()?;
+        let handler = TraceHandler { gate: self.gate, trace: Arc::new(trace), port, once };
+        HttpServer::new(self.listener)?.serve(handler);
+        Ok(())
     }
 }
 
-/// Answers one request. Returns whether the whole trace was sent.
-async fn visit(stream: tokio::net::TcpStream, gate: Arc<Gate>, trace: Arc<File>) -> bool {
-    let admitted = AtomicBool::new(false);
-    let service = service_fn(|request| {
-        let response = gate.answer(&request).map(|gets_trace| {
-            admitted.store(gets_trace, Ordering::Relaxed);
-            FileBody::new(gets_trace.then(|| trace.clone()))
-        });
-        std::future::ready(Ok::<_, Infallible>(response))
-    });
-    let mut server = http1::Builder::new();
-    server.keep_alive(false).timer(TokioTimer::new());
-    let served = server.serve_connection(TokioIo::new(stream), service).await;
-    served.is_ok() && admitted.load(Ordering::Relaxed)
+struct TraceHandler {
+    gate: Gate,
+    trace: Arc<File>,
+    port: u16,
+    once: bool,
+}
+
+impl Handler for TraceHandler {
+    // Only the user's own connections get this far, and a large trace may take long over SSH.
+    const MAX_CONNECTIONS: usize = usize::MAX;
+    const CONNECTION_TIMEOUT: Duration = Duration::MAX;
+
+    type Body = FileBody;
+    type Receipt = ();
+
+    fn admits(&self, peer: SocketAddr) -> bool {
+        peer::is_trusted(peer, self.port)
+    }
+
+    fn respond(&self, request: &Request<Incoming>) -> (Response<FileBody>, Option<()>) {
+        let (head, gets_trace) = self.gate.answer(request).into_parts();
+        let body = FileBody::new(gets_trace.then(|| self.trace.clone()));
+        (Response::from_parts(head, body), gets_trace.then_some(()))
+    }
+
+    fn sent(&self, (): ()) -> ControlFlow<()> {
+        if self.once { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
 }

@@ -1,36 +1,75 @@
-//! Whose a connection over loopback is.
+//! Finds out which user is at the other end of a loopback connection.
 //!
 //! The link is on the browser's command line, which everyone on a shared host can read.
 
-use std::fs;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 
-/// Whether Linux's table of sockets fails to show the far end as ours or root's. Root relays
-/// connections under WSL, and could read the trace anyway. Without such a table, nobody is known
-/// to be another user.
-pub fn is_another_users(from: SocketAddr, to: SocketAddr) -> bool {
-    let tables = ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/net/{name}")));
-    let sockets =
-        || tables.iter().flatten().flat_map(|table| table.lines()).filter_map(Socket::new);
-    let owner = |from: u16, to: u16| sockets().find(|it| it.ports == [from, to]).map(|it| it.user);
-    let Some(ours) = owner(to.port(), 0) else { return false };
-    !owner(from.port(), to.port()).is_some_and(|user| user == ours || user == 0)
+use procfs::ProcError;
+use procfs::net::{TcpNetEntry, tcp, tcp6};
+
+/// Whether a connection to our `port` may be served: Linux's table of sockets shows `peer` as ours
+/// or root's. Root relays connections under WSL, and could read the trace anyway.
+pub fn is_trusted(peer: SocketAddr, port: u16) -> bool {
+    // Reading the table is not atomic, so it may skip a socket while others come and go.
+    const ATTEMPTS: usize = 3;
+    (0..ATTEMPTS).any(|_| sockets().is_some_and(|all| is_ours_or_roots(&all, peer.port(), port)))
 }
 
-struct Socket {
-    /// Its own, and its peer's, which is 0 if it listens.
-    ports: [u16; 2],
-    user: u32,
+/// `None` if a table is there and cannot be understood.
+fn sockets() -> Option<Vec<TcpNetEntry>> {
+    let mut all = Vec::new();
+    for table in [tcp(), tcp6()] {
+        match table {
+            Ok(sockets) => all.extend(sockets),
+            Err(ProcError::NotFound(_) | ProcError::PermissionDenied(_)) => {}
+            Err(_) => return None,
+        }
+    }
+    Some(all)
 }
 
-impl Socket {
-    /// Only a socket on 127.0.0.1 that a process holds: one that was closed is listed as root's.
-    fn new(line: &str) -> Option<Self> {
-        let fields: Vec<_> = line.split_whitespace().collect();
-        let [_, own, peer, _, _, _, _, user, _, inode, ..] = fields[..] else { return None };
-        let loopback = format!("{:08X}:", u32::from_ne_bytes([127, 0, 0, 1]));
-        let own = own.split_once(&loopback).filter(|_| inode != "0")?.1;
-        let [own, peer] = [own, peer.split_once(':')?.1].map(|it| u16::from_str_radix(it, 16).ok());
-        Some(Self { ports: [own?, peer?], user: user.parse().ok()? })
+fn is_ours_or_roots(sockets: &[TcpNetEntry], peer_port: u16, port: u16) -> bool {
+    let owner = |local_port: u16, remote_port: u16| {
+        let found = sockets.iter().find(|socket| {
+            // A socket that was closed has no inode, and is listed as root's.
+            socket.inode != 0
+                && socket.local_address.ip().to_canonical() == Ipv4Addr::LOCALHOST
+                && socket.local_address.port() == local_port
+                && socket.remote_address.port() == remote_port
+        });
+        found.map(|socket| socket.uid)
+    };
+    // A system that does not even list our listener cannot tell its users apart.
+    let Some(ours) = owner(port, 0) else { return true };
+    owner(peer_port, port).is_some_and(|user| user == ours || user == 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use procfs::net::TcpNetEntries;
+    use procfs::{FromBufReadSI, current_system_info};
+
+    use super::*;
+
+    #[test]
+    fn only_an_open_socket_of_ours_or_roots_is_trusted() {
+        let v4 = format!("{:08X}", u32::from_ne_bytes([127, 0, 0, 1]));
+        let v6 = format!("{:016}{:08X}{v4}", 0, u32::from_ne_bytes([0, 0, 0xff, 0xff]));
+        // The address, the local and remote ports, the user and the inode. The first listens.
+        let rows = [
+            (&v4, 9, 0, 1000, 1),
+            (&v4, 1, 9, 1000, 2),
+            (&v6, 2, 9, 1000, 3),
+            (&v4, 3, 9, 0, 4),
+            (&v4, 4, 9, 1001, 5),
+            (&v4, 5, 9, 0, 0),
+        ];
+        let lines = rows.map(|(ip, local, remote, user, inode)| {
+            format!("0: {ip}:{local:04X} {ip}:{remote:04X} 01 0:0 0:0 0 {user} 0 {inode}\n")
+        });
+        let text = format!("heading\n{}", lines.concat());
+        let table = TcpNetEntries::from_buf_read(text.as_bytes(), current_system_info()).unwrap();
+        let trusted: Vec<_> = (1..=6).filter(|it| is_ours_or_roots(&table.0, *it, 9)).collect();
+        assert_eq!(trusted, [1, 2, 3]);
     }
 }

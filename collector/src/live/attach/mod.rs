@@ -218,9 +218,9 @@ impl Attachment {
     }
 
     fn skip_those_without_safe_thread(&mut self) {
-        take(&mut self.no_safe_thread)
-            .into_iter()
-            .for_each(|it| self.skip(it, Refusal::NoSafeThread));
+        for process in take(&mut self.no_safe_thread) {
+            self.skip(process, Refusal::NoSafeThread);
+        }
     }
 
     fn first_refusal(&mut self) -> Error {

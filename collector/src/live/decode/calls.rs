@@ -33,7 +33,7 @@ struct Function {
 
 impl From<HipFunction> for Function {
     fn from(function: HipFunction) -> Self {
-        // The SDK describes only HIP, HSA and RCCL, and RCCL's table has the least regular names.
+        // RCCL is the only library besides HIP and HSA whose calls the probe records.
         let domain = Domain::of(function.name).unwrap_or(Domain::Rccl);
         let role = function.role();
         Self {

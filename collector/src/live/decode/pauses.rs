@@ -26,7 +26,7 @@ impl Pauses {
         self.send(time, PauseCause::Program, out);
     }
 
-    /// Ends the pauses that are still open. `scheduled` is the start of the session's, if it has one.
+    /// Ends the pauses that are still open. `scheduled` is the start of the session's, if any.
     pub fn end(&self, scheduled: Option<Nanos>, time: Nanos, out: &mut Out) {
         let own = (self.begun > self.over).then_some(self.begun);
         for (since, cause) in [(own, PauseCause::Program), (scheduled, PauseCause::Schedule)] {

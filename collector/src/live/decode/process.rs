@@ -49,7 +49,7 @@ pub struct ProcessState {
     started: HashMap<u64, Correlation>,
     /// The stops that were read before their starts, by ROCTx's ID. The newest batch is first.
     stopped: [HashMap<u64, Nanos>; MAX_STOP_WAIT_BATCHES],
-    /// How many kernels and copies of the current chunk were left out, since another tool times them.
+    /// How many kernels and copies of this chunk were left out, since another tool times them.
     untimed: u64,
 }
 
@@ -175,7 +175,7 @@ impl ProcessState {
         self.lose("timed by another profiler", untimed, time, to);
     }
 
-    /// Reads a record that is no definition. `None` if it makes no sense, as a return without a call.
+    /// Reads a record that is no definition. `None` if it is damaged, or ends nothing that is open.
     #[deny(clippy::wildcard_enum_match_arm)]
     fn record(
         &mut self,

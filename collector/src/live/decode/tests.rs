@@ -224,7 +224,7 @@ proptest! {
     #[test]
     fn no_content_of_a_ring_makes_the_decoder_panic(
         records in prop::collection::vec(
-            (0_u32..18, prop::collection::vec(prop_oneof![0_u32..4, 0_u32..700, any::<u32>()], 0..40)),
+            (0_u32..32, prop::collection::vec(prop_oneof![0_u32..4, 0_u32..700, any::<u32>()], 0..40)),
             0..40,
         ),
     ) {

@@ -68,7 +68,9 @@ impl ThreadState {
     #[inline]
     pub fn flush_paused_ranges(&mut self, out: &mut Out) {
         if !self.begun_in_pause.is_empty() {
-            take(&mut self.begun_in_pause).into_iter().for_each(|it| self.push_range(it, out));
+            for range in take(&mut self.begun_in_pause) {
+                self.push_range(range, out);
+            }
         }
     }
 

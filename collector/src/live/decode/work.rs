@@ -1,7 +1,7 @@
 //! Kernels and copies.
 //!
 //! HIP does one `hipMemcpy` or `hipMemset` with any number of engine copies and kernels of its own.
-//! These parts are put together again here, as one operation with the size and direction of the call.
+//! These parts are put together again here, as one operation with the call's size and direction.
 
 use foldhash::{HashMap, HashSet};
 use rocspan_wire::records::{

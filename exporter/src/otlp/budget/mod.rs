@@ -4,34 +4,34 @@
 //! is held until it is over, and then passes whole if it was slow, or else as its range alone. A
 //! range that proves too long for a step, such as an epoch, passes, and its children are the steps.
 
-mod allowance;
-mod pace;
+mod durations;
 mod steps;
+mod token_bucket;
 
-use allowance::Allowance;
+use durations::StepDurations;
 use foldhash::HashMap;
 use indicatif::HumanCount;
-use pace::Pace;
 use rocspan_collector::record::{Event, Links, Nanos, ProcessKey, Record, RecordId};
 use steps::{Step, Steps};
+use token_bucket::TokenBucket;
 
 use super::Detail;
 use crate::range_text::RangeText;
 
-/// A range with more records than this is no step.
-const LARGEST_STEP: usize = 100_000;
-/// Nor is one that lasts longer than this, unless others of its kind were.
-const LONGEST_STEP_NS: Nanos = 5_000_000_000;
-/// How many records all steps may hold. Beyond that, the largest is kept whatever its pace.
+/// A range with more records than this is too large to be a step.
+const MAX_STEP_RECORDS: usize = 100_000;
+/// So is one that lasts longer than this, unless earlier ranges of its kind were steps.
+const MAX_STEP_NS: Nanos = 5_000_000_000;
+/// How many records all steps may hold. Beyond that, the largest is kept even if it is not slow.
 const MAX_HELD: usize = 400_000;
 
 /// What the budget made of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Kept,
-    /// It sums up a step that was kept because it was slow.
+    /// It is the summary of a step that was kept because it was slow.
     Slow,
-    /// It sums up a range whose content was left out.
+    /// It is the summary of a range whose content was left out.
     Reduced,
     LeftOut,
 }
@@ -60,8 +60,8 @@ struct Counts {
 pub struct Budget {
     detail: Detail,
     per_second: u32,
-    allowance: Allowance,
-    pace: Pace,
+    tokens: TokenBucket,
+    durations: StepDurations,
     processes: HashMap<ProcessKey, Steps>,
     held: usize,
     counts: Counts,
@@ -69,24 +69,23 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(per_second: u32, detail: Detail) -> Self {
-        let (pace, processes, held, counts) = Default::default();
         Self {
             detail,
             per_second,
-            allowance: Allowance::new(per_second),
-            pace,
-            processes,
-            held,
-            counts,
+            tokens: TokenBucket::new(per_second),
+            durations: StepDurations::default(),
+            processes: HashMap::default(),
+            held: 0,
+            counts: Counts::default(),
         }
     }
 
     /// Each record goes to `pass` once, after those that it is linked to.
     pub fn push(&mut self, record: &Record, pass: Pass) {
-        // A GPU's clock can go wrong, and one time far ahead would stop ours.
+        // Only host times move the bucket's clock. One wrong GPU time far ahead would stop its refill.
         let on_host = record.links.launch.is_none() && record.links.damage.is_none();
-        if let Some(time) = record.event.interval().filter(|_| on_host) {
-            self.allowance.advance(time.start);
+        if on_host && let Some(time) = record.event.interval() {
+            self.tokens.advance(time.start);
         }
         if matches!(record.event, Event::ProcessEnd(_)) {
             self.processes.remove(&record.process);
@@ -102,7 +101,7 @@ impl Budget {
         }
     }
 
-    /// What the budget has cost, if anything.
+    /// A line for the report, if the budget has changed anything.
     pub fn note(&self) -> Option<String> {
         let Counts { whole, slow, reduced, left_out } = self.counts;
         (slow + reduced + left_out > 0).then(|| {
@@ -118,15 +117,15 @@ impl Budget {
     fn route(&mut self, record: &Record, pass: Pass) {
         let makes_no_span = matches!(record.event, Event::Call(_)) && self.cost(record) == 0;
         let steps = self.processes.entry(record.process).or_default();
-        let Some((id, step)) = steps.enter(record, !self.allowance.is_open()) else {
-            return self.route_loose(record, pass);
+        let Some((id, step)) = steps.enter(record, !self.tokens.is_open()) else {
+            return self.route_outside_steps(record, pass);
         };
         if let Event::RangeSummary(summary) = &record.event
             && record.links.range == Some(id)
         {
             let Some(Step { kind, held, .. }) = steps.remove(id) else { return };
-            let slow = self.pace.is_slow(kind, summary);
-            return self.judge(held, slow, record, pass);
+            let slow = self.durations.is_slow(kind, summary);
+            return self.end_step(held, slow, record, pass);
         }
         if makes_no_span {
             return pass(record, Verdict::LeftOut);
@@ -134,9 +133,9 @@ impl Budget {
         step.records += 1;
         // Only a range that goes on after a child is known to have steps in it.
         let outlasts = matches!(record.event, Event::RangeSummary(_))
-            && self.allowance.now().saturating_sub(step.start) > LONGEST_STEP_NS
-            && !self.pace.knows(&step.kind);
-        let is_no_step = outlasts || step.records > LARGEST_STEP;
+            && self.tokens.now().saturating_sub(step.start) > MAX_STEP_NS
+            && !self.durations.knows(&step.kind);
+        let is_no_step = outlasts || step.records > MAX_STEP_RECORDS;
         match &mut step.held {
             Some(held) => {
                 held.push(record.clone());
@@ -145,11 +144,11 @@ impl Budget {
             None => self.keep(record, pass),
         }
         if is_no_step {
-            self.dissolve(record.process, id, pass);
+            self.split_into_steps(record.process, id, pass);
         }
     }
 
-    fn judge(&mut self, held: Option<Vec<Record>>, slow: bool, summary: &Record, pass: Pass) {
+    fn end_step(&mut self, held: Option<Vec<Record>>, slow: bool, summary: &Record, pass: Pass) {
         self.held -= held.as_ref().map_or(0, Vec::len);
         let verdict = match held {
             None => {
@@ -170,7 +169,7 @@ impl Budget {
         pass(summary, verdict);
     }
 
-    /// The step's range stays, and so do those of requests, which thus learn what they cost.
+    /// Passes only the step's range and those of requests, so that a request still gets its totals.
     fn reduce(&mut self, held: &[Record], pass: Pass) {
         let mut staying = Vec::new();
         for record in held {
@@ -189,18 +188,20 @@ impl Budget {
         }
     }
 
-    /// Takes a range for no step after all, and finds the steps inside it.
-    fn dissolve(&mut self, process: ProcessKey, id: RecordId, pass: Pass) {
+    /// For a range that proved too large to be a step: passes it, and makes its children the steps.
+    fn split_into_steps(&mut self, process: ProcessKey, id: RecordId, pass: Pass) {
         let steps = self.processes.entry(process).or_default();
         let Some(Step { held, inner, .. }) = steps.remove(id) else { return };
         let Some(held) = held else {
-            inner.values().for_each(|range| _ = steps.enter(range, false));
+            for range in inner.values() {
+                steps.enter(range, false);
+            }
             return steps.keep_from(id, true);
         };
         self.held -= held.len();
         for (index, record) in held.iter().enumerate() {
-            // Ranges that are never popped would otherwise be dissolved one at a time.
-            let is_nearly_as_large = held.len() - index > LARGEST_STEP / 2;
+            // Ranges that are never popped would otherwise be split one at a time.
+            let is_nearly_as_large = held.len() - index > MAX_STEP_RECORDS / 2;
             if index == 0 || (is_nearly_as_large && inner.contains_key(&record.links.id)) {
                 self.keep(record, pass);
             } else {
@@ -209,9 +210,9 @@ impl Budget {
         }
     }
 
-    /// Outside steps, work shares the fate of its launch.
-    fn route_loose(&mut self, record: &Record, pass: Pass) {
-        let (links, open) = (&record.links, self.allowance.is_open());
+    /// Outside steps, work is kept if its launch was.
+    fn route_outside_steps(&mut self, record: &Record, pass: Pass) {
+        let (links, open) = (&record.links, self.tokens.is_open());
         let steps = self.processes.entry(record.process).or_default();
         let earlier_call = links.launch.as_ref().map(|launch| launch.call).or(links.caller);
         let kept = match (&record.event, earlier_call) {
@@ -231,11 +232,12 @@ impl Budget {
     }
 
     fn keep(&mut self, record: &Record, pass: Pass) {
-        self.allowance.spend(self.cost(record));
+        self.tokens.spend(self.cost(record));
         pass(record, Verdict::Kept);
     }
 
-    /// A call pays for its work, which comes too late to be refused.
+    /// How many spans a record is charged for. A launch is charged for its work too, since that
+    /// must be kept with it however late it comes.
     fn cost(&self, record: &Record) -> u64 {
         let Links { expected_work, launch, .. } = &record.links;
         match &record.event {

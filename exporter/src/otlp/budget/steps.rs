@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::HashMap;
 use rocspan_collector::record::{Event, Nanos, Record, RecordId};
 
-use super::pace;
+use super::durations;
 
 /// How many stretches of kept and left-out calls are remembered for work that comes late.
 const MAX_STRETCHES: usize = 4096;
@@ -14,9 +14,9 @@ pub struct Step {
     pub kind: String,
     pub start: Nanos,
     pub records: usize,
-    /// `None` if it passes as it comes.
+    /// Its records so far, or `None` if they are passed on as they come.
     pub held: Option<Vec<Record>>,
-    /// The ranges inside it that are not summed up.
+    /// The ranges inside it whose summary has not come.
     pub inner: BTreeMap<RecordId, Record>,
 }
 
@@ -24,7 +24,8 @@ pub struct Step {
 pub struct Steps {
     pub open: HashMap<RecordId, Step>,
     step_of: HashMap<RecordId, RecordId>,
-    /// From which call on those outside steps are kept, or not. The newest is first.
+    /// For calls outside steps: the first call of each stretch, and whether that stretch is kept.
+    /// The newest is first.
     stretches: VecDeque<(RecordId, bool)>,
 }
 
@@ -44,19 +45,23 @@ impl Steps {
         let id = around.unwrap_or(links.id);
         self.step_of.insert(links.id, id);
         let step = self.open.entry(id).or_insert_with(|| Step {
-            kind: pace::kind(&range.name),
+            kind: durations::kind(&range.name),
             start: range.start,
             records: 0,
             held: hold.then(Vec::new),
             inner: BTreeMap::new(),
         });
-        step.inner.extend(around.map(|_| (links.id, record.clone())));
+        if around.is_some() {
+            step.inner.insert(links.id, record.clone());
+        }
         Some((id, step))
     }
 
     pub fn remove(&mut self, id: RecordId) -> Option<Step> {
         let step = self.open.remove(&id)?;
-        step.inner.keys().chain([&id]).for_each(|range| _ = self.step_of.remove(range));
+        for range in step.inner.keys().chain([&id]) {
+            self.step_of.remove(range);
+        }
         Some(step)
     }
 

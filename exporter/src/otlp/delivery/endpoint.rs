@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use http::uri::{Authority, Uri};
 use opentelemetry_otlp::OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT;
+use reqwest::Url;
 
+use super::proxy;
 use super::tls::TlsFiles;
-use crate::otlp::settings::{decoded, pairs, variable};
+use crate::otlp::settings::{Setting, SettingError, decoded, variable};
 use crate::otlp::signal::Signal;
 
 const GRPC_PORT: u16 = 4317;
@@ -25,73 +26,72 @@ pub(super) enum Protocol {
 
 /// A receiver of the signal `S`. It is displayed without credentials.
 pub struct Endpoint<S> {
-    pub(super) uri: Uri,
+    /// What is posted to. Its user and password have moved into `headers`.
+    pub(super) url: Url,
+    pub(super) proxy: Option<Setting>,
     pub(super) protocol: Protocol,
     pub(super) headers: HeaderMap,
     pub(super) gzip: bool,
     pub(super) timeout: Duration,
     pub(super) tls: TlsFiles,
     shown: String,
+    /// Words that are hidden wherever a receiver quotes them.
     secrets: Vec<String>,
     signal: PhantomData<fn() -> S>,
 }
 
-/// A variable that is set. Its name is for messages.
-pub(super) struct Setting {
-    pub name: String,
-    pub value: String,
-}
-
-impl Setting {
-    fn is_not(&self, expected: &str) -> String {
-        format!("{} is `{}`, and must be {expected}", self.name, self.value)
-    }
-}
-
 impl<S: Signal> Endpoint<S> {
     /// The receiver at `url`, or else where the environment says, or else on this host.
-    pub fn new(url: Option<&str>) -> Result<Self, String> {
-        Self::within(url, variable)
+    pub fn new(url: Option<&str>) -> Result<Self, SettingError> {
+        Self::with_variables(url, variable)
     }
 
-    fn within(url: Option<&str>, lookup: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
-        let own = format!("OTEL_EXPORTER_OTLP_{}_", S::NAME.to_uppercase());
+    fn with_variables(
+        given: Option<&str>,
+        lookup: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, SettingError> {
+        let signal_prefix = format!("OTEL_EXPORTER_OTLP_{}_", S::NAME.to_uppercase());
         let setting = |suffix: &str| {
-            let mut names =
-                [&own, "OTEL_EXPORTER_OTLP_"].map(|it| [it, suffix].concat()).into_iter();
-            names.find_map(|name| Some(Setting { value: lookup(&name)?, name }))
+            let names = [&signal_prefix, "OTEL_EXPORTER_OTLP_"].map(|it| [it, suffix].concat());
+            Setting::first(names, &lookup)
         };
         let asked = setting("PROTOCOL").map(protocol).transpose()?;
-        let from_variable = setting("ENDPOINT").filter(|_| url.is_none());
-        let local = if asked == Some(Protocol::Grpc) { "localhost:4317" } else { "localhost:4318" };
-        let url = url.or(from_variable.as_ref().map(|it| it.value.as_str())).unwrap_or(local);
-        let insecure = setting("INSECURE").is_some_and(|it| it.value.eq_ignore_ascii_case("true"));
-        let url = Url::parse(url.trim(), insecure).ok_or_else(|| {
-            let whose = from_variable.as_ref().map_or("the OTLP address", |it| &it.name);
-            format!("{whose} is not a URL such as http://localhost:4318")
-        })?;
-
-        let by_port = (url.host.port_u16() == Some(GRPC_PORT)).then_some(Protocol::Grpc);
-        let protocol = asked.or(by_port).unwrap_or(Protocol::HttpProtobuf);
-        let (origin, usual) =
-            (format!("{}://{}", url.scheme, url.host), format!("/v1/{}", S::NAME));
-        let base = url.path.trim_end_matches('/');
-        let query = url.query.as_ref().map(|query| format!("?{query}")).unwrap_or_default();
-        let path = match protocol {
-            Protocol::Grpc => S::GRPC_PATH.into(),
-            _ if from_variable.is_some_and(|it| it.name.starts_with(&own)) => {
-                url.path.clone() + &query
-            }
-            _ => format!("{}{usual}{query}", base.trim_end_matches(&usual)),
+        let (variable, text) = match (given, setting("ENDPOINT")) {
+            (Some(given), _) => (None, given.into()),
+            (None, Some(Setting { name, value })) => (Some(name), value),
+            (None, None) if asked == Some(Protocol::Grpc) => (None, "localhost:4317".into()),
+            (None, None) => (None, "localhost:4318".into()),
         };
+        let not_a_url = || SettingError::Url { variable: variable.clone() };
+        let insecure = setting("INSECURE").is_some_and(|it| it.value.eq_ignore_ascii_case("true"));
+        let given = parse_url(text.trim(), insecure).ok_or_else(not_a_url)?;
+
+        let by_port = (given.port() == Some(GRPC_PORT)).then_some(Protocol::Grpc);
+        let protocol = asked.or(by_port).unwrap_or(Protocol::HttpProtobuf);
+        let origin = given.origin().ascii_serialization();
+        let base = given.path().trim_end_matches('/');
+        let mut url = Url::parse(&origin).map_err(|_| not_a_url())?;
+        if protocol == Protocol::Grpc {
+            url.set_path(S::GRPC_PATH);
+        } else {
+            // By OpenTelemetry's rule, the variable of one signal holds the whole path.
+            if variable.as_ref().is_some_and(|name| name.starts_with(&signal_prefix)) {
+                url.set_path(given.path());
+            } else {
+                let usual = format!("/v1/{}", S::NAME);
+                url.set_path(&format!("{}{usual}", base.trim_end_matches(&usual)));
+            }
+            url.set_query(given.query());
+        }
 
         let mut headers = setting("HEADERS").map(headers).transpose()?.unwrap_or_default();
-        if let Some(user) = &url.user {
-            let basic = format!("Basic {}", BASE64_STANDARD.encode(user));
-            headers.insert(AUTHORIZATION, secret(&basic).ok_or("the URL's user is not valid")?);
+        if let Some(credentials) = credentials(&given) {
+            let basic = format!("Basic {}", BASE64_STANDARD.encode(credentials));
+            headers.insert(AUTHORIZATION, secret(&basic).ok_or_else(not_a_url)?);
         }
+        let proxy = proxy::choose(&url, protocol, &lookup)?;
         Ok(Self {
-            uri: format!("{origin}{path}").parse().map_err(|_| "the URL's path is not valid")?,
+            url,
             protocol,
             gzip: setting("COMPRESSION").map_or(Ok(false), gzip)?,
             timeout: setting("TIMEOUT").map_or(Ok(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT), timeout)?,
@@ -101,13 +101,14 @@ impl<S: Signal> Endpoint<S> {
                 key: setting("CLIENT_KEY"),
             },
             shown: format!("{origin}{base}"),
-            secrets: secrets(&headers, &url),
+            secrets: secrets(&headers, &given, proxy.as_ref()),
+            proxy,
             headers,
             signal: PhantomData,
         })
     }
 
-    /// Makes a receiver's words fit to print. Some quote the credentials that they refuse.
+    /// A receiver's message as one short line without secrets. Some quote what they refuse.
     pub(super) fn printable(&self, words: &str) -> String {
         let hidden = self.secrets.iter().fold(words.to_owned(), |text, it| text.replace(it, "***"));
         let line = hidden.trim().chars().map(|it| if it.is_control() { ' ' } else { it });
@@ -121,76 +122,66 @@ impl<S> fmt::Display for Endpoint<S> {
     }
 }
 
-struct Url {
-    scheme: &'static str,
-    /// With the password.
-    user: Option<String>,
-    host: Authority,
-    path: String,
-    query: Option<String>,
-}
-
-impl Url {
-    fn parse(text: &str, insecure: bool) -> Option<Self> {
-        let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
-        let uri: Uri = format!("http://{rest}").parse().ok()?;
-        let authority = uri.authority()?.as_str();
-        let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-        let host: Authority = host.parse().ok()?;
-        // A password with a bare `/` would otherwise be taken for a port and a path, and shown.
-        let port_is_valid = host.port().is_some() || host.as_str() == host.host();
-        if !port_is_valid || host.host().is_empty() || uri.path().contains('@') {
-            return None;
-        }
-        let address = host.host().trim_matches(['[', ']']).parse::<IpAddr>();
-        let local = host.host() == "localhost" || address.is_ok_and(|it| it.is_loopback());
-        let scheme = match scheme.to_ascii_lowercase().as_str() {
-            "http" => "http",
-            "" if insecure || local => "http",
-            "https" | "" => "https",
-            _ => return None,
-        };
-        let user = (!user.is_empty()).then(|| decoded(user));
-        Some(Self {
-            scheme,
-            user,
-            host,
-            path: uri.path().into(),
-            query: uri.query().map(Into::into),
-        })
+/// A URL without a scheme gets `https`, unless it is on loopback or `insecure` is set.
+fn parse_url(text: &str, insecure: bool) -> Option<Url> {
+    let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
+    // `Url` skips further slashes, and would take the first folder of a path for the host.
+    if rest.starts_with(['/', '\\']) {
+        return None;
     }
+    let with_scheme = |scheme: &str| Url::parse(&format!("{scheme}://{rest}")).ok();
+    let is_loopback = |url: Url| {
+        url.domain() == Some("localhost") || ip_address(&url).is_some_and(|it| it.is_loopback())
+    };
+    let url = match scheme.to_ascii_lowercase().as_str() {
+        "" if insecure || with_scheme("http").is_some_and(is_loopback) => with_scheme("http")?,
+        "http" => with_scheme("http")?,
+        "https" | "" => with_scheme("https")?,
+        _ => return None,
+    };
+    // A password with a bare `/` would otherwise be taken for a port and a path, and shown.
+    (!url.path().contains('@')).then_some(url)
 }
 
-fn protocol(setting: Setting) -> Result<Protocol, String> {
+pub(super) fn ip_address(url: &Url) -> Option<IpAddr> {
+    url.host_str()?.trim_matches(['[', ']']).parse().ok()
+}
+
+/// `user:password`, if the URL has either.
+fn credentials(url: &Url) -> Option<String> {
+    let both = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    (both != ":").then(|| decoded(&both))
+}
+
+fn protocol(setting: Setting) -> Result<Protocol, SettingError> {
     match setting.value.to_ascii_lowercase().as_str() {
         "grpc" => Ok(Protocol::Grpc),
         "http/protobuf" => Ok(Protocol::HttpProtobuf),
         "http/json" => Ok(Protocol::HttpJson),
-        _ => Err(setting.is_not("grpc, http/protobuf or http/json")),
+        _ => Err(setting.invalid("grpc, http/protobuf or http/json")),
     }
 }
 
-fn gzip(setting: Setting) -> Result<bool, String> {
+fn gzip(setting: Setting) -> Result<bool, SettingError> {
     match setting.value.to_ascii_lowercase().as_str() {
         "gzip" => Ok(true),
         "none" => Ok(false),
-        _ => Err(setting.is_not("gzip or none")),
+        _ => Err(setting.invalid("gzip or none")),
     }
 }
 
-fn timeout(setting: Setting) -> Result<Duration, String> {
+fn timeout(setting: Setting) -> Result<Duration, SettingError> {
     match setting.value.parse() {
         Ok(0) => Ok(Duration::MAX),
         Ok(milliseconds) => Ok(Duration::from_millis(milliseconds)),
-        Err(_) => Err(setting.is_not("a number of milliseconds")),
+        Err(_) => Err(setting.invalid("a number of milliseconds")),
     }
 }
 
-fn headers(setting: Setting) -> Result<HeaderMap, String> {
-    let listed = pairs(&setting.value).map_err(|cause| format!("{}: {cause}", setting.name))?;
-    let headers = listed.iter().enumerate().map(|(index, (name, value))| {
-        let header = name.parse::<HeaderName>().ok().zip(secret(value));
-        header.ok_or_else(|| format!("{}: entry {} is no valid header", setting.name, index + 1))
+fn headers(setting: Setting) -> Result<HeaderMap, SettingError> {
+    let headers = setting.pairs()?.into_iter().zip(1..).map(|((name, value), entry)| {
+        let header = name.parse::<HeaderName>().ok().zip(secret(&value));
+        header.ok_or_else(|| SettingError::Header { variable: setting.name.clone(), entry })
     });
     headers.collect()
 }
@@ -202,12 +193,14 @@ fn secret(text: &str) -> Option<HeaderValue> {
 }
 
 /// The words that may be credentials, longest first, so that none is hidden only in part.
-fn secrets(headers: &HeaderMap, url: &Url) -> Vec<String> {
-    const TOO_SHORT_TO_BE_ONE: usize = 3;
+fn secrets(headers: &HeaderMap, url: &Url, proxy: Option<&Setting>) -> Vec<String> {
+    const MIN_SECRET_BYTES: usize = 4;
     let values = headers.values().map(|value| String::from_utf8_lossy(value.as_bytes()).into());
-    let texts: Vec<String> = values.chain(url.user.clone()).chain(url.query.clone()).collect();
+    let of_proxy = proxy.and_then(|it| credentials(&parse_url(&it.value, true)?));
+    let in_urls = [credentials(url), url.query().map(Into::into), of_proxy];
+    let texts: Vec<String> = values.chain(in_urls.into_iter().flatten()).collect();
     let words = texts.iter().flat_map(|text| text.split([' ', ':', '=', '&', ';', '"']));
-    let mut words: Vec<_> = words.filter(|word| word.len() > TOO_SHORT_TO_BE_ONE).collect();
+    let mut words: Vec<_> = words.filter(|word| word.len() >= MIN_SECRET_BYTES).collect();
     words.sort_by_key(|word| std::cmp::Reverse(word.len()));
     words.into_iter().map(Into::into).collect()
 }
@@ -217,15 +210,15 @@ mod tests {
     use super::*;
     use crate::otlp::Traces;
 
-    fn endpoint(url: Option<&str>, set: &[(&str, &str)]) -> Result<Endpoint<Traces>, String> {
-        Endpoint::within(url, |name| {
+    fn endpoint(url: Option<&str>, set: &[(&str, &str)]) -> Result<Endpoint<Traces>, SettingError> {
+        Endpoint::with_variables(url, |name| {
             let suffix = name.strip_prefix("OTEL_EXPORTER_OTLP_")?;
             set.iter().find(|(key, _)| *key == suffix).map(|(_, value)| value.to_string())
         })
     }
 
     fn uri(url: Option<&str>, set: &[(&str, &str)]) -> String {
-        endpoint(url, set).unwrap().uri.to_string()
+        endpoint(url, set).unwrap().url.to_string()
     }
 
     #[test]
@@ -261,6 +254,24 @@ mod tests {
     }
 
     #[test]
+    fn a_path_is_not_taken_for_a_host() {
+        for url in ["/data/run", "http:///data", "\\\\data", ":4318", "", "http://a:99999"] {
+            assert_eq!(endpoint(Some(url), &[]).err(), Some(SettingError::Url { variable: None }));
+        }
+        assert_eq!(uri(Some("a:80"), &[]), "https://a:80/v1/traces");
+    }
+
+    #[test]
+    fn credentials_move_from_the_url_to_a_header() {
+        for (url, sent) in [("http://me:p%40ss@a", "me:p@ss"), ("http://key:@a", "key:")] {
+            let found = endpoint(Some(url), &[]).unwrap();
+            let expected = format!("Basic {}", BASE64_STANDARD.encode(sent));
+            assert_eq!(found.headers[AUTHORIZATION], expected);
+            assert_eq!(found.url.as_str(), "http://a/v1/traces");
+        }
+    }
+
+    #[test]
     fn credentials_are_not_shown() {
         let set = [("HEADERS", "x-key=Bearer%20hunter2")];
         let found = endpoint(Some("https://me:s3cret@a/p?token=abcdef"), &set).unwrap();
@@ -272,7 +283,7 @@ mod tests {
             ("http://a", &[("HEADERS", "Authorization: s3cret")]),
             ("http://a", &[("HEADERS", "Authorization: s3cret==")]),
         ] {
-            assert!(!endpoint(Some(url), set).err().unwrap().contains("s3cret"));
+            assert!(!endpoint(Some(url), set).err().unwrap().to_string().contains("s3cret"));
         }
     }
 }

@@ -1,104 +1,147 @@
 //! Gets requests of any signal to a receiver, from a thread of its own.
+//!
+//! Requests wait in the `queue`. The `sender` takes one at a time, has the `transport` attempt it,
+//! and acts on the `outcome`. What never arrives goes to the `unsent` file.
 
-mod answer;
-mod courier;
 mod endpoint;
-mod last_wait;
+mod otlp_client;
+mod outcome;
+mod proxy;
 mod queue;
+mod sender;
+mod shutdown;
 mod tls;
 mod transport;
 mod unsent;
 
+use std::io;
+use std::marker::PhantomData;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use answer::Answer;
-use courier::Courier;
 pub use endpoint::Endpoint;
-pub use last_wait::LastWait;
+use outcome::Outcome;
 pub use queue::Backlog;
-use queue::{End, Queue};
-use rocspan_collector::sink::{Report, SinkError};
+use queue::{Queue, QueueHandle};
+use rocspan_collector::sink::Report;
+use sender::Sender;
+pub use shutdown::ShutdownWait;
 use tokio::sync::oneshot;
 use transport::Transport;
 
-use super::signal::{Outlet, Parcel, Signal};
+use super::runtime;
+use super::settings::SettingError;
+use super::signal::{EncodedRequest, Signal, Traces};
 
 /// What to do about a receiver that is slow or absent.
 #[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    /// The sender cannot wait, so what does not fit in memory goes to disk. Finishing then takes
-    /// over the process's SIGINT and SIGTERM, which end the wait for the receiver.
+pub struct Policy<Say> {
+    /// The source of the requests cannot wait, so what does not fit in memory goes to disk.
+    /// Finishing then takes over the process's SIGINT and SIGTERM, which end the wait for the
+    /// receiver.
     pub live: bool,
     /// How long to keep trying: if `live`, from the end of the run; otherwise, for each request.
     pub deadline: Duration,
     /// Whether what does not arrive is kept in a file for `rocspan send`.
     pub keep_unsent: bool,
-    /// Tells the user what cannot wait for the report.
-    pub say: fn(String),
+    /// A closure that tells the user what cannot wait for the report. The sending thread calls it.
+    pub say: Say,
 }
 
-/// A queue of requests, and the thread that sends them. Dropping it abandons them.
-pub struct Delivery {
-    queue: End,
+type BoxedPolicy = Policy<Box<dyn Fn(String) + Send>>;
+
+/// Why requests cannot be delivered. No message holds credentials.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DeliveryError {
+    /// A variable, or a file that it names, cannot be used.
+    #[error(transparent)]
+    Setting(#[from] SettingError),
+    /// The HTTP client cannot be built, as when a key does not match its certificate.
+    #[error("cannot set up TLS: {0}")]
+    Tls(String),
+    /// The system refused a thread or a descriptor.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The receiver did not accept the request of [`check_endpoint`], for this reason.
+    #[error("{0}")]
+    NotAccepted(String),
+    /// The sending thread panicked.
+    #[error("the thread that sends OTLP failed")]
+    Panicked,
+}
+
+/// A queue of requests of the signal `S`, and the thread that sends them. Dropping it abandons them.
+pub struct Delivery<S = Traces> {
+    queue: QueueHandle,
     finishing: oneshot::Sender<()>,
-    courier: JoinHandle<Report>,
+    sender: JoinHandle<Report>,
+    /// Encodes spans, and sends them into the queue. It is built when the first ones come.
+    span_exporter: Option<opentelemetry_otlp::SpanExporter>,
+    signal: PhantomData<fn(S)>,
 }
 
-impl Delivery {
+impl<S: Signal> Delivery<S> {
     /// Starts the thread. It connects when there is something to send.
-    pub fn start<S: Signal>(endpoint: Endpoint<S>, policy: Policy) -> Result<Self, SinkError> {
-        Self::start_sharing(endpoint, policy, LastWait::default())
+    ///
+    /// If the program has not installed a default crypto provider for rustls, this installs ring.
+    pub fn start(
+        endpoint: Endpoint<S>,
+        policy: Policy<impl Fn(String) + Send + 'static>,
+    ) -> Result<Self, DeliveryError> {
+        Self::start_sharing(endpoint, policy, ShutdownWait::default())
     }
 
-    /// The same for one of several deliveries, which have one deadline after a live run.
-    pub fn start_sharing<S: Signal>(
+    /// Starts one of several deliveries that share one deadline after a live run.
+    pub fn start_sharing(
         endpoint: Endpoint<S>,
-        policy: Policy,
-        wait: LastWait,
-    ) -> Result<Self, SinkError> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let [queue, far_end] = Queue::new(policy.live).ends();
-        let courier = Courier::new(Transport::new(endpoint)?, far_end, policy);
+        policy: Policy<impl Fn(String) + Send + 'static>,
+        wait: ShutdownWait,
+    ) -> Result<Self, DeliveryError> {
+        let Policy { live, deadline, keep_unsent, say } = policy;
+        let policy: BoxedPolicy = Policy { live, deadline, keep_unsent, say: Box::new(say) };
+        let [queue, far_end] = Queue::new(live).handles();
+        let transport = Transport::new(endpoint)?;
+        let runtime = runtime::new()?;
         let (finishing, finished) = oneshot::channel();
         let thread = std::thread::Builder::new().name(format!("otlp-{}", S::NAME));
-        let courier = thread.spawn(move || {
-            let report = runtime.block_on(courier.run(finished, wait));
+        let sender = thread.spawn(move || {
+            let sender = Sender::new(transport, far_end, &policy);
+            let report = runtime.block_on(sender.run(finished, wait));
             runtime.shutdown_background(); // a name look-up may hang past the deadline
             report
         })?;
-        Ok(Self { queue, finishing, courier })
+        Ok(Self { queue, finishing, sender, span_exporter: None, signal: PhantomData })
     }
 
     /// A view of the queue that any thread may keep.
     pub fn backlog(&self) -> Backlog {
         self.queue.backlog.clone()
     }
-}
 
-impl Outlet for Delivery {
-    fn send(&mut self, parcel: Parcel) -> Result<(), SinkError> {
-        self.queue.push(parcel);
-        Ok(())
+    /// Queues a request. Unless the policy is `live`, it waits while the queue is full.
+    pub fn send(&self, request: EncodedRequest) {
+        self.queue.push(request);
     }
 
-    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
+    /// Waits until all is delivered or the deadline has passed, and says what became of it.
+    pub fn finish(self) -> Result<Report, DeliveryError> {
         drop(self.queue);
-        let _ = self.finishing.send(()); // the courier may be done already
-        self.courier.join().map_err(|_| "the thread that sends OTLP failed".into())
+        let _ = self.finishing.send(()); // the sender may be done already
+        self.sender.join().map_err(|_| DeliveryError::Panicked)
     }
 }
 
-/// Sends one empty request, to see whether a receiver would take others. The error is fit to print.
-pub fn knock<S: Signal>(endpoint: Endpoint<S>) -> Result<(), SinkError> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+/// Sends one empty request, to see whether the receiver would accept others.
+pub fn check_endpoint<S: Signal>(endpoint: Endpoint<S>) -> Result<(), DeliveryError> {
     let mut transport = Transport::new(endpoint)?;
-    let answer = runtime.block_on(transport.attempt(&Parcel::of(&S::default())));
+    let runtime = runtime::new()?;
+    let outcome = runtime.block_on(transport.attempt(&EncodedRequest::of(&S::default())));
     runtime.shutdown_background();
-    match answer {
-        Answer::Taken { .. } => Ok(()),
-        Answer::Later { why, .. } | Answer::TooLarge(why) | Answer::Refused(why) => {
-            Err(transport.endpoint.printable(&why).into())
+    match outcome {
+        Outcome::Accepted { .. } => Ok(()),
+        Outcome::Retry { why, .. } | Outcome::TooLarge(why) | Outcome::Refused(why) => {
+            Err(DeliveryError::NotAccepted(transport.endpoint.printable(&why)))
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The requests that wait to be sent: in memory, and in a live run also on disk.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::ops::Deref;
@@ -11,12 +11,13 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
-use crate::otlp::signal::Parcel;
+use crate::otlp::failures::Failures;
+use crate::otlp::signal::EncodedRequest;
 
-const MEMORY_BYTES: u64 = 8 << 20;
-const DISK_BYTES: u64 = 2 << 30;
-/// The disk gets its room back a file at a time.
-const FILE_BYTES: u64 = 64 << 20;
+const MAX_MEMORY_BYTES: u64 = 8 << 20;
+const MAX_DISK_BYTES: u64 = 2 << 30;
+/// The queue on disk is split into files, so that space is freed while it drains.
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// How far behind a delivery is.
 #[derive(Clone, Debug, Default)]
@@ -41,7 +42,7 @@ impl Backlog {
 }
 
 enum Entry {
-    Memory(Parcel),
+    Memory(EncodedRequest),
     Disk { file: Arc<File>, offset: u64, bytes: u64, items: u64 },
 }
 
@@ -50,11 +51,11 @@ struct State {
     entries: VecDeque<Entry>,
     in_memory: u64,
     on_disk: u64,
-    /// The file that is being filled, and its length. It has no name, and goes with its entries.
+    /// The file that is being filled, and its length. It is unlinked, so it is freed with its
+    /// last entry.
     filling: Option<(Arc<File>, u64)>,
     closed: bool,
-    /// How many items will not arrive, by cause.
-    failures: BTreeMap<String, u64>,
+    failures: Failures,
 }
 
 #[derive(Default)]
@@ -62,14 +63,24 @@ pub struct Queue {
     pub backlog: Backlog,
     spills: bool,
     state: Mutex<State>,
-    room: Condvar,
-    news: Notify,
+    /// Wakes `push`.
+    has_room: Condvar,
+    /// Wakes `pop`.
+    has_request: Notify,
 }
 
-/// One of the two users of a queue. Once it is gone, the other does not wait for it.
-pub struct End(Arc<Queue>);
+/// The producer's or the consumer's handle. Dropping either closes the queue, so that the other
+/// does not wait for ever.
+pub struct QueueHandle(Arc<Queue>);
 
-impl Deref for End {
+impl QueueHandle {
+    /// A reference that does not close the queue when it is dropped.
+    pub fn shared(&self) -> Arc<Queue> {
+        self.0.clone()
+    }
+}
+
+impl Deref for QueueHandle {
     type Target = Queue;
 
     fn deref(&self) -> &Queue {
@@ -77,7 +88,7 @@ impl Deref for End {
     }
 }
 
-impl Drop for End {
+impl Drop for QueueHandle {
     fn drop(&mut self) {
         self.close();
     }
@@ -89,70 +100,66 @@ impl Queue {
         Self { spills, ..Self::default() }
     }
 
-    pub fn ends(self) -> [End; 2] {
+    pub fn handles(self) -> [QueueHandle; 2] {
         let shared = Arc::new(self);
-        [End(shared.clone()), End(shared)]
+        [QueueHandle(shared.clone()), QueueHandle(shared)]
     }
 
-    pub fn push(&self, parcel: Parcel) {
-        let items = parcel.items;
+    pub fn push(&self, request: EncodedRequest) {
+        let items = request.items;
         self.backlog.0.waiting.fetch_add(items, Relaxed);
-        let must_wait = |it: &mut State| it.in_memory >= MEMORY_BYTES && !self.spills && !it.closed;
-        let state = self.room.wait_while(self.state(), must_wait);
-        let stored = state.unwrap_or_else(PoisonError::into_inner).store(parcel);
+        let must_wait =
+            |it: &mut State| it.in_memory >= MAX_MEMORY_BYTES && !self.spills && !it.closed;
+        let state = self.has_room.wait_while(self.state(), must_wait);
+        let stored = state.unwrap_or_else(PoisonError::into_inner).store(request);
         if let Err(error) = stored {
             self.fail(items, format!("cannot queue on disk: {error}"));
         }
-        self.news.notify_one();
+        self.has_request.notify_one();
     }
 
     /// The oldest request, or `None` once the queue is closed and empty.
-    pub async fn pop(&self) -> Option<Parcel> {
+    pub async fn pop(&self) -> Option<EncodedRequest> {
         loop {
             let (oldest, closed) = {
                 let mut state = self.state();
                 (state.take(), state.closed)
             };
-            self.room.notify_one();
+            self.has_room.notify_one();
             match oldest {
-                Some(Entry::Memory(parcel)) => return Some(parcel),
+                Some(Entry::Memory(request)) => return Some(request),
                 Some(Entry::Disk { file, offset, bytes, items }) => {
                     let mut body = vec![0; bytes as usize];
                     match file.read_exact_at(&mut body, offset) {
-                        Ok(()) => return Some(Parcel { body: body.into(), items }),
+                        Ok(()) => return Some(EncodedRequest { body: body.into(), items }),
                         Err(error) => self.fail(items, format!("cannot read the queue: {error}")),
                     }
                 }
                 None if closed => return None,
-                None => self.news.notified().await,
+                None => self.has_request.notified().await,
             }
         }
     }
 
     fn close(&self) {
         self.state().closed = true;
-        self.news.notify_one();
-        self.room.notify_all();
+        self.has_request.notify_one();
+        self.has_room.notify_all();
     }
 
-    /// Counts items that have arrived.
+    /// Takes items off the count of those that wait.
     pub fn settle(&self, items: u64) {
         self.backlog.0.waiting.fetch_sub(items, Relaxed);
     }
 
     /// Counts items that will not arrive.
-    pub fn fail(&self, items: u64, mut cause: String) {
-        const MAX_CAUSES: usize = 4; // a receiver may word each refusal differently
+    pub fn fail(&self, items: u64, cause: String) {
         self.settle(items);
         self.backlog.0.failed.fetch_add(items, Relaxed);
-        let failures = &mut self.state().failures;
-        if failures.len() >= MAX_CAUSES && !failures.contains_key(&cause) {
-            cause = "other causes".into();
-        }
-        *failures.entry(cause).or_default() += items;
+        self.state().failures.add(items, cause);
     }
 
-    pub fn failures(&self) -> BTreeMap<String, u64> {
+    pub fn failures(&self) -> Failures {
         self.state().failures.clone()
     }
 
@@ -162,34 +169,39 @@ impl Queue {
 }
 
 impl State {
-    fn store(&mut self, parcel: Parcel) -> io::Result<()> {
-        let bytes = parcel.body.len() as u64;
-        if self.in_memory < MEMORY_BYTES {
+    fn store(&mut self, request: EncodedRequest) -> io::Result<()> {
+        let bytes = request.body.len() as u64;
+        if self.in_memory < MAX_MEMORY_BYTES {
             self.in_memory += bytes;
-            self.entries.push_back(Entry::Memory(parcel));
+            self.entries.push_back(Entry::Memory(request));
             return Ok(());
         }
-        if self.on_disk + bytes > DISK_BYTES {
-            return Err(io::Error::other(format!("{} GiB wait there already", DISK_BYTES >> 30)));
+        if self.on_disk + bytes > MAX_DISK_BYTES {
+            return Err(io::Error::other(format!(
+                "{} GiB wait there already",
+                MAX_DISK_BYTES >> 30
+            )));
         }
         let (file, offset) = match self.filling.clone() {
-            Some((file, length)) if length < FILE_BYTES => (file, length),
+            Some((file, length)) if length < MAX_FILE_BYTES => (file, length),
             _ => (Arc::new(tempfile::tempfile()?), 0),
         };
-        file.write_all_at(&parcel.body, offset)?;
+        file.write_all_at(&request.body, offset)?;
         self.on_disk += bytes;
         self.filling = Some((file.clone(), offset + bytes));
-        self.entries.push_back(Entry::Disk { file, offset, bytes, items: parcel.items });
+        self.entries.push_back(Entry::Disk { file, offset, bytes, items: request.items });
         Ok(())
     }
 
     fn take(&mut self) -> Option<Entry> {
         let entry = self.entries.pop_front()?;
         match &entry {
-            Entry::Memory(parcel) => self.in_memory -= parcel.body.len() as u64,
+            Entry::Memory(request) => self.in_memory -= request.body.len() as u64,
             Entry::Disk { bytes, .. } => self.on_disk -= bytes,
         }
-        self.filling.take_if(|_| self.on_disk == 0);
+        if self.on_disk == 0 {
+            self.filling = None;
+        }
         Some(entry)
     }
 }
@@ -200,20 +212,20 @@ mod tests {
 
     use super::*;
 
-    fn megabyte(of: u8) -> Parcel {
-        Parcel { body: vec![of; 1 << 20].into(), items: of.into() }
+    fn megabyte(of: u8) -> EncodedRequest {
+        EncodedRequest { body: vec![of; 1 << 20].into(), items: of.into() }
     }
 
     #[test]
     fn what_spills_comes_back_whole_and_in_order() {
         let queue = Queue::new(true);
         (0..80).for_each(|n| queue.push(megabyte(n)));
-        assert_eq!(queue.state().in_memory, MEMORY_BYTES);
+        assert_eq!(queue.state().in_memory, MAX_MEMORY_BYTES);
         assert_eq!(queue.backlog.waiting(), (0..80).sum::<u64>());
         queue.close();
         for n in 0..80 {
-            let parcel = block_on(queue.pop()).unwrap();
-            assert!(parcel.body == megabyte(n).body && parcel.items == u64::from(n));
+            let request = block_on(queue.pop()).unwrap();
+            assert!(request.body == megabyte(n).body && request.items == u64::from(n));
         }
         assert!(block_on(queue.pop()).is_none() && queue.state().filling.is_none());
     }
@@ -221,8 +233,8 @@ mod tests {
     #[test]
     fn what_fits_nowhere_is_counted() {
         let queue = Queue::new(true);
-        queue.state().in_memory = MEMORY_BYTES;
-        queue.state().on_disk = DISK_BYTES;
+        queue.state().in_memory = MAX_MEMORY_BYTES;
+        queue.state().on_disk = MAX_DISK_BYTES;
         queue.push(megabyte(7));
         assert_eq!((queue.backlog.waiting(), queue.backlog.failed()), (0, 7));
     }

@@ -1,13 +1,10 @@
-//! Whom to trust, and who we are.
+//! The certificate authorities to trust, and the client's own certificate.
 
 use std::fmt::Display;
 
-use rustls::client::WantsClientCert;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, ConfigBuilder, RootCertStore};
+use reqwest::{Certificate, ClientBuilder, Identity};
 
-use super::endpoint::Setting;
+use crate::otlp::settings::{Setting, SettingError};
 
 /// The PEM files that the environment names.
 pub struct TlsFiles {
@@ -16,49 +13,68 @@ pub struct TlsFiles {
     pub key: Option<Setting>,
 }
 
+/// What those files hold.
+pub struct Tls {
+    /// `None` stands for the system's.
+    authorities: Option<Vec<Certificate>>,
+    identity: Option<Identity>,
+}
+
 impl TlsFiles {
-    /// Trusts the authorities that were named, or else the system's.
-    pub fn load(&self) -> Result<ClientConfig, String> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.authorities {
-            Some(file) => certificates(file)?,
-            None => rustls_native_certs::load_native_certs().certs,
-        });
-        let config = trusting(roots)?;
-        match (&self.certificate, &self.key) {
-            (None, None) => Ok(config.with_no_client_auth()),
-            (Some(certificate), Some(file)) => {
-                let key = PrivateKeyDer::from_pem_file(&file.value).map_err(about(file))?;
-                config.with_client_auth_cert(certificates(certificate)?, key).map_err(about(file))
-            }
+    pub fn load(&self) -> Result<Tls, SettingError> {
+        let authorities = self.authorities.as_ref().map(certificates).transpose()?;
+        let identity = match (&self.certificate, &self.key) {
+            (None, None) => None,
+            (Some(certificate), Some(key)) => Some(identity(certificate, key)?),
             (Some(one), None) | (None, Some(one)) => {
-                Err(format!("{}: a client needs both a certificate and a key", one.name))
+                return Err(SettingError::IncompleteIdentity { variable: one.name.clone() });
             }
-        }
+        };
+        Ok(Tls { authorities, identity })
     }
 }
 
-/// For an endpoint without TLS, whose connector needs a configuration all the same.
-pub fn unused() -> Result<ClientConfig, String> {
-    Ok(trusting(RootCertStore::empty())?.with_no_client_auth())
+impl Tls {
+    /// For a plain-text endpoint, which must also work on a system that has no authorities.
+    pub const UNUSED: Self = Self { authorities: Some(Vec::new()), identity: None };
+
+    pub fn configure(&self, mut client: ClientBuilder) -> ClientBuilder {
+        // reqwest uses the process's provider. The error says that there is one already.
+        #[expect(deprecated, reason = "it lacks post-quantum key exchange, but needs no cmake")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        if let Some(authorities) = &self.authorities {
+            client = client.tls_certs_only(authorities.clone());
+        }
+        if let Some(identity) = &self.identity {
+            client = client.identity(identity.clone());
+        }
+        client
+    }
 }
 
-fn trusting(roots: RootCertStore) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, String> {
-    #[expect(deprecated, reason = "it lacks post-quantum key exchange, but needs no cmake")]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(provider.into());
-    let builder = builder.with_safe_default_protocol_versions().map_err(|it| it.to_string())?;
-    Ok(builder.with_root_certificates(roots))
+fn certificates(file: &Setting) -> Result<Vec<Certificate>, SettingError> {
+    match Certificate::from_pem_bundle(&read(file)?) {
+        Ok(found) if !found.is_empty() => Ok(found),
+        _ => Err(unusable(file, "it holds no PEM certificate")),
+    }
 }
 
-fn certificates(file: &Setting) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found: Result<Vec<_>, _> =
-        CertificateDer::pem_file_iter(&file.value).and_then(Iterator::collect);
-    let found = found.map_err(about(file))?;
-    if found.is_empty() { Err(about(file)("it holds no PEM certificate")) } else { Ok(found) }
+fn identity(certificate: &Setting, key: &Setting) -> Result<Identity, SettingError> {
+    certificates(certificate)?; // so that the error names the right file
+    let mut pem = read(certificate)?;
+    // One file may hold both, and its certificates must not be in the chain twice.
+    if key.value != certificate.value {
+        pem.push(b'\n');
+        pem.extend(read(key)?);
+    }
+    Identity::from_pem(&pem).map_err(|_| unusable(key, "it holds no PEM private key"))
+}
+
+fn read(file: &Setting) -> Result<Vec<u8>, SettingError> {
+    std::fs::read(&file.value).map_err(|error| unusable(file, error))
 }
 
 /// The value stays out of the message: people put the key itself where its path belongs.
-fn about<E: Display>(file: &Setting) -> impl Fn(E) -> String {
-    move |cause| format!("cannot use the file that {} names: {cause}", file.name)
+fn unusable(file: &Setting, cause: impl Display) -> SettingError {
+    SettingError::File { variable: file.name.clone(), cause: cause.to_string() }
 }

@@ -4,118 +4,133 @@
 //! cannot send a request that was kept on disk.
 
 use std::error::Error;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use http::Request;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TE, USER_AGENT};
-use http::uri::Scheme;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
-use rocspan_collector::sink::SinkError;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TE};
+use http_body_util::{BodyExt, Limited};
+use reqwest::{Client, Proxy, RequestBuilder, redirect, retry};
 
-use super::answer::Answer;
+use super::DeliveryError;
 use super::endpoint::{Endpoint, Protocol};
-use super::tls;
-use crate::otlp::signal::{Parcel, Signal};
+use super::outcome::Outcome;
+use super::tls::Tls;
+use crate::otlp::settings::SettingError;
+use crate::otlp::signal::{EncodedRequest, Signal};
 
-const LONGEST_RESPONSE: usize = 4 << 20;
+const MAX_RESPONSE_BYTES: usize = 4 << 20;
 
-type Pool = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+/// Only its root cause is looked at.
+type AttemptError = Box<dyn Error + Send + Sync>;
 
 pub struct Transport<S> {
     pub endpoint: Endpoint<S>,
-    connector: HttpsConnector<HttpConnector>,
-    pool: Option<Pool>,
+    tls: Tls,
+    client: Client,
 }
 
 impl<S: Signal> Transport<S> {
-    pub fn new(endpoint: Endpoint<S>) -> Result<Self, SinkError> {
-        let secure = endpoint.uri.scheme() == Some(&Scheme::HTTPS);
-        let config = if secure { endpoint.tls.load()? } else { tls::unused()? };
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        let builder = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http();
-        let connector = match endpoint.protocol {
-            Protocol::Grpc => builder.enable_http2().wrap_connector(tcp),
-            _ => builder.enable_http1().wrap_connector(tcp),
-        };
-        Ok(Self { endpoint, connector, pool: None })
+    pub fn new(endpoint: Endpoint<S>) -> Result<Self, DeliveryError> {
+        let tls = if endpoint.url.scheme() == "https" { endpoint.tls.load()? } else { Tls::UNUSED };
+        Ok(Self { client: client(&endpoint, &tls)?, endpoint, tls })
     }
 
-    pub async fn attempt(&mut self, parcel: &Parcel) -> Answer {
-        // The pool is put back only after an answer, so that a dead connection is not used again.
-        let pool = self.pool.take().unwrap_or_else(|| {
-            let grpc = self.endpoint.protocol == Protocol::Grpc;
-            Client::builder(TokioExecutor::new()).http2_only(grpc).build(self.connector.clone())
-        });
+    pub async fn attempt(&mut self, request: &EncodedRequest) -> Outcome {
         let timeout = self.endpoint.timeout;
-        match tokio::time::timeout(timeout, self.exchange(&pool, parcel)).await {
-            Ok(Ok(answer)) => {
-                self.pool = Some(pool);
-                answer
+        let mut outcome = match tokio::time::timeout(timeout, self.exchange(request)).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(error)) => match root_cause(error.as_ref()) {
+                // Waiting mends a network, but not a certificate.
+                cause if cause.is::<rustls::Error>() => Outcome::Refused(format!("TLS: {cause}")),
+                cause => Outcome::Retry { after: None, why: cause.to_string() },
+            },
+            Err(_) => {
+                // An HTTP/2 connection that has gone silent would stay in the old client's pool.
+                if let Ok(fresh) = client(&self.endpoint, &self.tls) {
+                    self.client = fresh;
+                }
+                Outcome::Retry { after: None, why: format!("no answer in {timeout:?}") }
             }
-            Ok(Err(error)) => failure(error.as_ref()),
-            Err(_) => Answer::Later { after: None, why: format!("no answer in {timeout:?}") },
+        };
+        if let Some(proxy) = &self.endpoint.proxy
+            && let Outcome::Retry { why, .. } | Outcome::TooLarge(why) | Outcome::Refused(why) =
+                &mut outcome
+        {
+            *why = format!("through the proxy in {}: {why}", proxy.name);
         }
+        outcome
     }
 
-    async fn exchange(&self, pool: &Pool, parcel: &Parcel) -> Result<Answer, SinkError> {
-        let (mut head, body) = pool.request(self.request(parcel)?).await?.into_parts();
-        let body = Limited::new(body, LONGEST_RESPONSE).collect().await?;
+    async fn exchange(&self, request: &EncodedRequest) -> Result<Outcome, AttemptError> {
+        let response = self.post(request)?.send().await.map_err(reqwest::Error::without_url)?;
+        // `Response::bytes` has no limit, and drops the trailers in which gRPC sends its status.
+        let (mut head, body) = http::Response::from(response).into_parts();
+        let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await?;
         head.headers.extend(body.trailers().cloned().unwrap_or_default());
         Ok(match self.endpoint.protocol {
-            Protocol::Grpc => Answer::of_grpc(&head, &body.to_bytes()),
-            _ => Answer::of_http(&head, &body.to_bytes()),
+            Protocol::Grpc => Outcome::of_grpc(&head, &body.to_bytes()),
+            _ => Outcome::of_http(&head, &body.to_bytes()),
         })
     }
 
-    fn request(&self, parcel: &Parcel) -> Result<Request<Full<Bytes>>, SinkError> {
-        let Endpoint { uri, protocol, gzip, headers, .. } = &self.endpoint;
-        let (content_type, mut body) = match protocol {
-            Protocol::Grpc => ("application/grpc", parcel.body.clone()),
-            Protocol::HttpProtobuf => ("application/x-protobuf", parcel.body.clone()),
-            Protocol::HttpJson => ("application/json", parcel.json::<S>()?.into()),
+    fn post(&self, request: &EncodedRequest) -> Result<RequestBuilder, AttemptError> {
+        let Endpoint { url, protocol, gzip, headers, .. } = &self.endpoint;
+        let (content_type, mut body): (_, Bytes) = match protocol {
+            Protocol::Grpc => ("application/grpc", request.body.clone()),
+            Protocol::HttpProtobuf => ("application/x-protobuf", request.body.clone()),
+            Protocol::HttpJson => ("application/json", request.json::<S>()?.into()),
         };
-        let mut request = Request::post(uri)
-            .header(CONTENT_TYPE, content_type)
-            .header(USER_AGENT, concat!("rocspan/", env!("CARGO_PKG_VERSION")));
+        let is_grpc = *protocol == Protocol::Grpc;
+        let mut post = self.client.post(url.clone()).header(CONTENT_TYPE, content_type);
         if *gzip {
-            let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
-            packer.write_all(&body)?;
-            body = packer.finish()?.into();
-            let grpc = *protocol == Protocol::Grpc;
-            let header = if grpc { "grpc-encoding" } else { CONTENT_ENCODING.as_str() };
-            request = request.header(header, "gzip");
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            encoder.write_all(&body)?;
+            body = encoder.finish()?.into();
+            let header = if is_grpc { "grpc-encoding" } else { CONTENT_ENCODING.as_str() };
+            post = post.header(header, "gzip");
         }
-        if *protocol == Protocol::Grpc {
+        if is_grpc {
+            // A gRPC frame: whether the message is compressed, its length, and the message.
             let length = u32::try_from(body.len())?.to_be_bytes();
             body = [&[u8::from(*gzip)][..], &length, &body].concat().into();
-            request = request.header(TE, "trailers");
+            post = post.header(TE, "trailers");
         }
-        let mut request = request.body(Full::new(body))?;
-        request.headers_mut().extend(headers.clone());
-        Ok(request)
+        Ok(post.headers(headers.clone()).body(body))
     }
 }
 
-/// Waiting mends a network, but not a certificate.
-fn failure(mut error: &(dyn Error + 'static)) -> Answer {
+fn client<S>(endpoint: &Endpoint<S>, tls: &Tls) -> Result<Client, DeliveryError> {
+    let client = Client::builder()
+        .user_agent(concat!("rocspan/", env!("CARGO_PKG_VERSION")))
+        // A redirect would take the spans and the headers' secrets to a host that nobody named.
+        .redirect(redirect::Policy::none())
+        // The sender retries, and the endpoint's timeout is the only one.
+        .retry(retry::never())
+        .tcp_user_timeout(None);
+    let client = match endpoint.protocol {
+        Protocol::Grpc => client.http2_prior_knowledge(),
+        Protocol::HttpProtobuf | Protocol::HttpJson => client.http1_only(),
+    };
+    let client = match &endpoint.proxy {
+        Some(proxy) => client.proxy(
+            Proxy::all(&proxy.value)
+                .map_err(|_| SettingError::Proxy { variable: proxy.name.clone() })?,
+        ),
+        None => client.no_proxy(),
+    };
+    let built = tls.configure(client).build();
+    built.map_err(|error| DeliveryError::Tls(root_cause(&error).to_string()))
+}
+
+fn root_cause<'a>(mut error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     loop {
         // The `source` of an `io::Error` skips the error that it wraps.
         let wrapped = error.downcast_ref::<io::Error>().and_then(|it| it.get_ref());
         match wrapped.map(|it| it as &dyn Error).or(error.source()) {
             Some(cause) => error = cause,
-            None if error.is::<rustls::Error>() => return Answer::Refused(format!("TLS: {error}")),
-            None => return Answer::Later { after: None, why: error.to_string() },
+            None => return error,
         }
     }
 }

@@ -6,10 +6,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use rocspan_collector::sink::SinkError;
-
-use crate::otlp::json_lines::line;
-use crate::otlp::signal::{Parcel, Signal, counted};
+use crate::otlp::signal::{EncodedRequest, Signal, counted};
 
 /// Room for a full queue. It stops a long run whose every request is refused from filling a disk.
 const MAX_BYTES: u64 = 8 << 30;
@@ -20,29 +17,35 @@ pub struct Unsent {
     file: Option<(File, PathBuf)>,
     bytes: u64,
     kept: u64,
-    trouble: Option<String>,
+    /// Why the file could not be written. Nothing more is tried after that.
+    error: Option<io::Error>,
 }
 
 impl Unsent {
-    pub fn keep<S: Signal>(&mut self, parcel: &Parcel) {
-        if self.trouble.is_none() {
-            self.trouble = self.append::<S>(parcel).err().map(|error| error.to_string());
+    pub fn keep<S: Signal>(&mut self, request: &EncodedRequest) {
+        if self.error.is_none() {
+            self.error = self.append::<S>(request).err();
         }
     }
 
     /// What the user needs to know about the file.
-    pub fn lines<S: Signal>(&self) -> impl Iterator<Item = String> {
-        let kept = self.file.as_ref().filter(|_| self.kept > 0).map(|(_, path)| {
+    pub fn lines<S: Signal>(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        if let Some((_, path)) = &self.file
+            && self.kept > 0
+        {
             let (items, path) = (counted::<S>(self.kept), path.display());
-            format!("kept {items} for later: rocspan send {path} --otlp URL")
-        });
-        let trouble = self.trouble.as_ref();
-        kept.into_iter().chain(trouble.map(|why| format!("cannot keep all that is unsent: {why}")))
+            lines.push(format!("kept {items} for later: rocspan send {path} --otlp URL"));
+        }
+        if let Some(error) = &self.error {
+            lines.push(format!("cannot keep all that is unsent: {error}"));
+        }
+        lines
     }
 
-    fn append<S: Signal>(&mut self, parcel: &Parcel) -> Result<(), SinkError> {
+    fn append<S: Signal>(&mut self, request: &EncodedRequest) -> io::Result<()> {
         if self.bytes > MAX_BYTES {
-            return Err(format!("the file has reached {} GiB", MAX_BYTES >> 30).into());
+            return Err(io::Error::other(format!("the file has reached {} GiB", MAX_BYTES >> 30)));
         }
         let (file, _) = match &self.file {
             Some(made) => made,
@@ -50,10 +53,12 @@ impl Unsent {
                 self.file.insert(current_dir().and_then(create).or_else(|_| create(temp_dir()))?)
             }
         };
-        let line = line::<S>(parcel)?;
+        let mut line = request.json::<S>()?;
+        line.push(b'\n');
+        // A failed write must leave no half line, at which `rocspan send` would report a fault.
         file.write_all_at(&line, self.bytes).inspect_err(|_| _ = file.set_len(self.bytes))?;
         self.bytes += line.len() as u64;
-        self.kept += parcel.items;
+        self.kept += request.items;
         Ok(())
     }
 }

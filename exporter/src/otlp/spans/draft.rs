@@ -7,8 +7,8 @@ use opentelemetry::{Key, KeyValue};
 use rocspan_collector::record::{Damage, Interval, Nanos, Record, RecordId};
 
 /// These limits are far above what programs make. They keep any one span from filling a trace.
-const LONGEST_NAME: usize = 1 << 10;
-const LONGEST_VALUE: usize = 64 << 10;
+const MAX_NAME_BYTES: usize = 1 << 10;
+const MAX_VALUE_BYTES: usize = 64 << 10;
 const MAX_ATTRIBUTE_BYTES: usize = 128 << 10;
 pub const MAX_LINKS: usize = 2048;
 
@@ -57,10 +57,11 @@ impl Attributes {
     }
 
     pub fn text(&mut self, key: impl Into<Key>, text: &str) {
-        let text = clipped(text, LONGEST_VALUE);
+        let text = clipped(text, MAX_VALUE_BYTES);
         self.push(text.len() + 1, KeyValue::new(key, text));
     }
 
+    /// A fixed text, which is not copied.
     pub fn word(&mut self, key: &'static str, word: &'static str) {
         self.push(word.len() + 1, KeyValue::new(key, word));
     }
@@ -77,6 +78,7 @@ impl Attributes {
         }
     }
 
+    /// Adds the number if there is one.
     pub fn known(&mut self, key: &'static str, number: Option<impl Into<i128>>) {
         if let Some(number) = number {
             self.number(key, number);
@@ -96,7 +98,7 @@ impl Attributes {
         self.push(1, KeyValue::new(key, true));
     }
 
-    /// Returns the times as a span can have them. Where that differs, the attributes say so.
+    /// Returns times that are valid for a span. Damaged ones are also kept in attributes.
     pub fn times(&mut self, recorded: Interval, damage: Option<Damage>) -> Interval {
         let Some(damage) = damage else { return recorded.forward() };
         self.word("rocspan.damage", damage.as_str());
@@ -117,17 +119,23 @@ impl Attributes {
     }
 }
 
-/// A span's event.
+/// A span's event, before it has a wall-clock time.
 #[derive(Clone)]
 pub struct Moment {
     pub name: String,
     pub time: Nanos,
     pub attributes: Attributes,
+    /// How many records with an interval it stands for.
+    pub records: u64,
 }
 
 impl Moment {
     pub fn new(name: &str, time: Nanos, attributes: Attributes) -> Self {
-        Self { name: clipped(name, LONGEST_NAME), time, attributes }
+        Self { name: clipped(name, MAX_NAME_BYTES), time, attributes, records: 0 }
+    }
+
+    pub fn standing_for(self, records: u64) -> Self {
+        Self { records, ..self }
     }
 
     pub fn size(&self) -> Size {
@@ -135,7 +143,7 @@ impl Moment {
     }
 }
 
-/// Tells a span from the others of its part.
+/// What a span stands for. With its part's seed, this gives its ID.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     #[default]
@@ -145,6 +153,7 @@ pub enum Role {
     LaunchOf(RecordId),
 }
 
+/// A span before it has a trace, IDs and wall-clock times.
 #[derive(Clone, Default)]
 pub struct Draft {
     pub role: Role,
@@ -160,15 +169,18 @@ pub struct Draft {
     pub dispatch: Option<u64>,
     /// The record that an observer is to be shown.
     pub observed: Option<Box<Record>>,
+    /// How many records with an interval it stands for, apart from its events.
+    pub records: u64,
 }
 
 impl Draft {
     pub fn new(role: Role, name: &str, time: Interval, mut attributes: Attributes) -> Self {
-        if name.len() > LONGEST_NAME {
+        if name.len() > MAX_NAME_BYTES {
             attributes.text("rocspan.full_name", name);
         }
-        let name = if name.is_empty() { "(unnamed)".into() } else { clipped(name, LONGEST_NAME) };
-        Self { role, name, time, attributes, ..Self::default() }
+        let name = if name.is_empty() { "(unnamed)".into() } else { clipped(name, MAX_NAME_BYTES) };
+        let records = matches!(role, Role::Record(_)).into();
+        Self { role, name, time, attributes, records, ..Self::default() }
     }
 
     pub fn size(&self) -> Size {
@@ -193,9 +205,9 @@ impl Unit {
     }
 }
 
-fn clipped(text: &str, most: usize) -> String {
-    if text.len() <= most {
+fn clipped(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
         return text.into();
     }
-    format!("{}…", &text[..text.floor_char_boundary(most - '…'.len_utf8())])
+    format!("{}…", &text[..text.floor_char_boundary(max_bytes - '…'.len_utf8())])
 }

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use rocspan_collector::record::{
-    Agent, AgentId, Kernel, Links, Memory, MemoryAction, Nanos, Operation, Pool, Transfer,
-    Unreported, Work,
+    Agent, AgentId, Kernel, Links, Memory, MemoryAction, Nanos, Operation, Pool, Registers,
+    Transfer, Unreported, Work,
 };
 
 use super::draft::{Attributes, Draft, Moment, Role};
@@ -36,9 +36,10 @@ impl Agents {
         attributes.known("rocm.stream", work.placement.stream);
         attributes.known("rocm.queue", work.placement.queue);
         attributes.known(CORRELATION, Some(work.correlation).filter(|it| *it != 0));
-        let launch = links.launch.as_ref().filter(|_| links.damage.is_none());
-        let delay = launch.and_then(|launch| work.time.start.checked_sub(launch.time.start));
-        attributes.known("rocm.launch_delay_ns", delay);
+        if let (Some(launch), None) = (&links.launch, links.damage) {
+            attributes
+                .known("rocm.launch_delay_ns", work.time.start.checked_sub(launch.time.start));
+        }
         let time = attributes.times(work.time, links.damage);
         match &work.operation {
             Operation::Kernel(kernel) => add_kernel(&mut attributes, kernel),
@@ -64,7 +65,7 @@ impl Agents {
             MemoryAction::Free => "Free",
             MemoryAction::Reclaim => "Reclaim",
         };
-        Moment::new(&format!("{action} {pool}"), memory.time.start, attributes)
+        Moment::new(&format!("{action} {pool}"), memory.time.start, attributes).standing_for(1)
     }
 
     fn add_agent(&self, attributes: &mut Attributes, id: AgentId) {
@@ -94,20 +95,32 @@ impl Agents {
     }
 }
 
+/// Names every field, so that a new one does not compile until it is handled here.
 fn add_kernel(attributes: &mut Attributes, kernel: &Kernel) {
     const GRID: [&str; 3] = ["rocm.grid.x", "rocm.grid.y", "rocm.grid.z"];
     const WORKGROUP: [&str; 3] = ["rocm.workgroup.x", "rocm.workgroup.y", "rocm.workgroup.z"];
-    attributes.known("rocm.dispatch_id", kernel.dispatch_id);
+    let Kernel {
+        name: _,      // the span has it demangled
+        kernel_id: _, // it means nothing outside its process
+        dispatch_id,
+        grid,
+        workgroup,
+        lds_bytes,
+        scratch_bytes,
+        registers: Registers { vgpr, accum_vgpr, sgpr },
+        counters,
+    } = kernel;
+    attributes.known("rocm.dispatch_id", *dispatch_id);
     for axis in 0..3 {
-        attributes.known(GRID[axis], kernel.grid.map(|sizes| sizes[axis]));
-        attributes.known(WORKGROUP[axis], kernel.workgroup.map(|sizes| sizes[axis]));
+        attributes.known(GRID[axis], grid.map(|sizes| sizes[axis]));
+        attributes.known(WORKGROUP[axis], workgroup.map(|sizes| sizes[axis]));
     }
-    attributes.known("rocm.lds_bytes", kernel.lds_bytes);
-    attributes.known("rocm.scratch_bytes", kernel.scratch_bytes);
-    attributes.known("rocm.vgpr", kernel.registers.vgpr);
-    attributes.known("rocm.accum_vgpr", kernel.registers.accum_vgpr);
-    attributes.known("rocm.sgpr", kernel.registers.sgpr);
-    for counter in &kernel.counters {
+    attributes.known("rocm.lds_bytes", *lds_bytes);
+    attributes.known("rocm.scratch_bytes", *scratch_bytes);
+    attributes.known("rocm.vgpr", *vgpr);
+    attributes.known("rocm.accum_vgpr", *accum_vgpr);
+    attributes.known("rocm.sgpr", *sgpr);
+    for counter in counters {
         attributes.real(format!("rocm.counter.{}", counter.name), counter.value);
     }
 }

@@ -1,6 +1,6 @@
 //! The spans and events of what threads do.
 
-use foldhash::HashMap;
+use rocspan_collector::cache::Cache;
 use rocspan_collector::record::{
     Call, Domain, Fields, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Pause, Range,
     RangeSummary, RecordCounts, RecordId, Text, Thread, Tid,
@@ -17,17 +17,14 @@ pub const CONTINUATION: &str = "rocspan.continuation";
 /// A bound on what a range's span gains when it ends.
 pub const SUMMARY_BYTES: usize = 400;
 
+const MAX_THREAD_NAMES: usize = 1 << 16;
+
 #[derive(Default)]
-pub struct Threads(HashMap<Tid, Text>);
+pub struct Threads(Cache<Tid, Text, MAX_THREAD_NAMES>);
 
 impl Threads {
-    const MOST: usize = 1 << 16;
-
     pub fn name(&mut self, thread: &Thread) {
-        if self.0.len() >= Self::MOST {
-            self.0.clear();
-        }
-        self.0.insert(thread.tid, thread.name.clone());
+        self.0.entry(thread.tid).insert_entry(thread.name.clone());
     }
 
     pub fn call(&self, call: &Call, links: &Links) -> Draft {
@@ -43,14 +40,14 @@ impl Threads {
         Draft { failed: call.result.is_some_and(|it| is_error(&call.domain, it)), ..draft }
     }
 
-    /// Stands in for the launch of the record `work`.
+    /// A copy of the call that launched the record `work`, for when the call's span has been sent.
     pub fn launch(&self, launch: &Launch, work: RecordId) -> Draft {
         let mut attributes = self.on(launch.thread, 0);
         attributes.flag(CONTINUATION);
         Draft::new(Role::LaunchOf(work), &launch.name, launch.time.forward(), attributes)
     }
 
-    /// A range whose end is not known yet ends at the end of time.
+    /// A range whose end is not known yet gets `Nanos::MAX` until its summary comes.
     pub fn range(&self, range: &Range, text: &RangeText, links: &Links) -> Draft {
         let mut attributes = self.on(range.thread, range.correlation);
         attributes.word(CATEGORY, "roctx");
@@ -70,9 +67,10 @@ impl Threads {
     pub fn mark(&self, mark: &Mark) -> Moment {
         let mut attributes = self.on(mark.thread, mark.correlation);
         attributes.word(CATEGORY, "roctx");
-        Moment::new(&mark.name, mark.time, attributes)
+        Moment::new(&mark.name, mark.time, attributes).standing_for(1)
     }
 
+    /// The attributes that everything on a thread has.
     pub fn on(&self, thread: Tid, correlation: u64) -> Attributes {
         let mut attributes = Attributes::with_capacity(6);
         attributes.known("thread.id", Some(thread).filter(|it| *it != 0));
@@ -119,11 +117,11 @@ pub fn add_totals(attributes: &mut Attributes, totals: GpuTotals) {
     attributes.number("rocm.gpu.copy_bytes", totals.copy_bytes);
 }
 
-pub fn add_account(attributes: &mut Attributes, account: &RecordCounts) {
-    for (name, count) in account.counts() {
+pub fn add_record_counts(attributes: &mut Attributes, counts: &RecordCounts) {
+    for (name, count) in counts.counts() {
         attributes.number(format!("rocspan.{name}"), count);
     }
-    for (cause, count) in &account.lost {
+    for (cause, count) in &counts.lost {
         attributes.number(format!("rocspan.lost.{}", cause.replace(' ', "_")), *count);
     }
 }

@@ -24,13 +24,13 @@ use opentelemetry_sdk::Resource;
 use part::Out;
 use rocspan_collector::record::{
     Anchor, AnchorOrigin, Call, Event, GpuTotals, Interval, Links, Nanos, Pool, Process,
-    ProcessEnd, Record, RecordId, Role, Work,
+    ProcessEnd, Record, RecordId, Role, Unreported, Work,
 };
 use samples::Samples;
 pub use shared::{Observer, Shared};
 
+use super::batch::Batch;
 use super::budget::Verdict;
-use super::encode::Batch;
 use crate::range_text::RangeText;
 
 /// What becomes a span.
@@ -45,17 +45,19 @@ pub enum Detail {
     All,
 }
 
-/// How many steps of placing may wait for a kernel to end.
-const MAX_LINGERING: usize = 4096;
+/// How many `Ready` items may wait for a kernel to end.
+const MAX_READY: usize = 4096;
 
-/// What is ready to be placed. It lingers while its kernels run, since their samples come then.
+/// What is ready to go into a trace, in order.
 enum Ready {
+    /// It waits until this time, when its last kernel ends, since PC samples come until then.
     Unit(Unit, Nanos),
     Summary(Box<Record>, Verdict),
 }
 
 pub struct ProcessSpans {
     pub batch: Batch,
+    /// Its resource, apart from the origin of the wall clock, which can change.
     described: Resource,
     start: Nanos,
     /// The start of the latest record or of its launch, or `None` before the first.
@@ -77,28 +79,26 @@ impl ProcessSpans {
         let guess = Anchor { time: process.start, unix_ns, origin: AnchorOrigin::Estimated };
         let seed = Seed::default().with(process.host.as_deref().unwrap_or_default());
         let seed = seed.with(&process.source).with_numbers([process.pid.into(), process.start]);
-        // An excerpt has other spans than the whole, so it must have other IDs.
+        // A filtered export has other spans than the whole, so it must have other IDs.
         let seed = seed.with(process.properties.get(Process::FILTER).unwrap_or_default());
         let layout = Layout::new(process.name.as_deref().unwrap_or("GPU run"), seed, guess);
-        let (batch, now, totals, threads, agents, samples, launches, ready) = Default::default();
-        let (start, thread_traces) = (process.start, Default::default());
         Self {
-            batch,
+            batch: Batch::default(),
             described,
-            start,
-            now,
-            totals,
-            threads,
-            agents,
-            samples,
-            thread_traces,
-            launches,
-            ready,
+            start: process.start,
+            now: None,
+            totals: GpuTotals::default(),
+            threads: host::Threads::default(),
+            agents: gpu::Agents::default(),
+            samples: Samples::default(),
+            thread_traces: untimed::ThreadTraces::default(),
+            launches: Launches::default(),
+            ready: VecDeque::new(),
             layout,
         }
     }
 
-    /// The process, and how far its times can be trusted.
+    /// The process's resource, with where its wall clock came from.
     pub fn resource(&self) -> Resource {
         let described =
             self.described.iter().map(|(key, it)| KeyValue::new(key.clone(), it.clone()));
@@ -106,7 +106,8 @@ impl ProcessSpans {
         Resource::builder_empty().with_attribute(clock).with_attributes(described).build()
     }
 
-    /// `verdict` is what the budget made of the range that the record sums up, if it does.
+    /// For a range's summary, `verdict` is what the budget did with that range.
+    #[deny(clippy::wildcard_enum_match_arm)]
     pub fn push(&mut self, record: &Record, verdict: Verdict, shared: &mut Shared) {
         if let Some(time) = record.event.interval() {
             self.begin(time, shared);
@@ -114,6 +115,7 @@ impl ProcessSpans {
             self.now = Some(record.links.launch.as_ref().map_or(time, |it| it.time).start);
         }
         let (links, detail) = (&record.links, shared.detail);
+        let has_gpu_detail = detail != Detail::Ranges;
         match &record.event {
             Event::Thread(thread) => self.threads.name(thread),
             Event::Agent(agent) => self.agents.add(agent),
@@ -121,7 +123,7 @@ impl ProcessSpans {
             Event::Range(range) => {
                 let text = RangeText::new(&range.name);
                 let draft = self.threads.range(range, &text, links);
-                let request = text.requests.into_iter().next().filter(|_| text.single);
+                let request = if text.single { text.requests.into_iter().next() } else { None };
                 self.layout.ranges.open(links.id, links.range, range.thread, draft, request);
             }
             Event::RangeEnd(end) => {
@@ -141,51 +143,54 @@ impl ProcessSpans {
             Event::Mark(mark) => self.add_event(self.threads.mark(mark), links.range),
             Event::Pause(pause) => self.add_event(host::pause(pause), None),
             Event::Loss(loss) => self.add_event(host::loss(loss), None),
-            Event::Work(work) => self.add_work(work, record, shared),
-            _ if detail == Detail::Ranges => {}
+            Event::Work(work) if has_gpu_detail => self.add_work(work, record, shared),
             Event::Call(call)
-                if detail == Detail::All || links.expected_work > 0 || holds_launches(call) =>
+                if detail == Detail::All
+                    || (has_gpu_detail && (links.expected_work > 0 || holds_launches(call))) =>
             {
                 let draft = self.threads.call(call, links);
                 self.launches.add_call(draft, call.thread, links, detail == Detail::All);
             }
-            Event::Unreported(missing) => {
-                let Links { launch, range, .. } = links;
-                let event = gpu::unreported(
-                    missing,
-                    launch.as_ref().map_or(missing.until, |it| it.time.start),
-                );
-                let homeless = match launch {
-                    Some(launch) => self.launches.give_up(launch, missing.count, event),
-                    None => Some(event),
-                };
-                homeless.into_iter().for_each(|event| self.add_event(event, *range));
-            }
-            Event::Memory(memory) if detail == Detail::All || memory.pool == Pool::Scratch => {
+            Event::Unreported(missing) if has_gpu_detail => self.add_unreported(missing, links),
+            Event::Memory(memory)
+                if detail == Detail::All || (has_gpu_detail && memory.pool == Pool::Scratch) =>
+            {
                 let attributes = self.threads.on(memory.thread, memory.correlation);
                 self.add_event(self.agents.memory(memory, attributes), links.range);
             }
-            Event::UntimedKernel(work) => {
-                let time = Interval::at(self.now.unwrap_or(self.start));
-                self.begin(time, shared);
-                let mut kernel =
-                    self.agents.work(work, &Links::default(), &mut shared.kernel_names);
-                kernel.attributes.flag("rocspan.untimed");
-                self.add_event(Moment::new(&kernel.name, time.start, kernel.attributes), None);
+            Event::UntimedKernel(work) if has_gpu_detail => self.add_untimed_kernel(work, shared),
+            Event::SideFile(file) if has_gpu_detail => {
+                self.add_event(untimed::side_file(file, self.start), None);
             }
-            Event::SideFile(file) => self.add_event(untimed::side_file(file, self.start), None),
-            Event::ThreadTrace(trace) => self.thread_traces.add(trace),
-            Event::Sample(sample) => {
-                self.samples.add(sample).into_iter().for_each(|event| self.add_event(event, None));
+            Event::ThreadTrace(trace) if has_gpu_detail => self.thread_traces.add(trace),
+            Event::Sample(sample) if has_gpu_detail => {
+                if let Some(event) = self.samples.add(sample) {
+                    self.add_event(event, None);
+                }
             }
-            _ => {}
+            // These need a higher level of detail.
+            Event::Work(_)
+            | Event::Call(_)
+            | Event::Unreported(_)
+            | Event::Memory(_)
+            | Event::UntimedKernel(_)
+            | Event::SideFile(_)
+            | Event::ThreadTrace(_)
+            | Event::Sample(_) => self.omit(record, shared),
+            // Spans have no place for these.
+            Event::CodeObject(_) | Event::Counter(_) => self.omit(record, shared),
+            // The sink passes these to `new` and `finish`.
+            Event::Process(_) | Event::ProcessEnd(_) => {}
         }
         self.place_ready(self.now.unwrap_or(0), shared);
     }
 
-    /// Counts work that the budget has left out.
-    pub fn count(&mut self, work: &Work) {
-        self.totals += GpuTotals::of(work);
+    /// Counts a record that gets no span or event. Work still adds to the process's totals.
+    pub fn omit(&mut self, record: &Record, shared: &mut Shared) {
+        shared.omitted += u64::from(record.event.interval().is_some());
+        if let Event::Work(work) = &record.event {
+            self.totals += GpuTotals::of(work);
+        }
     }
 
     /// Makes spans of all that waits for no work, and closes the traces that are old enough.
@@ -209,7 +214,9 @@ impl ProcessSpans {
         let out = &mut Out { shared, batch: &mut self.batch };
         self.layout.finish(Interval::new(start, end), out, |attributes| {
             host::add_totals(attributes, self.totals);
-            last.into_iter().for_each(|last| host::add_account(attributes, &last.account));
+            if let Some(last) = last {
+                host::add_record_counts(attributes, &last.account);
+            }
         });
         self.batch
     }
@@ -229,10 +236,7 @@ impl ProcessSpans {
 
     fn add_work(&mut self, work: &Work, record: &Record, shared: &mut Shared) {
         let links = &record.links;
-        self.count(work);
-        if shared.detail == Detail::Ranges {
-            return;
-        }
+        self.totals += GpuTotals::of(work);
         let mut draft = self.agents.work(work, links, &mut shared.kernel_names);
         draft.observed = shared.observer.as_ref().map(|_| Box::new(record.clone()));
         let Some(launch) = &links.launch else {
@@ -243,10 +247,32 @@ impl ProcessSpans {
             .add_work(draft, launch, links.range, || self.threads.launch(launch, links.id));
     }
 
+    /// The event goes on its launch if that is still held, and otherwise on the range.
+    fn add_unreported(&mut self, missing: &Unreported, links: &Links) {
+        let launched = links.launch.as_ref().map_or(missing.until, |launch| launch.time.start);
+        let event = gpu::unreported(missing, launched);
+        let unplaced = match &links.launch {
+            Some(launch) => self.launches.give_up(launch, missing.count, event),
+            None => Some(event),
+        };
+        if let Some(event) = unplaced {
+            self.add_event(event, links.range);
+        }
+    }
+
+    fn add_untimed_kernel(&mut self, work: &Work, shared: &mut Shared) {
+        let time = Interval::at(self.now.unwrap_or(self.start));
+        self.begin(time, shared);
+        let mut kernel = self.agents.work(work, &Links::default(), &mut shared.kernel_names);
+        kernel.attributes.flag("rocspan.untimed");
+        self.add_event(Moment::new(&kernel.name, time.start, kernel.attributes), None);
+    }
+
     fn add_event(&mut self, event: Moment, range: Option<RecordId>) {
         self.launches.whole.push(Unit { range, spans: Vec::new(), events: vec![event] });
     }
 
+    /// Queues the launches that have all their work.
     fn take_whole(&mut self) {
         self.ready.extend(self.launches.whole.drain(..).map(|unit| {
             let kernels = unit.spans.iter().filter(|span| span.dispatch.is_some());
@@ -259,7 +285,7 @@ impl ProcessSpans {
         self.take_whole();
         let out = &mut Out { shared, batch: &mut self.batch };
         while let Some(next) = self.ready.front()
-            && (self.ready.len() > MAX_LINGERING
+            && (self.ready.len() > MAX_READY
                 || !matches!(next, Ready::Unit(_, until) if *until > now))
         {
             match self.ready.pop_front() {
@@ -268,7 +294,7 @@ impl ProcessSpans {
                     self.layout.place(unit, out);
                 }
                 Some(Ready::Summary(record, verdict)) => {
-                    sum_up(record, verdict, &mut self.layout, out)
+                    close_range(record, verdict, &mut self.layout, out)
                 }
                 None => {}
             }
@@ -276,7 +302,7 @@ impl ProcessSpans {
     }
 }
 
-fn sum_up(record: Box<Record>, verdict: Verdict, layout: &mut Layout, out: &mut Out) {
+fn close_range(record: Box<Record>, verdict: Verdict, layout: &mut Layout, out: &mut Out) {
     let Some(id) = record.links.range else { return };
     layout.close_range(id, out, |draft, range| {
         if let Event::RangeSummary(summary) = &record.event {
@@ -292,7 +318,8 @@ fn sum_up(record: Box<Record>, verdict: Verdict, layout: &mut Layout, out: &mut 
     });
 }
 
-/// RCCL's kernels are launched by HIP calls inside these, and would be hard to tell apart without.
+/// The RCCL calls inside which HIP calls launch kernels. RCCL's kernels share a few names, so only
+/// the enclosing call says what one does.
 fn holds_launches(call: &Call) -> bool {
     matches!(call.role(), Role::Collective | Role::GroupEnd)
 }

@@ -1,4 +1,4 @@
-//! The spans that one process has in one trace.
+//! A part: the spans that one process has in one trace.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -12,7 +12,7 @@ use super::draft::{Draft, Moment, Role, Size, Unit};
 use super::host::CONTINUATION;
 use super::ids::Seed;
 use super::shared::Shared;
-use crate::otlp::encode::Batch;
+use crate::otlp::batch::Batch;
 
 /// Where finished spans go.
 pub struct Out<'a> {
@@ -21,7 +21,7 @@ pub struct Out<'a> {
 }
 
 /// A range that has spans under it in this part, and has not been sent in it yet.
-pub struct Resident {
+pub struct PendingRange {
     pub draft: Draft,
     /// How full and how old the part was when the range came.
     pub since: (Size, Duration),
@@ -33,41 +33,56 @@ pub struct Resident {
 
 pub struct Part {
     pub trace: TraceId,
-    /// A request's range is at the top of its part itself, which then has no root.
+    /// A part in a request's trace has none: the request's range is its top span.
     pub root: Option<Draft>,
-    pub residents: BTreeMap<RecordId, Resident>,
+    pub pending: BTreeMap<RecordId, PendingRange>,
     pub opened: Duration,
     /// The span of another program that the part is under.
-    host: Option<SpanContext>,
+    remote_parent: Option<SpanContext>,
     seed: Seed,
-    /// One for the whole part, so that a change of the wall clock cannot disorder it.
+    /// Fixed for the whole part, so that a step of the wall clock cannot reorder its spans.
     anchor: Anchor,
     size: Size,
     time: Option<Interval>,
 }
 
 impl Part {
-    pub fn new(seed: Seed, anchor: Anchor, host: Option<SpanContext>, opened: Duration) -> Self {
-        let trace = host.as_ref().map_or(seed.trace(), SpanContext::trace_id);
-        let (root, residents, size, time) = Default::default();
-        Self { trace, root, residents, opened, host, seed, anchor, size, time }
+    pub fn new(
+        seed: Seed,
+        anchor: Anchor,
+        remote_parent: Option<SpanContext>,
+        opened: Duration,
+    ) -> Self {
+        let trace = remote_parent.as_ref().map_or(seed.trace(), SpanContext::trace_id);
+        Self {
+            trace,
+            root: None,
+            pending: BTreeMap::new(),
+            opened,
+            remote_parent,
+            seed,
+            anchor,
+            size: Size::default(),
+            time: None,
+        }
     }
 
-    /// What is in its trace, which other parts may share if it is not ours.
+    /// The size of its trace. Under a remote parent, that includes other processes' parts.
     pub fn size(&self, shared: &Shared) -> Size {
-        if self.host.is_some() { shared.guests.size(self.trace) } else { self.size }
+        if self.remote_parent.is_some() { shared.remote_traces.size(self.trace) } else { self.size }
     }
 
     pub fn grow(&mut self, more: Size, shared: &mut Shared) {
         if self.size(shared).rows == 0 && more.rows > 0 {
-            shared.note(self.trace);
+            shared.count_trace(self.trace);
         }
         self.size += more;
-        if self.host.is_some() {
-            shared.guests.add(self.trace, more);
+        if self.remote_parent.is_some() {
+            shared.remote_traces.add(self.trace, more);
         }
     }
 
+    /// Extends the time that the root will span.
     pub fn cover(&mut self, time: Interval) {
         self.time = Some(self.time.map_or(time, |so_far| so_far.hull(time)));
     }
@@ -82,7 +97,7 @@ impl Part {
         )
     }
 
-    /// The unit's range, if it has one, must be resident.
+    /// The unit's range, if it has one, must be pending here.
     pub fn add(&mut self, unit: Unit, out: &mut Out) {
         for mut span in unit.spans {
             span.parent = span.parent.or(unit.range.map(Role::Record));
@@ -90,20 +105,21 @@ impl Part {
         }
         for event in unit.events {
             self.cover(Interval::at(event.time));
-            let range = unit.range.and_then(|id| self.residents.get_mut(&id));
+            let range = unit.range.and_then(|id| self.pending.get_mut(&id));
             if let Some(span) = range.map(|it| &mut it.draft).or(self.root.as_mut()) {
                 span.events.push(event);
             }
         }
     }
 
-    /// Sends a continuation of each range that is still resident, and the root.
+    /// Sends a continuation of each range that is still pending, and the root.
     pub fn close(mut self, out: &mut Out) {
         let whole = self.time.unwrap_or(Interval::at(self.anchor.time));
-        for Resident { mut draft, .. } in std::mem::take(&mut self.residents).into_values() {
+        for PendingRange { mut draft, .. } in std::mem::take(&mut self.pending).into_values() {
             let clip = |time: u64| time.clamp(whole.start, whole.end);
             draft.time = Interval::new(clip(draft.time.start), clip(draft.time.end));
             draft.attributes.flag(CONTINUATION);
+            draft.records = 0; // the range counts where its own span is
             self.send(draft, out);
         }
         if let Some(root) = self.root.take() {
@@ -111,25 +127,29 @@ impl Part {
         }
     }
 
-    /// A span with no parent goes under the root, or else under the host.
+    /// A span with no parent goes under the root, or else under the remote parent.
     pub fn send(&mut self, span: Draft, out: &mut Out) {
         self.cover(span.time);
         let bytes = span.size().bytes;
+        let records = span.records + span.events.iter().map(|event| event.records).sum::<u64>();
         let parent = span.parent.or(self.root.as_ref().map(|root| root.role));
-        let host = self.host.as_ref().filter(|_| parent.is_none());
+        let remote_parent = if parent.is_none() { self.remote_parent.as_ref() } else { None };
         let id = self.seed.span(span.role);
-        let state = host.map(|host| host.trace_state().clone()).unwrap_or_default();
+        let state = remote_parent
+            .map(|remote_parent| remote_parent.trace_state().clone())
+            .unwrap_or_default();
         if let (Some(observer), Some(record)) = (&mut out.shared.observer, &span.observed) {
             observer(record, self.trace, id);
         }
         let (mut events, mut links) = (SpanEvents::default(), SpanLinks::default());
         events.events = span.events.into_iter().map(|event| self.event(event)).collect();
         links.links = span.links.into_iter().map(Link::with_context).collect();
-        let parent = parent.map(|role| self.seed.span(role)).or(host.map(SpanContext::span_id));
+        let parent =
+            parent.map(|role| self.seed.span(role)).or(remote_parent.map(SpanContext::span_id));
         let data = SpanData {
             span_context: SpanContext::new(self.trace, id, TraceFlags::SAMPLED, false, state),
             parent_span_id: parent.unwrap_or(SpanId::INVALID),
-            parent_span_is_remote: host.is_some(),
+            parent_span_is_remote: remote_parent.is_some(),
             span_kind: SpanKind::Internal,
             name: span.name.into(),
             start_time: self.wall(span.time.start),
@@ -141,10 +161,10 @@ impl Part {
             status: if span.failed { Status::error("") } else { Status::Unset },
             instrumentation_scope: out.shared.scope.clone(),
         };
-        out.batch.push(data, bytes);
+        out.batch.push(data, bytes, records);
     }
 
-    fn event(&self, Moment { name, time, attributes }: Moment) -> Event {
+    fn event(&self, Moment { name, time, attributes, .. }: Moment) -> Event {
         Event::new(name, self.wall(time), attributes.list, attributes.dropped)
     }
 

@@ -17,13 +17,14 @@ impl Samples {
     /// Returns an event for samples that have waited too long for their kernel.
     pub fn add(&mut self, sample: &Sample) -> Option<Moment> {
         self.0.entry(sample.dispatch_id).or_default().add(sample);
-        (self.0.len() > MAX_WAITING).then(|| self.pop())?
+        if self.0.len() > MAX_WAITING { self.pop() } else { None }
     }
 
     /// Gives a kernel its samples.
     pub fn attach(&mut self, span: &mut Draft) {
         if let Some(breakdown) = span.dispatch.and_then(|dispatch| self.0.remove(&dispatch)) {
             describe(&mut span.attributes, &breakdown);
+            span.records += breakdown.samples;
         }
     }
 
@@ -33,7 +34,10 @@ impl Samples {
         let mut attributes = Attributes::default();
         attributes.number("rocm.dispatch_id", dispatch);
         describe(&mut attributes, &breakdown);
-        Some(Moment::new("PC samples", breakdown.time.end, attributes))
+        Some(
+            Moment::new("PC samples", breakdown.time.end, attributes)
+                .standing_for(breakdown.samples),
+        )
     }
 }
 

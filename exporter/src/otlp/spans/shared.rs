@@ -12,13 +12,14 @@ use super::draft::Size;
 use super::ids::Seed;
 use crate::kernel_name::KernelNames;
 
-/// Is shown each [`Work`](rocspan::record::Work) and
-/// [`RangeSummary`](rocspan::record::RangeSummary) record with the IDs of its span.
+/// Is shown each [`Work`](crate::record::Work) and
+/// [`RangeSummary`](crate::record::RangeSummary) record with the IDs of its span.
 pub type Observer = Box<dyn FnMut(&Record, TraceId, SpanId) + Send>;
 
 /// How many trace IDs are printed. Links lead from those traces to the rest.
 const MAX_LISTED: usize = 20;
 
+#[derive(Default)]
 pub struct Shared {
     pub detail: Detail,
     /// The span that the whole run is under.
@@ -26,9 +27,11 @@ pub struct Shared {
     pub observer: Option<Observer>,
     /// How long a live run has been going. For a recording it stays zero.
     pub age: Duration,
+    /// How many records with an interval get no span or event, by the detail or the budget.
+    pub omitted: u64,
     pub(super) scope: InstrumentationScope,
     pub(super) kernel_names: KernelNames,
-    pub(super) guests: Guests,
+    pub(super) remote_traces: RemoteTraces,
     seeds: HashSet<Seed>,
     listed: Vec<TraceId>,
     traces: u64,
@@ -38,9 +41,7 @@ impl Shared {
     pub fn new(detail: Detail, parent: Option<SpanContext>) -> Self {
         let scope =
             InstrumentationScope::builder("rocspan").with_version(env!("CARGO_PKG_VERSION"));
-        let (observer, age, kernel_names, guests, seeds, listed, traces) = Default::default();
-        let scope = scope.build();
-        Self { detail, parent, observer, age, scope, kernel_names, guests, seeds, listed, traces }
+        Self { detail, parent, scope: scope.build(), ..Self::default() }
     }
 
     /// Two recordings that name no process and start alike must still not share IDs.
@@ -51,7 +52,8 @@ impl Shared {
         seed
     }
 
-    pub(super) fn note(&mut self, trace: TraceId) {
+    /// Counts a trace that has got its first span from us.
+    pub(super) fn count_trace(&mut self, trace: TraceId) {
         self.traces += 1;
         if self.listed.len() < MAX_LISTED {
             self.listed.push(trace);
@@ -66,14 +68,15 @@ impl Shared {
     }
 }
 
-/// How much we have put into the traces of others, for those that were used lately.
+/// How much has been put into each trace that another program started. Two generations bound the
+/// memory: a cache that cleared itself would forget the traces that are being filled.
 #[derive(Default)]
-pub struct Guests {
+pub struct RemoteTraces {
     newer: HashMap<TraceId, Size>,
     older: HashMap<TraceId, Size>,
 }
 
-impl Guests {
+impl RemoteTraces {
     const GENERATION: usize = 1 << 14;
 
     pub fn size(&self, trace: TraceId) -> Size {

@@ -28,7 +28,8 @@ struct Totals {
     stall_cycles: u64,
 }
 
-/// The totals of each dispatch's thread trace. Its cycles are no time, so it makes no spans.
+/// The totals of each dispatch's thread trace. It counts cycles and not nanoseconds, so it makes
+/// no spans.
 #[derive(Default)]
 pub struct ThreadTraces(BTreeMap<Option<u64>, Totals>);
 
@@ -42,7 +43,10 @@ impl ThreadTraces {
                 totals.cycles = totals.cycles.saturating_add(trace.cycles);
                 totals.stall_cycles = totals.stall_cycles.saturating_add(instruction.stall_cycles);
             }
-            _ => {}
+            WaveEvent::State(_)
+            | WaveEvent::Enter(_)
+            | WaveEvent::Leave(_)
+            | WaveEvent::Counter(_) => {}
         }
     }
 

@@ -73,7 +73,7 @@ fn a_live_trace_is_completed_while_its_range_goes_on() {
     run.flush();
     run.sink.age_by(Duration::from_secs(30));
     run.flush();
-    let so_far = Sent::new(run.parcels.try_iter().collect(), Report::default());
+    let so_far = Sent::new(run.encoded_requests.try_iter().collect(), Report::default());
     assert_eq!(so_far.parent(so_far.one("step")).name, "serve");
     assert_eq!(said(run.finish().one("serve"), "rocm.gpu.kernels"), "2");
 }

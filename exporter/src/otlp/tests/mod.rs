@@ -3,7 +3,9 @@
 mod budget;
 mod content;
 mod cuts;
+mod exporters;
 mod requests;
+mod stored;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::mpsc;
@@ -11,6 +13,8 @@ use std::sync::mpsc;
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::trace::v1::Span;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SpanData;
 use prost::Message;
 use rocspan_collector::correlate::Correlator;
 use rocspan_collector::record::*;
@@ -22,9 +26,11 @@ const TEMPO_LIMIT: usize = 5_000_000;
 /// The wall clock of these runs is this much ahead of their own.
 const EPOCH: u64 = 1_700_000_000_000_000_000;
 
-impl Outlet for mpsc::Sender<Parcel> {
-    fn send(&mut self, parcel: Parcel) -> Result<(), SinkError> {
-        Ok(mpsc::Sender::send(self, parcel)?)
+impl Destination for mpsc::Sender<EncodedRequest> {
+    fn export(&mut self, resource: &Resource, spans: Vec<SpanData>) -> Result<(), SinkError> {
+        let items = spans.len() as u64;
+        let body = json_lines::request_of(resource, spans).encode_to_vec().into();
+        Ok(self.send(EncodedRequest { body, items })?)
     }
 
     fn finish(self: Box<Self>) -> Result<Report, SinkError> {
@@ -36,7 +42,7 @@ impl Outlet for mpsc::Sender<Parcel> {
 struct Run {
     correlator: Correlator,
     sink: OtlpSink,
-    parcels: mpsc::Receiver<Parcel>,
+    encoded_requests: mpsc::Receiver<EncodedRequest>,
     now: Nanos,
     ids: u64,
     thread: Tid,
@@ -46,11 +52,24 @@ struct Run {
 
 impl Run {
     fn new(options: Options) -> Self {
-        let (outlet, parcels) = mpsc::channel();
-        let (correlator, sink) = (Correlator::live(), OtlpSink::new(outlet, options).unwrap());
+        let (destination, encoded_requests) = mpsc::channel();
+        Self { encoded_requests, ..Self::to(destination, options) }
+    }
+
+    fn to(destination: impl Destination + 'static, options: Options) -> Self {
+        let (correlator, sink) = (Correlator::live(), OtlpSink::new(destination, options).unwrap());
+        let (_, encoded_requests) = mpsc::channel();
         let queued = Default::default();
-        let mut run =
-            Self { correlator, sink, parcels, now: 1000, ids: 0, thread: 7, lag: 0, queued };
+        let mut run = Self {
+            correlator,
+            sink,
+            encoded_requests,
+            now: 1000,
+            ids: 0,
+            thread: 7,
+            lag: 0,
+            queued,
+        };
         run.push(Event::Process(Box::new(Process { pid: 7, start: 1000, ..Process::default() })));
         run.push(Event::Clock(Anchor { time: 0, unix_ns: EPOCH, origin: AnchorOrigin::Recorded }));
         run
@@ -121,7 +140,7 @@ impl Run {
         self.catch_up(0);
         self.correlator.finish(&mut self.sink).unwrap();
         let report = Box::new(self.sink).finish().unwrap();
-        Sent::new(self.parcels.iter().collect(), report)
+        Sent::new(self.encoded_requests.iter().collect(), report)
     }
 }
 
@@ -143,11 +162,11 @@ struct Sent {
 
 impl Sent {
     /// Checks what must hold for any run.
-    fn new(parcels: Vec<Parcel>, report: Report) -> Self {
+    fn new(encoded_requests: Vec<EncodedRequest>, report: Report) -> Self {
         let mut spans = Vec::new();
-        for parcel in parcels {
-            let request = Traces::decode(parcel.body.clone()).unwrap();
-            assert!(request.items() == parcel.items && parcel.body.len() < 4 << 20);
+        for encoded in encoded_requests {
+            let request = Traces::decode(encoded.body.clone()).unwrap();
+            assert!(request.items() == encoded.items && encoded.body.len() < 4 << 20);
             let scopes = request.resource_spans.into_iter().flat_map(|it| it.scope_spans);
             spans.extend(scopes.flat_map(|it| it.spans));
         }

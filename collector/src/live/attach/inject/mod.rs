@@ -1,7 +1,7 @@
 //! Loads the probe into a running process, through ptrace.
 //!
-//! One thread that is waiting in a system call (`safe_thread`) makes three calls for us (`remote_call`):
-//! two of `mmap`, and one of a `stub` that starts a thread. It is that new thread that calls
+//! One thread that is waiting in a system call (`safe_thread`) makes three calls for us
+//! (`remote_call`): two of `mmap`, and one of a `stub` that starts a thread. That new thread calls
 //! `dlopen`, so it waits for the loader's lock as any thread would, and holds nothing meanwhile. It
 //! then stays on as the probe's listener. No other thread is stopped, and no code is overwritten.
 

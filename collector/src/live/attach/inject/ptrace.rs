@@ -19,7 +19,7 @@ const MAX_STATE_BYTES: usize = 1 << 16;
 const SYSTEM_CALL: i32 = libc::SIGTRAP | 0x80;
 
 /// Why a thread has stopped.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// We asked for it. The thread is where the kernel would deliver a signal.
     Interrupted,
@@ -45,7 +45,7 @@ impl Tracee {
         Ok(ptrace::interrupt(self.0)?)
     }
 
-    /// Lets it run up to its next system call at most. `signal` is 0, or the one that it stopped for.
+    /// Lets it run to its next system call at most. `signal` is 0, or the one that it stopped for.
     pub fn resume(&self, signal: i32) -> io::Result<()> {
         self.restart(libc::PTRACE_SYSCALL, signal)
     }
@@ -127,5 +127,24 @@ impl Tracee {
         let failed =
             unsafe { libc::syscall(libc::SYS_ptrace, request, self.0.as_raw(), address, data) } < 0;
         if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_real_time_signal_that_stops_a_tracee_is_delivered_on_detaching() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let (tracee, signal) = (Tracee::seize(child.id()).unwrap(), libc::SIGRTMIN() + 3);
+        // SAFETY: it touches no memory, and the child has not been waited for.
+        assert_eq!(unsafe { libc::kill(child.id().cast_signed(), signal) }, 0);
+        assert_eq!(tracee.wait().unwrap(), Stop::Signal(signal));
+        tracee.detach(signal).unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(signal));
     }
 }

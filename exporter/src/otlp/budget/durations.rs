@@ -2,28 +2,28 @@
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
+use rocspan_collector::cache::Cache;
 use rocspan_collector::record::{Interval, RangeSummary};
 
 use crate::range_text;
 
-const RECENT: usize = 64;
+const MAX_RECENT: usize = 64;
 const MAX_KINDS: usize = 4096;
-/// Less than this is the noise of a busy host.
+/// A step that is longer by less than this is not slow: a busy host causes such noise.
 const NOTICEABLE_NS: u64 = 1_000_000;
 
 /// The recent durations of each kind of step.
 #[derive(Default)]
-pub struct Pace(HashMap<String, VecDeque<u64>>);
+pub struct StepDurations(Cache<String, VecDeque<u64>, MAX_KINDS>);
 
 /// `step 17` and `step 18` are of one kind.
 pub fn kind(name: &str) -> String {
     range_text::kind(name).chars().take(100).collect()
 }
 
-impl Pace {
+impl StepDurations {
     pub fn knows(&self, kind: &str) -> bool {
-        self.0.contains_key(kind)
+        self.0.get(kind).is_some()
     }
 
     /// Notes a step, which lasts until its work is done. It is slow if it took twice as long as
@@ -31,14 +31,11 @@ impl Pace {
     pub fn is_slow(&mut self, kind: String, step: &RangeSummary) -> bool {
         let whole = step.extents.iter().map(|it| it.time).fold(step.time.forward(), Interval::hull);
         let duration = whole.duration();
-        if self.0.len() >= MAX_KINDS {
-            self.0.clear();
-        }
         let recent = self.0.entry(kind).or_default();
         let quick = |other: &&u64| **other < duration / 2 && duration - **other >= NOTICEABLE_NS;
         let slow =
             !recent.is_empty() && recent.iter().filter(quick).count() * 4 >= recent.len() * 3;
-        recent.truncate(RECENT - 1);
+        recent.truncate(MAX_RECENT - 1);
         recent.push_front(duration);
         slow
     }

@@ -12,14 +12,14 @@ use serde_json::Value;
 use crate::otlp::settings::decoded;
 
 #[derive(Debug, PartialEq)]
-pub enum Answer {
+pub enum Outcome {
     /// Not to be sent again, even if some items were rejected.
-    Taken {
+    Accepted {
         rejected: u64,
         why: String,
     },
     /// To be sent again, after the time that the receiver asked for, if it did.
-    Later {
+    Retry {
         after: Option<Duration>,
         why: String,
     },
@@ -64,19 +64,19 @@ const RESOURCE_EXHAUSTED: &str = "8";
 /// CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE, UNAVAILABLE and DATA_LOSS.
 const RETRYABLE: [&str; 6] = ["1", "4", "10", "11", "14", "15"];
 
-impl Answer {
+impl Outcome {
     pub fn of_http(head: &Parts, body: &[u8]) -> Self {
         let content_type = text(&head.headers, CONTENT_TYPE.as_str()).unwrap_or_default();
-        let json = content_type.contains("json").then(|| serde_json::from_slice(body).ok());
-        let json: Option<Value> = json.flatten();
+        let json: Option<Value> =
+            if content_type.contains("json") { serde_json::from_slice(body).ok() } else { None };
         if head.status.is_success() {
             return match json {
-                Some(json) => taken_in_json(&json["partialSuccess"]),
-                // A web page that answers OK to everything has taken nothing.
+                Some(json) => accepted_in_json(&json["partialSuccess"]),
+                // A web page that answers OK to everything has not stored the request.
                 None if content_type.contains("html") && !body.is_empty() => {
                     Self::Refused("it answers with a web page, so it is no OTLP receiver".into())
                 }
-                None => taken(body),
+                None => accepted(body),
             };
         }
         let said = match json {
@@ -86,14 +86,14 @@ impl Answer {
         };
         let why = explained(format!("HTTP {}", head.status), &said);
         match head.status.as_u16() {
-            429 | 502 | 503 | 504 => Self::Later { after: retry_after(&head.headers), why },
+            429 | 502 | 503 | 504 => Self::Retry { after: retry_after(&head.headers), why },
             413 => Self::TooLarge(why),
-            400 if is_about_size(&said) => Self::TooLarge(why), // as the Collector puts it
+            400 if is_about_size(&said) => Self::TooLarge(why), // the Collector's way to say 413
             _ => Self::Refused(why),
         }
     }
 
-    /// The trailers must be among the headers.
+    /// The caller must have added the trailers to the headers.
     pub fn of_grpc(head: &Parts, body: &[u8]) -> Self {
         let Some(code) = text(&head.headers, "grpc-status") else {
             if head.status.is_success() {
@@ -105,31 +105,32 @@ impl Answer {
         let (after, why) =
             (retry_info(&head.headers), explained(format!("gRPC status {code}"), &said));
         match code {
-            "0" => taken(body.get(GRPC_FRAME_HEADER..).unwrap_or_default()),
-            RESOURCE_EXHAUSTED if after.is_some() => Self::Later { after, why },
+            "0" => accepted(body.get(GRPC_FRAME_HEADER..).unwrap_or_default()),
+            RESOURCE_EXHAUSTED if after.is_some() => Self::Retry { after, why },
             RESOURCE_EXHAUSTED if is_about_size(&said) => Self::TooLarge(why),
-            _ if RETRYABLE.contains(&code) => Self::Later { after, why },
+            _ if RETRYABLE.contains(&code) => Self::Retry { after, why },
             _ => Self::Refused(why),
         }
     }
 }
 
-/// The responses of all signals have one shape.
-fn taken(body: &[u8]) -> Answer {
+/// The responses of all signals have the same fields, so one message type decodes them.
+fn accepted(body: &[u8]) -> Outcome {
     let response = ExportTraceServiceResponse::decode(body).unwrap_or_default();
     let partial = response.partial_success.unwrap_or_default();
     let rejected = partial.rejected_spans.try_into().unwrap_or(0);
-    Answer::Taken { rejected, why: partial.error_message }
+    Outcome::Accepted { rejected, why: partial.error_message }
 }
 
-fn taken_in_json(partial: &Value) -> Answer {
+fn accepted_in_json(partial: &Value) -> Outcome {
     let mut fields = partial.as_object().into_iter().flatten();
     let count = fields.find(|(name, _)| name.starts_with("rejected")).map(|(_, count)| count);
     let rejected = count.and_then(|it| it.as_u64().or_else(|| it.as_str()?.parse().ok()));
     let why = partial["errorMessage"].as_str().unwrap_or_default().into();
-    Answer::Taken { rejected: rejected.unwrap_or(0), why }
+    Outcome::Accepted { rejected: rejected.unwrap_or(0), why }
 }
 
+/// `what: said`, or only `what` if the receiver said nothing.
 pub fn explained(what: String, said: &str) -> String {
     if said.is_empty() { what } else { format!("{what}: {said}") }
 }
@@ -168,23 +169,24 @@ mod tests {
     #[test]
     fn retry_after_may_be_a_date() {
         let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3600));
-        let answer = Answer::of_http(&head(503, ("retry-after", &date)), b"");
-        assert!(matches!(answer, Answer::Later { after: Some(it), .. } if it.as_secs() > 3000));
+        let outcome = Outcome::of_http(&head(503, ("retry-after", &date)), b"");
+        assert!(matches!(outcome, Outcome::Retry { after: Some(it), .. } if it.as_secs() > 3000));
     }
 
     #[test]
     fn only_the_listed_statuses_are_retried() {
-        let later = |answer| matches!(answer, Answer::Later { .. });
-        let http = (300..600).filter(|it| later(Answer::of_http(&head(*it, ("a", "b")), b"")));
+        let later = |outcome| matches!(outcome, Outcome::Retry { .. });
+        let http = (300..600).filter(|it| later(Outcome::of_http(&head(*it, ("a", "b")), b"")));
         assert_eq!(http.collect::<Vec<_>>(), [429, 502, 503, 504]);
-        let grpc = |code: &u8| Answer::of_grpc(&head(200, ("grpc-status", &code.to_string())), b"");
+        let grpc =
+            |code: &u8| Outcome::of_grpc(&head(200, ("grpc-status", &code.to_string())), b"");
         let retried: Vec<_> = (0..17).filter(|code| later(grpc(code))).collect();
         assert_eq!(retried, [1, 4, 10, 11, 14, 15]);
     }
 
     #[test]
     fn a_web_page_is_no_success() {
-        let answer = Answer::of_http(&head(200, ("content-type", "text/html")), b"<html>");
-        assert!(matches!(answer, Answer::Refused(_)));
+        let outcome = Outcome::of_http(&head(200, ("content-type", "text/html")), b"<html>");
+        assert!(matches!(outcome, Outcome::Refused(_)));
     }
 }

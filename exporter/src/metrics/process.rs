@@ -1,4 +1,4 @@
-//! Whose values a record adds to.
+//! What the meter keeps about one process.
 
 use foldhash::HashMap;
 use rocspan_collector::record::{Agent, AgentId, Anchor, Fields, Memory, Nanos, Pool, Text};
@@ -7,19 +7,19 @@ use super::catalogue::Metric;
 use super::gpu_id;
 use super::series::{Key, Series};
 
-/// What is kept of a process.
 #[derive(Default)]
-pub struct Subject {
+pub struct ProcessState {
+    /// The labels that all its series have.
     pub owner: Fields,
     pub anchor: Option<Anchor>,
     pub start: Nanos,
     agents: Vec<Agent>,
     gpu_ids: HashMap<AgentId, Option<u32>>,
-    /// Its share of each gauge.
+    /// Its share of each memory gauge, which processes with the same labels add up in.
     held: HashMap<Key, u64>,
 }
 
-impl Subject {
+impl ProcessState {
     pub fn new(owner: Fields, start: Nanos) -> Self {
         Self { owner, start, ..Self::default() }
     }
@@ -43,7 +43,7 @@ impl Subject {
     }
 
     /// Sets its share of what is in use on a GPU.
-    pub fn hold(&mut self, memory: &Memory, series: &mut Series, on_host: &[String]) {
+    pub fn set_memory_usage(&mut self, memory: &Memory, series: &mut Series, on_host: &[String]) {
         let Some(usage) = memory.usage else { return };
         let Some(gpu) = self.gpu(usage.agent, on_host) else { return };
         let metric = if memory.pool == Pool::Scratch { Metric::Scratch } else { Metric::Memory };
@@ -53,7 +53,9 @@ impl Subject {
     }
 
     /// The driver takes back what a process held when it ends.
-    pub fn release(&mut self, series: &mut Series) {
-        self.held.drain().for_each(|(key, bytes)| _ = series.at(key).subtract(bytes));
+    pub fn release_memory(&mut self, series: &mut Series) {
+        for (key, bytes) in self.held.drain() {
+            series.at(key).subtract(bytes);
+        }
     }
 }

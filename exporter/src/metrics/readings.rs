@@ -4,51 +4,50 @@ use rocspan_collector::classify::CollectiveKernels;
 use rocspan_collector::record::{Direction, Links, Operation, RangeSummary, Text, Work};
 
 use super::catalogue::Metric;
-use super::names::{
-    Names, {self},
-};
+use super::names::{self, NameLimiter};
+use super::process::ProcessState;
 use super::series::Key;
-use super::subject::Subject;
 use super::{Options, gpu_id};
 use crate::kernel_name::KernelNames;
 use crate::range_text;
 
-pub struct Reader {
+pub struct Measurer {
     pub gpus_on_host: Vec<String>,
     kernel_names: KernelNames,
     collectives: CollectiveKernels,
-    kernels: Names,
-    ranges: Names,
+    kernels: NameLimiter,
+    ranges: NameLimiter,
     pub other: Text,
 }
 
 /// Up to three histograms, each with its value.
 pub type Readings = [Option<(Key, u64)>; 3];
 
-impl Reader {
+impl Measurer {
     pub fn new(options: Options, other: Text) -> Self {
         Self {
             gpus_on_host: if options.live { gpu_id::on_this_host() } else { Vec::new() },
             kernel_names: KernelNames::default(),
             collectives: CollectiveKernels::default(),
-            kernels: Names::new(options.most_names),
-            ranges: Names::new(options.most_names),
+            kernels: NameLimiter::new(options.max_names),
+            ranges: NameLimiter::new(options.max_names),
             other,
         }
     }
 
-    /// The first is that of its duration. If it `counts`, its name may win a place by it.
+    /// The first reading is the duration. `is_new` is false when a record is looked at again for its
+    /// exemplar: it must not count twice towards a series for its name.
     #[inline]
     pub fn work(
         &mut self,
-        subject: &mut Subject,
+        state: &mut ProcessState,
         work: &Work,
         links: &Links,
-        counts: bool,
+        is_new: bool,
     ) -> Readings {
-        let gpu = subject.gpu(work.placement.agent, &self.gpus_on_host);
+        let gpu = state.gpu(work.placement.agent, &self.gpus_on_host);
         let time = work.time.usable_duration().unwrap_or(0);
-        let reading = |metric, name, value| (subject.key(metric, gpu, name), value);
+        let reading = |metric, name, value| (state.key(metric, gpu, name), value);
         let kernel = match &work.operation {
             Operation::Kernel(kernel) => kernel,
             Operation::Transfer(copy) => {
@@ -57,9 +56,9 @@ impl Reader {
             }
         };
         let name = names::shortened(&self.kernel_names.get(&kernel.name).short);
-        let is_placed =
-            if counts { self.kernels.count(&name, time) } else { self.kernels.has(&name) };
-        let name = if is_placed { name } else { self.other.clone() };
+        let has_series =
+            if is_new { self.kernels.count(&name, time) } else { self.kernels.has(&name) };
+        let name = if has_series { name } else { self.other.clone() };
         let launch =
             links.launch.as_ref().filter(|it| links.damage.is_none() && it.time.start != 0);
         let delay = launch.map(|launch| work.time.start.saturating_sub(launch.time.start));
@@ -71,13 +70,18 @@ impl Reader {
         ]
     }
 
-    pub fn range(&mut self, subject: &Subject, range: &RangeSummary, counts: bool) -> (Key, u64) {
+    pub fn range(
+        &mut self,
+        state: &ProcessState,
+        range: &RangeSummary,
+        is_new: bool,
+    ) -> (Key, u64) {
         let time = range.time.usable_duration().unwrap_or(0);
         let name = names::shortened(&range_text::kind(&range.name).as_str().into());
-        let is_placed =
-            if counts { self.ranges.count(&name, time) } else { self.ranges.has(&name) };
-        let name = if is_placed { name } else { self.other.clone() };
-        (subject.key(Metric::RangeDuration, None, Some(name)), time)
+        let has_series =
+            if is_new { self.ranges.count(&name, time) } else { self.ranges.has(&name) };
+        let name = if has_series { name } else { self.other.clone() };
+        (state.key(Metric::RangeDuration, None, Some(name)), time)
     }
 }
 

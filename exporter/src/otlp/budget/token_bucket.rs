@@ -3,22 +3,23 @@
 use rocspan_collector::record::Nanos;
 
 /// How many seconds' worth may be saved up, or owed.
-const SECONDS: f64 = 10.;
-/// Once it is spent, this many seconds' worth must gather, so that what is kept comes in stretches.
+const BURST_SECONDS: f64 = 10.;
+/// An empty bucket reopens only when it holds this many seconds' worth, so that kept spans come in
+/// runs and not one here and there.
 const SECONDS_TO_REOPEN: f64 = 0.1;
 
 /// A token bucket on the clock of the records.
-pub struct Allowance {
+pub struct TokenBucket {
     per_second: f64,
     balance: f64,
     now: Nanos,
     open: bool,
 }
 
-impl Allowance {
+impl TokenBucket {
     pub fn new(per_second: u32) -> Self {
         let per_second = f64::from(per_second);
-        Self { per_second, balance: per_second * SECONDS, now: 0, open: true }
+        Self { per_second, balance: per_second * BURST_SECONDS, now: 0, open: true }
     }
 
     pub fn now(&self) -> Nanos {
@@ -40,8 +41,8 @@ impl Allowance {
     }
 
     fn change(&mut self, by: f64) {
-        let most = self.per_second * SECONDS;
-        self.balance = (self.balance + by).clamp(-most, most);
+        let max = self.per_second * BURST_SECONDS;
+        self.balance = (self.balance + by).clamp(-max, max);
         self.open = self.balance > if self.open { 0. } else { self.per_second * SECONDS_TO_REOPEN };
     }
 }
