@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use rocspan::record::{Event, Operation, Record};
-use rocspan::recording::Inputs;
+use rocspan::recording::Recording;
 use rocspan::sink::{Report, Sink, SinkError};
 
 /// For each kernel's name: its launches, and their longest wait in nanoseconds.
@@ -41,6 +41,6 @@ impl Sink for Waits {
 fn main() -> Result<(), SinkError> {
     let paths: Vec<_> = std::env::args_os().skip(1).collect();
     let mut sink = Box::<Waits>::default();
-    Inputs::find(&paths)?.read(&|_| {})?.play(&mut *sink, &|_| {})?;
+    Recording::open(&paths)?.play(&mut *sink)?;
     sink.finish().map(drop)
 }

@@ -142,22 +142,25 @@ impl Sink for FanOut {
         self.each(|sink| sink.flush())
     }
 
-    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
-        let with_loss = |(failure, stored): (String, Option<u64>)| match stored {
+    fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
+        // A sink cannot be asked what it has stored once its `finish` has failed.
+        _ = self.flush();
+        let with_loss = |failure: String, stored: Option<u64>| match stored {
             Some(stored) => {
-                format!(
-                    "{failure}; {} records were not written",
-                    self.offered.saturating_sub(stored)
-                )
+                let lost = self.offered.saturating_sub(stored);
+                format!("{failure}; {lost} records were not written")
             }
             None => failure,
         };
-        let failures = self.failures.into_iter().zip(self.stored).map(with_loss).collect();
-        let mut all = Report { failures, ..Report::default() };
+        let mut all = Report::default();
+        all.failures.extend(
+            self.failures.into_iter().zip(self.stored).map(|(why, stored)| with_loss(why, stored)),
+        );
         for sink in self.sinks {
+            let stored = sink.stored();
             match sink.finish() {
                 Ok(report) => all += report,
-                Err(error) => all.failures.push(error.to_string()),
+                Err(error) => all.failures.push(with_loss(error.to_string(), stored)),
             }
         }
         Ok(all)

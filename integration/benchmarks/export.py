@@ -30,7 +30,7 @@ class Export:
 
 def check_perfetto(trace: Path, database: Path) -> str:
     found = assert_exact(trace, database)
-    return f"{len(found.slices):,} slices and {len(found.arrows):,} arrows, all exact"
+    return f"{len(found.slices):,} slices and {len(found.flows):,} flows, all exact"
 
 
 EXPORTS = [Export("Perfetto", "out.pftrace", check_perfetto)]
@@ -77,7 +77,7 @@ def main() -> None:
     default = CORPUS / "bench" / "launches_results.db.xz"
     parser.add_argument("database", nargs="?", type=Path, default=default, help=".db or .db.xz")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--check", action="store_true", help="then check every slice and arrow")
+    parser.add_argument("--check", action="store_true", help="then check every slice and flow")
     args = parser.parse_args()
     if not args.database.is_file():
         parser.error(f"{args.database} is absent: name a rocpd database")

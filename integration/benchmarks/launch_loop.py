@@ -39,6 +39,6 @@ def traced(live: Live, launches: int, opened: bool = True) -> tuple[Traced, str 
         return done, None
     found = tally(done.trace)
     kernels = found.of("kernel").get("empty_kernel", 0)
-    if kernels != launches + 1 or found.arrows < kernels or found.lost:
-        return done, f"{kernels:,} kernels, {found.arrows:,} arrows, {found.lost:,} records lost"
+    if kernels != launches + 1 or found.flows < kernels or found.lost:
+        return done, f"{kernels:,} kernels, {found.flows:,} flows, {found.lost:,} records lost"
     return done, None

@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::records::{Body, Enter};
-use rocspan_wire::segment::{Author, Segment};
+use rocspan_wire::segment::{RingOwner, Segment};
 
 const BATCH: u32 = 2000;
 const BATCHES: usize = 300;
 
 /// The time of each batch, without and with a reading of the clock for each record.
 fn write(segment: &'static Segment, thread: u32) -> Option<Vec<[Duration; 2]>> {
-    let mut lease = segment.claim(Author { pid: 1, process_start: 1, thread })?;
+    let mut lease = segment.claim(RingOwner { pid: 1, process_start: 1, thread })?;
     let mut batch = |clock: fn() -> u64| {
         thread::sleep(Duration::from_millis(2));
         let began = Instant::now();

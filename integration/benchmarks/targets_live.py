@@ -70,7 +70,7 @@ def ring(_: Live, rounds: int) -> Iterator[Row]:
 
 def million(live: Live, rounds: int) -> Iterator[Row]:
     _, fault = traced(live, 1_000_000)
-    figure = fault or "every kernel and arrow is in Perfetto"
+    figure = fault or "every kernel and flow is in Perfetto"
     yield Row("A million launches at full speed", "No loss", figure, not fault)
 
     program, waits = live.program("launch_loop 250000"), []

@@ -80,15 +80,15 @@ def differences(expected: Recording, actual: Timeline) -> Iterator[str]:
             yield f"no slice for {event}"
     yield from (f"no record for {found}" for left in unclaimed.values() for found in left)
 
-    # Perfetto cannot draw an arrow back in time, so such work is marked instead.
-    forward = (arrow for arrow in expected.arrows if arrow.work.start >= arrow.call.start)
+    # Perfetto cannot draw a flow back in time, so such work is marked instead.
+    forward = (flow for flow in expected.flows if flow.work.start >= flow.call.start)
     wanted = Counter[tuple[Event | Slice | int, Event | Slice | int]](forward)
-    for call, work in actual.arrows:
+    for call, work in actual.flows:
         pair = events.get(call.id, call.id), events.get(work.id, work.id)
         wanted[pair] -= 1
         if wanted[pair] < 0 or call.track.process != work.track.process:
-            yield f"a false arrow from {call} to {work}"
-    yield from (f"no arrow for {arrow}" for arrow in +wanted)
+            yield f"a false flow from {call} to {work}"
+    yield from (f"no flow for {flow}" for flow in +wanted)
 
 
 def assert_exact(trace: Path, *inputs: Path, arguments: bool = False) -> Timeline:

@@ -20,7 +20,7 @@ def load(trace: Path, unreported: int = 0) -> Timeline:
         "copies": len(found.of("copy")),
         "markers": len(found.of("roctx")),
         "calls": len(found.of("hip", "hsa", "rccl")),
-        "linked": sum(work.category != "unreported" for _, work in found.arrows),
+        "linked": sum(work.category != "unreported" for _, work in found.flows),
         "records_in": total(found, "records_out") + total(found, "records_filtered"),
         "unreported": unreported,
     }
@@ -46,7 +46,7 @@ def labelled(ran: Iterable[Dispatch], *labels: int) -> list[Dispatch]:
 
 
 def assert_holds(found: Timeline, ran: list[Dispatch]) -> None:
-    """It has these kernels and no others, each with its arrow."""
+    """It has these kernels and no others, each with its flow."""
     assert_as_run(in_timeline(found), ran)
 
 
@@ -77,7 +77,7 @@ def content(found: Timeline) -> Counter[tuple[object, ...]]:
     """All that is not about the file itself, for comparing two traces of one run."""
     slices = (it for it in found.slices if it.category != "rocspan")
     drawn = [(it.category, it.name, it.start, it.end, it.track.pid) for it in slices]
-    return Counter([*drawn, *((call.start, work.start) for call, work in found.arrows)])
+    return Counter([*drawn, *((call.start, work.start) for call, work in found.flows)])
 
 
 def pieces(folder: Path) -> list[Path]:

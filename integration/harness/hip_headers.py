@@ -12,7 +12,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-MOST_BYTES = 256
+MAX_BYTES = 256
 """Arguments beyond this offset are not recorded."""
 
 PRELUDE = """
@@ -94,7 +94,7 @@ def measure(include: Path) -> Release:
             kind = "text"
         elif (function, f"{name}__val") in types:
             kind = pointer_kind(function, types[function, name], int(offset))
-        if kind == "text" or (kind != "other" and int(offset) + 12 <= MOST_BYTES):
+        if kind == "text" or (kind != "other" and int(offset) + 12 <= MAX_BYTES):
             release.functions[function].append(Argument(name, kind, int(offset)))
     return release
 

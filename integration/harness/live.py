@@ -28,7 +28,7 @@ class Tally:
 
     slices: dict[tuple[str, str], int]
     """By category and name."""
-    arrows: int
+    flows: int
     lost: int
 
     def of(self, category: str) -> dict[str, int]:
@@ -36,7 +36,7 @@ class Tally:
 
 
 def tally(trace: Path) -> Tally:
-    slices, [arrows], [lost], errors = query(
+    slices, [flows], [lost], errors = query(
         trace,
         "select category, name, count(*) as n from slice group by 1, 2",
         "select count(*) as n from flow",
@@ -45,7 +45,7 @@ def tally(trace: Path) -> Tally:
         IMPORT_ERRORS,
     )
     assert not errors
-    return Tally({(r["category"], r["name"]): r["n"] for r in slices}, arrows["n"], lost["n"])
+    return Tally({(r["category"], r["name"]): r["n"] for r in slices}, flows["n"], lost["n"])
 
 
 @dataclass(frozen=True)

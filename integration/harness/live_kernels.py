@@ -36,12 +36,12 @@ class Kernel(NamedTuple):
     shape: tuple[int, ...]
     """Grid, then workgroup."""
     launches: list[Launch]
-    """Where its arrows come from."""
+    """Where its flows come from."""
 
 
 def in_timeline(found: Timeline) -> list[Kernel]:
     launches = defaultdict(list)
-    for call, work in found.arrows:
+    for call, work in found.flows:
         launches[work.id].append(Launch(call.name, call.track.tid, call.start))
     return [
         Kernel(
@@ -97,7 +97,7 @@ def differences(
         assert dispatch.order is not None
         order, times = dispatch.order, given[dispatch.order.thread]
         # A launch is the one call between its order and its thread's next. A graph's comes later.
-        arrow = [
+        flow = [
             call.thread == order.thread
             and call.start >= order.given
             and (replayed or times[bisect_right(times, call.start) - 1] == order.given)
@@ -108,7 +108,7 @@ def differences(
             "process": kernel.pid == dispatch.pid,
             "GPU": kernel.gpu == visible.index(dispatch.gpu),
             "shape": kernel.shape == dispatch.grid + dispatch.workgroup,
-            "arrow": arrow == [True],
+            "flow": flow == [True],
         }
         return [name for name, right in checks.items() if not right]
 
@@ -137,7 +137,7 @@ def assert_as_run(
     visible: Sequence[int] = range(16),
     replayed: bool = False,
 ) -> None:
-    """Fails unless each kernel is shown once, in time, in place and with its arrow.
+    """Fails unless each kernel is shown once, in time, in place and with its flow.
 
     `visible` lists the driver's GPUs by HIP ordinal. `replayed` is for the kernels of graphs.
     """

@@ -24,7 +24,7 @@ def sample(name: str, folder: Path) -> Path:
 
 
 def picture(trace: Path, *categories: str, arguments: bool = True) -> Counter[object]:
-    """Slices, arrows and counters, each with its place. By default, those of every category."""
+    """Slices, flows and counters, each with its place. By default, those of every category."""
     found = timeline.load(trace, arguments)
     assert not found.import_errors
 
@@ -33,9 +33,9 @@ def picture(trace: Path, *categories: str, arguments: bool = True) -> Counter[ob
         details = sorted(item.arguments.items())
         return item.category, item.name, item.start, item.end, item.correlation, place, *details
 
-    # The instant that an arrow may start from stands for its call.
+    # The instant that a flow may start from stands for its call.
     slices = found.of(*categories) if categories else found.slices
     slices = [item for item in slices if (item.category, item.name) != ("rocspan", "Launch")]
-    arrows = ((drawn(call), drawn(work)) for call, work in found.arrows)
+    flows = ((drawn(call), drawn(work)) for call, work in found.flows)
     counters = ((track.path, *values) for track, values in found.counters.items())
-    return Counter([*map(drawn, slices), *arrows, *counters])
+    return Counter([*map(drawn, slices), *flows, *counters])

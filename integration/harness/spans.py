@@ -61,9 +61,9 @@ def assert_complete(spans: list[Span], recording: Recording, detail: str = "gpu"
     )
     assert launched == Counter(
         (call.name, recorded_length(call), _drawn(op)[0] - _drawn(call)[0], recorded_length(op))
-        for call, op in recording.arrows
+        for call, op in recording.flows
     )
-    wanted = recording.calls if detail == "all" else {arrow.call for arrow in recording.arrows}
+    wanted = recording.calls if detail == "all" else {flow.call for flow in recording.flows}
     assert Counter((call.name, length(call)) for call in calls) == Counter(
         (call.name, recorded_length(call)) for call in wanted
     )

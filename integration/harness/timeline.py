@@ -64,7 +64,7 @@ class Slice(NamedTuple):
 class Timeline:
     slices: list[Slice]
     """In the order of their starts."""
-    arrows: list[tuple[Slice, Slice]]
+    flows: list[tuple[Slice, Slice]]
     """One that leaves from a `rocspan` instant is listed as leaving from the slice around it."""
     counters: dict[Track, list[tuple[int, float]]]
     import_errors: list[Row]
@@ -123,11 +123,11 @@ def load(trace: Path, arguments: bool = False) -> Timeline:
         for row in slice_rows
         if row["category"] == "rocspan" and row["parent_id"] is not None
     }
-    arrows = [
+    flows = [
         (slices[around.get(flow["slice_out"], flow["slice_out"])], slices[flow["slice_in"]])
         for flow in flows
     ]
     counters: dict[Track, list[tuple[int, float]]] = defaultdict(list)
     for row in samples:
         counters[tracks[row["track_id"]]].append((row["ts"], row["value"]))
-    return Timeline(list(slices.values()), arrows, dict(counters), errors)
+    return Timeline(list(slices.values()), flows, dict(counters), errors)

@@ -58,7 +58,7 @@ def test_two_attachments_to_a_server(live, way):
         }
         work = done.timeline.of("kernel", "copy")
         assert all(item.correlation > 0 for item in work)
-        assert {item.id for item in work} == {item.id for _, item in done.timeline.arrows}
+        assert {item.id for item in work} == {item.id for _, item in done.timeline.flows}
         assert len({item.track.number("Stream") for item in work}) == 8
         assert len({call.track.tid for call in done.timeline.of("hip")}) == 32
         directions = {copy.name for copy in done.timeline.of("copy")}

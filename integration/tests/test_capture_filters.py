@@ -63,7 +63,7 @@ def test_calls_without_work_owe_none(filtered):
 def test_calls_by_name_keep_the_kernels_of_other_calls(filtered, live):
     found = filtered("--include-api", "hipMalloc, HIPFREE", "--include-api", "hipMemcpy")
     assert names(found, "hip", "hsa") == {"hipMalloc": 2, "hipFree": 1, "hipMemcpy": 2}
-    assert [call.name for call, _ in found.arrows] == ["hipMemcpy"] * 2
+    assert [call.name for call, _ in found.flows] == ["hipMemcpy"] * 2
     assert operations_by_range(found) == {"step": 13, "attention": 5, "idle": 6}
     excerpts.assert_holds_without_launches(found, live.rig.device().kernels)
 

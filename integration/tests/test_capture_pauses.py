@@ -149,7 +149,7 @@ def test_many_threads_through_many_short_periods(live):
 def test_the_flush_interval_decides_when_a_file_has_its_records(live):
     with live.started(live.command("scripted", ["--flush-interval", "20ms"])) as process:
         ask(process, "timed:3:1 wait")
-        wait_until("they are in the file", lambda: tally(live.trace).arrows >= 3)
+        wait_until("they are in the file", lambda: tally(live.trace).flows >= 3)
     with live.started(live.command("scripted", ["--flush-interval", "1h"])) as process:
         ask(process, "timed:3:1 wait sleep:1500")
         assert live.trace.stat().st_size < 200

@@ -11,7 +11,7 @@ from harness.places import EXAMPLE
 
 def test_the_custom_sink_finds_each_kernels_longest_wait():
     waits = defaultdict(list)
-    for call, work in reference.read(EXAMPLE).arrows:
+    for call, work in reference.read(EXAMPLE).flows:
         if work.category == "kernel":
             waits[work.name].append(work.start - call.start)
     command = [example("custom_sink"), EXAMPLE]

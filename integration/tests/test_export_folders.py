@@ -78,8 +78,8 @@ def test_two_roctracer_runs_with_one_pid(rocspan, tmp_path):
         for name, part in [("host", lines[:-2]), ("work", lines[-2:])]:
             (folder / f"{name}{run}.txt").write_text("".join(part).replace("6000000000", time))
     found = timeline.load(rocspan.export(folder))
-    assert len({work.track.process for _, work in found.arrows}) == 2
-    assert [work.start - call.start for call, work in found.arrows] == [50, 140] * 2
+    assert len({work.track.process for _, work in found.flows}) == 2
+    assert [work.start - call.start for call, work in found.flows] == [50, 140] * 2
 
 
 def test_a_merged_pytorch_trace_beside_its_collectives(rocspan, corpus):

@@ -70,7 +70,7 @@ def test_roctracers_totals_equal_rocprofs_statistics(rocspan, corpus):
 
 
 @cases("same-run/*")
-def test_the_formats_of_one_run_give_the_same_slices_and_arrows(rocspan, corpus, case):
+def test_the_formats_of_one_run_give_the_same_slices_and_flows(rocspan, corpus, case):
     categories = "hip", "hsa", "roctx", "kernel", "copy", "memory", "scratch"
 
     def drawn(pattern):
@@ -79,11 +79,11 @@ def test_the_formats_of_one_run_give_the_same_slices_and_arrows(rocspan, corpus,
             item.id: (item.category, item.full_name, item.start, item.end, item.track.pid)
             for item in found.of(*categories)
         }
-        return Counter(keys.values()), Counter((keys[a.id], keys[b.id]) for a, b in found.arrows)
+        return Counter(keys.values()), Counter((keys[a.id], keys[b.id]) for a, b in found.flows)
 
-    slices, arrows = drawn("*.db")
-    assert arrows
-    assert drawn("*.json") == drawn("*.csv") == (slices, arrows)
+    slices, flows = drawn("*.db")
+    assert flows
+    assert drawn("*.json") == drawn("*.csv") == (slices, flows)
 
 
 def test_all_of_rocprofv3s_json(exact):
@@ -119,7 +119,7 @@ def test_a_pytorch_trace_whose_process_has_a_name_for_an_id(rocspan, tmp_path):
     (tmp_path / "named.json").write_text(text.replace('"pid": 80', '"pid": "rank 0 (python)"'))
     named = timeline.load(rocspan.export(tmp_path / "named.json"))
     assert named.facts("program") == ["rank 0 (python)"]
-    assert (len(named.of("hip")), len(named.of("roctx")), len(named.arrows)) == (3, 2, 3)
+    assert (len(named.of("hip")), len(named.of("roctx")), len(named.flows)) == (3, 2, 3)
 
 
 def test_roctracers_lines_among_a_programs(exact):
@@ -139,7 +139,7 @@ def test_roctracers_output_of_a_program_that_died(rocspan, tmp_path):
 
 def test_runs_that_were_appended_to_an_rpd_file(exact):
     found = exact("rpd.sql")
-    assert len({work.track.process for _, work in found.arrows}) == 2
+    assert len({work.track.process for _, work in found.flows}) == 2
     assert [grid(work.arguments) for work in found.of("kernel")] == [[256, 2, 1]] * 2
 
 
@@ -192,4 +192,4 @@ def test_a_json_file_of_two_processes_with_their_records_first(rocspan, tmp_path
     both[0]["host_functions"] = ["é" * 1001] * 500
     file = tmp_path / "both.json"
     file.write_text(json.dumps({"rocprofiler-sdk-tool": both}, sort_keys=True, ensure_ascii=False))
-    assert len(assert_exact(rocspan.export(file), file).arrows) == 6
+    assert len(assert_exact(rocspan.export(file), file).flows) == 6

@@ -60,7 +60,7 @@ def test_awkward_times_on_a_stream_and_on_a_thread(exact, times):
     for id, (start, end) in enumerate(times, 1):
         run.call(100 + id, start, end, "hipStreamQuery", tid=101)
         run.range(200 + id, start, end, f"range {id}", tid=102)
-    assert len(exact(run).arrows) == len(times)
+    assert len(exact(run).flows) == len(times)
 
 
 def test_a_launch_of_no_length_and_work_that_starts_with_its_launch(exact):
@@ -71,7 +71,7 @@ def test_a_launch_of_no_length_and_work_that_starts_with_its_launch(exact):
     run.kernel(2, 400, 500)
     run.call(3, 600, 600)
     run.kernel(3, 600, 600)
-    assert len(exact(run).arrows) == 3
+    assert len(exact(run).flows) == 3
 
 
 def test_one_call_owns_20_000_kernels(exact):
@@ -79,7 +79,7 @@ def test_one_call_owns_20_000_kernels(exact):
     run.call(1, 100, 900, "hipGraphLaunch")
     for n in range(20_000):
         run.kernel(1, 500 + 10 * n, 512 + 10 * n, stream=1 + n % 3)
-    assert len(exact(run).arrows) == 20_000
+    assert len(exact(run).flows) == 20_000
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -103,10 +103,10 @@ def test_a_dense_run_with_shuffled_rows(exact, seed):
                 run.copy(id, end, end + dice.randrange(20), dice.randrange(2), dice.randrange(3))
             now = end + dice.randrange(3)
     found = exact(run, shuffle=dice)
-    assert len(found.arrows) == len(found.of("kernel", "copy"))
+    assert len(found.flows) == len(found.of("kernel", "copy"))
 
 
-def test_the_arrow_leaves_from_the_hip_call_around_the_hsa_call(exact):
+def test_the_flow_leaves_from_the_hip_call_around_the_hsa_call(exact):
     run = Run()
     run.call(1, 100, 200)
     run.call(2, 120, 130, "hsa_signal_store_screlease", api="hsa")
@@ -114,7 +114,7 @@ def test_the_arrow_leaves_from_the_hip_call_around_the_hsa_call(exact):
     run.call(3, 490, 600, "hipDeviceSynchronize", tid=101)
     run.call(4, 500, 510, "hsa_signal_store_screlease", api="hsa")
     run.kernel(4, 700, 800)
-    sources = {work.start: call.name for call, work in exact(run).arrows}
+    sources = {work.start: call.name for call, work in exact(run).flows}
     assert sources == {300: "hipLaunchKernel", 700: "hsa_signal_store_screlease"}
 
 
@@ -124,13 +124,13 @@ def test_two_processes_use_the_same_ids(exact):
         run.call(3, 40, 50, "hipMemcpyAsync")
         run.copy(3, 500, 600)
     found = exact(*runs)
-    assert sorted(work.track.pid for _, work in found.arrows) == [100] * 3 + [200] * 3
+    assert sorted(work.track.pid for _, work in found.flows) == [100] * 3 + [200] * 3
 
 
 def test_two_recordings_have_the_same_pid(rocspan, tmp_path):
     folders = [launches((n, n + 50)).write(tmp_path / f"node{n}") for n in (100, 120)]
     found = assert_exact(rocspan.export(*folders), *folders)
-    assert len({work.track.process for _, work in found.arrows}) == 2
+    assert len({work.track.process for _, work in found.flows}) == 2
 
 
 def test_a_launch_keeps_its_work_where_a_later_call_repeats_its_id(rocspan, tmp_path):
@@ -139,7 +139,7 @@ def test_a_launch_keeps_its_work_where_a_later_call_repeats_its_id(rocspan, tmp_
     run.call(1, 1020, 1030, "hipArray3DCreate")
     run.kernel(1, 1100, 1200)
     found = timeline.load(rocspan.export(run.write(tmp_path / "in")))
-    assert [call.name for call, _ in found.arrows] == ["hipMemsetAsync"]
+    assert [call.name for call, _ in found.flows] == ["hipMemsetAsync"]
 
 
 def test_id_0_joins_nothing(exact):
@@ -147,14 +147,14 @@ def test_id_0_joins_nothing(exact):
     run.call(0, 10, 20)
     run.kernel(0, 100, 200)
     run.copy(0, 300, 400)
-    assert exact(run).arrows == []
+    assert exact(run).flows == []
 
 
 def test_work_is_not_joined_to_a_call_of_another_thread(exact):
     run = Run()
     run.call(1, 10, 20)
     run.kernel(1, 100, 200, tid=555)
-    assert exact(run).arrows == []
+    assert exact(run).flows == []
 
 
 def test_rows_that_stand_twice_count_once(exact):
@@ -185,8 +185,8 @@ def test_a_kernel_before_its_launch_is_marked_and_not_moved(exported):
     found = exported(run)
     assert spans(found.of("kernel")) == [("scale", 100, 200), ("scale", 300, 400)]
     assert [item.start for item in found.slices if "rocspan_damaged" in item.arguments] == [300]
-    # Perfetto cannot draw an arrow back in time, and a reversed one would be a lie.
-    assert [(call.start, work.start) for call, work in found.arrows] == [(10, 100)]
+    # Perfetto cannot draw a flow back in time, and a reversed one would be a lie.
+    assert [(call.start, work.start) for call, work in found.flows] == [(10, 100)]
 
 
 def test_ranges_that_overlap_each_get_the_work_launched_in_them(exact):

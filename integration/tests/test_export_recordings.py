@@ -25,7 +25,7 @@ def check(rocspan, *inputs):
     found = assert_exact(trace, *inputs)
     assert sum(found.facts("kernels")) == len(found.of("kernel"))
     assert sum(found.facts("copies")) == len(found.of("copy"))
-    assert sum(found.facts("linked")) == len(found.arrows)
+    assert sum(found.facts("linked")) == len(found.flows)
     assert sum(found.facts("records_lost")) == 0
     assert set(found.facts("damaged")) == {0}
 
@@ -54,7 +54,7 @@ def check_stats(found, folder):
 
 def test_the_example(rocspan):
     found = check(rocspan, EXAMPLE)
-    assert len(found.arrows) == len(found.of("kernel", "copy")) == 84
+    assert len(found.flows) == len(found.of("kernel", "copy")) == 84
     assert found.facts("rocspan_format_version") == [1]
     assert len(found.facts("rocspan_source")) == 1
 
@@ -64,14 +64,14 @@ def test_a_folder(rocspan, corpus, case):
     found = check(rocspan, corpus / case)
     check_stats(found, corpus / case)
     if "docs-samples" in case:
-        assert found.arrows == [], "these are excerpts of unrelated runs"
+        assert found.flows == [], "these are excerpts of unrelated runs"
 
 
 @cases("same-run/*")
 @pytest.mark.parametrize("pattern", ["*.db", "*.csv"])
 def test_one_format_of_a_run(rocspan, corpus, case, pattern):
     found = check(rocspan, *sorted((corpus / case).glob(pattern)))
-    assert len(found.arrows) == len(found.of("kernel", "copy")) > 0
+    assert len(found.flows) == len(found.of("kernel", "copy")) > 0
 
 
 @cases("rocprofv3-csv/docs-samples-*/*.csv", keep=lambda file: reference.read(file).events)

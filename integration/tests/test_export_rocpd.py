@@ -85,7 +85,7 @@ def test_a_database_that_was_merged_from_more_runs_than_files_may_be_open(tmp_pa
         check=True,
     )
     found = timeline.load(tmp_path / "merged.pftrace")
-    assert len({work.track.process for _, work in found.arrows}) == 80
+    assert len({work.track.process for _, work in found.flows}) == 80
 
 
 def convert(runs, folder):
@@ -115,7 +115,7 @@ def test_converted_ranks_with_one_process_id_stay_apart(rocspan, tmp_path, calls
     assert len({(it.start % 10, it.track.process) for it in work}) == 2
     assert len({it.track.process for it in work}) == 2
     assert all(f"Model {it.start % 10}" in it.track.path[-2] for it in work)
-    assert [work.start % 10 - call.start % 10 for call, work in found.arrows] == [0] * 4 * calls
+    assert [work.start % 10 - call.start % 10 for call, work in found.flows] == [0] * 4 * calls
 
 
 def test_converted_scratch_counts_once_and_has_its_size(rocspan, tmp_path):

@@ -77,7 +77,7 @@ def test_it_exports_and_traces_with_the_build_gone(request, way, tmp_path):
     assert_exact(tmp_path / "old.pftrace", EXAMPLE)
     live = tally(tmp_path / "live.pftrace")
     kernels, copies = (sum(live.of(category).values()) for category in ("kernel", "copy"))
-    assert live.arrows == kernels + copies > 0
+    assert live.flows == kernels + copies > 0
     assert kernels == len(rig.device().kernels)
 
 

@@ -32,11 +32,11 @@ def test_kernels_within_100_ns_pass_and_a_missing_or_doubled_one_does_not():
         ({"line": "b"}, "not one to one"),
         ({"line": "c"}, "not one to one"),
         ({"shape": (8, 1, 1, 8, 1, 1)}, "wrong shape"),
-        ({"launches": []}, "wrong arrow"),
-        ({"launches": SHOWN[0].launches}, "wrong arrow"),
-        ({"launches": SHOWN[2].launches}, "wrong arrow"),
-        ({"launches": SHOWN[1].launches * 2}, "wrong arrow"),
-        ({"launches": [Launch("launch", 12, 2010)]}, "wrong arrow"),
+        ({"launches": []}, "wrong flow"),
+        ({"launches": SHOWN[0].launches}, "wrong flow"),
+        ({"launches": SHOWN[2].launches}, "wrong flow"),
+        ({"launches": SHOWN[1].launches * 2}, "wrong flow"),
+        ({"launches": [Launch("launch", 12, 2010)]}, "wrong flow"),
     ],
 )
 def test_a_fault_is_found(change, said):

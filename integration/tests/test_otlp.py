@@ -60,7 +60,7 @@ def test_ranges_alone_carry_the_totals_of_their_work(rocspan, receiver):
     assert_sound(spans)
     assert {span.attributes.get("rocm.category") for span in spans} == {"roctx", None}
     found = [(s.end - s.start, s.attributes["rocm.gpu.kernel_ns"]) for s in spans if s.parent_id]
-    kernels = [arrow for arrow in recording.arrows if arrow.work.category == "kernel"]
+    kernels = [flow for flow in recording.flows if flow.work.category == "kernel"]
 
     def launched_in(it):
         inside = (

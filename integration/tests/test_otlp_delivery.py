@@ -19,7 +19,7 @@ from harness.synthetic import Run
 both_protocols = pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
 RECORDING = reference.read(EXAMPLE)
 # A root, the ranges without the marks, and each operation with its launch.
-SPANS = 1 + sum(it.end > it.start for it in RECORDING.ranges) + 2 * len(RECORDING.arrows)
+SPANS = 1 + sum(it.end > it.start for it in RECORDING.ranges) + 2 * len(RECORDING.flows)
 
 
 def export(rocspan, receiver, protocol, *args, env=None, check=True):

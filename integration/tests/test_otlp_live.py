@@ -103,7 +103,7 @@ def test_a_receiver_that_is_late_and_then_down_gets_every_span(live, tmp_path, p
         # More than the queue keeps in memory. The program and its Perfetto file do not wait.
         for _ in range(20):
             ask(run, 1000)
-        wait_until("the file has it", lambda: tally(live.trace).arrows == 20_010)
+        wait_until("the file has it", lambda: tally(live.trace).flows == 20_010)
         with receiving(logs[1], ports=ports):
             done = live.finish(run)
     assert len(of_category(assert_all_arrived(live, done, *logs), "kernel")) == 20_010

@@ -149,7 +149,7 @@ def test_a_second_probe_changes_nothing(live, tmp_path, preloaded_by):
         others = live.rig.env().get("LD_PRELOAD", "")
         script = f'! grep -q {probe} /proc/self/maps && exec "$@"'
         done = live(["sh", "-c", script, "sh", *program], env={"LD_PRELOAD": f"{others} {probe}"})
-    assert len(done.timeline.of("kernel")) == len(done.timeline.arrows) == 11
+    assert len(done.timeline.of("kernel")) == len(done.timeline.flows) == 11
     done.assert_whole()
 
 

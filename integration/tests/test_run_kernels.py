@@ -1,4 +1,4 @@
-"""Each kernel that the device ran is in a live trace: in time, in place, and with its arrow."""
+"""Each kernel that the device ran is in a live trace: in time, in place, and with its flow."""
 
 import time
 from collections import Counter
@@ -39,7 +39,7 @@ def test_a_graphs_kernels_all_hang_from_its_launch(live, replays, nodes):
     done = live(f"graph {replays} {nodes}")
     launches = done.named("hipGraphLaunch", "hip")
     assert len(launches) == replays
-    owners = Counter((call.id, work.category) for call, work in done.timeline.arrows)
+    owners = Counter((call.id, work.category) for call, work in done.timeline.flows)
     assert [owners[call.id, "kernel"] for call in launches] == [nodes] * replays
     assert [owners[call.id, "copy"] for call in launches] == [2] * replays
     in_order = [k.launches[0].start for k in in_timeline(done.timeline)]
@@ -61,7 +61,7 @@ def test_a_program_that_uses_hsa_alone(live):
     assert len(in_timeline(done.timeline)) == 100 * gpus > 0
     copies = [(work.name, work.arguments["bytes"]) for work in done.timeline.of("copy")]
     assert copies == [("Copy host to device", 1 << 20), ("Copy device to host", 1 << 18)] * gpus
-    owners = {work.id: call for call, work in done.timeline.arrows}
+    owners = {work.id: call for call, work in done.timeline.flows}
     for copy in done.timeline.of("copy"):
         assert owners[copy.id].name == "hsa_amd_memory_async_copy"
     assert {call.category for call in owners.values()} == {"hsa"}
@@ -83,7 +83,7 @@ def test_hsa_may_be_shut_down_and_started_again(live):
         pytest.skip("this HSA cannot be started twice, even untraced")
     done = live.of("runtime")("hsa_dispatch 10 twice")
     assert len(done.named("timed_kernel", "kernel")) == 20
-    assert len(done.timeline.arrows) == 24
+    assert len(done.timeline.flows) == 24
     done.assert_whole()
 
 

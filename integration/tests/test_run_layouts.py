@@ -9,7 +9,7 @@ from harness import hip_headers
 from harness.places import ORACLES, ROOT
 from harness.rig import ROCM
 
-WIRE, PROBE = ROOT / "collector/wire/src", ROOT / "collector/probe/src"
+WIRE, PROBE = ROOT / "collector/wire/src", ROOT / "collector/probe/src/sources"
 OWN = [Path(ROCM, "include")] if ROCM else []
 HIP = [ORACLES / "debian/usr/include", ORACLES / "debian-hip7/usr/include"]
 HIP += [folder for folder in OWN if (folder / "hip/hip_runtime_api.h").exists()]

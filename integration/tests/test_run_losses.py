@@ -1,5 +1,6 @@
 """Under load and failure the program is unharmed, and what is not in the trace is counted."""
 
+import json
 import os
 import re
 import signal
@@ -8,6 +9,7 @@ import subprocess
 
 import pytest
 
+from harness.command import binary
 from harness.live import SOURCE, ask, hear, tally
 from harness.receiver import read_spans
 from harness.rig import one_runtime
@@ -21,10 +23,10 @@ def reported_losses(stderr):
     return {int(n.replace(",", "")) for n in re.findall(r"\d[\d,]*", "\n".join(lines))}
 
 
-def with_small_disk(folder, command):
-    """The command, in a mount namespace of its own where `folder` holds only 64 KiB."""
+def with_small_disk(folder, command, size="64k"):
+    """The command, in a mount namespace of its own where `folder` holds only `size`."""
     alone = ["unshare", "--map-root-user", "--mount"]
-    mount = 'mount -t tmpfs -o size=64k small "$0"'
+    mount = f'mount -t tmpfs -o size={size} small "$0"'
     tried = subprocess.run([*alone, "sh", "-c", mount, folder], capture_output=True, text=True)
     if tried.returncode != 0:
         pytest.skip(f"unshare cannot make a small disk here: {tried.stderr.strip()}")
@@ -70,6 +72,47 @@ def test_a_full_disk_stops_one_output_and_nothing_else(live, tmp_path):
     kept = sum(tally(tmp_path / "cut.pftrace").of("roctx").values())
     assert kept < 200_000
     assert 200_000 - kept in reported_losses(done.stderr)
+
+
+def ranges_in_pieces(folder):
+    return sum(sum(tally(piece).of("roctx").values()) for piece in folder.glob("*.pftrace"))
+
+
+def ranges_in_spans(folder):
+    return sum(span.name in NAMES for span in read_spans(folder / "cut.otlp.jsonl"))
+
+
+def ranges_in_csv(folder):
+    return len((folder / "cut_marker_api_trace.csv").read_text().splitlines()[1:])
+
+
+def ranges_in_json(folder):
+    files = [json.loads(file.read_text()) for file in folder.glob("*.json")]
+    return sum(len(it["rocprofiler-sdk-tool"][0]["buffer_records"]["marker_api"]) for it in files)
+
+
+@one_runtime
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [
+        ("-o small/cut.pftrace --rotate 100KB", ranges_in_pieces),
+        ("-o small/cut.otlp.jsonl", ranges_in_spans),
+        ("-o small/cut -f csv", ranges_in_csv),
+        ("-o small/cut -f json", ranges_in_json),
+    ],
+    ids=["rotated", "spans", "csv", "json"],
+)
+def test_every_output_counts_what_a_failed_write_lost(live, tmp_path, options, count):
+    small = tmp_path / "small"
+    small.mkdir()
+    run = [str(binary()), "run", *options.split(), "--", *map(str, live.program("ranges 4 50000"))]
+    keep = ["sh", "-c", '"$@"; status=$?; cp -r small kept; exit $status', "sh"]
+    with live.started(with_small_disk(small, [*keep, *run], size="400k")) as rocspan:
+        done = live.finish(rocspan)
+    assert done.status == 0, done.stderr
+    kept = count(tmp_path / "kept")
+    assert kept < 200_000
+    assert 200_000 - kept in reported_losses(done.stderr), done.stderr
 
 
 @one_runtime

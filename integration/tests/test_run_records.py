@@ -55,7 +55,7 @@ def test_copies_have_their_true_size_and_direction(live):
     ranges = done.timeline.of("roctx")
     moved = Counter(
         (step.name, work.name, work.arguments["bytes"])
-        for call, work in done.timeline.arrows
+        for call, work in done.timeline.flows
         for step in ranges
         if work.category == "copy" and step.start <= call.start <= step.end
     )

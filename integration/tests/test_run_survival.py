@@ -74,7 +74,7 @@ def test_children_grandchildren_and_an_exec_are_followed(live):
     for kernels, role in enumerate(ranges, 1):
         inside = [
             (call, work)
-            for call, work in done.timeline.arrows
+            for call, work in done.timeline.flows
             if work.name == "timed_kernel" and role.start <= call.start <= role.end
         ]
         assert [(c.track.pid, w.track.pid) for c, w in inside] == [(role.track.pid,) * 2] * kernels

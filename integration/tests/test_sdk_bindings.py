@@ -51,7 +51,7 @@ def complaints(folder, assertions):
 @pytest.fixture(scope="module")
 def assumed(tmp_path_factory):
     program = tmp_path_factory.mktemp("abi") / "abi"
-    source = ROOT / "collector/probe/src/sdk/abi.rs"
+    source = ROOT / "collector/probe/src/sources/sdk/abi.rs"
     subprocess.run(
         ["rustc", "--edition=2024", "--test", "-Awarnings", source, "-o", program], check=True
     )

@@ -41,7 +41,7 @@ def sampled(tmp_path):
 def test_counters_are_summed_over_their_instances_on_each_kernel(replay):
     done = replay("--pmc", "sq_waves", "MeanOccupancyPerCU")
     done.assert_whole()
-    assert len(done.timeline.arrows) == KERNELS
+    assert len(done.timeline.flows) == KERNELS
     for kernel in done.timeline.of("kernel"):
         assert kernel.arguments["counters.SQ_WAVES"] == 1000 + kernel.arguments["dispatch_id"]
         assert kernel.arguments["counters.MeanOccupancyPerCU"] == 0.25

@@ -45,10 +45,10 @@ def test_the_same_records_as_rocprofv3_and_the_device(live, program):
     kernels = {name: n for name, n in their_names("kernel").items() if "__amd_rocclr" not in name}
     assert Counter(kernel.full_name for kernel in ours.of("kernel")) == kernels != {}
 
-    def launches(arrows):
-        return Counter(call.name for call, _ in arrows)
+    def launches(flows):
+        return Counter(call.name for call, _ in flows)
 
-    assert launches(ours.arrows) == launches(theirs.arrows)
+    assert launches(ours.flows) == launches(theirs.flows)
     device = live.rig.device()
     for kernel in ours.of("kernel"):
         assert any(
@@ -204,7 +204,7 @@ def test_rccl_calls_hold_the_launches_of_their_kernels(live):
     calls = done.timeline.of("rccl")
     around = [
         next(it.name for it in calls if it.start <= launch.start and launch.end <= it.end)
-        for launch, kernel in done.timeline.arrows
+        for launch, kernel in done.timeline.flows
         if kernel.name == "ncclDevKernel_Generic"
     ]
     assert sorted(around) == ["ncclAllReduce"] * 3 + ["ncclGroupEnd"]
@@ -239,7 +239,7 @@ def test_two_attachments_to_a_dormant_tool_of_the_sdk(live):
             done.assert_whole()
             assert done.timeline.facts("rocspan_source") == ["sdk"]
             assert (
-                len(done.timeline.arrows) == len(done.named("timed_kernel", "kernel")) == launches
+                len(done.timeline.flows) == len(done.named("timed_kernel", "kernel")) == launches
             )
 
 

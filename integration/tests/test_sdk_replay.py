@@ -31,7 +31,7 @@ def test_calls_and_kernels_are_those_of_the_recorded_run(replay, recording):
     assert found.facts("rocspan_source") == ["sdk"]
     assert Counter(call.name for call in found.of("hip")) == begun(recording, HIP)
     assert len(found.of("scratch")) == begun(recording, SCRATCH).total()
-    assert len(found.arrows) == len(found.of("kernel", "copy"))
+    assert len(found.flows) == len(found.of("kernel", "copy"))
 
     device = device_log.read(RECORDED / f"{recording}.log").dispatches
     assert found.of("kernel")
@@ -51,7 +51,7 @@ def test_arguments_results_and_copies(replay):
     first = next(call for call in found.of("hip") if call.name == "hipMalloc").arguments
     assert (first["args.size"], first["result"]) == (64 << 20, 0)
     assert first["args.ptr"] in {it.arguments["address"] for it in found.of("memory")}
-    copies = [(call, work) for call, work in found.arrows if work.category == "copy"]
+    copies = [(call, work) for call, work in found.flows if work.category == "copy"]
     plain = [(call, work) for call, work in copies if call.name in ("hipMemcpy", "hipMemcpyAsync")]
     assert len({call.arguments["args.kind"] for call, _ in plain}) >= 3
     for call, work in plain:
@@ -81,10 +81,10 @@ def test_rccl_calls_have_communicator_size_and_type(replay):
     assert [call.arguments["result"] for call in calls] == [0] * 6 + [4]
 
 
-def test_without_hip_calls_the_arrows_leave_from_rccls(replay):
+def test_without_hip_calls_the_flows_leave_from_rccls(replay):
     found = replay("collectives", "--rccl-trace", "--kernel-trace").timeline
     assert found.of("hip") == []
-    joined = [(call.name, work.name, work.track.number("Stream")) for call, work in found.arrows]
+    joined = [(call.name, work.name, work.track.number("Stream")) for call, work in found.flows]
     kernel = "ncclDevKernel_Generic", 1
     assert sorted(joined) == [("ncclAllReduce", *kernel)] * 3 + [("ncclGroupEnd", *kernel)]
 
@@ -107,4 +107,4 @@ def test_an_sdk_of_another_abi_is_left_alone(replay):
 
 
 def test_an_attachment_by_the_sdk_starts_our_contexts_again(replay):
-    assert len(replay("collectives", twist={"attached": True}).timeline.arrows) == 6
+    assert len(replay("collectives", twist={"attached": True}).timeline.flows) == 6

@@ -5,9 +5,7 @@ use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, mpsc};
-use std::thread::{
-    JoinHandle, {self},
-};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use foldhash::HashSet;
@@ -27,7 +25,7 @@ const IDLE_INTERVAL: Duration = Duration::from_millis(4);
 pub type ProcessId = (u32, Nanos);
 
 pub fn process_of(chunk: &Chunk) -> ProcessId {
-    (chunk.author.pid, chunk.author.process_start)
+    (chunk.owner.pid, chunk.owner.process_start)
 }
 
 /// One sweep over the rings.
@@ -129,9 +127,9 @@ impl Sweeper {
         for chunk in &chunks {
             let threads = self.threads.entry(process_of(chunk)).or_default();
             if chunk.last {
-                threads.remove(&chunk.author.thread);
+                threads.remove(&chunk.owner.thread);
             } else {
-                threads.insert(chunk.author.thread);
+                threads.insert(chunk.owner.thread);
             }
         }
         ended.retain(|id| self.threads[id].is_empty() && self.threads.remove(id).is_some());

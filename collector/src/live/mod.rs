@@ -32,9 +32,7 @@ mod system;
 
 use std::process::Command;
 use std::sync::Arc;
-use std::thread::{
-    JoinHandle, {self},
-};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use decode::Decoder;

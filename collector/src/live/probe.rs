@@ -5,17 +5,11 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fs::{
-    DirBuilder, {self},
-};
-use std::io::{
-    Write, {self},
-};
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{
-    Path, PathBuf, {self},
-};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use rocspan_wire::segment;

@@ -1,9 +1,7 @@
 //! Shared strings, so that a name which a million records carry is stored and hashed once.
 
 use std::borrow::Borrow;
-use std::fmt::{
-    Write, {self},
-};
+use std::fmt::{self, Write};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};

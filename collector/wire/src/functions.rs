@@ -7,11 +7,14 @@
 //! `hip_functions_newer.txt` has the functions of releases whose headers no registry has.
 //! `rccl_functions.txt` has offsets in rocprofiler-sdk's `rocprofiler_rccl_api_args_t`.
 
+use crate::layout::Fingerprint;
 use crate::roles::Role;
 
 const HSA: &str = include_str!("hsa_functions.txt");
 const HIP: &str =
     concat!(include_str!("hip_functions.txt"), include_str!("hip_functions_newer.txt"));
+
+pub(crate) const LAYOUT: Fingerprint = Fingerprint::NEW.text(HSA).text(HIP);
 
 /// The size of `hip_api_data_t`, in every release that has only the functions of [`hip`].
 pub const HIP_DATA_BYTES: usize = 1520;

@@ -10,41 +10,14 @@ use std::time::Duration;
 use std::{io, ptr};
 
 use crate::capture::Capture;
+use crate::layout::{FINGERPRINT, Fingerprint, layout_of};
 use crate::sys;
 
 /// A size that tells a mailbox from the program's other segments.
 pub const BYTES: usize = 4003;
 const MAGIC: u64 = u64::from_ne_bytes(*b"rocspan!");
 
-/// A program may run for longer than the rocspan that started it stays installed.
-const LAYOUT: u64 = {
-    let sources: [&[u8]; 15] = [
-        include_bytes!("capture.rs"),
-        include_bytes!("choice.rs"),
-        include_bytes!("functions.rs"),
-        include_bytes!("hip_functions.txt"),
-        include_bytes!("hip_functions_newer.txt"),
-        include_bytes!("hsa_functions.txt"),
-        include_bytes!("lib.rs"),
-        include_bytes!("mailbox.rs"),
-        include_bytes!("rccl_functions.txt"),
-        include_bytes!("records.rs"),
-        include_bytes!("ring.rs"),
-        include_bytes!("sdk.rs"),
-        include_bytes!("segment.rs"),
-        include_bytes!("segment/visit.rs"),
-        include_bytes!("sys.rs"),
-    ];
-    let (mut hash, mut sources) = (0_u64, sources.as_slice());
-    while let [source, others @ ..] = sources {
-        let mut bytes = *source;
-        while let [byte, rest @ ..] = bytes {
-            (hash, bytes) = ((hash ^ *byte as u64).wrapping_mul(0x100_0000_01b3), rest);
-        }
-        sources = others;
-    }
-    hash
-};
+pub(crate) const LAYOUT: Fingerprint = layout_of!(Content { magic, layout, state, kinds, session });
 
 /// How far an attachment has come. The probe goes back to the first once it is alone again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +68,7 @@ impl Mailbox {
         // SAFETY: removal takes no argument. Linux lets others attach until the last has left.
         unsafe { sys::shmctl(id, sys::IPC_RMID, ptr::null_mut()) };
         let mailbox = attached?;
-        mailbox.content().layout.store(LAYOUT, Relaxed);
+        mailbox.content().layout.store(FINGERPRINT, Relaxed);
         mailbox.content().magic.swap(MAGIC, AcqRel);
         Ok(mailbox)
     }
@@ -107,7 +80,7 @@ impl Mailbox {
 
     /// Whether its probe writes records as this build reads them.
     pub fn is_compatible(&self) -> bool {
-        self.content().layout.load(Relaxed) == LAYOUT
+        self.content().layout.load(Relaxed) == FINGERPRINT
     }
 
     /// Whether the other side has it attached. `None` if this process has changed its user since.
@@ -156,7 +129,7 @@ impl Mailbox {
 
     fn attach(id: i32) -> io::Result<Self> {
         let base = sys::shm_attach(id)?;
-        // SAFETY: this is our mapping. A forked child that kept it would count as company.
+        // SAFETY: this is our mapping. A forked child that kept it would count as a peer.
         unsafe { sys::madvise(base, BYTES, sys::MADV_DONTFORK) };
         Ok(Self { id, content: base.cast() })
     }
@@ -176,8 +149,6 @@ impl Drop for Mailbox {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use super::*;
 
     #[test]
@@ -193,19 +164,5 @@ mod tests {
         assert_eq!(probe.peer_attached(), Some(true));
         drop(first);
         assert_eq!(probe.peer_attached(), Some(false));
-    }
-
-    #[test]
-    fn the_layout_depends_on_every_source() {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-        let mut paths = vec![root.clone()];
-        while let Some(path) = paths.pop() {
-            if path.is_dir() {
-                paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
-            } else if !path.ends_with("tests.rs") {
-                let line = format!("include_bytes!({:?})", path.strip_prefix(&root).unwrap());
-                assert!(include_str!("mailbox.rs").contains(&line), "{line} is missing");
-            }
-        }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Times are nanoseconds of `CLOCK_BOOTTIME`. Agents go by the driver's node number.
 
+use crate::layout::{Fingerprint, layout_of};
 use crate::ring::Priority;
 
 /// Stands for an agent that is not known.
@@ -73,6 +74,9 @@ macro_rules! records {
         $($(#[$field_doc:meta])* $field:ident: $type:ty,)*
     })*) => {
         enum Kind { $($name),* }
+
+        pub(crate) const LAYOUT: Fingerprint =
+            Fingerprint::NEW$(.text(stringify!($name)).and(layout_of!($name { $($field),* })))*;
 
         /// A record of any kind, with its tail.
         #[derive(Clone, Copy, Debug)]
@@ -225,8 +229,8 @@ records! {
         lds_bytes: u32,
         scratch_bytes: u32,
         workgroup: [u16; 3],
-        /// Not 0 if this is a piece of the one copy or fill that its call describes.
-        piece: u16,
+        /// Not 0 if this is a part of the one copy or fill that its call describes.
+        part: u16,
     }
 
     /// A copy engine has run a copy.
@@ -243,7 +247,7 @@ records! {
         source: u32,
         destination: u32,
         /// As in [`Dispatch`].
-        piece: u32,
+        part: u32,
     }
 
     /// Memory was taken or, if `bytes` is 0, given back.

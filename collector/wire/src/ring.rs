@@ -15,9 +15,16 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
+use crate::layout::{Fingerprint, layout_of};
+
 const HEADER_BYTES: usize = 8;
 /// The number of blocks in a ring.
 pub const BLOCKS: usize = u128::BITS as usize;
+
+pub(crate) const LAYOUT: Fingerprint = layout_of!(Cursors { written, read, blocks })
+    .and(layout_of!(Written { bytes, dropped }))
+    .and(layout_of!(Read { bytes, dropped }))
+    .number(HEADER_BYTES);
 
 /// How much of a ring a record may use. The end is kept for records that others depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,6 +17,7 @@ use std::{io, ptr};
 
 use crate::capture::Capture;
 use crate::choice::{self, Functions};
+use crate::layout::{Fingerprint, layout_of};
 use crate::ring::{BLOCKS, Cursors, Ring, Writer};
 use crate::sys;
 
@@ -33,6 +34,20 @@ const RINGS_OFFSET: usize = size_of::<Table>().next_multiple_of(PAGE);
 const FREE: u32 = 0;
 const CLAIMED: u32 = 1;
 const LIVE: u32 = 2;
+
+pub(crate) const LAYOUT: Fingerprint = layout_of!(Table { header, slots })
+    .and(layout_of!(Header {
+        nonce,
+        ring_bytes,
+        capture,
+        paused,
+        selected_regions,
+        left_out,
+        slots_used,
+        joined,
+        dropped_no_ring
+    }))
+    .and(layout_of!(Slot { life, state, pid, thread, process_start, cursors }));
 
 #[repr(C)]
 struct Table {
@@ -75,7 +90,7 @@ struct Slot {
 
 /// Who writes to a ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Author {
+pub struct RingOwner {
     /// The process's ID.
     pub pid: u32,
     /// When the process made its first record, which tells it from others with that ID.
@@ -88,7 +103,7 @@ pub struct Author {
 #[derive(Debug)]
 pub struct Chunk {
     /// Whose ring it is.
-    pub author: Author,
+    pub owner: RingOwner,
     /// Whole records.
     pub bytes: Vec<u8>,
     /// How many records were dropped since the ring's last chunk.
@@ -206,7 +221,7 @@ impl Segment {
     }
 
     /// Gives the calling thread a ring, until the thread ends or releases it.
-    pub fn claim(&'static self, author: Author) -> Option<Lease> {
+    pub fn claim(&'static self, owner: RingOwner) -> Option<Lease> {
         let Table { header, slots } = self.table();
         let (index, slot) = slots.iter().enumerate().find(|(_, slot)| {
             slot.state.load(Relaxed) == FREE
@@ -222,9 +237,9 @@ impl Segment {
                 && sys::pthread_mutex_init(slot.mutex(), &attributes) == 0
                 && sys::pthread_mutex_lock(slot.mutex()) == 0
         };
-        slot.pid.store(author.pid, Relaxed);
-        slot.thread.store(author.thread, Relaxed);
-        slot.process_start.store(author.process_start, Relaxed);
+        slot.pid.store(owner.pid, Relaxed);
+        slot.thread.store(owner.thread, Relaxed);
+        slot.process_start.store(owner.process_start, Relaxed);
         header.slots_used.fetch_max(index as u32 + 1, Relaxed);
         slot.state.store(if ready { LIVE } else { FREE }, Release);
         ready.then(|| Lease { writer: self.ring(index).writer(), slot })
@@ -319,7 +334,7 @@ impl Reader {
         if slot.state.load(Acquire) != LIVE {
             return None;
         }
-        let author = Author {
+        let owner = RingOwner {
             pid: slot.pid.load(Relaxed),
             process_start: slot.process_start.load(Relaxed),
             thread: slot.thread.load(Relaxed),
@@ -334,7 +349,7 @@ impl Reader {
             unsafe { sys::madvise(self.0.data(index).cast(), self.0.ring_bytes, sys::MADV_REMOVE) };
             slot.state.store(FREE, Release);
         }
-        (last || dropped > 0 || !bytes.is_empty()).then_some(Chunk { author, bytes, dropped, last })
+        (last || dropped > 0 || !bytes.is_empty()).then_some(Chunk { owner, bytes, dropped, last })
     }
 }
 
@@ -343,7 +358,7 @@ mod tests {
     use super::*;
     use crate::ring::{Priority, split};
 
-    const AUTHOR: Author = Author { pid: 1, process_start: 2, thread: 3 };
+    const OWNER: RingOwner = RingOwner { pid: 1, process_start: 2, thread: 3 };
 
     fn session() -> (Reader, &'static Segment) {
         let reader = Segment::create(PAGE, Capture::RUNTIME).unwrap();
@@ -356,23 +371,37 @@ mod tests {
         let (mut reader, segment) = session();
         for kind in 0..2 * SLOTS as u32 {
             let write = move || {
-                let mut lease = segment.claim(AUTHOR).unwrap();
+                let mut lease = segment.claim(OWNER).unwrap();
                 lease.writer.write(kind, Priority::Ordinary, b"last", b" words")
             };
             assert!(std::thread::spawn(write).join().unwrap());
             let [chunk] = &reader.sweep()[..] else { panic!("one ring was written") };
             assert_eq!(split(&chunk.bytes).collect::<Vec<_>>(), [(kind, &b"last words"[..])]);
-            assert!(chunk.last && chunk.author == AUTHOR);
+            assert!(chunk.last && chunk.owner == OWNER);
         }
     }
 
     #[test]
     fn a_held_ring_is_given_to_nobody_else() {
         let (mut reader, segment) = session();
-        let mut leases: Vec<_> = (0..SLOTS).map(|_| segment.claim(AUTHOR).unwrap()).collect();
-        assert!(reader.sweep().is_empty() && segment.claim(AUTHOR).is_none());
+        let mut leases: Vec<_> = (0..SLOTS).map(|_| segment.claim(OWNER).unwrap()).collect();
+        assert!(reader.sweep().is_empty() && segment.claim(OWNER).is_none());
         leases.pop().unwrap().release();
-        assert!(reader.sweep()[0].last && segment.claim(AUTHOR).is_some());
+        assert!(reader.sweep()[0].last && segment.claim(OWNER).is_some());
+    }
+
+    #[test]
+    fn a_detached_session_reads_as_one_that_records_nothing() {
+        let (reader, segment) = session();
+        let lease = segment.claim(RingOwner { pid: std::process::id(), ..OWNER }).unwrap();
+        // SAFETY: it is leaked, and nothing more is claimed.
+        let detach = || unsafe { segment.detach_if_unused() };
+        assert!(!detach() && segment.capture() == Capture::RUNTIME);
+        lease.release();
+        assert!(detach() && segment.capture() == Capture::NOTHING);
+        segment.count_dropped_no_ring();
+        assert_eq!(reader.segment().capture(), Capture::RUNTIME);
+        assert_eq!(sys::shm_status(segment.id).unwrap().attached, 1);
     }
 
     #[test]

@@ -41,6 +41,15 @@ unsafe extern "C" {
     fn shmat(id: c_int, address: *const c_void, flags: c_int) -> *mut c_void;
     pub fn shmdt(address: *const c_void) -> c_int;
     pub fn shmctl(id: c_int, command: c_int, status: *mut c_void) -> c_int;
+    fn mmap(
+        address: *mut c_void,
+        bytes: usize,
+        protection: c_int,
+        flags: c_int,
+        file: c_int,
+        offset: i64,
+    ) -> *mut c_void;
+    pub fn munmap(address: *mut c_void, bytes: usize) -> c_int;
     pub fn mprotect(address: *mut c_void, bytes: usize, protection: c_int) -> c_int;
     pub fn madvise(address: *mut c_void, bytes: usize, advice: c_int) -> c_int;
     pub safe fn pthread_mutexattr_init(attributes: &mut u32) -> c_int;
@@ -65,6 +74,18 @@ pub fn shm_attach(id: c_int) -> io::Result<*mut c_void> {
     // SAFETY: the kernel chooses a free address.
     let base = unsafe { shmat(id, std::ptr::null(), 0) };
     if base.addr() == usize::MAX { Err(io::Error::last_os_error()) } else { Ok(base) }
+}
+
+/// Puts private memory in place of a mapping, in one step.
+///
+/// # Safety
+/// The mapping must be the caller's.
+pub unsafe fn map_zeros(address: *mut c_void, bytes: usize) -> bool {
+    const PRIVATE_FIXED_ANONYMOUS_NORESERVE: c_int = 0x2 | 0x10 | 0x20 | 0x4000;
+    // SAFETY: the caller's promise.
+    unsafe {
+        mmap(address, bytes, PROT_READ_WRITE, PRIVATE_FIXED_ANONYMOUS_NORESERVE, -1, 0) == address
+    }
 }
 
 pub fn shm_status(id: c_int) -> io::Result<ShmStatus> {

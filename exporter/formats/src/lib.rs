@@ -14,3 +14,4 @@ mod rocpd;
 pub mod rocprofv3;
 mod roctracer;
 mod rpd;
+mod varint;

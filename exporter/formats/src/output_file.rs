@@ -1,13 +1,12 @@
 //! Files that sinks write. They are their owner's alone.
 
-use std::fs::{
-    File, OpenOptions, {self},
-};
-use std::io::{
-    Seek, Write, {self},
-};
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+
+const PERFETTO_EXTENSIONS: [&str; 2] = ["pftrace", "perfetto-trace"];
+const SPANS_EXTENSION: &str = "jsonl";
 
 /// A file that a sink writes. It is not buffered, and its errors name it.
 pub struct OutputFile {
@@ -82,6 +81,17 @@ impl OutputFile {
         self.bytes
     }
 
+    /// Whether what is written is lost unless it is committed.
+    pub fn is_staged(&self) -> bool {
+        self.target.is_some()
+    }
+
+    /// Writes all of `bytes` or, as far as the file can be cut back, none of them.
+    pub fn write_whole(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let before = self.bytes;
+        self.write_all(bytes).inspect_err(|_| _ = self.file.set_len(before))
+    }
+
     /// Puts the file in its place, and returns its size.
     pub fn commit(self) -> io::Result<u64> {
         self.seal()?.commit()
@@ -138,6 +148,20 @@ impl Sealed {
     }
 }
 
+/// Whether the name ends as those of Perfetto files do.
+pub fn has_perfetto_name(path: &Path) -> bool {
+    PERFETTO_EXTENSIONS.iter().any(|extension| has_extension(path, extension))
+}
+
+/// Whether the name ends as those of span files do.
+pub fn has_spans_name(path: &Path) -> bool {
+    has_extension(path, SPANS_EXTENSION)
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.to_string_lossy().to_ascii_lowercase().ends_with(&format!(".{extension}"))
+}
+
 /// Whether `path` is a pipe or device.
 pub fn is_stream(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
@@ -156,7 +180,7 @@ pub(crate) fn numbered(path: &Path, number: u32) -> PathBuf {
 /// `path` with `suffix` before the endings that say its format, as in `a-2.otlp.jsonl`.
 pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let (mut stem, mut endings) = (path.to_path_buf(), Vec::new());
-    let ours = ["pftrace", "perfetto-trace", "jsonl", "otlp"];
+    let ours = [PERFETTO_EXTENSIONS[0], PERFETTO_EXTENSIONS[1], SPANS_EXTENSION, "otlp"];
     while let Some(ending) = stem.extension()
         && ours.iter().any(|it| ending.eq_ignore_ascii_case(it))
     {

@@ -5,15 +5,15 @@
 //!
 //! ```
 //! use rocspan_collector::record::Record;
-//! use rocspan_formats::recording::Inputs;
+//! use rocspan_formats::recording::Recording;
 //!
-//! let recording = Inputs::find(&["../../examples/recording"])?.read(&|_| {})?;
+//! let recording = Recording::open(&["../../examples/recording"])?;
 //! let mut records: Vec<Record> = Vec::new();
-//! let played = recording.play(&mut records, &|_| {})?;
+//! let played = recording.play(&mut records)?;
 //! assert_eq!(played.account.kernels, 36);
 //! # Ok::<(), rocspan_collector::sink::SinkError>(())
 //! ```
 
 pub use crate::import::{InputError, Progress};
 pub use crate::merge::inputs::Inputs;
-pub use crate::merge::play::{Played, Recording};
+pub use crate::merge::play::{PlayError, Played, Recording};

@@ -3,16 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::anyhow;
 use rocspan::filter::Filter;
 use rocspan::recording::Inputs;
 use rocspan::sink::Sink;
 
 use super::filters::FilterOptions;
 use super::outputs::{Mode, Outputs};
-use super::recordings::{
-    stem, {self},
-};
+use super::recordings::{self, stem};
 use super::{closing, start_time};
 
 const EXAMPLES: &str = "\
@@ -51,7 +48,7 @@ impl Export {
         let mut played = recordings::play(inputs, &self.inputs, self.start_time, &mut *sinks)?;
         sinks.amend(&mut played.account);
 
-        let report = sinks.finish().map_err(|error| anyhow!(error))?;
+        let report = sinks.finish().map_err(anyhow::Error::from_boxed)?;
         played.notes.iter().for_each(closing::say);
         let succeeded = closing::report(&played.account, &report);
         if succeeded {

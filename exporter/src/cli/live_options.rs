@@ -64,7 +64,7 @@ impl LiveOptions {
         let selection = self.filters.selection()?;
         let ring_bytes = usize::from(self.ring_size) << 20;
         let settings = Settings { ring_bytes, sdk, ..self.timing.settings(&selection)? };
-        self.outputs.keeping.flight = self.timing.flight.start();
+        self.outputs.retention.flight = self.timing.flight.start();
         self.outputs.otlp.budget = self.otlp_budget.try_into().ok();
         let sinks = LiveOutputs::open(&self.outputs, stem)?;
         Ok(Recorder::start(settings, Filter::new(selection.beyond_needs(), sinks))?)

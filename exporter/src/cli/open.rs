@@ -10,14 +10,13 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Context, bail};
 use indicatif::DecimalBytes;
 use rocspan::identity;
-use rocspan::output_file::OutputFile;
+use rocspan::output_file::{OutputFile, has_perfetto_name};
 use rocspan::perfetto::PerfettoSink;
 use rocspan::recording::Inputs;
 use rocspan::sink::Sink;
 use rocspan::viewer::{BROWSER_PORT, Viewer};
 
 use super::closing::say;
-use super::outputs::has_perfetto_name;
 use super::{recordings, terminal};
 
 /// About five million of our records, which take some 2 GB in the browser.

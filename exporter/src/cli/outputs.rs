@@ -6,16 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use rocspan::identity;
 use rocspan::naming::{ByName, Placing, Template, rank_to_add, with_rank};
-use rocspan::output_file::{OutputFile, is_stream};
-use rocspan::rocprofv3::{
-    Formats, PERFETTO_ENDING, Rocprofv3Sink, with_ending, {self},
-};
+use rocspan::output_file::{OutputFile, has_perfetto_name, has_spans_name, is_stream};
+use rocspan::rocprofv3::{self, Formats, PERFETTO_ENDING, Rocprofv3Sink, with_ending};
 use rocspan::sink::{FanOut, Sink};
 
 use super::closing;
-use super::keeping::Keeping;
 use super::metrics::MetricsOptions;
 use super::otlp::Otlp;
+use super::retention::Retention;
 
 /// rocprofv3's.
 const DEFAULT_NAME: &str = "%hostname%/%pid%";
@@ -39,7 +37,7 @@ pub struct Outputs {
     formats: Vec<Format>,
 
     #[command(flatten)]
-    pub keeping: Keeping,
+    pub retention: Retention,
 
     #[command(flatten)]
     pub otlp: Otlp,
@@ -105,7 +103,7 @@ impl Outputs {
         let spans = self.otlp.to_receiver(live, metrics.as_ref())?;
         let perfetto = named.iter().filter(|(_, kind)| matches!(kind, FileKind::Perfetto)).count();
         let is_default = named.is_empty() && spans.is_none() && meter.is_none();
-        self.keeping.check(perfetto + usize::from(is_default), named.len() - perfetto)?;
+        self.retention.check(perfetto + usize::from(is_default), named.len() - perfetto)?;
 
         let mut sinks = FanOut::default();
         // A name that the user did not choose replaces nothing.
@@ -118,11 +116,11 @@ impl Outputs {
             };
             let placing = placing.clone();
             let (kind, otlp) = (*kind, self.otlp.clone());
-            let (keeping, pieces) = (self.keeping.clone(), placing.clone());
+            let (retention, pieces) = (self.retention.clone(), placing.clone());
             let open = move |file| -> anyhow::Result<Box<dyn Sink>> {
                 Ok(match kind {
                     FileKind::Spans => Box::new(otlp.to_file(file, live)?),
-                    _ => keeping.perfetto(file, &pieces, generation)?,
+                    _ => retention.perfetto(file, &pieces, generation)?,
                 })
             };
             match (kind, template.fixed()) {
@@ -145,7 +143,7 @@ impl Outputs {
                     "pftrace",
                 )?,
             };
-            sinks.push(self.keeping.perfetto(file, &placing, generation)?);
+            sinks.push(self.retention.perfetto(file, &placing, generation)?);
         }
         // Last, so that the files are whole before anything waits for a receiver.
         meter.into_iter().for_each(|meter| sinks.push(meter));
@@ -200,8 +198,7 @@ fn for_this_rank(name: &Path, command: &[OsString]) -> PathBuf {
 }
 
 fn kind(path: &Path) -> anyhow::Result<FileKind> {
-    let name = path.to_string_lossy().to_ascii_lowercase();
-    if name.ends_with(".jsonl") {
+    if has_spans_name(path) {
         return Ok(FileKind::Spans);
     }
     if has_perfetto_name(path) || is_stream(path) {
@@ -212,9 +209,4 @@ fn kind(path: &Path) -> anyhow::Result<FileKind> {
          --output-format",
         path.display()
     )
-}
-
-pub fn has_perfetto_name(path: &Path) -> bool {
-    let name = path.to_string_lossy().to_ascii_lowercase();
-    name.ends_with(".pftrace") || name.ends_with(".perfetto-trace")
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 use rocspan::recording::{Inputs, Played, Recording};
 use rocspan::sink::Sink;
 
@@ -36,7 +36,7 @@ fn play_prepared(
     let bar = Bar::new();
     let mut recording = inputs.read(&bar.stage("reading", 0.0..0.5))?;
     prepare(&mut recording)?;
-    recording.play(sink, &bar.stage("writing", 0.5..1.0)).map_err(|error| anyhow!(error))
+    Ok(recording.play_with_progress(sink, &bar.stage("writing", 0.5..1.0))?)
 }
 
 /// What to call the output: `app` for `app_results.db.gz`, and `job` for `rank0 rank1`.

@@ -5,12 +5,10 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Error, ensure};
+use anyhow::{Context, ensure};
 use rocspan::filter::{Filter, Selection};
 use rocspan::recording::Inputs;
-use rocspan::summary::{
-    Baseline, Comparison, Layout, SummarySink, Threshold, {self},
-};
+use rocspan::summary::{self, Baseline, Comparison, Layout, SummarySink, Threshold};
 
 use super::filters::FilterOptions;
 use super::{closing, recordings, terminal};
@@ -72,7 +70,7 @@ impl Summary {
         let selection = self.filters.selection()?;
         let baseline = self.baseline.as_deref().map(|old| baseline(old, &selection)).transpose()?;
         let summary = summarise(&self.inputs, &selection)?;
-        baseline.iter().try_for_each(|old| old.check_filters(&summary)).map_err(Error::msg)?;
+        baseline.iter().try_for_each(|old| old.check_filters(&summary))?;
         let percent = self.threshold.unwrap_or(NOTICEABLE);
         let threshold = Threshold { percent, min_share_percent: self.min_share };
         let comparison = baseline.map(|old| Comparison::new(&old, &summary, threshold));

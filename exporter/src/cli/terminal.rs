@@ -1,8 +1,6 @@
 //! Standard output, and the terminal that may be behind it.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use anyhow::Context;
 use console::Term;

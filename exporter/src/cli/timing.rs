@@ -32,7 +32,7 @@ pub struct TimingOptions {
     flush_interval: Duration,
 
     #[command(flatten)]
-    pub flight: super::keeping::FlightOptions,
+    pub flight: super::retention::FlightOptions,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -2,11 +2,11 @@
 //!
 //! ```
 //! use rocspan::metrics::{Metrics, MetricsSink, Options};
-//! use rocspan::recording::Inputs;
+//! use rocspan::recording::Recording;
 //!
 //! let metrics = Metrics::new(Options::default());
 //! let mut sink = MetricsSink::new(metrics.clone());
-//! Inputs::find(&["../examples/recording"])?.read(&|_| {})?.play(&mut sink, &|_| {})?;
+//! Recording::open(&["../examples/recording"])?.play(&mut sink)?;
 //! assert!(metrics.text().contains("rocm_gpu_busy_seconds_total{"));
 //! # Ok::<(), rocspan::sink::SinkError>(())
 //! ```

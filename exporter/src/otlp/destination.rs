@@ -12,11 +12,22 @@ pub trait Destination: Send {
     /// Takes spans of one process. In a live run it must not wait for a network.
     fn export(&mut self, resource: &Resource, spans: Vec<SpanData>) -> Result<(), SinkError>;
 
-    /// Whether spans are in the output, and not only queued, once `export` has succeeded.
-    fn is_synchronous(&self) -> bool {
-        false
+    /// When exported spans are safe from a later failure.
+    fn durability(&self) -> Durability {
+        Durability::Reported
     }
 
     /// Completes the output, and says what became of it. If nothing arrived, nothing is `written`.
     fn finish(self: Box<Self>) -> Result<Report, SinkError>;
+}
+
+/// Tells how many records a [`Destination`] that fails has lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// Spans are in the output once `export` has succeeded.
+    AtOnce,
+    /// None is in the output until `finish` has succeeded.
+    AtFinish,
+    /// The destination's own report says what did not arrive.
+    Reported,
 }

@@ -1,13 +1,13 @@
 //! Files of OTLP/JSON, one request on each line.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Read};
 
 use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanData;
 use rocspan_collector::sink::{Report, SinkError};
 
-use super::destination::Destination;
+use super::destination::{Destination, Durability};
 use super::signal::{EncodedRequest, Signal, Traces, counted};
 use crate::output_file::OutputFile;
 
@@ -35,11 +35,11 @@ impl Destination for JsonLines {
         self.line.clear();
         serde_json::to_writer(&mut self.line, &request_of(resource, spans))?;
         self.line.push(b'\n');
-        Ok(self.file.write_all(&self.line)?)
+        Ok(self.file.write_whole(&self.line)?)
     }
 
-    fn is_synchronous(&self) -> bool {
-        true
+    fn durability(&self) -> Durability {
+        if self.file.is_staged() { Durability::AtFinish } else { Durability::AtOnce }
     }
 
     fn finish(self: Box<Self>) -> Result<Report, SinkError> {

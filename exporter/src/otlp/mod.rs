@@ -34,12 +34,10 @@ mod spans;
 #[cfg(test)]
 mod tests;
 
-#[doc(hidden)]
-pub use delivery::check_endpoint as knock;
 pub use delivery::{
     Backlog, Delivery, DeliveryError, Endpoint, Policy, ShutdownWait, check_endpoint,
 };
-pub use destination::Destination;
+pub use destination::{Destination, Durability};
 pub use exporter_thread::ExporterThread;
 pub use json_lines::{JsonLines, LineError, LineFault, read_requests};
 /// The release of the SDK whose types this module takes.

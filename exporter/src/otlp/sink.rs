@@ -11,7 +11,7 @@ use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use super::batch::Batch;
 use super::budget::{Budget, Verdict};
-use super::destination::Destination;
+use super::destination::{Destination, Durability};
 use super::resource::Resources;
 use super::settings::{SettingError, parent_span};
 use super::spans::{Detail, Observer, ProcessSpans, Shared};
@@ -130,7 +130,11 @@ impl Sink for OtlpSink {
     /// Records that the level of detail or the budget left out were not lost, so they count too.
     fn stored(&self) -> Option<u64> {
         let Processes { output, shared, .. } = &self.processes;
-        output.destination.is_synchronous().then_some(output.records + shared.omitted)
+        match output.destination.durability() {
+            Durability::AtOnce => Some(output.records + shared.omitted),
+            Durability::AtFinish => Some(0),
+            Durability::Reported => None,
+        }
     }
 
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {

@@ -113,6 +113,16 @@ impl From<&Summary> for Baseline {
     }
 }
 
+/// A trace and its baseline were filtered in different ways.
+#[derive(Debug, thiserror::Error)]
+#[error("the baseline keeps {baseline}, and the trace {trace}: give both the same filters")]
+pub struct FilterMismatch {
+    /// What the baseline keeps, in words.
+    pub baseline: String,
+    /// What the trace keeps.
+    pub trace: String,
+}
+
 /// Each filter once, however often it was applied. A dump is a whole trace of a shorter time.
 fn applied(filters: &BTreeSet<String>) -> BTreeSet<&str> {
     let each = filters.iter().flat_map(|filters| filters.split("; "));
@@ -126,7 +136,7 @@ impl Baseline {
     }
 
     /// Fails if `new` was filtered in another way, which would look like a change of speed.
-    pub fn check_filters(&self, new: &Summary) -> Result<(), String> {
+    pub fn check_filters(&self, new: &Summary) -> Result<(), FilterMismatch> {
         let filters = [&self.trust.filters, &new.trust.filters].map(applied);
         // A trace without records may have no process to say what was asked for.
         if filters[0] == filters[1] || new.trust.records == 0 {
@@ -136,7 +146,7 @@ impl Baseline {
             true => "everything".into(),
             false => Vec::from_iter(filters).join("; "),
         });
-        Err(format!("the baseline keeps {old}, and the trace {new}: give both the same filters"))
+        Err(FilterMismatch { baseline: old, trace: new })
     }
 
     fn range_names(&self) -> BTreeSet<&str> {

@@ -2,10 +2,10 @@
 //!
 //! ```
 //! use rocspan::summary::{Layout, SummarySink};
-//! use rocspan::recording::Inputs;
+//! use rocspan::recording::Recording;
 //!
 //! let mut sink = SummarySink::default();
-//! Inputs::find(&["../examples/recording"])?.read(&|_| {})?.play(&mut sink, &|_| {})?;
+//! Recording::open(&["../examples/recording"])?.play(&mut sink)?;
 //! let summary = sink.into_summary();
 //! assert_eq!(summary.kernels.iter().map(|kernel| kernel.calls).sum::<u64>(), 36);
 //! assert!(summary.trust.doubts.is_empty());
@@ -32,7 +32,7 @@ mod usage;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-pub use baseline::{Baseline, Change, Comparison, Measure, Threshold};
+pub use baseline::{Baseline, Change, Comparison, FilterMismatch, Measure, Threshold};
 use copies::Copies;
 pub use model::*;
 use process::ProcessState;

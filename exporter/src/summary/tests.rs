@@ -35,9 +35,9 @@ proptest! {
     #[test]
     fn sums_are_exact_and_percentiles_within_the_stated_error(
         durations in vec((0..3u8, 0..1u64 << 20), 1..400),
-        most_buckets in 40..1000usize,
+        max_buckets in 40..1000usize,
     ) {
-        let (error, rows) = rows(Table::within(usize::MAX, most_buckets), &durations);
+        let (error, rows) = rows(Table::within(usize::MAX, max_buckets), &durations);
         for row in rows {
             let own = durations.iter().filter(|(name, _)| name.to_string() == row.name);
             let mut own: Vec<_> = own.map(|(_, ns)| *ns).collect();

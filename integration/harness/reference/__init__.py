@@ -16,9 +16,9 @@ from harness.reference import (
     roctracer,
     rpd,
 )
-from harness.reference.model import Arrow, Event, Recording
+from harness.reference.model import Flow, Event, Recording
 
-__all__ = ["Arrow", "Event", "Recording", "read"]
+__all__ = ["Flow", "Event", "Recording", "read"]
 
 
 def read(*inputs: Path) -> Recording:

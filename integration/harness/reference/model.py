@@ -34,7 +34,7 @@ class Event(NamedTuple):
         return self.category not in (*WORK, *MEMORY, RANGE, SAMPLE)
 
 
-class Arrow(NamedTuple):
+class Flow(NamedTuple):
     call: Event
     work: Event
 
@@ -48,7 +48,7 @@ def category_of(domain: str) -> str:
 @dataclass
 class Recording:
     events: list[Event] = field(default_factory=list)
-    arrows: list[Arrow] = field(default_factory=list)
+    flows: list[Flow] = field(default_factory=list)
 
     @property
     def calls(self) -> list[Event]:
@@ -69,7 +69,7 @@ class Recording:
         for event in events:
             if event.category in WORK and (call := calls.launch_of(event)):
                 event = event._replace(pid=call.pid)
-                self.arrows.append(Arrow(call, event))
+                self.flows.append(Flow(call, event))
             self.events.append(event)
 
 

@@ -6,9 +6,7 @@ use std::time::Duration;
 use rocspan_wire::mailbox::{Mailbox, State};
 use rocspan_wire::segment;
 
-use super::process::{
-    Mapping, Process, {self},
-};
+use super::process::{self, Mapping, Process};
 use super::{Refusal, inject, wait_for};
 
 const PROBE: [&str; 1] = ["librocspan"];

@@ -1,9 +1,7 @@
 //! Calls: their names, their arguments as text, and what a copy's arguments ask for.
 
 use foldhash::HashMap;
-use rocspan_wire::functions::{
-    Argument, HSA_CORE, HipFunction, Kind, {self},
-};
+use rocspan_wire::functions::{self, Argument, HSA_CORE, HipFunction, Kind};
 use rocspan_wire::records::{Enter, Exit, NO_RESULT};
 use rocspan_wire::roles::Role;
 use rocspan_wire::sdk::{RCCL_REDUCTIONS, RCCL_TYPES};

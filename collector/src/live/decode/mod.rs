@@ -109,7 +109,7 @@ impl Decoder {
             });
             let definitions = ring::split(&chunk.bytes).filter(|(kind, _)| is_definition(*kind));
             for message in definitions.filter_map(|(kind, content)| Message::read(kind, content)) {
-                process.define(chunk.author.thread, message, &mut self.shared, correlator);
+                process.define(chunk.owner.thread, message, &mut self.shared, correlator);
             }
         }
         let batch = std::mem::replace(&mut self.waiting, batch);

@@ -3,9 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use rocspan_wire::records::{
-    Message, NO_AGENT, pairs, {self as wire},
-};
+use rocspan_wire::records::{self as wire, Message, NO_AGENT, pairs};
 use rocspan_wire::ring;
 use rocspan_wire::segment::Chunk;
 
@@ -156,7 +154,7 @@ impl ProcessState {
 
     /// Reads all but the definitions. `time` is when the chunk was taken.
     pub fn read(&mut self, chunk: &Chunk, time: Nanos, shared: &mut Shared, to: &mut Correlator) {
-        let tid = chunk.author.thread;
+        let tid = chunk.owner.thread;
         let mut thread = self.threads.remove(&tid).unwrap_or_default();
         let (out, mut damaged) = (&mut self.out(to), 0);
         for (kind, content) in ring::split(&chunk.bytes) {

@@ -2,10 +2,8 @@
 
 use proptest::prelude::*;
 use rocspan_wire::functions;
-use rocspan_wire::records::{
-    Body, NO_AGENT, push_pair, {self as wire},
-};
-use rocspan_wire::segment::{Author, Chunk};
+use rocspan_wire::records::{self as wire, Body, NO_AGENT, push_pair};
+use rocspan_wire::segment::{Chunk, RingOwner};
 
 use super::*;
 use crate::record::{AgentKind, Direction, Domain, Operation, RecordCounts, Transfer};
@@ -41,8 +39,8 @@ fn decode(sweeps: Vec<Vec<(u32, Vec<Vec<u8>>)>>) -> (Vec<Record>, RecordCounts) 
         (Decoder::new(None), Correlator::live(), Vec::new());
     for sweep in [vec![(1, hello)]].into_iter().chain(sweeps) {
         let chunk = |(thread, records): (u32, Vec<Vec<u8>>)| {
-            let author = Author { pid: 7, process_start: 1, thread };
-            Chunk { author, bytes: records.concat(), dropped: 0, last: false }
+            let owner = RingOwner { pid: 7, process_start: 1, thread };
+            Chunk { owner, bytes: records.concat(), dropped: 0, last: false }
         };
         let batch =
             Batch { time: 900, chunks: sweep.into_iter().map(chunk).collect(), ..Batch::default() };
@@ -66,7 +64,7 @@ fn exit(time: u64, launched: u32, [source, destination]: [u32; 2]) -> Vec<u8> {
 fn part(start: u64) -> Vec<u8> {
     let (end, correlation, bytes) = (start + 5, 1, 64);
     let ends = wire::Transfer { source: CPU, destination: GPU, ..Default::default() };
-    record(wire::Transfer { start, end, correlation, bytes, piece: 1, ..ends }, &[])
+    record(wire::Transfer { start, end, correlation, bytes, part: 1, ..ends }, &[])
 }
 
 fn transfers(records: &[Record]) -> Vec<(u64, u64, &Transfer)> {

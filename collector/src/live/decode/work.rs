@@ -4,9 +4,7 @@
 //! These parts are put together again here, as one operation with the call's size and direction.
 
 use foldhash::{HashMap, HashSet};
-use rocspan_wire::records::{
-    RuntimeTransfer, runtime_transfer, {self as wire},
-};
+use rocspan_wire::records::{self as wire, RuntimeTransfer, runtime_transfer};
 
 use super::Out;
 use super::process::agent;
@@ -92,12 +90,12 @@ impl Gpus {
         let stream = streams.number(it.stream, thread, it.start);
         let placement = Placement { agent: AgentId(it.agent), stream, queue: Some(it.queue) };
         let moves = runtime_transfer(name.as_bytes());
-        if moves.is_some() || it.piece != 0 {
+        if moves.is_some() || it.part != 0 {
             let fills = moves == Some(RuntimeTransfer::Fill);
             let direction = if fills { Direction::Fill } else { Direction::Unknown };
             let transfer = Transfer { direction, ..Transfer::default() };
             let timed = TimedTransfer { time, thread, placement, transfer };
-            return self.add(it.correlation, it.piece != 0, timed, out);
+            return self.add(it.correlation, it.part != 0, timed, out);
         }
         let operation = Operation::Kernel(Kernel {
             name,
@@ -129,7 +127,7 @@ impl Gpus {
         let placement = Placement { agent: runs_on.unwrap_or_default(), stream, queue: None };
         let time = Interval::new(it.start, it.end);
         let timed = TimedTransfer { time, thread: it.thread, placement, transfer };
-        self.add(it.correlation, it.piece != 0, timed, out);
+        self.add(it.correlation, it.part != 0, timed, out);
     }
 
     /// The call has returned, so the number of its parts is known.

@@ -6,14 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
-use rocspan_wire::records::{
-    FileSaved, {self as wire},
-};
+use rocspan_wire::records::{self as wire, FileSaved};
 use rocspan_wire::sdk::{INSTRUCTION_TYPES, STALL_REASONS};
 
-use super::disassembler::{
-    Line, Listing, {self},
-};
+use super::disassembler::{self, Line, Listing};
 use super::wave_decoder::WaveDecoder;
 use super::{Sdk, waves};
 use crate::record::{Event, Interner, Sample, SideContent, SideFile, WaveState};

@@ -23,9 +23,15 @@ impl Segment {
         unsafe { sys::madvise(self.base.cast(), bytes, sys::MADV_DONTFORK) };
     }
 
-    /// Gives the pages of this process's rings back to the system, once nobody reads them. Says
-    /// whether the mapping may go too: not while a thread has a slot on its list of robust mutexes.
-    pub fn vacate(&self) -> bool {
+    /// Gives the pages of this process's rings back to the system, once nobody reads them. Then it
+    /// detaches, unless a thread still has a ring, and says whether it has.
+    ///
+    /// Zeros take the table's place, since any thread may still be about to read it. They mean that
+    /// nothing is to be recorded.
+    ///
+    /// # Safety
+    /// No thread may claim a ring during or after this call, and the segment must never be dropped.
+    pub unsafe fn detach_if_unused(&self) -> bool {
         let (table, mut is_held) = (self.table(), false);
         let used = table.header.slots_used.load(Relaxed) as usize;
         for (index, slot) in table.slots.iter().enumerate().take(used) {
@@ -35,6 +41,11 @@ impl Segment {
                 unsafe { sys::madvise(self.data(index).cast(), self.ring_bytes, sys::MADV_REMOVE) };
             }
         }
+        // SAFETY: the table stays readable and writable, and no lease points into the rings.
         !is_held
+            && unsafe {
+                sys::map_zeros(self.base.cast(), RINGS_OFFSET)
+                    && sys::munmap(self.data(0).cast(), SLOTS * self.ring_bytes) == 0
+            }
     }
 }

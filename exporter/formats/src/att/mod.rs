@@ -68,7 +68,7 @@ impl ThreadTraces {
         if !self.raw.is_empty() {
             // Where a run is there in several formats, the richest is the one that counts.
             let mut processes: Vec<_> = importer.processes().collect();
-            processes.sort_by_key(|(_, traced)| (traced.format, Reverse(traced.spans.count())));
+            processes.sort_by_key(|(_, traced)| (traced.format, Reverse(traced.coverage.count())));
             for (key, traced) in processes {
                 let prefix = csv::prefix(&traced.file.path);
                 runs.entry((folder_of(&traced.file), prefix)).or_insert(key);

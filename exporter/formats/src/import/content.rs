@@ -1,15 +1,16 @@
 //! A file's bytes, gzipped or not.
 
 use std::fs::File;
-use std::io::{
-    BufRead, BufReader, Read, Seek, {self},
-};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 use super::limits;
+
+/// How much of a file is looked at to tell its format.
+pub const HEAD_BYTES: u64 = 1 << 16;
 
 /// Reads a file, and unpacks it if it is gzipped.
 pub struct Content {

@@ -1,8 +1,6 @@
 //! What is wrong with an input.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::io;
 use std::path::{Path, PathBuf};
 

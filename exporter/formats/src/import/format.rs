@@ -1,124 +1,14 @@
-//! Tells what a file is from its content.
+//! The formats that are read.
 
-use std::io;
-use std::path::Path;
-
-use super::content::Content;
-use crate::att::RawName;
-use crate::import::activity::FROM_NVIDIA;
-use crate::pftrace::read::{Signature, leading_packets};
-use crate::rocprofv3::csv::read::Header;
-use crate::rocprofv3::json::read as rocprofv3_json;
-use crate::{att, roctracer};
-
-/// How much of a file is looked at.
-const HEAD: u64 = 1 << 16;
-
-/// How files that we do not read start.
-const MAGIC: [(&[u8], &str); 6] = [
-    (b"\xfd7zXZ\0", "compressed with xz, and must be unpacked first"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd, and must be unpacked first"),
-    (b"BZh91AY&SY", "compressed with bzip2, and must be unpacked first"),
-    (b"PK\x03\x04", "a zip archive or a spreadsheet's workbook"),
-    (b"\x1f\x8b", "gzipped twice, and must be unpacked first"),
-    (b"\x03\x42OTF2", "an OTF2 archive"),
-];
-
+/// Where a run is there in two formats, the earlier one counts, being the richer.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Format {
-    /// A SQLite database, which only its tables can tell more of.
+    #[default]
+    Pftrace,
     Database,
-    /// One of our own Perfetto files.
-    Pftrace(Signature),
     Rocprofv3Json,
-    Roctracer,
-    /// A trace of PyTorch's profiler.
     Kineto,
-    /// One of rocprofv3's CSV tables.
-    Csv(Header),
-    /// The index of a decoded thread trace.
+    Csv,
+    Roctracer,
     ThreadTrace,
-    /// A thread trace that is not decoded, or a code object. Only its name tells.
-    Raw(RawName),
-    /// Made by a profiler, and not read by us. It has a name: "a Perfetto file".
-    Foreign(&'static str),
-    /// Holds nothing that the files beside it do not.
-    Derived(&'static str),
-    /// OTLP/JSON with spans.
-    Spans,
-    Empty,
-    Unknown,
-}
-
-impl Format {
-    pub fn of(path: &Path) -> io::Result<Self> {
-        if let Some(name) = RawName::of(path) {
-            return Ok(Self::Raw(name));
-        }
-        let head = Content::open_text(path)?.head(HEAD)?;
-        if head.trim_ascii().is_empty() {
-            return Ok(Self::Empty);
-        }
-        if let Some(signature) = Signature::of(path) {
-            return Ok(Self::Pftrace(signature));
-        }
-        Ok(match binary(&head).or_else(|| json(&head)).unwrap_or_else(|| text(&head)) {
-            Self::Unknown if att::is_beside_an_index(path) => {
-                Self::Derived("part of a thread trace")
-            }
-            format => format,
-        })
-    }
-}
-
-fn binary(head: &[u8]) -> Option<Format> {
-    if head.starts_with(b"SQLite format 3\0") {
-        return Some(Format::Database);
-    }
-    if head.get(257..262) == Some(b"ustar") {
-        return Some(Format::Foreign("a tar archive, and must be unpacked first"));
-    }
-    if let Some((_, name)) = MAGIC.iter().find(|(magic, _)| head.starts_with(magic)) {
-        return Some(Format::Foreign(name));
-    }
-    // A packet's key is a line break, so text may start alike.
-    leading_packets(head).next().filter(|_| head.iter().any(|byte| *byte < b'\t'))?;
-    Some(Format::Foreign("a Perfetto file that another tool wrote"))
-}
-
-fn json(head: &[u8]) -> Option<Format> {
-    head.trim_ascii_start().first().filter(|first| matches!(first, b'{' | b'['))?;
-    let text = String::from_utf8_lossy(head).to_ascii_lowercase();
-    let has = |names: &[&str]| names.iter().any(|name| text.contains(&format!("\"{name}\"")));
-    let has_events = has(&["traceevents", "ph"]);
-    let of_kineto = ["cpu_op", "cuda_runtime", "python_function", "external id", "correlation"];
-    Some(if has(&[rocprofv3_json::ROOT]) {
-        Format::Rocprofv3Json
-    } else if has(&["deviceproperties", "basetimenanoseconds"]) || has_events && has(&of_kineto) {
-        let of_nvidia = has(&["cupti_version", "cudalaunchkernel"]);
-        if of_nvidia { Format::Foreign(FROM_NVIDIA) } else { Format::Kineto }
-    } else if has_events && has(&["beginns", "cpu hip api", "cpu hsa api"]) {
-        Format::Foreign("a JSON file of rocprof v1 or v2")
-    } else if has_events {
-        Format::Foreign("a Chrome trace that PyTorch did not write")
-    } else if has(&["wave_filenames"]) {
-        let of_v2 = Format::Foreign("a thread trace that rocprof v2 decoded");
-        if has(&["version"]) { Format::ThreadTrace } else { of_v2 }
-    } else if has(&["resourcespans"]) {
-        Format::Spans
-    } else if has(&["resourcemetrics"]) {
-        Format::Derived("OTLP output")
-    } else {
-        return None;
-    })
-}
-
-fn text(head: &[u8]) -> Format {
-    let starts = |start: &[u8]| head.trim_ascii_start().starts_with(start);
-    if starts(b"dispatch[") || starts(b"Dispatch_ID(") || starts(b"Record_ID(") {
-        return Format::Foreign("text of rocprof v1 or v2");
-    }
-    match Header::recognise(head) {
-        Format::Unknown if roctracer::recognise(head) => Format::Roctracer,
-        other => other,
-    }
 }

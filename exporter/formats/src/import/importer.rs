@@ -10,14 +10,12 @@ use rocspan_collector::record::{
     Anchor, Event, Interval, Loss, Process, ProcessEnd, ProcessKey, Work,
 };
 
+use super::collectives::{Gatherer, Streams};
+use super::coverage::Coverage;
+use super::format::Format;
 use super::order::Order;
-use super::{InputError, Progress, clock};
-use crate::merge::dedup;
-use crate::merge::dedup::Spans;
-use crate::merge::inputs::Reader;
-use crate::merge::job::{Gatherer, Streams};
-use crate::pftrace::read::Pieces;
-use crate::recording::Recording;
+use super::pieces::Pieces;
+use super::{InputError, Progress};
 
 /// The latest time that Perfetto can hold.
 pub const LATEST: u64 = i64::MAX.cast_unsigned();
@@ -59,9 +57,23 @@ pub struct Traced {
     pub later_anchors: VecDeque<Anchor>,
     /// What the recording says of the process's end.
     pub end: ProcessEnd,
-    pub format: Reader,
-    pub spans: Spans,
+    pub format: Format,
+    pub coverage: Coverage,
     pub collectives: Streams,
+}
+
+impl AsMut<Streams> for Traced {
+    fn as_mut(&mut self) -> &mut Streams {
+        &mut self.collectives
+    }
+}
+
+/// All that an [`Importer`] was given.
+pub struct Imported {
+    pub processes: Vec<Traced>,
+    pub order: Order,
+    /// Lines for the user.
+    pub notes: Vec<String>,
 }
 
 pub struct Importer<'a> {
@@ -71,7 +83,7 @@ pub struct Importer<'a> {
     notes: Vec<String>,
     pub pieces: Pieces,
     /// The format that is being read.
-    pub format: Reader,
+    pub format: Format,
     progress: Progress<'a>,
     bytes_done: u64,
     bytes_in_all: u64,
@@ -97,7 +109,7 @@ impl<'a> Importer<'a> {
 
     /// Its `start`, if that is 0, is found from its records.
     pub fn add_process(&mut self, process: Process, file: &InputFile) -> ProcessKey {
-        let (preamble, anchor, later_anchors, end, spans, collectives) = Default::default();
+        let (preamble, anchor, later_anchors, end, coverage, collectives) = Default::default();
         let (file, format) = (file.clone(), self.format);
         self.processes.push(Traced {
             process,
@@ -107,7 +119,7 @@ impl<'a> Importer<'a> {
             later_anchors,
             end,
             format,
-            spans,
+            coverage,
             collectives,
         });
         ProcessKey(self.processes.len() as u32 - 1)
@@ -116,7 +128,8 @@ impl<'a> Importer<'a> {
     /// If the newest process is a further piece of an earlier one, forgets it and returns that.
     pub fn join_piece(&mut self, key: ProcessKey) -> Option<ProcessKey> {
         let is_newest = key.0 as usize + 1 == self.processes.len();
-        let newest = self.processes.last_mut().filter(|it| is_newest && it.spans.count() == 0)?;
+        let newest =
+            self.processes.last_mut().filter(|it| is_newest && it.coverage.count() == 0)?;
         let earlier = self.pieces.join(key, &mut newest.process)?;
         let start = self.processes.pop()?.process.start;
         let process = &mut self.traced(earlier).process;
@@ -132,11 +145,6 @@ impl<'a> Importer<'a> {
             (old.preamble, old.anchor, old.later_anchors);
         (new.end, new.format) = (old.end, old.format);
         key
-    }
-
-    /// Takes all that another importer had.
-    pub fn restore(&mut self, processes: Vec<Traced>, order: Order) {
-        (self.processes, self.order) = (processes, order);
     }
 
     /// Tells the user, once.
@@ -156,7 +164,7 @@ impl<'a> Importer<'a> {
 
     /// From the first start to the last end of the process's records so far.
     pub fn span(&self, key: ProcessKey) -> Option<Interval> {
-        self.processes[key.0 as usize].spans.whole()
+        self.processes[key.0 as usize].coverage.whole()
     }
 
     /// Takes a record. A call's or range's `launched` is raised to the work that is found for it.
@@ -167,7 +175,7 @@ impl<'a> Importer<'a> {
             self.traced(key).preamble.push(event);
             return Ok(());
         }
-        self.traced(key).spans.cover(&event);
+        self.traced(key).coverage.cover(&event);
         self.gatherer.take(&event, key.0 as usize, &mut self.processes);
         self.order.push(key, event)
     }
@@ -175,7 +183,7 @@ impl<'a> Importer<'a> {
     /// Takes a kernel as a file of counters gives it. Its counters join the record of the same
     /// dispatch, and it stands in for that record where there is none.
     pub fn push_counted(&mut self, key: ProcessKey, kernel: Box<Work>) -> io::Result<()> {
-        self.traced(key).spans.cover_counted(&kernel);
+        self.traced(key).coverage.cover_counted(&kernel);
         self.order.push_counted(key, kernel)
     }
 
@@ -212,22 +220,10 @@ impl<'a> Importer<'a> {
         self.bytes_done += file.bytes;
     }
 
-    pub fn finish(mut self) -> io::Result<Recording> {
+    pub fn finish(mut self) -> io::Result<Imported> {
         for (key, event) in std::mem::take(&mut self.pieces).into_events() {
             self.push(key, event)?;
         }
-        for traced in self.processes.iter_mut().filter(|traced| traced.anchor.is_none()) {
-            traced.anchor = clock::recorded(traced);
-        }
-        // A process with no times at all would start at 0, and stretch the timeline over days.
-        let first = self.processes.iter().filter_map(|it| Some(it.spans.whole()?.start)).min();
-        for traced in
-            self.processes.iter_mut().filter(|it| it.spans.start_or(it.process.start) == 0)
-        {
-            traced.process.start = first.unwrap_or(0);
-        }
-        let mut merged = Self { notes: self.notes, ..Self::new(0, self.progress) };
-        dedup::merge(self.processes, self.order, &mut merged)?;
-        Ok(Recording::new(merged.processes, merged.order, merged.notes))
+        Ok(Imported { processes: self.processes, order: self.order, notes: self.notes })
     }
 }

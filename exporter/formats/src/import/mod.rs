@@ -1,9 +1,11 @@
 //! What every reader builds on: the importer that takes its events, and the parsing that they share.
+//! Nothing here knows a reader, or what `merge` does with the events.
 
 pub mod activity;
-pub mod clock;
+pub mod collectives;
 pub mod content;
 pub mod conventions;
+pub mod coverage;
 pub mod error;
 pub mod format;
 pub mod importer;
@@ -11,6 +13,7 @@ pub mod json;
 pub mod limits;
 pub mod number;
 pub mod order;
+pub mod pieces;
 pub mod requests;
 
 pub use error::InputError;

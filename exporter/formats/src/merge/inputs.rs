@@ -8,12 +8,15 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 use walkdir::WalkDir;
 
+use super::anchors;
+use super::file_kind::FileKind;
+use super::play::Recording;
 use crate::att::ThreadTraces;
 use crate::import::format::Format;
 use crate::import::importer::{Importer, InputFile};
-use crate::import::{InputError, Progress, clock};
+use crate::import::{InputError, Progress};
 use crate::pftrace::read as pftrace;
-use crate::recording::Recording;
+use crate::rocprofv3::PERFETTO_ENDING;
 use crate::rocprofv3::csv::read as csv;
 use crate::rocprofv3::csv::read::CsvFile;
 use crate::rocprofv3::json::read as rocprofv3_json;
@@ -22,24 +25,11 @@ use crate::{kineto, rocpd, roctracer};
 const WHAT_WE_READ: &str = "rocspan reads rocprofv3's rocpd, JSON and CSV files and thread \
     traces, PyTorch's and roctracer's traces, rpd files, and its own Perfetto files";
 
-/// The readers. Where a run is there in two formats, the earlier one counts, being the richer.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reader {
-    #[default]
-    Pftrace,
-    Database,
-    Rocprofv3Json,
-    Kineto,
-    Csv,
-    Roctracer,
-    ThreadTrace,
-}
-
 /// The recordings that some files and folders hold.
 #[derive(Default)]
 pub struct Inputs {
     /// The files that are whole recordings.
-    wholes: Vec<(Reader, InputFile)>,
+    wholes: Vec<(Format, InputFile)>,
     /// These two are by folder.
     tables: BTreeMap<PathBuf, Vec<CsvFile>>,
     texts: BTreeMap<PathBuf, Vec<InputFile>>,
@@ -67,7 +57,7 @@ impl Inputs {
                     Some(Refusal::Derived(cause)) => passed_over = Some((path, cause)),
                     // `run/*` names rocprofv3's own Perfetto file too.
                     Some(Refusal::Foreign(cause))
-                        if path.to_string_lossy().ends_with("results.pftrace") =>
+                        if path.to_string_lossy().ends_with(PERFETTO_ENDING) =>
                     {
                         inputs.notes.push(format!("skipped {}", InputError::new(path, &cause)));
                         passed_over = Some((path, cause));
@@ -86,7 +76,7 @@ impl Inputs {
 
     /// Every file that [`read`](Self::read) takes something from.
     pub fn files(&self) -> Vec<PathBuf> {
-        let anchors = self.sources().filter_map(|file| Some(clock::beside(&file.path)?.0));
+        let anchors = self.sources().filter_map(|file| Some(anchors::beside(&file.path)?.0));
         self.sources().map(|file| file.path.clone()).chain(anchors).collect()
     }
 
@@ -98,20 +88,21 @@ impl Inputs {
         for (format, file) in &self.wholes {
             importer.format = *format;
             match format {
-                Reader::Pftrace => pftrace::read(file, &mut importer)?,
-                Reader::Rocprofv3Json => rocprofv3_json::read(file, &mut importer)?,
-                Reader::Kineto => kineto::read(file, &mut importer)?,
+                Format::Pftrace => pftrace::read(file, &mut importer)?,
+                Format::Rocprofv3Json => rocprofv3_json::read(file, &mut importer)?,
+                Format::Kineto => kineto::read(file, &mut importer)?,
                 _ => rocpd::read(file, &mut importer)?,
             }
             importer.done_with(file);
         }
-        importer.format = Reader::Csv;
+        importer.format = Format::Csv;
         self.tables.into_values().try_for_each(|files| csv::read_folder(files, &mut importer))?;
-        importer.format = Reader::Roctracer;
+        importer.format = Format::Roctracer;
         self.texts.values().try_for_each(|files| roctracer::read_folder(files, &mut importer))?;
-        importer.format = Reader::ThreadTrace;
+        importer.format = Format::ThreadTrace;
         self.thread_traces.read(&mut importer)?;
-        importer.finish().map_err(|error| InputError::new(&std::env::temp_dir(), error))
+        let recording = importer.finish().and_then(Recording::new);
+        recording.map_err(|error| InputError::new(&std::env::temp_dir(), error))
     }
 
     /// 0 if all are recordings, 1 if one is an export of recordings, 2 for an export of those.
@@ -184,48 +175,55 @@ impl Inputs {
 
     fn add_file(&mut self, path: &Path) -> Result<Option<Refusal>, InputError> {
         let failed = |error| InputError::io(path, &error);
-        let format = Format::of(path).map_err(failed)?;
+        let format = FileKind::of(path).map_err(failed)?;
         let found = fs::metadata(path).map_err(failed)?;
         let file = InputFile::new(path, &found);
         let identity = (found.dev(), found.ino());
         let folder = || fs::canonicalize(file.folder()).map_err(failed);
         match format {
             _ if self.seen.contains(&identity) => {}
-            Format::Database => match rocpd::refusal(path)? {
+            FileKind::Database => match rocpd::refusal(path)? {
                 Some(cause) => return Ok(Some(Refusal::Foreign(cause))),
-                None => self.wholes.push((Reader::Database, file)),
+                None => self.wholes.push((Format::Database, file)),
             },
-            Format::Pftrace(signature) => {
+            FileKind::Pftrace(signature) => {
                 signature.refusal().map_or(Ok(()), |cause| Err(file.error(cause)))?;
                 self.generation = self.generation.max(signature.generation);
-                self.wholes.push((Reader::Pftrace, file));
+                self.wholes.push((Format::Pftrace, file));
             }
-            Format::Rocprofv3Json => self.wholes.push((Reader::Rocprofv3Json, file)),
-            Format::Kineto => self.wholes.push((Reader::Kineto, file)),
-            Format::Csv(header) => {
+            FileKind::Rocprofv3Json => self.wholes.push((Format::Rocprofv3Json, file)),
+            FileKind::Kineto => self.wholes.push((Format::Kineto, file)),
+            FileKind::Csv(header) => {
                 self.tables.entry(folder()?).or_default().push(CsvFile { file, header })
             }
-            Format::Roctracer => self.texts.entry(folder()?).or_default().push(file),
-            Format::ThreadTrace => self.thread_traces.indexes.push(file),
-            Format::Raw(name) => self.thread_traces.raw.push((file, name)),
-            Format::Foreign(name) => {
+            FileKind::Roctracer => self.texts.entry(folder()?).or_default().push(file),
+            FileKind::ThreadTrace => self.thread_traces.indexes.push(file),
+            FileKind::Raw(name) => self.thread_traces.raw.push((file, name)),
+            FileKind::Foreign(name) => {
                 return Ok(Some(Refusal::Foreign(format!("it is {name}: {WHAT_WE_READ}"))));
             }
-            Format::Derived(name) => {
+            FileKind::Derived(name) => {
                 let cause = format!("it is {name}, and not a recording: name its folder");
                 return Ok(Some(Refusal::Derived(cause)));
             }
-            Format::Spans => {
+            FileKind::Spans => {
                 let cause = "it is OTLP output, and not a recording: `rocspan send` sends it";
                 return Ok(Some(Refusal::Derived(cause.into())));
             }
-            Format::Empty => return Ok(Some(Refusal::Unknown("the file is empty".into()))),
-            Format::Unknown => {
+            FileKind::Empty => return Ok(Some(Refusal::Unknown("the file is empty".into()))),
+            FileKind::Unknown => {
                 return Ok(Some(Refusal::Unknown(format!("not a recording: {WHAT_WE_READ}"))));
             }
         }
         self.seen.insert(identity);
         Ok(None)
+    }
+}
+
+impl Recording {
+    /// Reads the recordings in these files and folders. [`Inputs`] does the same in two steps.
+    pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self, InputError> {
+        Inputs::find(paths)?.read(&|_| {})
     }
 }
 

@@ -1,6 +1,8 @@
-//! Makes one trace of all the inputs.
+//! Makes one trace of all the inputs. It uses the readers, and none of them uses it.
 
-pub mod dedup;
+mod anchors;
+mod dedup;
+mod file_kind;
 pub mod inputs;
-pub mod job;
+mod job;
 pub mod play;

@@ -1,19 +1,18 @@
 //! Plays what was read through the correlator.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::mem::take;
 
 use rocspan_collector::correlate::Correlator;
 use rocspan_collector::record::{Anchor, Event, ProcessKey, RecordCounts};
 use rocspan_collector::sink::{Sink, SinkError};
 
-use super::job::{
-    Job, {self},
-};
-use crate::import::importer::Traced;
+use super::job::{self, Job};
+use super::{anchors, dedup};
+use crate::import::Progress;
+use crate::import::importer::{Imported, Traced};
 use crate::import::order::Order;
-use crate::import::{Progress, clock};
-use crate::merge::dedup;
 
 /// How many records go to the correlator between two offers to the sink.
 const STRIDE: u64 = 1024;
@@ -34,9 +33,31 @@ pub struct Played {
     pub notes: Vec<String>,
 }
 
+/// Why a [`Recording`] could not be played to its end.
+#[derive(Debug, thiserror::Error)]
+pub enum PlayError {
+    /// The temporary files that hold the recording cannot be read or written.
+    #[error(transparent)]
+    TemporaryFile(#[from] io::Error),
+    /// The sink cannot go on.
+    #[error(transparent)]
+    Sink(#[from] SinkError),
+}
+
 impl Recording {
-    pub(crate) fn new(processes: Vec<Traced>, order: Order, notes: Vec<String>) -> Self {
-        Self { processes, order, notes, start_unix_ns: None }
+    pub(super) fn new(mut imported: Imported) -> io::Result<Self> {
+        let processes = &mut imported.processes;
+        for traced in processes.iter_mut().filter(|traced| traced.anchor.is_none()) {
+            traced.anchor = anchors::recorded(traced);
+        }
+        // A process with no times at all would start at 0, and stretch the timeline over days.
+        let first = processes.iter().filter_map(|it| Some(it.coverage.whole()?.start)).min();
+        for traced in processes.iter_mut().filter(|it| it.coverage.start_or(it.process.start) == 0)
+        {
+            traced.process.start = first.unwrap_or(0);
+        }
+        let Imported { processes, order, notes } = dedup::merge(imported)?;
+        Ok(Self { processes, order, notes, start_unix_ns: None })
     }
 
     /// Whether it has no record at all.
@@ -53,26 +74,35 @@ impl Recording {
 
     /// Gives `sink` every record, correlated, one process after another in the order of
     /// their ranks. The sink is still to be finished.
-    pub fn play(self, sink: &mut dyn Sink, progress: Progress<'_>) -> Result<Played, SinkError> {
+    pub fn play(self, sink: &mut dyn Sink) -> Result<Played, PlayError> {
+        self.play_with_progress(sink, &|_| {})
+    }
+
+    /// The same, for a caller who shows how far it has come.
+    pub fn play_with_progress(
+        self,
+        sink: &mut dyn Sink,
+        progress: Progress<'_>,
+    ) -> Result<Played, PlayError> {
         let Self { mut processes, order, mut notes, start_unix_ns } = self;
         job::assign_ranks(&mut processes);
         let (mut processes, places) = in_rank_order(processes);
-        clock::settle(&mut processes, None);
-        let twins = dedup::find(&processes);
-        let mut job = Job::study(&mut processes, &twins);
+        anchors::settle(&mut processes, None);
+        let duplicates = dedup::find(&processes);
+        let mut job = Job::study(&mut processes, &duplicates);
         if let Some(unix_ns) = start_unix_ns {
             job.start_at(&mut processes, unix_ns);
         }
         job.start(&processes).into_iter().for_each(|start| sink.starts_at(start));
-        notes.extend(twin_notes(&processes, &twins));
+        notes.extend(duplicate_notes(&processes, &duplicates));
 
         let total = order.len().max(1) as f64;
         let mut ordered = order.finish_renumbered(|process| places[process as usize])?;
         let mut correlator = Correlator::recording();
         let mut done = 0;
-        for (index, (mut traced, twin)) in processes.into_iter().zip(twins).enumerate() {
+        for (index, (mut traced, duplicate)) in processes.into_iter().zip(duplicates).enumerate() {
             let key = ProcessKey(index as u32);
-            let shown = twin.is_none();
+            let shown = duplicate.is_none();
             let (mut anchors, end) = (take(&mut traced.later_anchors), take(&mut traced.end));
             anchors.retain(|_| shown && start_unix_ns.is_none());
             if shown {
@@ -122,8 +152,8 @@ fn in_rank_order(processes: Vec<Traced>) -> (Vec<Traced>, Vec<u64>) {
 }
 
 fn introduction(traced: Traced) -> impl Iterator<Item = Event> {
-    let Traced { mut process, mut preamble, anchor, spans, .. } = traced;
-    process.start = spans.start_or(process.start);
+    let Traced { mut process, mut preamble, anchor, coverage, .. } = traced;
+    process.start = coverage.start_or(process.start);
     for event in &mut preamble {
         if let Event::Loss(loss) = event {
             loss.time = loss.time.max(process.start);
@@ -133,9 +163,12 @@ fn introduction(traced: Traced) -> impl Iterator<Item = Event> {
     [process].into_iter().chain(anchor.map(Event::Clock)).chain(preamble)
 }
 
-fn twin_notes(processes: &[Traced], twins: &[Option<dedup::Twin>]) -> BTreeSet<String> {
-    let note = |(traced, twin): (&Traced, &Option<dedup::Twin>)| {
-        Some(dedup::note(traced, &processes[twin.as_ref()?.of]))
+fn duplicate_notes(
+    processes: &[Traced],
+    duplicates: &[Option<dedup::Duplicate>],
+) -> BTreeSet<String> {
+    let note = |(traced, duplicate): (&Traced, &Option<dedup::Duplicate>)| {
+        Some(dedup::note(traced, &processes[duplicate.as_ref()?.of]))
     };
-    processes.iter().zip(twins).filter_map(note).collect()
+    processes.iter().zip(duplicates).filter_map(note).collect()
 }

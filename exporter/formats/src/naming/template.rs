@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{
-    File, {self},
-};
+use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, io};
 
+use procfs::process::Stat;
 use rocspan_collector::identity;
 use rocspan_collector::record::Process;
 
@@ -154,14 +153,10 @@ fn meaning(key: &str, command: &[String]) -> Option<Part> {
             |it| text(it.job.job_id.as_ref()),
             text(own.job_id.or(Some("0".into()))),
         ),
-        "ppid" => fixed(&own_status(1)),
-        "pgid" => fixed(&own_status(2)),
-        "psid" => fixed(&own_status(3)),
-        "psize" => {
-            let siblings =
-                fs::read_to_string(format!("/proc/{0}/task/{0}/children", own_status(1)));
-            fixed(&siblings.unwrap_or_default().split_whitespace().count().to_string())
-        }
+        "ppid" => own_status(|status| status.ppid),
+        "pgid" => own_status(|status| status.pgrp),
+        "psid" => own_status(|status| status.session),
+        "psize" => fixed(&sibling_count().unwrap_or(0).to_string()),
         "cwd" => Part::Fixed(env::current_dir().unwrap_or(".".into()).into_os_string().into_vec()),
         "launch_date" => fixed(&now("%F")),
         "launch_time" => fixed(&now("%F_%H.%M")),
@@ -187,10 +182,14 @@ fn variable(name: &str) -> Option<String> {
     env::var_os(name).as_deref().map(OsStr::to_string_lossy).map(Into::into)
 }
 
-/// A field after the command's name. rocprofv3 becomes the program, so these are rocspan's own.
-fn own_status(field: usize) -> String {
-    let status = fs::read_to_string("/proc/self/stat").unwrap_or_default();
-    status.rsplit(')').next().and_then(|it| it.split_whitespace().nth(field)).unwrap_or("0").into()
+/// rocprofv3 becomes the program, so its placeholders for the program's relatives mean rocspan's.
+fn own_status(field: fn(Stat) -> i32) -> Part {
+    fixed(&procfs::process::Process::myself().and_then(|it| it.stat()).map_or(0, field).to_string())
+}
+
+fn sibling_count() -> procfs::ProcResult<usize> {
+    let parent = procfs::process::Process::new(std::os::unix::process::parent_id().cast_signed())?;
+    Ok(parent.task_main_thread()?.children()?.len())
 }
 
 #[cfg(test)]
@@ -213,7 +212,10 @@ mod tests {
         assert_eq!(fill("%hostname%/%pid%_{rank}of%size%", &process), "n1/41_3of8");
         assert_eq!(fill("%h-%p-%r-%nid%-%tag%", &process), "n1-41-3-3-train");
         assert_eq!(fill("%argt% %args% %arg2%%arg9%", &process), "traina_b_7 a_b_7 7");
-        assert_eq!(fill("%env{CARGO_PKG_NAME}%.%q{NOT_SET_ANYWHERE}", &process), "rocspan.");
+        assert_eq!(
+            fill("%env{CARGO_PKG_NAME}%.%q{NOT_SET_ANYWHERE}", &process),
+            "rocspan-formats."
+        );
         assert_eq!(fill("100% {é} %unknown%", &process), "100% {é} %unknown%");
     }
 

@@ -108,7 +108,7 @@ fn copies(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(
     );
     tables.each_row(&sql, |row| {
         let copy = Transfer {
-            direction: vocabulary::direction(&row.text(5)),
+            direction: vocabulary::read_direction(&row.text(5)),
             bytes: row.maybe(6)?,
             source: info.agent(row.maybe(7)?),
             destination: info.agent(row.maybe(8)?),
@@ -129,9 +129,9 @@ fn memory(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(
     );
     tables.each_row(&sql, |row| {
         let name = row.text(5);
-        let action = vocabulary::memory_action(&name);
+        let action = vocabulary::read_memory_action(&name);
         let action = action.ok_or_else(|| format!("the type {name:?} is not known"))?;
-        let pool = vocabulary::pool(&row.text(6));
+        let pool = vocabulary::read_pool(&row.text(6));
         let scratch = pool == Pool::Scratch;
         let memory = Memory {
             time: row.interval(3)?,

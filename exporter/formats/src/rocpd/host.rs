@@ -119,6 +119,6 @@ impl Reader<'_> {
         let sql = format!("SELECT string FROM {{rocpd_string}} WHERE id = {}", id.cast_signed());
         let text: Text =
             self.tables.one(&sql, |row| Ok((*row.text(0)).into()))?.unwrap_or_default();
-        Ok(new.insert((text.clone(), vocabulary::category(&text))))
+        Ok(new.insert((text.clone(), vocabulary::read_category(&text))))
     }
 }

@@ -42,12 +42,14 @@ pub fn needs_guard(text: &str) -> bool {
 }
 
 /// A cell without the apostrophe that [`needs_guard`] asked for.
-///
-/// ```
-/// use rocspan_collector::rocprofv3::unguarded;
-///
-/// assert_eq!(["'=1+1", "''=1+1", "'tis"].map(unguarded), ["=1+1", "'=1+1", "'tis"]);
-/// ```
 pub fn unguarded(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|text| needs_guard(text)).unwrap_or(cell)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_guard_is_taken_off() {
+        assert_eq!(["'=1+1", "''=1+1", "'tis"].map(super::unguarded), ["=1+1", "'=1+1", "'tis"]);
+    }
 }

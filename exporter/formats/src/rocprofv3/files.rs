@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self};
 use std::path::{Path, PathBuf};
 
 use indicatif::DecimalBytes;
@@ -52,17 +50,16 @@ impl Files {
             return self.store(path, text);
         }
         let mut file = self.open.remove(path).map_or_else(|| self.placing.open(path), Ok)?;
-        file.write_all(&std::mem::take(&mut text.tail))?;
+        file.write_whole(&std::mem::take(&mut text.tail))?;
         self.open.insert(path.into(), file);
         Ok(())
     }
 
-    /// Ends such a file.
-    pub fn close(&mut self, path: PathBuf, mut text: Spooled) -> io::Result<()> {
-        self.append(&path, &mut text)?;
-        match self.open.remove(&path) {
-            Some(file) => drop(self.written.insert(path, file.commit()?)),
-            None => self.replace(path, vec![text])?,
+    /// Ends such a file, all of whose `text` has been appended.
+    pub fn close(&mut self, path: &Path, text: Spooled) -> io::Result<()> {
+        match self.open.remove(path) {
+            Some(file) => drop(self.written.insert(path.into(), file.commit()?)),
+            None => self.replace(path.into(), vec![text])?,
         }
         Ok(())
     }

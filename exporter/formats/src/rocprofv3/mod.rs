@@ -1,16 +1,17 @@
-//! Writes rocprofv3's CSV and JSON files, with its names, columns and shapes.
+//! rocprofv3's CSV and JSON files. [`Rocprofv3Sink`] writes them with its names, columns and shapes,
+//! and [`Recording`](crate::recording::Recording) reads them.
 //!
 //! ```
 //! use rocspan_formats::naming::{Placing, Template};
 //! use rocspan_formats::rocprofv3::{Formats, Rocprofv3Sink};
-//! use rocspan_formats::recording::Inputs;
+//! use rocspan_formats::recording::Recording;
 //! use rocspan_collector::sink::Sink;
 //!
 //! let folder = tempfile::tempdir()?;
 //! let name = Template::new(&folder.path().join("app"), &[]);
 //! let formats = Formats { csv: true, json: false };
 //! let mut sink = Box::new(Rocprofv3Sink::new(name, formats, Placing::AtOnce)?);
-//! Inputs::find(&["../../examples/recording"])?.read(&|_| {})?.play(&mut *sink, &|_| {})?;
+//! Recording::open(&["../../examples/recording"])?.play(&mut *sink)?;
 //! sink.finish()?;
 //! assert!(folder.path().join("app_kernel_trace.csv").exists());
 //! # Ok::<(), rocspan_collector::sink::SinkError>(())
@@ -23,232 +24,20 @@ pub(crate) mod csv;
 mod files;
 pub(crate) mod json;
 mod rows;
+mod sink;
 mod spool;
+pub(crate) mod tables;
 pub(crate) mod vocabulary;
-mod words;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use csv::write::Tables;
-use files::Files;
 pub use files::with_ending;
-use indicatif::HumanCount;
-use json::write::Document;
-use rocspan_collector::kernel_name::KernelNames;
-use rocspan_collector::record::{Event, Process, ProcessKey, Record};
-use rocspan_collector::sink::{Report, Sink, SinkError};
-use rows::Rows;
-
-use crate::naming::{Placing, Template};
-
-/// What the name of the Perfetto file in a set of files ends in.
-pub const PERFETTO_ENDING: &str = "results.pftrace";
+pub use sink::{Formats, Rocprofv3Sink};
+pub use tables::PERFETTO_ENDING;
 
 /// Whether a file of the set whose names start with `prefix` is there.
 pub fn is_taken(prefix: &Path) -> bool {
-    let results = [json::write::ENDING, PERFETTO_ENDING].map(|ending| with_ending(prefix, ending));
+    let results = [tables::JSON_ENDING, PERFETTO_ENDING].map(|ending| with_ending(prefix, ending));
     results.into_iter().chain(Tables::paths(prefix)).any(|path| path.symlink_metadata().is_ok())
-}
-
-/// Which files to write.
-#[derive(Clone, Copy, Debug)]
-pub struct Formats {
-    /// `NAME_kernel_trace.csv` and its like.
-    pub csv: bool,
-    /// `NAME_results.json`.
-    pub json: bool,
-}
-
-/// Writes one set of files for each process, since their IDs mean nothing across processes.
-pub struct Rocprofv3Sink {
-    name: Template,
-    formats: Formats,
-    files: Files,
-    kernel_names: KernelNames,
-    /// The processes that have nothing to show yet, and so have taken no name.
-    silent: BTreeMap<ProcessKey, Process>,
-    running: BTreeMap<ProcessKey, ProcessFiles>,
-    prefixes: BTreeSet<PathBuf>,
-    renamed: u64,
-    left_out: LeftOut,
-}
-
-/// What these formats have no place for.
-#[derive(Default)]
-struct LeftOut {
-    readings: u64,
-    pauses: u64,
-    /// JSON has their number, in the account.
-    unreported: u64,
-}
-
-impl LeftOut {
-    fn note(&self) -> Option<String> {
-        let counts = [
-            (
-                self.readings,
-                "counter reading or thread-trace record",
-                "counter readings and thread-trace records",
-            ),
-            (self.pauses, "pause", "pauses"),
-            (self.unreported, "unreported operation", "unreported operations"),
-        ];
-        let counts =
-            counts.into_iter().filter(|(count, ..)| *count > 0).map(|(count, one, many)| {
-                format!("{} {}", HumanCount(count), if count == 1 { one } else { many })
-            });
-        let counts = Some(counts.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty())?;
-        Some(format!("rocprofv3's files have no place for {counts}: a Perfetto file holds them"))
-    }
-}
-
-struct ProcessFiles {
-    rows: Rows,
-    tables: Option<Tables>,
-    document: Option<Document>,
-}
-
-impl Rocprofv3Sink {
-    /// `name` is what the names of the files start with.
-    pub fn new(name: Template, formats: Formats, placing: Placing) -> io::Result<Self> {
-        let files = Files::new(name.scratch_file()?, placing);
-        let (kernel_names, silent, running, prefixes, renamed, left_out) = Default::default();
-        Ok(Self {
-            name,
-            formats,
-            files,
-            kernel_names,
-            silent,
-            running,
-            prefixes,
-            renamed,
-            left_out,
-        })
-    }
-
-    fn write_record(&mut self, record: &Record) -> io::Result<()> {
-        let key = record.process;
-        match &record.event {
-            Event::Process(process) => drop(self.silent.insert(key, (**process).clone())),
-            Event::Clock(_) | Event::Thread(_) => {}
-            Event::Counter(_) | Event::ThreadTrace(_) => self.left_out.readings += 1,
-            Event::Pause(_) => self.left_out.pauses += 1,
-            Event::Unreported(missing) if self.formats.csv => {
-                self.left_out.unreported += u64::from(missing.count);
-            }
-            Event::ProcessEnd(end) => {
-                self.silent.remove(&key);
-                if let Some(ProcessFiles { tables, document, .. }) = self.running.remove(&key) {
-                    tables.map_or(Ok(()), |tables| tables.close(&mut self.files))?;
-                    document.map_or(Ok(()), |document| document.close(end, &mut self.files))?;
-                }
-            }
-            _ => {
-                if !self.running.contains_key(&key) {
-                    let files = self.start(key);
-                    self.running.insert(key, files);
-                }
-                if let Some(files) = self.running.get_mut(&key)
-                    && let Some(row) = files.rows.of(record, &mut self.kernel_names)
-                {
-                    files.tables.iter_mut().try_for_each(|tables| tables.add(&row))?;
-                    files.document.iter_mut().try_for_each(|document| document.add(&row))?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// rocprofv3 lets processes of one name overwrite each other. Here the later ones get their ID.
-    fn start(&mut self, key: ProcessKey) -> ProcessFiles {
-        let process = self.silent.remove(&key).unwrap_or_default();
-        let asked = self.name.fill(&process);
-        let mut names = (0..).map(|attempt| match attempt {
-            0 => asked.clone(),
-            1 => with_ending(&asked, &process.pid.to_string()),
-            _ => with_ending(&asked, &format!("{}-{attempt}", process.pid)),
-        });
-        let prefix = names.find(|name| self.prefixes.insert(name.clone())).unwrap_or_default();
-        self.renamed += u64::from(prefix != asked);
-        ProcessFiles {
-            rows: Rows::default(),
-            tables: self.formats.csv.then(|| Tables::new(&prefix, process.pid)),
-            document: self.formats.json.then(|| Document::new(&prefix, process)),
-        }
-    }
-
-    fn notes(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        if self.renamed > 0 {
-            notes.push(format!(
-                "{} processes were given one name: all but the first have their ID added to it",
-                self.renamed + 1
-            ));
-        }
-        notes.extend(self.left_out.note());
-        let prefixes = self.prefixes.iter().filter(|_| self.formats.csv);
-        let mut tables = prefixes.flat_map(|prefix| Tables::paths(prefix));
-        if let Some(old) = tables.find(|path| path.exists() && !self.files.has_written(path)) {
-            notes.push(format!("{} is left from an earlier run of this name", old.display()));
-        }
-        notes
-    }
-}
-
-impl Sink for Rocprofv3Sink {
-    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
-        records.iter().try_for_each(|record| self.write_record(record))?;
-        for ProcessFiles { tables, document, .. } in self.running.values_mut() {
-            tables.iter_mut().try_for_each(|it| it.unload(spool::BUFFER, &mut self.files))?;
-            document.iter_mut().try_for_each(|it| it.unload(spool::BUFFER, &mut self.files))?;
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<(), SinkError> {
-        for ProcessFiles { tables, document, .. } in self.running.values_mut() {
-            tables.iter_mut().try_for_each(|tables| tables.unload(1, &mut self.files))?;
-            document.iter_mut().try_for_each(|document| document.preview(&mut self.files))?;
-        }
-        Ok(())
-    }
-
-    fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
-        while let Some(&key) = self.running.keys().next() {
-            self.write_record(&Record::new(key, Event::ProcessEnd(Box::default())))?;
-        }
-        self.files.commit()?;
-        let Some(first) = self.prefixes.first() else {
-            return Ok(Report { notes: self.notes(), ..Report::default() });
-        };
-        let others = match self.prefixes.len() {
-            1 => String::new(),
-            count => format!(" and the like for {count} processes"),
-        };
-        let written = format!("{}_*{others} ({})", first.display(), self.files.tally());
-        Ok(Report { written: vec![written], notes: self.notes(), ..Report::default() })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rocspan_collector::record::{Interval, Pause, PauseCause, Unreported};
-
-    use super::*;
-
-    #[test]
-    fn pauses_and_unreported_work_are_counted_as_left_out() {
-        let folder = tempfile::tempdir().unwrap();
-        let name = Template::new(&folder.path().join("app"), &[]);
-        let formats = Formats { csv: true, json: false };
-        let mut sink = Box::new(Rocprofv3Sink::new(name, formats, Placing::AtOnce).unwrap());
-        let pause = Event::Pause(Pause { time: Interval::new(1, 2), cause: PauseCause::Program });
-        let missing =
-            Event::Unreported(Box::new(Unreported { correlation: 1, count: 3, until: 2 }));
-        sink.write(&[pause, missing].map(|event| Record::new(ProcessKey(0), event))).unwrap();
-        let notes = sink.finish().unwrap().notes;
-        assert!(notes[0].contains("no place for 1 pause, 3 unreported operations"), "{notes:?}");
-    }
 }

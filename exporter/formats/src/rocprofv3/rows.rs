@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use rocspan_collector::kernel_name::{KernelName, KernelNames};
 use rocspan_collector::record::{
     Agent, AgentId, AgentKind, Call, CodeObject, Correlation, Direction, Event, Interval, Kernel,
-    Links, Loss, Memory, Operation, Placement, Range, RangeScope, Record, RecordId, Sample,
+    Links, Loss, Memory, Operation, Placement, Pool, Range, RangeScope, Record, RecordId, Sample,
     SideFile, Text, Tid, Transfer, Work,
 };
 
-use super::words::Table;
-use crate::rocprofv3::words;
+use super::tables::Table;
+use crate::rocprofv3::vocabulary;
 
 /// What most rows have.
 #[derive(Clone, Copy)]
@@ -34,6 +34,25 @@ pub enum Row<'a> {
     CodeObject(&'a CodeObject),
     SideFile(&'a SideFile),
     Loss(&'a Loss),
+}
+
+impl Row<'_> {
+    /// The table that has one row for it.
+    pub fn table(&self) -> Option<Table> {
+        Some(match self {
+            Self::Agent(_) => Table::Agents,
+            Self::Call { table, .. } => *table,
+            Self::Marker { .. } => Table::Markers,
+            Self::Dispatch(dispatch) if dispatch.timed => Table::Kernels,
+            Self::Copy { .. } => Table::Copies,
+            Self::Memory { memory, .. } if memory.pool == Pool::Scratch => Table::Scratch,
+            Self::Memory { .. } => Table::Allocations,
+            Self::Sample(Sample { wave: None, .. }) => Table::HostTrapSamples,
+            Self::Sample(_) => Table::StochasticSamples,
+            Self::Loss(_) => Table::Losses,
+            Self::Dispatch(_) | Self::CodeObject(_) | Self::SideFile(_) => return None,
+        })
+    }
 }
 
 pub struct Dispatch<'a> {
@@ -73,7 +92,7 @@ impl Rows {
                 Row::Agent(agent)
             }
             Event::Call(call) => {
-                let (table, kind) = words::api(call);
+                let (table, kind) = vocabulary::api(call);
                 let ancestor = self.caller(call, links).unwrap_or(ancestor);
                 let head = Head { ancestor, ..head(call.time, call.thread, call.correlation) };
                 Row::Call { head, table, kind, call }
@@ -96,7 +115,7 @@ impl Rows {
             }
             Event::Mark(mark) => {
                 let head = head(Interval::at(mark.time), mark.thread, mark.correlation);
-                Row::Marker { head, operation: words::MARK, message: mark.name.clone() }
+                Row::Marker { head, operation: vocabulary::MARK, message: mark.name.clone() }
             }
             Event::Work(work) | Event::UntimedKernel(work) => {
                 let launcher = links.launch.as_ref().map_or(0, |launch| launch.thread);
@@ -111,7 +130,15 @@ impl Rows {
             Event::CodeObject(code) => Row::CodeObject(code),
             Event::SideFile(file) => Row::SideFile(file),
             Event::Loss(loss) => Row::Loss(loss),
-            _ => return None,
+            // The sink deals with these, or counts them as left out.
+            Event::Process(_)
+            | Event::Thread(_)
+            | Event::Clock(_)
+            | Event::Counter(_)
+            | Event::ThreadTrace(_)
+            | Event::Pause(_)
+            | Event::Unreported(_)
+            | Event::ProcessEnd(_) => return None,
         })
     }
 
@@ -170,8 +197,8 @@ impl Rows {
 fn marker(range: &Range, end: u64, ancestor: Correlation) -> Row<'static> {
     let (time, thread) = (Interval::new(range.start, end), range.thread);
     let operation = match range.scope {
-        RangeScope::Thread => words::THREAD_RANGE,
-        RangeScope::Process => words::PROCESS_RANGE,
+        RangeScope::Thread => vocabulary::THREAD_RANGE,
+        RangeScope::Process => vocabulary::PROCESS_RANGE,
     };
     let head = Head { time, thread, correlation: range.correlation, ancestor };
     Row::Marker { head, operation, message: range.name.clone() }

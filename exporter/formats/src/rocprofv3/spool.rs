@@ -1,9 +1,7 @@
 //! Many growing texts in one temporary file, so that neither memory nor descriptors run out.
 
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 

@@ -1,16 +1,105 @@
-//! The words for things that several formats share: rocprofv3's, in any letter case, and
-//! roctracer's.
+//! rocprofv3's words for kinds of record and operations, and the lists that its JSON numbers them
+//! by. They are written as its SDK 1.0 spells them. They are read in any letter case, and with the
+//! prefixes of any release, also from rocpd.
 
-use rocspan_collector::record::{
-    AgentId, Correlation, Direction, Domain, Event, Interner, Interval, Kernel, Mark, MemoryAction,
-    Operation, Pool, Range, RangeScope, Text, Tid, Transfer,
-};
+use std::borrow::Cow;
 
-/// What roctracer calls a kernel whose name it does not know.
-pub const UNNAMED_KERNEL: &str = "KernelExecution";
-/// Why roctracer's other operations are left out.
-pub const BARRIERS: &str = "barriers and other operations that are no kernel, copy or fill";
-pub const FROM_NVIDIA: &str = "a trace of NVIDIA GPUs";
+use rocspan_collector::record::{Call, Direction, Domain, Memory, MemoryAction, Pool, WaveState};
+
+use super::tables::Table;
+
+pub const KERNEL: &str = "KERNEL_DISPATCH";
+pub const KERNEL_DONE: &str = "KERNEL_DISPATCH_COMPLETE";
+pub const COPY: &str = "MEMORY_COPY";
+pub const MARKER: &str = "MARKER_CORE_RANGE_API";
+const SCRATCH: &str = "SCRATCH_MEMORY";
+const ALLOCATION: &str = "MEMORY_ALLOCATION";
+
+pub const MARK: &str = "roctxMarkA";
+pub const THREAD_RANGE: &str = "roctxThreadRangeA";
+pub const PROCESS_RANGE: &str = "roctxProcessRangeA";
+
+const COPIES: [&str; 5] = [
+    "MEMORY_COPY_NONE",
+    "MEMORY_COPY_HOST_TO_HOST",
+    "MEMORY_COPY_HOST_TO_DEVICE",
+    "MEMORY_COPY_DEVICE_TO_HOST",
+    "MEMORY_COPY_DEVICE_TO_DEVICE",
+];
+const SCRATCHES: [&str; 4] = [
+    "SCRATCH_MEMORY_NONE",
+    "SCRATCH_MEMORY_ALLOC",
+    "SCRATCH_MEMORY_FREE",
+    "SCRATCH_MEMORY_ASYNC_RECLAIM",
+];
+const ALLOCATIONS: [&str; 5] = [
+    "MEMORY_ALLOCATION_NONE",
+    "MEMORY_ALLOCATION_ALLOCATE",
+    "MEMORY_ALLOCATION_VMEM_ALLOCATE",
+    "MEMORY_ALLOCATION_FREE",
+    "MEMORY_ALLOCATION_VMEM_FREE",
+];
+
+/// The kinds of record, in the order of rocprofiler-sdk 1.0, with the operations that have fixed
+/// numbers. Functions are numbered as they are met.
+pub const KINDS: [(&str, &[&str]); 33] = [
+    ("NONE", &[]),
+    ("HSA_CORE_API", &[]),
+    ("HSA_AMD_EXT_API", &[]),
+    ("HSA_IMAGE_EXT_API", &[]),
+    ("HSA_FINALIZE_EXT_API", &[]),
+    ("HIP_RUNTIME_API", &[]),
+    ("HIP_COMPILER_API", &[]),
+    ("MARKER_CORE_API", &[]),
+    ("MARKER_CONTROL_API", &[]),
+    ("MARKER_NAME_API", &[]),
+    (COPY, &COPIES),
+    (KERNEL, &["KERNEL_DISPATCH_NONE", "KERNEL_DISPATCH_ENQUEUE", KERNEL_DONE]),
+    (SCRATCH, &SCRATCHES),
+    ("CORRELATION_ID_RETIREMENT", &[]),
+    ("RCCL_API", &[]),
+    ("OMPT", &[]),
+    (ALLOCATION, &ALLOCATIONS),
+    ("RUNTIME_INITIALIZATION", &[]),
+    ("ROCDECODE_API", &[]),
+    ("ROCJPEG_API", &[]),
+    ("HIP_STREAM", &[]),
+    ("HIP_RUNTIME_API_EXT", &[]),
+    ("HIP_COMPILER_API_EXT", &[]),
+    ("ROCDECODE_API_EXT", &[]),
+    ("KFD_EVENT_PAGE_MIGRATE", &[]),
+    ("KFD_EVENT_PAGE_FAULT", &[]),
+    ("KFD_EVENT_QUEUE", &[]),
+    ("KFD_EVENT_UNMAP_FROM_GPU", &[]),
+    ("KFD_EVENT_DROPPED_EVENTS", &[]),
+    ("KFD_PAGE_MIGRATE", &[]),
+    ("KFD_PAGE_FAULT", &[]),
+    ("KFD_QUEUE", &[]),
+    (MARKER, &[MARK, THREAD_RANGE, PROCESS_RANGE, "roctxGetThreadId"]),
+];
+
+/// The table and the kind of a call.
+pub fn api(call: &Call) -> (Table, Cow<'static, str>) {
+    let (table, kind) = match &call.domain {
+        Domain::Hip => (Table::Hip, "HIP_RUNTIME_API_EXT"),
+        Domain::HipCompiler => (Table::Hip, "HIP_COMPILER_API_EXT"),
+        Domain::Hsa => (Table::Hsa, "HSA_CORE_API"),
+        Domain::HsaAmd => (Table::Hsa, "HSA_AMD_EXT_API"),
+        Domain::HsaImage => (Table::Hsa, "HSA_IMAGE_EXT_API"),
+        Domain::HsaFinalize => (Table::Hsa, "HSA_FINALIZE_EXT_API"),
+        Domain::Rccl => (Table::Rccl, "RCCL_API"),
+        Domain::Other(library) => match library.as_str() {
+            "rocdecode" => (Table::Rocdecode, "ROCDECODE_API_EXT"),
+            "rocjpeg" => (Table::Rocjpeg, "ROCJPEG_API"),
+            "roctx_api" if call.name.starts_with("roctxName") => {
+                (Table::Markers, "MARKER_NAME_API")
+            }
+            "roctx_api" => (Table::Markers, "MARKER_CONTROL_API"),
+            _ => return (Table::OtherCalls, format!("{}_API", library.to_uppercase()).into()),
+        },
+    };
+    (table, kind.into())
+}
 
 /// What a row of an API table is.
 #[derive(Clone)]
@@ -21,7 +110,7 @@ pub enum Category {
 }
 
 /// From a name such as `HIP_RUNTIME_API_EXT`.
-pub fn category(name: &str) -> Category {
+pub fn read_category(name: &str) -> Category {
     let name = name.trim().to_ascii_lowercase();
     let mut words = name.split('_');
     Category::Call(match (words.next().unwrap_or_default(), words.next().unwrap_or_default()) {
@@ -39,81 +128,41 @@ pub fn category(name: &str) -> Category {
     })
 }
 
-/// From a name such as `MEMORY_COPY_HOST_TO_DEVICE`.
-pub fn direction(name: &str) -> Direction {
-    [
-        ("HOST_TO_HOST", Direction::HostToHost),
-        ("HOST_TO_DEVICE", Direction::HostToDevice),
-        ("DEVICE_TO_HOST", Direction::DeviceToHost),
-        ("DEVICE_TO_DEVICE", Direction::DeviceToDevice),
-    ]
-    .into_iter()
-    .find_map(|(ending, direction)| ends_with(name, ending).then_some(direction))
-    .unwrap_or_default()
+/// In the order of [`COPIES`].
+const DIRECTIONS: [Direction; 5] = [
+    Direction::Unknown,
+    Direction::HostToHost,
+    Direction::HostToDevice,
+    Direction::DeviceToHost,
+    Direction::DeviceToDevice,
+];
+
+/// rocprofv3 has no word for a fill.
+pub fn direction(direction: Direction) -> &'static str {
+    COPIES[DIRECTIONS.iter().position(|known| *known == direction).unwrap_or(0)]
 }
 
-/// The range or mark that a ROCTx `function` made, where the recording names that.
-pub fn marker(function: &str, name: Text, thread: Tid, time: Interval, id: Correlation) -> Event {
-    if time.start == time.end {
-        return Event::Mark(Mark { thread, name, time: time.start, correlation: id });
+/// Some releases leave out `MEMORY_COPY_`.
+pub fn read_direction(name: &str) -> Direction {
+    let is_named = |word: &&str| ends_with(name, &word[COPY.len() + 1..]);
+    DIRECTIONS[COPIES.iter().position(is_named).unwrap_or(0)]
+}
+
+/// The kind and the operation.
+pub fn memory(memory: &Memory) -> (&'static str, &'static str) {
+    match (memory.pool, memory.action) {
+        (Pool::Scratch, MemoryAction::Allocate) => (SCRATCH, SCRATCHES[1]),
+        (Pool::Scratch, MemoryAction::Free) => (SCRATCH, SCRATCHES[2]),
+        (Pool::Scratch, MemoryAction::Reclaim) => (SCRATCH, SCRATCHES[3]),
+        (Pool::Heap, MemoryAction::Allocate) => (ALLOCATION, ALLOCATIONS[1]),
+        (Pool::Virtual, MemoryAction::Allocate) => (ALLOCATION, ALLOCATIONS[2]),
+        (Pool::Heap, _) => (ALLOCATION, ALLOCATIONS[3]),
+        (Pool::Virtual, _) => (ALLOCATION, ALLOCATIONS[4]),
     }
-    let started =
-        ["roctxProcessRange", "roctxRangeStart"].iter().any(|by| function.starts_with(by));
-    let scope = if started { RangeScope::Process } else { RangeScope::Thread };
-    Event::Range(Range { scope, ..Range::new(thread, time, name, id) })
-}
-
-/// From roctracer's name for an operation, in place of which it may give a kernel's.
-pub fn operation(kind: &str, kernel: &str, texts: &mut Interner) -> Option<Operation> {
-    if let Some(direction) = transfer(kind) {
-        return Some(Operation::Transfer(Transfer { direction, ..Transfer::default() }));
-    }
-    let others =
-        ["Marker", "InternalMarker", "hcCommandMarker", "Barrier", "StreamWait", "StreamWrite"];
-    let is_named = !matches!(kernel, "" | "hcCommandKernel" | "Task");
-    let name = texts.intern(if is_named { kernel_name(kernel) } else { UNNAMED_KERNEL });
-    (!others.contains(&kind)).then(|| Operation::Kernel(Kernel { name, ..Kernel::default() }))
-}
-
-/// From a function's name. `library` is taken where that does not tell.
-pub fn domain_of(function: &str, library: &str) -> Result<Domain, String> {
-    let starts = |start| function.starts_with(start);
-    if starts("cuda") || starts("cuLaunch") {
-        return Err(format!("it is {FROM_NVIDIA}, which rocspan does not read"));
-    }
-    let by_library = || if library == "hip" { Domain::Hip } else { Domain::Other(library.into()) };
-    Ok(Domain::of(function).unwrap_or_else(by_library))
-}
-
-/// From roctracer's name for a copy or fill, such as `CopyHostToDevice2D`.
-pub fn transfer(name: &str) -> Option<Direction> {
-    match name {
-        "FillBuffer" | "FillImage" => return Some(Direction::Fill),
-        "async-copy" => return Some(Direction::Unknown),
-        _ => {}
-    }
-    let way = name.strip_prefix("Copy").or_else(|| name.strip_prefix("hcMemcpy"))?;
-    Some(match way.strip_suffix("2D").unwrap_or(way) {
-        "HostToHost" => Direction::HostToHost,
-        "HostToDevice" => Direction::HostToDevice,
-        "DeviceToHost" => Direction::DeviceToHost,
-        "DeviceToDevice" => Direction::DeviceToDevice,
-        "Image" | "ImageToBuffer" | "BufferToImage" => Direction::Unknown,
-        _ => return None,
-    })
-}
-
-/// The agent on whose tracks a copy is shown: its GPU, and the source if both ends are GPUs.
-pub fn copying_agent(copy: &Transfer) -> AgentId {
-    let (first, second) = match copy.direction {
-        Direction::HostToDevice | Direction::Fill => (copy.destination, copy.source),
-        _ => (copy.source, copy.destination),
-    };
-    first.or(second).unwrap_or_default()
 }
 
 /// From a name such as `MEMORY_ALLOCATION_VMEM_FREE`, `SCRATCH_MEMORY_ALLOC` or `ALLOC`.
-pub fn memory_action(name: &str) -> Option<MemoryAction> {
+pub fn read_memory_action(name: &str) -> Option<MemoryAction> {
     [
         ("ALLOC", MemoryAction::Allocate),
         ("ALLOCATE", MemoryAction::Allocate),
@@ -125,7 +174,7 @@ pub fn memory_action(name: &str) -> Option<MemoryAction> {
 }
 
 /// From the same names, or from rocpd's `REAL`, `VIRTUAL` and `SCRATCH`.
-pub fn pool(name: &str) -> Pool {
+pub fn read_pool(name: &str) -> Pool {
     let has = |word: &str| name.split('_').any(|part| part.trim().eq_ignore_ascii_case(word));
     if has("SCRATCH") {
         Pool::Scratch
@@ -136,14 +185,18 @@ pub fn pool(name: &str) -> Pool {
     }
 }
 
-/// Without what marks the symbol as a kernel's descriptor.
-pub fn kernel_name(symbol: &str) -> &str {
-    let (symbol, endings) = (symbol.trim(), [".kd", " [clone .kd]"]);
-    endings.iter().find_map(|ending| symbol.strip_suffix(ending)).unwrap_or(symbol)
+/// The instruction's type and the stall's reason.
+pub fn wave_state(wave: &WaveState) -> [String; 2] {
+    [("TYPE", &wave.instruction_type), ("NOT_ISSUED_REASON", &wave.stall_reason)].map(
+        |(of, term)| {
+            let term = if term.is_empty() { "NONE" } else { term };
+            format!("ROCPROFILER_PC_SAMPLING_INSTRUCTION_{of}_{term}")
+        },
+    )
 }
 
 /// `WAITCNT` from `ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_WAITCNT`, and the like.
-pub fn sample_term(name: &str) -> &str {
+pub fn read_sample_term(name: &str) -> &str {
     let lead_ins = ["_REASON_", "_INSTRUCTION_TYPE_"];
     lead_ins.iter().find_map(|lead_in| name.split_once(lead_in)).map_or(name, |(_, term)| term)
 }

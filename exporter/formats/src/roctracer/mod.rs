@@ -4,9 +4,7 @@ mod line;
 mod processes;
 mod ranges;
 
-use std::io::{
-    BufRead, BufReader, Read, {self},
-};
+use std::io::{self, BufRead, BufReader, Read};
 
 use line::{CallLine, Line};
 use processes::Processes;

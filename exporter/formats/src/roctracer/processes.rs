@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use rocspan_collector::record::{Domain, Interval, Process, ProcessKey};
 
 use super::line::Line;
-use crate::import::clock;
+use crate::import::coverage::may_be_one_boot;
 use crate::import::importer::{Importer, InputFile};
 
 /// roctracer writes a file for each of these, or all to one.
@@ -56,8 +56,9 @@ impl Processes {
         let (pid, now) = (line.pid()?, Interval::at(time));
         let known = self.all.entry(pid).or_default();
         let index = *self.of_file.entry(pid).or_insert_with(|| {
-            let fits =
-                |known: &Known| !known.outputs.contains(&output) && clock::near(known.span, now);
+            let fits = |known: &Known| {
+                !known.outputs.contains(&output) && may_be_one_boot(known.span, now)
+            };
             let distance = |span: Interval| time.abs_diff(time.clamp(span.start, span.end));
             let fitting = (0..known.len()).filter(|index| fits(&known[*index]));
             fitting.min_by_key(|index| distance(known[*index].span)).unwrap_or_else(|| {

@@ -11,7 +11,7 @@ use rocspan_collector::record::Record;
 use rocspan_collector::sink::Sink;
 use rocspan_formats::output_file::OutputFile;
 use rocspan_formats::pftrace::PerfettoSink;
-use rocspan_formats::recording::{InputError, Inputs};
+use rocspan_formats::recording::{InputError, Recording};
 
 fn sample(name: &str) -> PathBuf {
     Path::new("../../integration/samples").join(name)
@@ -19,7 +19,7 @@ fn sample(name: &str) -> PathBuf {
 
 fn read(path: &Path) -> Result<Vec<Record>, InputError> {
     let mut records = Vec::new();
-    Inputs::find(&[path])?.read(&|_| {})?.play(&mut records, &|_| {}).unwrap();
+    Recording::open(&[path])?.play(&mut records).unwrap();
     Ok(records)
 }
 

@@ -153,7 +153,7 @@ fn pftrace() {
 /// A chunk's checksum would stop most damage before it reached the packets.
 #[test]
 fn pftrace_packets() {
-    let mut plain = rocspan_protos::signature().encode_to_vec();
+    let mut plain = rocspan_formats::pftrace::signature().encode_to_vec();
     let stored = Trace::decode(&*fs::read(sample("format-1.pftrace")).unwrap()).unwrap();
     for chunk in stored.packet.iter().filter_map(|packet| packet.compressed_packets.as_deref()) {
         ZlibDecoder::new(chunk).read_to_end(&mut plain).unwrap();

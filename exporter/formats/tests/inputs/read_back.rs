@@ -62,6 +62,23 @@ fn every_kind_of_record_comes_back() {
     assert_comes_back(&records);
 }
 
+/// A new kind of event fails to compile here until it is listed, and then fails the test until
+/// `every_kind` has one.
+#[test]
+fn the_trace_of_every_kind_has_every_kind() {
+    macro_rules! assert_has {
+        ($($kind:ident),*) => {
+            let _ = |event: &Event| match event { $(Event::$kind(_) => ()),* };
+            let records = every_kind::records();
+            $(assert!(records.iter().any(|it| matches!(it.event, Event::$kind(_))), stringify!($kind));)*
+        };
+    }
+    assert_has! {
+        Process, Thread, Agent, Clock, Call, Range, RangeEnd, Mark, Work, Memory, CodeObject, Counter,
+        Sample, UntimedKernel, ThreadTrace, SideFile, Pause, Loss, RangeSummary, Unreported, ProcessEnd
+    }
+}
+
 #[test]
 fn the_stored_file_of_format_1_gives_what_it_was_written_from() {
     assert_same(&read(&sample("format-1.pftrace")).unwrap(), &every_kind::records());
@@ -70,7 +87,7 @@ fn the_stored_file_of_format_1_gives_what_it_was_written_from() {
 #[test]
 #[ignore = "stores the sample of a new format"]
 fn store_sample() {
-    let name = format!("format-{}.pftrace", rocspan_protos::FORMAT_VERSION);
+    let name = format!("format-{}.pftrace", rocspan_formats::pftrace::FORMAT_VERSION);
     write(&every_kind::records(), &sample(&name));
 }
 

@@ -3,9 +3,7 @@
 use std::process::Command;
 
 use rocspan::live::{Error, Recorder, Settings, attach};
-use rocspan::otlp::{
-    Endpoint, Traces, {self},
-};
+use rocspan::otlp::{self, Endpoint, Traces};
 
 use super::Findings;
 
@@ -55,7 +53,7 @@ pub fn otlp(option: Option<Option<String>>, findings: &mut Findings) {
         Err(error) => return findings.fault("OTLP", error, "correct that setting"),
     };
     let shown = endpoint.to_string();
-    match otlp::knock(endpoint) {
+    match otlp::check_endpoint(endpoint) {
         Ok(()) => findings.good("OTLP", format_args!("{shown} takes spans")),
         Err(why) => findings.fault(
             "OTLP",

@@ -34,7 +34,8 @@ use super::budget::Verdict;
 use crate::range_text::RangeText;
 
 /// What becomes a span.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Detail {
     /// Each ROCTx range, with the totals of its GPU work
     Ranges,

@@ -16,9 +16,7 @@ mod safe_thread;
 mod stub;
 
 use std::fs::Permissions;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -17,9 +17,9 @@ use pack::{Pack, Packer, Unpacker, pack_enum};
 use rocspan_collector::record::{Correlation, Event, Interval, Nanos, ProcessKey, Tid, Work};
 use sorter::{Sorted, Sorter};
 
-/// Of two events with the same times, the one with the lower rank is taken to be around the other.
+/// Of two events with the same times, the one that comes first here is taken to be around the other.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Rank {
+enum Nesting {
     Range,
     LibraryCall,
     HipCall,
@@ -27,14 +27,14 @@ enum Rank {
     Other,
 }
 
-pack_enum!(Rank: 0 Range, 1 LibraryCall, 2 HipCall, 3 HsaCall, 4 Other);
+pack_enum!(Nesting: 0 Range, 1 LibraryCall, 2 HipCall, 3 HsaCall, 4 Other);
 
 /// A place in the order of time.
 #[derive(Clone, Copy)]
 struct Position {
     process: ProcessKey,
     time: Interval,
-    rank: Rank,
+    nesting: Nesting,
     thread: Tid,
     correlation: Correlation,
 }
@@ -42,41 +42,41 @@ struct Position {
 impl Position {
     fn of(process: ProcessKey, event: &Event) -> Self {
         let mut time = event.interval().unwrap_or_default();
-        let (rank, thread, correlation) = match event {
+        let (nesting, thread, correlation) = match event {
             Event::Range(range) => {
                 time.end = range.end.unwrap_or(Nanos::MAX);
-                (Rank::Range, range.thread, range.correlation)
+                (Nesting::Range, range.thread, range.correlation)
             }
             Event::RangeEnd(end) => {
                 time = Interval::at(end.time);
-                (Rank::Other, 0, end.correlation)
+                (Nesting::Other, 0, end.correlation)
             }
             Event::Call(call) => {
-                let rank = match &call.domain {
-                    hip if hip.is_hip() => Rank::HipCall,
-                    hsa if hsa.is_hsa() => Rank::HsaCall,
-                    _ => Rank::LibraryCall,
+                let nesting = match &call.domain {
+                    hip if hip.is_hip() => Nesting::HipCall,
+                    hsa if hsa.is_hsa() => Nesting::HsaCall,
+                    _ => Nesting::LibraryCall,
                 };
-                (rank, call.thread, call.correlation)
+                (nesting, call.thread, call.correlation)
             }
-            Event::Mark(mark) => (Rank::Other, mark.thread, mark.correlation),
-            Event::Memory(memory) => (Rank::Other, memory.thread, memory.correlation),
-            Event::Work(work) => (Rank::Other, work.thread, work.correlation),
+            Event::Mark(mark) => (Nesting::Other, mark.thread, mark.correlation),
+            Event::Memory(memory) => (Nesting::Other, memory.thread, memory.correlation),
+            Event::Work(work) => (Nesting::Other, work.thread, work.correlation),
             // The sort is stable, so these come last, in the order in which they were read.
             Event::ThreadTrace(_) => {
                 time = Interval::at(Nanos::MAX);
-                (Rank::Other, 0, 0)
+                (Nesting::Other, 0, 0)
             }
-            _ => (Rank::Other, 0, 0),
+            _ => (Nesting::Other, 0, 0),
         };
-        Self { process, time, rank, thread, correlation }
+        Self { process, time, nesting, thread, correlation }
     }
 
     /// At one position, the count of launched work comes first, then the event, then that work.
     fn key(self, step: u64) -> [u64; 6] {
-        let Self { process, time, rank, thread, correlation } = self;
-        let rank_and_thread = (rank as u64) << 32 | u64::from(thread);
-        [process.0.into(), time.start, !time.end, rank_and_thread, correlation, step]
+        let Self { process, time, nesting, thread, correlation } = self;
+        let nesting_and_thread = (nesting as u64) << 32 | u64::from(thread);
+        [process.0.into(), time.start, !time.end, nesting_and_thread, correlation, step]
     }
 }
 
@@ -116,7 +116,7 @@ impl Order {
             return self.by_id.push_work(process, work, false);
         }
         let position = Position::of(process, &event);
-        if position.rank != Rank::Other && position.correlation != 0 {
+        if position.nesting != Nesting::Other && position.correlation != 0 {
             let launches = matches!(&event, Event::Call(call) if call.domain.is_hip() && call.role().launches());
             self.by_id.push_owner(position, launches)?;
         }

@@ -6,14 +6,14 @@ use rocspan_collector::record::{Event, Interval, Operation, ProcessKey, Tid, Wor
 
 use super::pack::{Pack, Packer, Unpacker, pack_enum};
 use super::sorter::{Sorted, Sorter};
-use super::{COUNT_STEP, EVENT_STEP, Position, Rank, Timed, WORK_STEP};
+use super::{COUNT_STEP, EVENT_STEP, Nesting, Position, Timed, WORK_STEP};
 
 /// Where an ID was used again and again, so many of its uses around a piece of work are tried.
 const SEARCH: usize = 64;
 
 enum Entry {
     /// Its times are in its key. With whether its name says that it launches work.
-    Owner(((Rank, Tid), bool)),
+    Owner(((Nesting, Tid), bool)),
     Work(Box<Work>),
     /// A kernel from a file of counters.
     Counted(Box<Work>),
@@ -28,9 +28,9 @@ pub struct ById(Sorter<5, Entry>);
 
 impl ById {
     pub fn push_owner(&mut self, owner: Position, launches: bool) -> io::Result<()> {
-        let Position { process, time, rank, thread, correlation } = owner;
+        let Position { process, time, nesting, thread, correlation } = owner;
         let key = [process.0.into(), correlation, 0, time.start, time.end];
-        self.0.push(key, &Entry::Owner(((rank, thread), launches)))
+        self.0.push(key, &Entry::Owner(((nesting, thread), launches)))
     }
 
     pub fn push_work(&mut self, key: ProcessKey, work: Box<Work>, counted: bool) -> io::Result<()> {
@@ -54,10 +54,10 @@ impl ById {
             let process = ProcessKey(key[0] as u32);
             let stands_in = matches!(entry, Entry::Counted(_));
             match entry {
-                Entry::Owner(((rank, thread), launches)) => {
+                Entry::Owner(((nesting, thread), launches)) => {
                     let (time, correlation) = (Interval::new(key[3], key[4]), key[1]);
                     owners.push((
-                        Position { process, time, rank, thread, correlation },
+                        Position { process, time, nesting, thread, correlation },
                         0,
                         launches,
                     ));
@@ -134,7 +134,8 @@ fn choose(owners: &[(Position, u32, bool)], work: &Work) -> Option<usize> {
     let after = (split..owners.len()).take(SEARCH);
     let fits = |index: &usize, range: bool| {
         let owner = owners[*index].0;
-        (owner.rank == Rank::Range) == range && (work.thread == 0 || work.thread == owner.thread)
+        (owner.nesting == Nesting::Range) == range
+            && (work.thread == 0 || work.thread == owner.thread)
     };
     let launches = before().filter(|index| owners[*index].2);
     let call = launches.chain(before()).chain(after).find(|index| fits(index, false));

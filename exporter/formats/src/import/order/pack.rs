@@ -3,6 +3,8 @@
 use foldhash::HashMap;
 use rocspan_collector::record::{Fields, Text};
 
+use crate::varint::{put_varint, take_varint};
+
 /// The most text that is kept in memory. Later strings are written out each time.
 const DICTIONARY_BYTES: usize = 4 << 20;
 const BYTES_PER_ENTRY: usize = 80;
@@ -24,28 +26,6 @@ pub struct Packer {
 pub struct Unpacker<'a> {
     pub bytes: &'a [u8],
     pub dictionary: &'a [Text],
-}
-
-#[inline]
-pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
-}
-
-#[inline]
-pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for (index, byte) in bytes.iter().enumerate().take(10) {
-        value |= u64::from(byte & 0x7f) << (7 * index);
-        if *byte < 0x80 {
-            *bytes = &bytes[index + 1..];
-            return Some(value);
-        }
-    }
-    None
 }
 
 impl Pack for u64 {
@@ -93,7 +73,8 @@ macro_rules! pack_struct {
     };
 }
 
-/// Packs an enum's variants under the given tags. A variant holds one value at most.
+/// Packs an enum's variants under the given tags. A variant holds one value at most. Those that
+/// are never packed are listed after a semicolon, so that a new one does not compile.
 macro_rules! pack_enum {
     ($type:ident: $($tag:literal $variant:ident $(($value:ident))?),* $(; $rest:pat)?) => {
         impl Pack for $type {

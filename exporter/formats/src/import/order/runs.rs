@@ -5,13 +5,11 @@
 //! left behind.
 
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use super::pack::{put_varint, take_varint};
+use crate::varint::{put_varint, take_varint};
 
 /// What all runs together read ahead while they are merged.
 const MERGE_BYTES: usize = 4 << 20;
@@ -26,16 +24,16 @@ pub struct Spill<const N: usize> {
     /// Whether a run is cut wherever the first number of the keys changes.
     grouped: bool,
     sorted: Vec<u8>,
-    /// Each piece of `sorted`, with that number.
-    pieces: Vec<(u64, Range<usize>)>,
+    /// Each group of `sorted`, with that number.
+    groups: Vec<(u64, Range<usize>)>,
     file: Option<File>,
     written: Vec<(u64, Range<u64>)>,
 }
 
 impl<const N: usize> Spill<N> {
     pub fn new(grouped: bool) -> Self {
-        let (entries, values, sorted, pieces, file, written) = Default::default();
-        Self { entries, values, grouped, sorted, pieces, file, written }
+        let (entries, values, sorted, groups, file, written) = Default::default();
+        Self { entries, values, grouped, sorted, groups, file, written }
     }
 
     pub fn runs(&self) -> usize {
@@ -47,8 +45,8 @@ impl<const N: usize> Spill<N> {
         let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
         self.file.insert(file).write_all(&self.sorted)?;
         let start = self.written.last().map_or(0, |(_, run)| run.end);
-        let in_file = |piece: &Range<usize>| start + piece.start as u64..start + piece.end as u64;
-        self.written.extend(self.pieces.iter().map(|(first, piece)| (*first, in_file(piece))));
+        let in_file = |group: &Range<usize>| start + group.start as u64..start + group.end as u64;
+        self.written.extend(self.groups.iter().map(|(first, group)| (*first, in_file(group))));
         Ok(())
     }
 
@@ -58,8 +56,8 @@ impl<const N: usize> Spill<N> {
         let read_ahead = (MERGE_BYTES / self.written.len().max(1)).clamp(1 << 12, 1 << 16);
         let written =
             self.written.into_iter().map(|(first, rest)| (Run { rest, ..Run::default() }, first));
-        let held = |piece: Range<usize>| Run { bytes: self.sorted[piece].into(), ..Run::default() };
-        let held = self.pieces.into_iter().map(|(first, piece)| (held(piece), first));
+        let held = |group: Range<usize>| Run { bytes: self.sorted[group].into(), ..Run::default() };
+        let held = self.groups.into_iter().map(|(first, group)| (held(group), first));
         let (runs, firsts) = written.chain(held).unzip();
         (Disk { file: self.file, read_ahead }, runs, firsts)
     }
@@ -67,11 +65,11 @@ impl<const N: usize> Spill<N> {
     fn sort(&mut self) {
         self.entries.sort_by_key(|(key, _)| *key);
         self.sorted.clear();
-        self.pieces.clear();
+        self.groups.clear();
         let mut before = [0; N];
         for (key, value) in self.entries.drain(..) {
-            if self.pieces.last().is_none_or(|(first, _)| self.grouped && *first != key[0]) {
-                self.pieces.push((key[0], self.sorted.len()..0));
+            if self.groups.last().is_none_or(|(first, _)| self.grouped && *first != key[0]) {
+                self.groups.push((key[0], self.sorted.len()..0));
                 before = [0; N];
             }
             for (word, before) in key.iter().zip(before) {
@@ -80,7 +78,7 @@ impl<const N: usize> Spill<N> {
             }
             put_varint(&mut self.sorted, value.len() as u64);
             self.sorted.extend(&self.values[value.start as usize..value.end as usize]);
-            self.pieces.last_mut().into_iter().for_each(|(_, piece)| piece.end = self.sorted.len());
+            self.groups.last_mut().into_iter().for_each(|(_, group)| group.end = self.sorted.len());
             before = key;
         }
         self.values.clear();

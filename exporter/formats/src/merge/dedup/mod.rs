@@ -1,81 +1,79 @@
 //! Finds the processes that were read twice: from two formats, copies of a file, or excerpts.
 //!
 //! Names cannot tell, since files get renamed and stale ones lie about. Times can: no two runs
-//! have their records in the same nanoseconds. Most twins hold just the records that another
+//! have their records in the same nanoseconds. Most duplicates hold just the records that another
 //! process does, which checksums show. The rest are compared record by record, in `overlaps`.
 //! Those that are said to be different ranks are always kept apart.
 
 mod overlaps;
-mod spans;
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 pub use overlaps::merge;
 use rocspan_collector::record::Interval;
-pub use spans::Spans;
-use spans::Tally;
 
 use super::job::rank_in;
+use crate::import::coverage::Tally;
 use crate::import::importer::Traced;
 
 /// A process whose records another one holds too.
 #[derive(Clone, Copy)]
-pub struct Twin {
+pub struct Duplicate {
     /// The other's index.
     pub of: usize,
 }
 
 /// Which processes repeat another.
-pub fn find(processes: &[Traced]) -> Vec<Option<Twin>> {
-    let mut twins = vec![None; processes.len()];
+pub fn find(processes: &[Traced]) -> Vec<Option<Duplicate>> {
+    let mut duplicates = vec![None; processes.len()];
     let mut originals: HashMap<Tally, Vec<usize>> = HashMap::default();
     for index in by_precedence(processes) {
         let traced = &processes[index];
-        let mut tallies = traced.spans.by_kind.into_iter().filter(|tally| tally.count > 0);
+        let mut tallies = traced.coverage.by_kind.into_iter().filter(|tally| tally.count > 0);
         let alike = tallies.clone().next().and_then(|tally| originals.get(&tally));
         let found = alike.into_iter().flatten().find(|of| holds(&processes[**of], traced));
-        twins[index] = found.map(|&of| Twin { of });
-        if twins[index].is_none() {
+        duplicates[index] = found.map(|&of| Duplicate { of });
+        if duplicates[index].is_none() {
             tallies.by_ref().for_each(|tally| originals.entry(tally).or_default().push(index));
         }
     }
-    twins
+    duplicates
 }
 
-pub fn note(twin: &Traced, original: &Traced) -> String {
-    let (twin, original) = (twin.file.path.display(), original.file.path.display());
-    format!("{twin} is of the same run as {original}: what both hold counts once")
+pub fn note(duplicate: &Traced, original: &Traced) -> String {
+    let (duplicate, original) = (duplicate.file.path.display(), original.file.path.display());
+    format!("{duplicate} is of the same run as {original}: what both hold counts once")
 }
 
 /// The richer format counts, and within a format the process that has more.
 fn by_precedence(processes: &[Traced]) -> Vec<usize> {
     let mut ranked: Vec<_> = (0..processes.len()).collect();
     ranked.sort_by_key(|&index| {
-        let Traced { format, spans, .. } = &processes[index];
-        (*format, Reverse((spans.count(), spans.has_counters)))
+        let Traced { format, coverage, .. } = &processes[index];
+        (*format, Reverse((coverage.count(), coverage.has_counters)))
     });
     ranked
 }
 
-fn holds(original: &Traced, twin: &Traced) -> bool {
-    let (ours, theirs) = (&original.spans, &twin.spans);
+fn holds(original: &Traced, duplicate: &Traced) -> bool {
+    let (ours, theirs) = (&original.coverage, &duplicate.coverage);
     let mut kinds = ours.by_kind.iter().zip(&theirs.by_kind);
     kinds.all(|(ours, theirs)| theirs.count == 0 || ours == theirs)
         && !theirs.has_untallied
         && ours.has_counters >= theirs.has_counters
-        && may_be_one(original, twin)
+        && may_be_one(original, duplicate)
 }
 
 fn may_be_one(one: &Traced, other: &Traced) -> bool {
     let (ours, theirs) = (&one.process, &other.process);
-    let times = [one.spans.whole(), other.spans.whole()];
+    let times = [one.coverage.whole(), other.coverage.whole()];
     let agree = |one: Option<u32>, other| one.zip(other).is_none_or(|(one, other)| one == other);
     agree(ours.job.rank, theirs.job.rank)
         && (ours.pid == theirs.pid || ours.pid == 0 || theirs.pid == 0)
         && (overlap(times[0], times[1]) || times == [None, None])
         && (ours.host == theirs.host || ours.host.is_none() || theirs.host.is_none())
-        && one.spans.may_share_a_thread(&other.spans)
+        && one.coverage.may_share_a_thread(&other.coverage)
         && one.file.path != other.file.path
         && agree(rank_in(&one.file.path), rank_in(&other.file.path))
 }

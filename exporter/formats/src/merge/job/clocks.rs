@@ -5,12 +5,10 @@ use std::path::PathBuf;
 
 use rocspan_collector::record::{Anchor, AnchorOrigin};
 
-use super::fit::{
-    Fit, Shift, difference, {self},
-};
+use super::fit::{self, Fit, Shift, difference};
 use super::wording::{Member, duration, members};
 use crate::import::importer::Traced;
-use crate::merge::dedup::Twin;
+use crate::merge::dedup::Duplicate;
 
 /// Two readings of one host's wall clock put its boot no further apart than this.
 const SAME_BOOT: u64 = 100_000;
@@ -65,7 +63,7 @@ pub struct Alignment {
     pub notes: Vec<String>,
 }
 
-pub fn align(processes: &mut [Traced], twins: &[Option<Twin>]) -> Alignment {
+pub fn align(processes: &mut [Traced], duplicates: &[Option<Duplicate>]) -> Alignment {
     let stated = |it: &Traced| match it.process.properties.get("clock_basis") {
         Some(_) => it.process.properties.get("clock_error_ns")?.parse().ok(),
         None => Some(0),
@@ -73,7 +71,7 @@ pub fn align(processes: &mut [Traced], twins: &[Option<Twin>]) -> Alignment {
     let errors = processes.iter().map(stated).collect();
     let shifts = vec![Shift::default(); processes.len()];
     let mut alignment = Alignment { shifts, errors, notes: Vec::new() };
-    let groups = groups(processes, twins);
+    let groups = groups(processes, duplicates);
     let Some(reference) = groups.first() else { return alignment };
     let place = |group: &Vec<usize>| place(processes, reference, group);
     let mut placed: Vec<_> = groups.iter().skip(1).map(place).collect();
@@ -89,7 +87,7 @@ pub fn align(processes: &mut [Traced], twins: &[Option<Twin>]) -> Alignment {
 
     // A host may have begun before the reference was booted, and there are no times below zero.
     let first = |(index, placed): &(usize, Placed)| {
-        let start = processes[*index].spans.whole()?.start;
+        let start = processes[*index].coverage.whole()?.start;
         Some(start.cast_signed().saturating_add(placed.shift.offset_at(start)))
     };
     let below = each.iter().filter_map(first).min().filter(|first| *first < 1);
@@ -109,17 +107,17 @@ pub fn align(processes: &mut [Traced], twins: &[Option<Twin>]) -> Alignment {
 }
 
 /// The processes of each clock. One that says nothing of its host or job is in none.
-fn groups(processes: &[Traced], twins: &[Option<Twin>]) -> Vec<Vec<usize>> {
+fn groups(processes: &[Traced], duplicates: &[Option<Duplicate>]) -> Vec<Vec<usize>> {
     let mut groups: BTreeMap<Clock, Vec<usize>> = BTreeMap::new();
-    for (index, twin) in twins.iter().enumerate() {
-        let traced = &processes[twin.as_ref().map_or(index, |twin| twin.of)];
+    for (index, duplicate) in duplicates.iter().enumerate() {
+        let traced = &processes[duplicate.as_ref().map_or(index, |duplicate| duplicate.of)];
         let Traced { process, file, collectives, .. } = traced;
         let clock = (process.properties.get("clock_basis"))
             .map(|_| Clock::Merged(file.path.clone()))
             .or_else(|| process.node().map(|node| Clock::Host(node.into())))
             .or_else(|| process.job.rank.map(Clock::Rank))
             .or_else(|| collectives.all.first().map(|_| Clock::Folder(file.folder().into())));
-        if let Some(clock) = clock.filter(|_| traced.spans.whole().is_some()) {
+        if let Some(clock) = clock.filter(|_| traced.coverage.whole().is_some()) {
             groups.entry(clock).or_default().push(index);
         }
     }
@@ -186,7 +184,7 @@ fn best_fit(
 
 /// Says in the process's properties what was done to its clock.
 fn state(traced: &mut Traced, placed: Placed, anchor: Option<Anchor>) {
-    let start = traced.spans.whole().unwrap_or_default().start;
+    let start = traced.coverage.whole().unwrap_or_default().start;
     let drift = placed.shift.drift * 1e6;
     let added = [
         ("clock_basis", Some(placed.basis.as_str().to_owned())),

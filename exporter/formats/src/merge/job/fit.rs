@@ -73,8 +73,8 @@ pub fn fit(theirs: &[Interval], ours: &[Interval], guess: Option<Shift>) -> Opti
     }
     let spacing = quantile(ours.windows(2).take(2048).map(|w| w[1].end.abs_diff(w[0].end)), 0.5);
     let duration = quantile(durations(), 0.5)?;
-    let most_scatter = spacing.map_or(MAX_SCATTER, |spacing| MAX_SCATTER.min(spacing / 8));
-    (scatter <= most_scatter).then_some(Fit { shift, error, duration })
+    let max_scatter = spacing.map_or(MAX_SCATTER, |spacing| MAX_SCATTER.min(spacing / 8));
+    (scatter <= max_scatter).then_some(Fit { shift, error, duration })
 }
 
 /// How many more collectives `theirs` has before the same one. Recordings need not begin together,

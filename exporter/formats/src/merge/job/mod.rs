@@ -1,53 +1,51 @@
-//! Makes one timeline of the processes of a job: puts their clocks together, finds the collectives
-//! that they met in, and says who came last and who never finished.
+//! Makes one timeline of the processes of a job: puts their clocks together, matches their
+//! collectives, and says who came last and who never finished.
 
 mod clocks;
+mod collectives;
 mod fit;
 mod hangs;
-mod meetings;
 mod names;
-mod streams;
 mod wording;
 
+use collectives::Collectives;
 use fit::Shift;
 use hangs::Hangs;
-use meetings::Meetings;
 pub use names::{assign_ranks, rank_in};
 use rocspan_collector::record::{Anchor, AnchorOrigin, Event, Nanos, ProcessKey, Record};
-pub use streams::{Gatherer, Streams};
 
-use crate::import::clock;
 use crate::import::importer::Traced;
-use crate::merge::dedup::Twin;
+use crate::merge::anchors;
+use crate::merge::dedup::Duplicate;
 
 /// What is known of all processes together. They are in the order in which they are played.
 pub struct Job {
     shifts: Vec<Shift>,
-    meetings: Meetings,
+    collectives: Collectives,
     hangs: Hangs,
     notes: Vec<String>,
 }
 
 impl Job {
     /// Moves the processes' anchors to the common clock, and says so in their properties.
-    pub fn study(processes: &mut [Traced], twins: &[Option<Twin>]) -> Self {
-        for (traced, twin) in processes.iter_mut().zip(twins) {
-            traced.collectives.settle(twin.is_none());
+    pub fn study(processes: &mut [Traced], duplicates: &[Option<Duplicate>]) -> Self {
+        for (traced, duplicate) in processes.iter_mut().zip(duplicates) {
+            traced.collectives.settle(duplicate.is_none());
         }
-        let clocks::Alignment { shifts, errors, mut notes } = clocks::align(processes, twins);
-        let meetings = Meetings::find(processes, &shifts, &errors);
-        notes.extend(meetings.notes());
-        Self { shifts, meetings, hangs: Hangs::default(), notes }
+        let clocks::Alignment { shifts, errors, mut notes } = clocks::align(processes, duplicates);
+        let collectives = Collectives::find(processes, &shifts, &errors);
+        notes.extend(collectives.notes());
+        Self { shifts, collectives, hangs: Hangs::default(), notes }
     }
 
     /// Dates the first record. Hosts that were aligned stay so.
     pub fn start_at(&self, processes: &mut [Traced], unix_ns: u64) {
-        clock::settle(processes, Some(unix_ns));
+        anchors::settle(processes, Some(unix_ns));
         let aligned = processes.iter_mut().zip(&self.shifts);
         let aligned: Vec<_> =
             aligned.filter(|(it, _)| it.process.properties.get("clock_basis").is_some()).collect();
         let starts =
-            aligned.iter().filter_map(|(it, shift)| Some(shift.apply(it.spans.whole()?.start)));
+            aligned.iter().filter_map(|(it, shift)| Some(shift.apply(it.coverage.whole()?.start)));
         let anchor = starts.min().map(|time| Anchor { time, unix_ns, origin: AnchorOrigin::Given });
         aligned.into_iter().for_each(|(traced, _)| traced.anchor = anchor);
     }
@@ -63,14 +61,14 @@ impl Job {
         }
         let mut record = Record::new(key, event);
         if let Event::Work(work) = &record.event {
-            record.links.collective = self.meetings.of(index, work).map(Box::new);
+            record.links.collective = self.collectives.of(index, work).map(Box::new);
         }
         record
     }
 
     /// The earliest start, on the job's clock.
     pub fn start(&self, processes: &[Traced]) -> Option<Nanos> {
-        let starts = processes.iter().map(|traced| traced.spans.start_or(traced.process.start));
+        let starts = processes.iter().map(|traced| traced.coverage.start_or(traced.process.start));
         let known = starts.zip(&self.shifts).filter(|(start, _)| *start != 0);
         known.map(|(start, shift)| shift.apply(start)).min()
     }

@@ -6,9 +6,7 @@
 mod events;
 mod info;
 mod packets;
-mod pieces;
 mod sequence;
-mod untimed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -17,16 +15,16 @@ use std::path::Path;
 use foldhash::HashMap;
 pub use packets::leading_packets;
 use packets::{Packets, damaged};
-pub use pieces::Pieces;
 use rocspan_collector::record::{
     Counter, CounterValue, Event, Process, ProcessKey, Range, RangeEnd, Text, Thread, Tid,
 };
+use rocspan_protos::TrackDescriptor;
 use rocspan_protos::track_event::Type;
-use rocspan_protos::{
-    EXPORT_NAME, FORMAT_VERSION, SIGNATURE_NAME, SIGNATURE_TRACK, TrackDescriptor,
-};
-use sequence::{Drawn, Sequence};
+use sequence::Sequence;
 
+use super::decoded::DecodedEvent;
+use super::schema::signature::{EXPORT_NAME, FORMAT_VERSION, SIGNATURE_NAME, SIGNATURE_TRACK};
+use super::schema::{self, common, gpu, host, tracks};
 use crate::import::InputError;
 use crate::import::content::Content;
 use crate::import::importer::{Importer, InputFile};
@@ -118,7 +116,7 @@ struct Trace {
     /// The processes that have not ended.
     running: BTreeSet<ProcessKey>,
     /// For each track, the slices that have begun.
-    open: BTreeMap<u64, Vec<Drawn>>,
+    open: BTreeMap<u64, Vec<DecodedEvent>>,
     /// By their track. An agent's track may be described after its children have events.
     unplaced: Sorter<1, Event>,
 }
@@ -134,7 +132,7 @@ impl Trace {
             track.process.as_ref().map(|_| importer.add_process(Process::default(), file));
         self.running.extend(process);
         let (mut parent, mut thread) =
-            (track.parent_uuid, (track.name() == "Unknown thread").then_some(0));
+            (track.parent_uuid, (track.name() == tracks::UNKNOWN_THREAD).then_some(0));
         if let Some(described) = &track.thread {
             // A thread's track names its process by ID, and follows that process's own.
             parent = Some(*self.pids.get(&described.pid()).ok_or_else(damaged)?);
@@ -163,20 +161,20 @@ impl Trace {
         }
     }
 
-    fn take(&mut self, drawn: Drawn, importer: &mut Importer<'_>) -> io::Result<()> {
-        let track = drawn.track;
+    fn take(&mut self, decoded: DecodedEvent, importer: &mut Importer<'_>) -> io::Result<()> {
+        let track = decoded.track;
         let thread = self.inherited(track, |track| track.thread);
-        let event = match drawn.kind {
+        let event = match decoded.kind {
             Type::SliceBegin => {
-                self.open.entry(track).or_default().push(drawn);
+                self.open.entry(track).or_default().push(decoded);
                 None
             }
-            Type::SliceEnd => return self.end(&drawn, thread, importer),
-            Type::Instant if &*drawn.category == "rocspan" => {
+            Type::SliceEnd => return self.end(&decoded, thread, importer),
+            Type::Instant if &*decoded.category == schema::info::CATEGORY => {
                 let key = self.inherited(track, |track| track.process).ok_or_else(damaged)?;
-                if info::take(&drawn, importer.traced(key)) {
+                if info::take(&decoded, importer.traced(key)) {
                     self.running.remove(&key);
-                } else if &*drawn.name == "Process"
+                } else if &*decoded.name == schema::info::PROCESS
                     && let Some(earlier) = importer.join_piece(key)
                 {
                     let own = self.inherited(track, |track| track.parent);
@@ -188,42 +186,42 @@ impl Trace {
                 }
                 None
             }
-            Type::Instant => events::instant(&drawn, thread),
-            Type::Counter => self.reading(&drawn).or_else(|| untimed::thread_trace(&drawn, 0)),
+            Type::Instant => events::instant(&decoded, thread),
+            Type::Counter => self.reading(&decoded).or_else(|| events::thread_trace(&decoded, 0)),
             Type::Unspecified => None,
         };
         event.map_or(Ok(()), |event| self.push(track, event, importer))
     }
 
     /// The other counter tracks are derived from records.
-    fn reading(&self, drawn: &Drawn) -> Option<Event> {
+    fn reading(&self, decoded: &DecodedEvent) -> Option<Event> {
         let name = self
             .tracks
-            .get(&drawn.track)
-            .filter(|_| drawn.args.has("rocspan.reading"))?
+            .get(&decoded.track)
+            .filter(|_| decoded.args.has(gpu::READING))?
             .name
             .clone();
         let (agent, reading) =
-            (drawn.args.agent("agent_id"), CounterValue { name, value: drawn.real_value? });
-        Some(Event::Counter(Box::new(Counter { time: drawn.time, agent, reading })))
+            (decoded.args.agent(gpu::AGENT_ID), CounterValue { name, value: decoded.real_value? });
+        Some(Event::Counter(Box::new(Counter { time: decoded.time, agent, reading })))
     }
 
     fn end(
         &mut self,
-        end: &Drawn,
+        end: &DecodedEvent,
         thread: Option<Tid>,
         importer: &mut Importer<'_>,
     ) -> io::Result<()> {
         let begin = self.open.get_mut(&end.track).and_then(Vec::pop).ok_or_else(damaged)?;
-        let time = end.args.int("rocspan.recorded_end").unwrap_or(end.time);
-        let unfinished = end.args.has("rocspan.unfinished");
+        let time = end.args.int(common::RECORDED_END).unwrap_or(end.time);
+        let unfinished = end.args.has(host::UNFINISHED);
         match events::slice(&begin, time, thread) {
             Some(Event::Range(range)) if self.share(end.track, &range, unfinished, importer) => {
                 Ok(())
             }
             // The correlator treats these otherwise than a range that came whole.
             Some(Event::Range(range))
-                if unfinished || begin.args.has("rocspan.begun_open") && time > range.start =>
+                if unfinished || begin.args.has(host::BEGUN_OPEN) && time > range.start =>
             {
                 let correlation = range.correlation;
                 self.push(end.track, Event::Range(Range { end: None, ..range }), importer)?;
@@ -253,8 +251,8 @@ impl Trace {
         for begin in std::mem::take(&mut self.open).into_values().flatten() {
             let thread = self.inherited(begin.track, |track| track.thread);
             let range = thread
-                .filter(|_| &*begin.category == "roctx")
-                .map(|t| events::open_range(&begin, t));
+                .filter(|_| &*begin.category == host::ROCTX)
+                .map(|t| host::read_range(&begin, t));
             // One that has no ID came whole, and its end is what was cut off.
             if let Some(range) = range.filter(|range| range.correlation != 0)
                 && !self.share(begin.track, &range, true, importer)

@@ -1,8 +1,6 @@
 //! Takes the packets out of a file and out of its compressed chunks, as far as they are whole.
 
-use std::io::{
-    BufRead, BufReader, Read, {self},
-};
+use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::read::ZlibDecoder;
 use prost::Message;

@@ -1,85 +1,14 @@
 //! Undoes the interning of strings and the incremental clocks.
 
 use foldhash::HashMap;
-use rocspan_collector::record::{AgentId, Fields, Nanos, Text};
+use rocspan_collector::record::{Nanos, Text};
 use rocspan_protos::trace_packet::SequenceFlags;
-use rocspan_protos::track_event::Type;
 use rocspan_protos::{DebugAnnotation, InternedString, TracePacket};
 
 use crate::import::importer::LATEST;
+use crate::pftrace::decoded::{Args, DecodedEvent, Value};
 
-/// A track event, with its strings and its time.
-pub struct Drawn {
-    pub kind: Type,
-    pub track: u64,
-    pub time: Nanos,
-    pub category: Text,
-    pub name: Text,
-    pub args: Args,
-    /// How many flows leave it.
-    pub flows: usize,
-    pub real_value: Option<f64>,
-}
-
-pub enum Value {
-    Int(i64),
-    Pointer(u64),
-    Real(f64),
-    Text(Text),
-    Dict(Args),
-}
-
-#[derive(Default)]
-pub struct Args(pub Vec<(Text, Value)>);
-
-impl Args {
-    fn get(&self, name: &str) -> Option<&Value> {
-        self.0.iter().find_map(|(key, value)| (&**key == name).then_some(value))
-    }
-
-    /// Perfetto's integers are signed, so those from 2^63 on are stored as negative ones.
-    pub fn int<T: TryFrom<u64>>(&self, name: &str) -> Option<T> {
-        match self.get(name)? {
-            Value::Int(value) => value.cast_unsigned().try_into().ok(),
-            Value::Pointer(value) => (*value).try_into().ok(),
-            _ => None,
-        }
-    }
-
-    pub fn agent(&self, name: &str) -> Option<AgentId> {
-        self.int(name).map(AgentId)
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.get(name).is_some()
-    }
-
-    pub fn text(&self, name: &str) -> Option<Text> {
-        if let Value::Text(text) = self.get(name)? { Some(text.clone()) } else { None }
-    }
-
-    pub fn entries(&self, name: &str) -> &[(Text, Value)] {
-        if let Some(Value::Dict(entries)) = self.get(name) { &entries.0 } else { &[] }
-    }
-
-    pub fn fields(&self, name: &str) -> Fields {
-        self.entries(name).iter().map(|(name, value)| (name.as_str(), value)).collect()
-    }
-}
-
-impl std::fmt::Display for Value {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Int(value) => write!(f, "{value}"),
-            Self::Pointer(value) => write!(f, "{value:#x}"),
-            Self::Real(value) => write!(f, "{value}"),
-            Self::Text(text) => f.write_str(text),
-            Self::Dict(_) => Ok(()),
-        }
-    }
-}
-
-/// Our files have their events on one sequence at a time.
+/// The state of the current packet sequence. rocspan's files use one at a time.
 #[derive(Default)]
 pub struct Sequence {
     categories: Strings,
@@ -87,7 +16,8 @@ pub struct Sequence {
     argument_names: Strings,
     strings: Strings,
     clocks: HashMap<u32, Nanos>,
-    nothing: Text,
+    /// The category or name of an event that has none.
+    empty: Text,
 }
 
 type Strings = HashMap<u64, Text>;
@@ -113,7 +43,7 @@ impl Sequence {
     }
 
     /// `None` if the packet has no event, or refers to what was never defined.
-    pub fn resolve(&mut self, packet: &TracePacket) -> Option<Drawn> {
+    pub fn resolve(&mut self, packet: &TracePacket) -> Option<DecodedEvent> {
         let event = packet.track_event.as_ref()?;
         let mut time = packet.timestamp?;
         if let Some(id) = packet.timestamp_clock_id {
@@ -122,9 +52,9 @@ impl Sequence {
             *clock = time;
         }
         let text = |known: &Strings, id: Option<u64>| {
-            id.map_or(Some(&self.nothing), |id| known.get(&id)).cloned()
+            id.map_or(Some(&self.empty), |id| known.get(&id)).cloned()
         };
-        Some(Drawn {
+        Some(DecodedEvent {
             kind: event.r#type(),
             track: event.track_uuid?,
             time: Some(time).filter(|time| *time <= LATEST)?,

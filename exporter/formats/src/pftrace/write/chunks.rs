@@ -3,9 +3,7 @@
 //! Perfetto opens a file of chunks up to the last whole one. A file that is gzipped whole does not
 //! open at all once it is cut off.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -17,44 +15,45 @@ use prost::Message;
 use rocspan_protos::{Trace, TracePacket};
 
 use crate::output_file::OutputFile;
+use crate::pftrace::schema::signature::{export_mark, signature};
 
 /// Perfetto wants a compressed packet to stay under 512 KB.
 const CHUNK_BYTES: usize = 400 << 10;
-/// The next level takes half as long again, for 3% fewer bytes.
+/// zlib's level. The next takes 50% longer, for 3% fewer bytes.
 const LEVEL: u32 = 3;
 
 enum Job {
-    /// With the number of records that the file holds once it has this.
+    /// Packets, and the number of records that the file holds once they are in it.
     Chunk(Vec<u8>, u64),
-    /// Is answered with the file's size when all before it are in the file.
+    /// Asks for the file's size once all earlier chunks are written.
     Confirm(SyncSender<u64>),
 }
 
 pub struct Chunks {
     jobs: SyncSender<Job>,
     worker: Option<JoinHandle<io::Result<OutputFile>>>,
-    /// The records whose packets have been made, which the sink counts up.
-    pub encoded: u64,
+    /// How many records with a time have been encoded. The sink counts them.
+    pub records_encoded: u64,
     stored: Arc<AtomicU64>,
-    /// The file's size at the last flush, and the packets taken since as if they did not shrink.
-    pub most_bytes: u64,
+    /// The file is no larger: its size at the last flush, plus the uncompressed chunks since.
+    pub size_bound: u64,
 }
 
 impl Chunks {
     pub fn new(mut file: OutputFile, generation: u32) -> io::Result<Self> {
-        file.write_all(&rocspan_protos::signature().encode_to_vec())?;
+        file.write_all(&signature().encode_to_vec())?;
         if generation > 0 {
-            file.write_all(&rocspan_protos::export_mark(generation).encode_to_vec())?;
+            file.write_all(&export_mark(generation).encode_to_vec())?;
         }
         let (jobs, queue) = sync_channel(4);
         let worker = std::thread::Builder::new().name("compress".into());
         let stored = Arc::<AtomicU64>::default();
         let count = stored.clone();
         let worker = Some(worker.spawn(move || compress(queue, file, &count))?);
-        Ok(Self { jobs, worker, encoded: 0, stored, most_bytes: 0 })
+        Ok(Self { jobs, worker, records_encoded: 0, stored, size_bound: 0 })
     }
 
-    /// How many of the encoded records are in the file.
+    /// How many of the encoded records would be left in the file if it were never finished.
     pub fn stored(&self) -> u64 {
         self.stored.load(Ordering::Relaxed)
     }
@@ -65,21 +64,21 @@ impl Chunks {
         if packets.len() < CHUNK_BYTES {
             return Ok(());
         }
-        self.most_bytes += packets.len() as u64;
+        self.size_bound += packets.len() as u64;
         // A copy, so that the next packets go into memory that this core has in its cache.
         let chunk = packets.clone();
         packets.clear();
-        self.send(Job::Chunk(chunk, self.encoded))
+        self.send(Job::Chunk(chunk, self.records_encoded))
     }
 
     /// Takes the packets, and waits until they are in the file.
     pub fn flush(&mut self, packets: &mut Vec<u8>) -> io::Result<()> {
         if !packets.is_empty() {
-            self.send(Job::Chunk(std::mem::take(packets), self.encoded))?;
+            self.send(Job::Chunk(std::mem::take(packets), self.records_encoded))?;
         }
         let (answer, answered) = sync_channel(1);
         self.send(Job::Confirm(answer))?;
-        self.most_bytes = answered.recv().map_err(|_| self.failure())?;
+        self.size_bound = answered.recv().map_err(|_| self.failure())?;
         Ok(())
     }
 
@@ -119,7 +118,7 @@ fn compress(
                 let compressed_packets = Some(encoder.reset(Vec::new())?);
                 let packet = vec![TracePacket { compressed_packets, ..Default::default() }];
                 file.write_all(&Trace { packet }.encode_to_vec())?;
-                stored.store(records, Ordering::Relaxed);
+                stored.store(if file.is_staged() { 0 } else { records }, Ordering::Relaxed);
             }
             Job::Confirm(answer) => _ = answer.send(file.size()),
         }

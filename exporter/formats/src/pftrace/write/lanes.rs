@@ -20,6 +20,7 @@ pub struct Place {
 }
 
 /// Lane 0 takes what it can. Each further lane holds one slice at a time.
+#[derive(Default)]
 pub struct Lanes {
     nest: bool,
     /// The ends of the slices on lane 0 that later ones may be inside, the outermost first.
@@ -30,19 +31,19 @@ pub struct Lanes {
     latest_end: Nanos,
     /// The further lanes that are not open, by when they are free.
     free_from: BTreeSet<(Nanos, usize)>,
-    count: usize,
+    /// How many further lanes there are.
+    further: usize,
 }
 
 impl Lanes {
-    /// Where a slice may be drawn inside another, as calls are.
+    /// For a track on which a slice may be drawn inside another, as calls are.
     pub fn nesting() -> Self {
         Self { nest: true, ..Self::flat() }
     }
 
-    /// Where that would be a lie, as it is for kernels.
+    /// For a track on which overlapping slices are unrelated, as kernels are, and must not nest.
     pub fn flat() -> Self {
-        let (stack, floor, latest_end, free_from) = Default::default();
-        Self { nest: false, stack, floor, latest_end, free_from, count: 1 }
+        Self::default()
     }
 
     /// For a slice whose begin and end are written at once. It must not end before it starts.
@@ -95,8 +96,8 @@ impl Lanes {
     fn take_free(&mut self, start: Nanos) -> usize {
         let tightest = self.free_from.range(..=(start, usize::MAX)).next_back().copied();
         let Some(free) = tightest else {
-            self.count += 1;
-            return self.count - 1;
+            self.further += 1;
+            return self.further;
         };
         self.free_from.remove(&free);
         free.1

@@ -1,33 +1,17 @@
-//! Writes Perfetto files, for ui.perfetto.dev and the trace processor.
-//!
-//! ```
-//! use rocspan_formats::output_file::OutputFile;
-//! use rocspan_formats::pftrace::PerfettoSink;
-//! use rocspan_formats::recording::Inputs;
-//! use rocspan_collector::sink::Sink;
-//!
-//! let folder = tempfile::tempdir()?;
-//! let file = OutputFile::staged(&folder.path().join("app.pftrace"))?;
-//! let mut sink = Box::new(PerfettoSink::new(file)?);
-//! Inputs::find(&["../../examples/recording"])?.read(&|_| {})?.play(&mut *sink, &|_| {})?;
-//! assert!(sink.finish()?.written[0].contains("app.pftrace"));
-//! # Ok::<(), rocspan_collector::sink::SinkError>(())
-//! ```
+//! Lays records out on tracks, and writes them as the schema describes them.
 
 mod chunks;
-mod details;
 mod flows;
 mod gpu;
 mod host;
 mod info;
 mod job;
 mod lanes;
-mod packets;
 mod process;
 mod samples;
+mod simple;
 mod thread_trace;
 mod tracks;
-mod untimed;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -39,7 +23,22 @@ use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use crate::output_file::{OutputFile, Sealed};
 
-/// Writes records as they come. What has been flushed opens whatever happens afterwards.
+/// Writes a Perfetto file, for ui.perfetto.dev and the trace processor. Records are written as they
+/// come, and what has been flushed opens even if the process is killed afterwards.
+///
+/// ```
+/// use rocspan_formats::output_file::OutputFile;
+/// use rocspan_formats::pftrace::PerfettoSink;
+/// use rocspan_formats::recording::Recording;
+/// use rocspan_collector::sink::Sink;
+///
+/// let folder = tempfile::tempdir()?;
+/// let file = OutputFile::staged(&folder.path().join("app.pftrace"))?;
+/// let mut sink = Box::new(PerfettoSink::new(file)?);
+/// Recording::open(&["../../examples/recording"])?.play(&mut *sink)?;
+/// assert!(sink.finish()?.written[0].contains("app.pftrace"));
+/// # Ok::<(), rocspan_collector::sink::SinkError>(())
+/// ```
 pub struct PerfettoSink {
     chunks: Chunks,
     shared: Shared,
@@ -52,28 +51,28 @@ impl PerfettoSink {
         Self::of_generation(file, 0)
     }
 
-    /// Starts an export, of its inputs'
-    /// [`generation`](rocspan_formats::recording::Inputs::generation) plus one.
+    /// Starts an export, marked as such. `generation` is one more than the
+    /// [`generation`](crate::recording::Inputs::generation) of its inputs.
     pub fn of_generation(file: OutputFile, generation: u32) -> io::Result<Self> {
-        let (shared, processes) = Default::default();
-        Ok(Self { chunks: Chunks::new(file, generation)?, shared, processes })
+        let chunks = Chunks::new(file, generation)?;
+        Ok(Self { chunks, shared: Shared::default(), processes: BTreeMap::new() })
     }
 
-    /// Whether the file is within a tenth of this size. To know, it may write what it has, which
-    /// happens a few dozen times in all.
+    /// Whether the file has reached nine tenths of this size. Its compressed size is known only
+    /// after a flush, so this flushes whenever the limit may be near: a few dozen times a file.
     pub fn is_near(&mut self, bytes: u64) -> io::Result<bool> {
         const BYTES_PER_PROJECTION: u64 = 24;
         let held: usize = self.processes.values().map(|writer| writer.projections.len()).sum();
         let bytes = bytes.saturating_sub(held as u64 * BYTES_PER_PROJECTION);
         let packets = &mut self.shared.packets.bytes;
-        if self.chunks.most_bytes + (packets.len() as u64) < bytes {
+        if self.chunks.size_bound + (packets.len() as u64) < bytes {
             return Ok(false);
         }
         self.chunks.flush(packets)?;
-        Ok(self.chunks.most_bytes >= bytes - bytes / 10)
+        Ok(self.chunks.size_bound >= bytes - bytes / 10)
     }
 
-    /// Completes the file, which is then still to take its place.
+    /// Completes the file, and leaves it to the caller to [`commit`](Sealed::commit) it.
     pub fn seal(mut self) -> Result<Sealed, SinkError> {
         self.flush()?;
         Ok(self.chunks.finish()?.seal()?)
@@ -99,7 +98,7 @@ impl Sink for PerfettoSink {
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
         for record in records {
             self.write_record(record);
-            self.chunks.encoded += u64::from(record.event.interval().is_some());
+            self.chunks.records_encoded += u64::from(record.event.interval().is_some());
             // Only between records, so that a file which is cut off has no half of one.
             self.chunks.offer(&mut self.shared.packets.bytes)?;
         }

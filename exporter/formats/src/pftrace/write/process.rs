@@ -1,20 +1,19 @@
-//! What is kept while one process's records are written.
+//! The state of one process's writer, and the one place that says how each kind of record is written.
 
 use foldhash::{HashMap, HashSet};
-use rocspan_collector::kernel_name::KernelNames;
-use rocspan_collector::record::{Anchor, Event, Nanos, Process, Record, RecordId, Text};
+use rocspan_collector::record::{Anchor, Event, Nanos, Process, Record, RecordId};
 use rocspan_protos::{ProcessDescriptor, TrackDescriptor};
 
 use super::flows::{FlowIds, Flows};
 use super::gpu::Projection;
 use super::host::OpenRange;
-use super::job::{
-    JobTracks, {self},
-};
-use super::packets::Packets;
+use super::job::JobTracks;
 use super::samples::Samples;
 use super::thread_trace::ThreadTraces;
 use super::tracks::Tracks;
+use crate::pftrace::encoder::Encoder;
+use crate::pftrace::schema::names::Names;
+use crate::pftrace::schema::tracks::process_name;
 
 /// Above any ID that Linux gives to a process.
 const FIRST_SUBSTITUTE_PID: u32 = 5_000_000;
@@ -22,22 +21,16 @@ const FIRST_SUBSTITUTE_PID: u32 = 5_000_000;
 /// What the processes of one file share.
 #[derive(Default)]
 pub struct Shared {
-    pub packets: Packets,
+    pub packets: Encoder,
     pub flow_ids: FlowIds,
-    pub kernel_names: KernelNames,
+    pub names: Names,
     pub job: JobTracks,
     /// The file's latest tie to the wall clock.
     pub wall_clock: Option<Anchor>,
-    labels: HashMap<&'static str, Text>,
     pids: HashSet<u32>,
 }
 
 impl Shared {
-    /// A fixed name, as events take it.
-    pub fn label(&mut self, name: &'static str) -> Text {
-        self.labels.entry(name).or_insert_with(|| name.into()).clone()
-    }
-
     /// Perfetto would take two processes with one ID for one, so the second gets another.
     fn unused_pid(&mut self, pid: u32) -> u32 {
         if pid != 0 && self.pids.insert(pid) {
@@ -48,6 +41,7 @@ impl Shared {
     }
 }
 
+#[derive(Default)]
 pub struct ProcessWriter {
     pub start: Nanos,
     /// The end of its last record so far.
@@ -69,33 +63,21 @@ impl ProcessWriter {
         let after_exec = process.properties.get(Process::AFTER_EXEC).is_some();
         let pid = if after_exec { process.pid } else { shared.unused_pid(process.pid) };
         let uuid = shared.packets.new_track_id();
-        let process_name = Some(title(process, pid));
+        let process_name = Some(process_name(process, pid));
         let sibling_order_rank = shared.job.place(process, &mut shared.packets);
-        shared.packets.describe_in_turn(TrackDescriptor {
+        shared.packets.describe_process(TrackDescriptor {
             uuid: Some(uuid),
             sibling_order_rank,
             process: Some(ProcessDescriptor { pid: Some(pid.cast_signed()), process_name }),
             ..Default::default()
         });
         let (start, tracks) = (process.start, Tracks::new(uuid, pid.cast_signed()));
-        let (flows, open_ranges, open_stacks, projections, anchor) = Default::default();
-        let (latest, samples, thread_traces) = (start, Samples::default(), Default::default());
-        let mut writer = Self {
-            start,
-            latest,
-            tracks,
-            flows,
-            open_ranges,
-            open_stacks,
-            projections,
-            samples,
-            thread_traces,
-            anchor,
-        };
+        let mut writer = Self { start, latest: start, tracks, ..Self::default() };
         writer.introduce(process, shared);
         writer
     }
 
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     pub fn write(&mut self, record: &Record, shared: &mut Shared) {
         let links = &record.links;
         self.latest = self.latest.max(record.event.interval().unwrap_or_default().end);
@@ -108,26 +90,26 @@ impl ProcessWriter {
             Event::Unreported(missing) => self.unreported(missing, links, shared),
             Event::RangeSummary(summary) => self.project(summary, shared),
             Event::Memory(memory) => self.memory(memory, links, shared),
-            Event::CodeObject(code) => self.code_object(code, shared),
+            Event::Process(_) => {} // `new` has written it
+            Event::CodeObject(code) => self.simple(&**code, shared),
             Event::Counter(counter) => self.counter(counter, shared),
             Event::Sample(sample) => self.sample(sample, shared),
             Event::UntimedKernel(work) => self.untimed_kernel(work, shared),
             Event::ThreadTrace(trace) => self.thread_trace(trace, shared),
-            Event::SideFile(file) => self.side_file(file, shared),
+            Event::SideFile(file) => self.simple(&**file, shared),
             Event::Thread(thread) => {
                 self.tracks.name_thread(thread.tid, &thread.name, &mut shared.packets);
             }
             Event::Agent(agent) => self.agent(agent, shared),
             Event::Clock(anchor) => self.clock(*anchor, shared),
-            Event::Pause(pause) => self.pause(pause, shared),
+            Event::Pause(pause) => self.simple(pause, shared),
             Event::Loss(loss) => self.loss(loss, shared),
             Event::ProcessEnd(end) => {
                 self.write_waiting_samples(shared);
                 self.write_breakdowns(shared);
                 self.flush(shared);
-                self.account(end, shared);
+                self.end(end, shared);
             }
-            _ => {}
         }
     }
 
@@ -136,21 +118,5 @@ impl ProcessWriter {
         self.write_projections(shared);
         self.write_waiting_samples(shared);
         self.tracks.flush(&mut shared.packets);
-    }
-}
-
-/// Perfetto shows the ID that it was given after this.
-fn title(process: &Process, shown_pid: u32) -> String {
-    let mut title = match (job::rank_label(process), process.name.as_deref()) {
-        (Some(rank), Some(name)) => format!("{rank}: {name}"),
-        (rank, name) => rank.unwrap_or_else(|| name.unwrap_or("Process").into()),
-    };
-    if let Some(host) = process.node() {
-        title += &format!(" on {host}");
-    }
-    match process.pid {
-        0 => title + " (pid unknown)",
-        pid if pid != shown_pid => format!("{title} (pid {pid})"),
-        _ => title,
     }
 }

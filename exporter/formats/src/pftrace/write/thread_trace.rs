@@ -1,99 +1,23 @@
 //! Thread traces. Their clock is shader cycles, so they are drawn apart, one cycle as a nanosecond.
 
 use foldhash::HashMap;
-use rocspan_collector::record::{Interval, Nanos, Text, ThreadTrace, WaveEvent, WaveSite};
+use rocspan_collector::record::{Interval, Nanos, ThreadTrace, WaveEvent};
 use rocspan_protos::track_event::Type;
 
-use super::packets::Draft;
 use super::process::{ProcessWriter, Shared};
-use super::tracks::Topic;
+use crate::pftrace::encoder::{Encoder, Slot};
+use crate::pftrace::schema::thread_trace;
+use crate::pftrace::schema::tracks::TrackKey;
+use crate::pftrace::schema::wave_tracks::{Level, WaveTrack};
 
-/// Cycle 0 is drawn at a multiple of this, after all that has a time.
+/// Cycle 0 is drawn at the first multiple of this after the process's records that have times.
 const ORIGIN_STEP: Nanos = 1_000_000;
-
-/// A track of one dispatch's thread trace.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Branch {
-    dispatch_id: Option<u64>,
-    /// As far as its level needs it.
-    site: WaveSite,
-    level: Level,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Level {
-    Dispatch,
-    Unit,
-    Simd,
-    Slot,
-    States,
-    Heading(&'static str),
-    WavesOnEngine,
-    WavesOnUnit,
-    UnitCounters,
-    Counter(Text),
-}
-
-impl Branch {
-    fn new(dispatch_id: Option<u64>, whole: WaveSite, level: Level) -> Self {
-        let (WaveSite { engine, unit, .. }, none) = (whole, WaveSite::default());
-        let site = match level {
-            Level::Dispatch | Level::Heading(_) => none,
-            Level::WavesOnEngine => WaveSite { engine, ..none },
-            Level::Simd => WaveSite { slot: 0, ..whole },
-            Level::Slot | Level::States => whole,
-            _ => WaveSite { engine, unit, ..none },
-        };
-        Self { dispatch_id, site, level }
-    }
-
-    /// The track above it, its name, and its place among its siblings.
-    pub fn describe(&self) -> (Option<Self>, String, i32) {
-        let [engine, unit, simd, slot] =
-            [self.site.engine, self.site.unit, self.site.simd, self.site.slot];
-        let place = format!("Engine {engine}, compute unit {unit}");
-        let by_unit = engine.min(1 << 14) << 16 | unit.min(1 << 14);
-        let (parent, name, rank) = match &self.level {
-            Level::Dispatch => {
-                let of = self.dispatch_id.map(|id| format!(", dispatch {id}")).unwrap_or_default();
-                return (None, format!("Thread trace in cycles{of}"), 0);
-            }
-            Level::Unit => (Level::Dispatch, place, by_unit),
-            Level::Simd => (Level::Unit, format!("SIMD {simd}"), simd),
-            Level::Slot => (Level::Simd, format!("Slot {slot}"), slot.saturating_mul(2)),
-            Level::States => {
-                (Level::Simd, format!("Slot {slot} state"), slot.saturating_mul(2) | 1)
-            }
-            Level::Heading(name) => (Level::Dispatch, (*name).into(), u32::MAX),
-            Level::WavesOnEngine => {
-                (Level::Heading("Occupancy"), format!("Waves on engine {engine}"), engine)
-            }
-            Level::WavesOnUnit => (Level::Heading("Occupancy by compute unit"), place, by_unit),
-            Level::UnitCounters => (Level::Heading("Counters"), place, by_unit),
-            Level::Counter(name) => (Level::UnitCounters, name.to_string(), 0),
-        };
-        (
-            Some(Self::new(self.dispatch_id, self.site, parent)),
-            name,
-            rank.try_into().unwrap_or(i32::MAX),
-        )
-    }
-
-    pub fn is_counter(&self) -> bool {
-        matches!(self.level, Level::WavesOnEngine | Level::WavesOnUnit | Level::Counter(_))
-    }
-
-    /// Instructions are drawn inside their wave.
-    pub fn nests(&self) -> bool {
-        self.level == Level::Slot
-    }
-}
 
 #[derive(Default)]
 pub struct ThreadTraces {
     origin: Option<Nanos>,
     /// The value of each occupancy track.
-    waves: HashMap<Branch, u64>,
+    waves: HashMap<WaveTrack, u64>,
 }
 
 impl ProcessWriter {
@@ -101,74 +25,36 @@ impl ProcessWriter {
         let after = self.latest.checked_next_multiple_of(ORIGIN_STEP).unwrap_or(self.latest);
         let start = self.thread_traces.origin.get_or_insert(after).saturating_add(trace.cycle);
         let time = Interval::new(start, start.saturating_add(trace.cycles));
-        let branch = |level| Branch::new(trace.dispatch_id, trace.site, level);
-        let (level, category, name) = match &trace.event {
-            WaveEvent::Wave(kernel) if kernel.is_empty() => {
-                (Level::Slot, "wave", shared.label("Wave"))
-            }
-            WaveEvent::Wave(kernel) => {
-                (Level::Slot, "wave", shared.kernel_names.get(kernel).short.clone())
-            }
-            WaveEvent::Instruction(instruction) => {
-                (Level::Slot, "instruction", instruction.text.clone())
-            }
-            WaveEvent::State(state) => (Level::States, "wave_state", state.clone()),
+        let track = |level| WaveTrack::new(trace.dispatch_id, trace.site, level);
+        let Shared { packets, names, .. } = shared;
+        let level = match &trace.event {
+            WaveEvent::Wave(_) | WaveEvent::Instruction(_) => Level::Slot,
+            WaveEvent::State(_) => Level::States,
             WaveEvent::Counter(reading) => {
-                let topic = Topic::ThreadTrace(branch(Level::Counter(reading.name.clone())));
-                let slot = self.tracks.for_point(&topic, &mut shared.packets);
-                let event = shared.packets.event(Type::Counter, slot);
-                let mut event = event.named("unit_counter", &reading.name);
-                describe(&mut event, trace);
+                let key = TrackKey::ThreadTrace(track(Level::Counter(reading.name.clone())));
+                let slot = self.tracks.for_point(&key, packets);
+                let event = thread_trace::write(packets.event(Type::Counter, slot), trace, names);
                 return event.real_counter(reading.value).at(start);
             }
             WaveEvent::Enter(_) | WaveEvent::Leave(_) => {
-                self.occupancy(branch(Level::WavesOnEngine), trace, start, shared);
-                return self.occupancy(branch(Level::WavesOnUnit), trace, start, shared);
+                let change = if matches!(trace.event, WaveEvent::Enter(_)) { 1 } else { -1 };
+                let (slot, waves) = self.occupancy(track(Level::WavesOnEngine), change, packets);
+                packets.event(Type::Counter, slot).counter(waves).at(start);
+                // Of the two counter events, this one holds the record.
+                let (slot, waves) = self.occupancy(track(Level::WavesOnUnit), change, packets);
+                let event = thread_trace::write(packets.event(Type::Counter, slot), trace, names);
+                return event.counter(waves).at(start);
             }
         };
-        let packets = &mut shared.packets;
-        let slot = self.tracks.for_slice(&Topic::ThreadTrace(branch(level)), time, packets);
-        let mut begin = packets.event(Type::SliceBegin, slot).named(category, &name);
-        describe(&mut begin, trace);
-        begin.at(time.start);
+        let slot = self.tracks.for_slice(&TrackKey::ThreadTrace(track(level)), time, packets);
+        thread_trace::write(packets.event(Type::SliceBegin, slot), trace, names).at(time.start);
         packets.event(Type::SliceEnd, slot).at(time.end);
     }
 
-    fn occupancy(&mut self, branch: Branch, trace: &ThreadTrace, at: Nanos, shared: &mut Shared) {
-        let enters = matches!(trace.event, WaveEvent::Enter(_));
-        let waves = self.thread_traces.waves.entry(branch.clone()).or_default();
-        *waves = waves.saturating_add_signed(if enters { 1 } else { -1 });
-        let (holds_record, name) =
-            (branch.level == Level::WavesOnUnit, if enters { "Enter" } else { "Leave" });
-        let name = shared.label(name);
-        let slot = self.tracks.for_point(&Topic::ThreadTrace(branch), &mut shared.packets);
-        let mut event = shared.packets.event(Type::Counter, slot);
-        if holds_record {
-            event = event.named("occupancy", &name);
-            describe(&mut event, trace);
-        }
-        event.counter(*waves).at(at);
+    /// Changes the number of waves on an occupancy track. Returns the track and the new number.
+    fn occupancy(&mut self, track: WaveTrack, change: i64, packets: &mut Encoder) -> (Slot, u64) {
+        let waves = self.thread_traces.waves.entry(track.clone()).or_default();
+        *waves = waves.saturating_add_signed(change);
+        (self.tracks.for_point(&TrackKey::ThreadTrace(track), packets), *waves)
     }
-}
-
-fn describe(event: &mut Draft<'_>, trace: &ThreadTrace) {
-    event.int("dispatch_id", trace.dispatch_id);
-    event.int("engine", Some(trace.site.engine));
-    event.int("compute_unit", Some(trace.site.unit));
-    event.int("simd", Some(trace.site.simd));
-    event.int("slot", Some(trace.site.slot));
-    match &trace.event {
-        WaveEvent::Wave(kernel) | WaveEvent::Enter(kernel) | WaveEvent::Leave(kernel) => {
-            event.text("kernel", Some(kernel));
-        }
-        WaveEvent::Instruction(instruction) => {
-            event.text("instruction_type", Some(&instruction.kind));
-            event.text("source_line", instruction.source_line.as_deref());
-            event.int("code_object_id", instruction.location.map(|(id, _)| id));
-            event.pointer("address", instruction.location.map(|(_, address)| address));
-            event.int("stall_cycles", Some(instruction.stall_cycles));
-        }
-        WaveEvent::State(_) | WaveEvent::Counter(_) => {}
-    }
-    event.int("cycle", Some(trace.cycle));
 }

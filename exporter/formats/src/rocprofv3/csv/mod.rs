@@ -1,4 +1,5 @@
 //! rocprofv3's CSV files.
 
+mod columns;
 pub mod read;
 pub mod write;

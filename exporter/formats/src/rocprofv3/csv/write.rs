@@ -1,72 +1,18 @@
 //! One process's CSV files. As in rocprofv3, text is quoted and a table without rows has no file.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use rocspan_collector::record::{AgentId, Interval, Memory, MemoryAction, Pool, Sample};
 use serde_json::Value;
 
+use super::columns;
 use crate::rocprofv3::cells::needs_guard;
 use crate::rocprofv3::files::{Files, with_ending};
 use crate::rocprofv3::rows::{Dispatch, Head, Row};
 use crate::rocprofv3::spool::Spooled;
-use crate::rocprofv3::words::{TABLES, Table};
-use crate::rocprofv3::{agents, words};
-
-const CALLS: &str =
-    "Domain Function Process_Id Thread_Id Correlation_Id Start_Timestamp End_Timestamp";
-
-/// Each table's name and columns, in the order of [`Table`].
-const LAYOUTS: [(&str, &str); TABLES] = [
-    (
-        "kernel_trace",
-        "Kind Agent_Id Queue_Id Stream_Id Thread_Id Dispatch_Id Kernel_Id Kernel_Name \
-         Correlation_Id Start_Timestamp End_Timestamp LDS_Block_Size Scratch_Size VGPR_Count \
-         Accum_VGPR_Count SGPR_Count Workgroup_Size_X Workgroup_Size_Y Workgroup_Size_Z \
-         Grid_Size_X Grid_Size_Y Grid_Size_Z",
-    ),
-    ("hip_api_trace", CALLS),
-    ("hsa_api_trace", CALLS),
-    ("marker_api_trace", CALLS),
-    ("rccl_api_trace", CALLS),
-    (
-        "memory_copy_trace",
-        "Kind Direction Stream_Id Source_Agent_Id Destination_Agent_Id Correlation_Id \
-         Start_Timestamp End_Timestamp",
-    ),
-    (
-        "memory_allocation_trace",
-        "Kind Operation Agent_Id Allocation_Size Address Correlation_Id Start_Timestamp \
-         End_Timestamp",
-    ),
-    (
-        "scratch_memory_trace",
-        "Kind Operation Agent_Id Queue_Id Thread_Id Alloc_Flags Start_Timestamp End_Timestamp \
-         Allocation_Size",
-    ),
-    ("rocdecode_api_trace", CALLS),
-    ("rocjpeg_api_trace", CALLS),
-    (
-        "pc_sampling_host_trap",
-        "Sample_Timestamp Exec_Mask Dispatch_Id Instruction Instruction_Comment Correlation_Id",
-    ),
-    (
-        "pc_sampling_stochastic",
-        "Sample_Timestamp Exec_Mask Dispatch_Id Instruction Instruction_Comment Correlation_Id \
-         Wave_Issued_Instruction Instruction_Type Stall_Reason Wave_Count",
-    ),
-    ("other_api_trace", CALLS),
-    (
-        "counter_collection",
-        "Correlation_Id Dispatch_Id Agent_Id Queue_Id Process_Id Thread_Id Grid_Size Kernel_Id \
-         Kernel_Name Workgroup_Size LDS_Block_Size Scratch_Size VGPR_Count Accum_VGPR_Count \
-         SGPR_Count Counter_Name Counter_Value Start_Timestamp End_Timestamp",
-    ),
-    ("agent_info", agents::COLUMNS),
-    ("lost_records", "Cause Count Timestamp"),
-];
+use crate::rocprofv3::tables::{TABLES, Table};
+use crate::rocprofv3::{agents, vocabulary};
 
 /// LDS is handed out in blocks of this size, and rocprofv3 rounds up to it.
 const LDS_BLOCK: u64 = 512;
@@ -75,6 +21,8 @@ pub struct Tables {
     pid: u32,
     paths: [PathBuf; TABLES],
     texts: [Option<Spooled>; TABLES],
+    /// For each table, how many records with an interval are in its text and not yet in its file.
+    unwritten: [u64; TABLES],
 }
 
 /// Writes a row from cells of any type.
@@ -86,14 +34,21 @@ macro_rules! row {
 
 impl Tables {
     pub fn new(prefix: &Path, pid: u32) -> Self {
-        Self { pid, paths: Self::paths(prefix), texts: Default::default() }
+        Self { pid, paths: Self::paths(prefix), texts: Default::default(), unwritten: [0; TABLES] }
     }
 
     pub fn paths(prefix: &Path) -> [PathBuf; TABLES] {
-        LAYOUTS.map(|(name, _)| with_ending(prefix, &format!("{name}.csv")))
+        Table::ALL.map(|table| with_ending(prefix, table.csv_ending()))
     }
 
-    pub fn add(&mut self, row: &Row<'_>) -> io::Result<()> {
+    pub fn unwritten(&self) -> u64 {
+        self.unwritten.iter().sum()
+    }
+
+    pub fn add(&mut self, row: &Row<'_>, is_timed: bool) -> io::Result<()> {
+        if let Some(table) = row.table() {
+            self.unwritten[table as usize] += u64::from(is_timed);
+        }
         match row {
             Row::Agent(agent) => {
                 let facts: Vec<_> = agents::facts(agent).map(|(_, value)| value).collect();
@@ -101,16 +56,16 @@ impl Tables {
             }
             Row::Call { head, table, kind, call } => self.call(*table, kind, &call.name, head),
             Row::Marker { head, message, .. } => {
-                self.call(Table::Markers, words::MARKER, message, head)
+                self.call(Table::Markers, vocabulary::MARKER, message, head)
             }
             Row::Dispatch(dispatch) => self.dispatch(dispatch),
             Row::Copy { head: Head { time, correlation, .. }, stream, copy } => {
                 let (direction, ends) =
-                    (words::direction(copy.direction), [copy.source, copy.destination]);
+                    (vocabulary::direction(copy.direction), [copy.source, copy.destination]);
                 row!(
                     self,
                     Table::Copies,
-                    words::COPY,
+                    vocabulary::COPY,
                     direction,
                     *stream,
                     ends,
@@ -129,14 +84,20 @@ impl Tables {
 
     /// Hands on the tables that have gathered at least `bytes`.
     pub fn unload(&mut self, bytes: usize, files: &mut Files) -> io::Result<()> {
-        let texts = self.texts.iter_mut().map(|it| it.as_mut().filter(|it| it.tail.len() >= bytes));
-        let mut tables = self.paths.iter().zip(texts);
-        tables.try_for_each(|(path, text)| text.map_or(Ok(()), |text| files.append(path, text)))
+        for (index, text) in self.texts.iter_mut().enumerate() {
+            if let Some(text) = text.as_mut().filter(|text| text.tail.len() >= bytes) {
+                files.append(&self.paths[index], text)?;
+                self.unwritten[index] = 0;
+            }
+        }
+        Ok(())
     }
 
-    pub fn close(self, files: &mut Files) -> io::Result<()> {
-        let mut tables = self.paths.into_iter().zip(self.texts);
-        tables.try_for_each(|(path, text)| text.map_or(Ok(()), |text| files.close(path, text)))
+    pub fn close(&mut self, files: &mut Files) -> io::Result<()> {
+        self.unload(1, files)?;
+        let mut tables = self.paths.iter().zip(&mut self.texts);
+        tables
+            .try_for_each(|(path, text)| text.take().map_or(Ok(()), |text| files.close(path, text)))
     }
 
     fn call(&mut self, table: Table, kind: &str, name: &str, head: &Head) -> io::Result<()> {
@@ -162,7 +123,7 @@ impl Tables {
         sizes[0] = sizes[0].next_multiple_of(LDS_BLOCK);
         if dispatch.timed {
             let ids = [queue, stream, thread.into(), dispatch_id, kernel_id];
-            let (table, kind) = (Table::Kernels, words::KERNEL);
+            let (table, kind) = (Table::Kernels, vocabulary::KERNEL);
             row!(self, table, kind, agent, ids, name, correlation, time, sizes, workgroup, grid)?;
         }
         let [grid, workgroup] =
@@ -178,7 +139,7 @@ impl Tables {
 
     fn memory(&mut self, memory: &Memory) -> io::Result<()> {
         let Memory { time, thread, correlation, .. } = *memory;
-        let (kind, operation) = words::memory(memory);
+        let (kind, operation) = vocabulary::memory(memory);
         let (words, bytes) = ([kind, operation], memory.bytes.unwrap_or(0));
         if memory.pool == Pool::Scratch {
             let agent = memory.agent.or(memory.usage.map(|usage| usage.agent));
@@ -197,14 +158,14 @@ impl Tables {
         let Some(wave) = &sample.wave else {
             return row!(self, Table::HostTrapSamples, first, texts, sample.correlation);
         };
-        let (state, issued) = (words::wave_state(wave), u64::from(wave.issued));
+        let (state, issued) = (vocabulary::wave_state(wave), u64::from(wave.issued));
         let (state, table) = (state.each_ref().map(String::as_str), Table::StochasticSamples);
         row!(self, table, first, texts, sample.correlation, issued, state, wave.wave_count)
     }
 
     fn row(&mut self, table: Table, cells: &[&dyn Cell]) -> io::Result<()> {
         let text = self.texts[table as usize].get_or_insert_with(|| {
-            format!("\"{}\"\n", LAYOUTS[table as usize].1.replace(' ', "\",\"")).into_bytes().into()
+            format!("\"{}\"\n", columns::of(table).join("\",\"")).into_bytes().into()
         });
         cells.iter().try_for_each(|cell| cell.write(&mut text.tail))?;
         text.tail.pop();

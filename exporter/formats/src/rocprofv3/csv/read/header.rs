@@ -1,6 +1,6 @@
 //! Finds a table's header, and tells from its columns which table it is.
 
-use crate::import::format::Format;
+use crate::rocprofv3::csv::columns;
 
 /// How many lines of title may stand above the header.
 const TITLE_LINES: usize = 50;
@@ -23,13 +23,52 @@ pub enum Kind {
 /// column is still known, and the column can be named.
 const SIGNATURES: [(Kind, &[&str]); 8] = [
     (Kind::Agents, &["Node_Id", "Logical_Node_Id", "Agent_Type", "Simd_Count", "Product_Name"]),
-    (Kind::Samples, &["Sample_Timestamp", "Exec_Mask", "Instruction", "Instruction_Comment"]),
-    (Kind::Counters, &["Counter_Name", "Counter_Value", "Grid_Size", "Workgroup_Size"]),
-    (Kind::Kernels, &["Kernel_Name", "Kernel_Id", "Dispatch_Id", "Grid_Size_X", "Queue_Id"]),
-    (Kind::Copies, &["Direction", "Source_Agent_Id", "Destination_Agent_Id", "Start_Timestamp"]),
-    (Kind::Scratch, &["Operation", "Alloc_Flags", "Queue_Id", "Thread_Id"]),
-    (Kind::Allocations, &["Operation", "Allocation_Size", "Address", "Agent_Id"]),
-    (Kind::Calls, &["Domain", "Function", "Process_Id", "Thread_Id"]),
+    (
+        Kind::Samples,
+        &[
+            columns::SAMPLE_TIMESTAMP,
+            columns::EXEC_MASK,
+            columns::INSTRUCTION,
+            columns::INSTRUCTION_COMMENT,
+        ],
+    ),
+    (
+        Kind::Counters,
+        &[
+            columns::COUNTER_NAME,
+            columns::COUNTER_VALUE,
+            columns::GRID_SIZE,
+            columns::WORKGROUP_SIZE,
+        ],
+    ),
+    (
+        Kind::Kernels,
+        &[
+            columns::KERNEL_NAME,
+            columns::KERNEL_ID,
+            columns::DISPATCH_ID,
+            columns::GRID_SIZE_X,
+            columns::QUEUE_ID,
+        ],
+    ),
+    (
+        Kind::Copies,
+        &[
+            columns::DIRECTION,
+            columns::SOURCE_AGENT_ID,
+            columns::DESTINATION_AGENT_ID,
+            columns::START_TIMESTAMP,
+        ],
+    ),
+    (
+        Kind::Scratch,
+        &[columns::OPERATION, columns::ALLOC_FLAGS, columns::QUEUE_ID, columns::THREAD_ID],
+    ),
+    (
+        Kind::Allocations,
+        &[columns::OPERATION, columns::ALLOCATION_SIZE, columns::ADDRESS, columns::AGENT_ID],
+    ),
+    (Kind::Calls, &[columns::DOMAIN, columns::FUNCTION, columns::PROCESS_ID, columns::THREAD_ID]),
 ];
 
 /// Later releases write these too, and some of them resemble the tables above.
@@ -49,21 +88,30 @@ pub struct Header {
     pub columns: Vec<String>,
 }
 
+/// What a header says that its file is.
+pub enum Recognised {
+    Table(Header),
+    /// It holds nothing that the tables beside it do not.
+    Derived(&'static str),
+    /// A profiler's table that is not read.
+    Unread(&'static str),
+}
+
 impl Header {
-    pub fn recognise(head: &[u8]) -> Format {
+    pub fn recognise(head: &[u8]) -> Option<Recognised> {
         let mut offset = 0;
         for line in head.split(|byte| matches!(byte, b'\r' | b'\n')).take(2 * TITLE_LINES) {
             let text = String::from_utf8_lossy(line);
             for delimiter in DELIMITERS {
                 let cell = |cell: &str| cell.trim().trim_matches('"').trim().to_owned();
                 let columns: Vec<_> = text.split(char::from(delimiter)).map(cell).collect();
-                if let Some(format) = identify(columns, delimiter, offset) {
-                    return format;
+                if let Some(found) = identify(columns, delimiter, offset) {
+                    return Some(found);
                 }
             }
             offset += line.len() as u64 + 1;
         }
-        Format::Unknown
+        None
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
@@ -71,21 +119,21 @@ impl Header {
     }
 }
 
-fn identify(columns: Vec<String>, delimiter: u8, offset: u64) -> Option<Format> {
+fn identify(columns: Vec<String>, delimiter: u8, offset: u64) -> Option<Recognised> {
     let has = |name: &&str| columns.iter().any(|column| same_name(column, name));
     let has_all = |names: &[&str]| names.iter().all(has);
     if has_all(&["Name", "Calls", "TotalDurationNs"]) || has_all(&["Vaddr", "Hitcount"]) {
-        return Some(Format::Derived("a table of statistics"));
+        return Some(Recognised::Derived("a table of statistics"));
     }
     if has_all(&["KernelName", "gpu-id"]) {
-        return Some(Format::Foreign("a table of rocprof v1, rocprof v2 or rocprof-compute"));
+        return Some(Recognised::Unread("a table of rocprof v1, rocprof v2 or rocprof-compute"));
     }
     if let Some((_, name)) = UNREAD.iter().find(|(names, _)| has_all(names)) {
-        return Some(Format::Foreign(name));
+        return Some(Recognised::Unread(name));
     }
     let mut signatures = SIGNATURES.into_iter();
     let (kind, _) = signatures.find(|(_, names)| names.iter().filter(|n| has(n)).count() >= 3)?;
-    Some(Format::Csv(Header { kind, delimiter, offset, columns }))
+    Some(Recognised::Table(Header { kind, delimiter, offset, columns }))
 }
 
 /// Letter case, spaces and punctuation do not count.

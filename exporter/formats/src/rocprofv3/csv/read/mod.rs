@@ -11,14 +11,15 @@ mod table;
 use std::collections::BTreeMap;
 use std::fs;
 
-pub use header::Header;
 use header::Kind;
+pub use header::{Header, Recognised};
 pub use names::{is_rocprofv3_name, prefix};
 use rows::Run;
 
 use crate::import::InputError;
-use crate::import::format::Format;
+use crate::import::content::{Content, HEAD_BYTES};
 use crate::import::importer::{Importer, InputFile};
+use crate::rocprofv3::tables::Table;
 
 pub struct CsvFile {
     pub file: InputFile,
@@ -62,10 +63,12 @@ fn read_run(
 /// The run's table of agents, where the user named other files of the run but not that.
 fn unnamed_agents(prefix: &str, files: &[CsvFile]) -> Option<CsvFile> {
     let first = files.first().filter(|csv| csv.header.kind != Kind::Agents)?;
-    ["csv", "csv.gz"].iter().find_map(|extension| {
-        let path = first.file.path.with_file_name(format!("{prefix}agent_info.{extension}"));
+    ["", ".gz"].iter().find_map(|packed| {
+        let name = format!("{prefix}{}{packed}", Table::Agents.csv_ending());
+        let path = first.file.path.with_file_name(name);
         let file = InputFile { bytes: 0, ..InputFile::new(&path, &fs::metadata(&path).ok()?) };
-        let Ok(Format::Csv(header)) = Format::of(&path) else { return None };
+        let head = Content::open_text(&path).and_then(|text| text.head(HEAD_BYTES)).ok()?;
+        let Recognised::Table(header) = Header::recognise(&head)? else { return None };
         Some(CsvFile { file, header })
     })
 }

@@ -78,7 +78,7 @@ impl Processes {
         }
         // Without calls, nothing can be joined wrongly.
         if let [only] = self.all[..]
-            && (self.has_guid || self.prefixed && !importer.traced(only).spans.has_calls())
+            && (self.has_guid || self.prefixed && !importer.traced(only).coverage.has_calls())
         {
             return Some(only);
         }

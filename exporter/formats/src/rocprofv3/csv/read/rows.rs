@@ -12,6 +12,7 @@ use super::sources::Sources;
 use super::table::{Column, Table};
 use crate::import::importer::Importer;
 use crate::import::{InputError, conventions};
+use crate::rocprofv3::csv::columns;
 use crate::rocprofv3::vocabulary;
 use crate::rocprofv3::vocabulary::Category;
 
@@ -61,23 +62,28 @@ impl Run {
     ) -> Read {
         let (file, kind) = (&table.csv.file, table.csv.header.kind);
         let times = match kind {
-            Kind::Samples => Some([table.required("Sample_Timestamp")?; 2]),
-            Kind::Counters if table.optional("Start_Timestamp").is_none() => None,
-            _ => Some([table.required("Start_Timestamp")?, table.required("End_Timestamp")?]),
+            Kind::Samples => Some([table.required(columns::SAMPLE_TIMESTAMP)?; 2]),
+            Kind::Counters if table.optional(columns::START_TIMESTAMP).is_none() => None,
+            _ => Some([
+                table.required(columns::START_TIMESTAMP)?,
+                table.required(columns::END_TIMESTAMP)?,
+            ]),
         };
-        let [guid, pid] = ["Guid", "Process_Id"].map(|name| table.optional(name));
+        let [guid, pid] = [columns::GUID, columns::PROCESS_ID].map(|name| table.optional(name));
         let thread = match kind {
-            Kind::Calls => Some(table.required("Thread_Id")?),
-            _ => table.optional("Thread_Id"),
+            Kind::Calls => Some(table.required(columns::THREAD_ID)?),
+            _ => table.optional(columns::THREAD_ID),
         };
         let correlation = match kind {
-            Kind::Calls | Kind::Kernels | Kind::Copies => Some(table.required("Correlation_Id")?),
-            _ => table.optional("Correlation_Id"),
+            Kind::Calls | Kind::Kernels | Kind::Copies => {
+                Some(table.required(columns::CORRELATION_ID)?)
+            }
+            _ => table.optional(columns::CORRELATION_ID),
         };
         // `rocpd convert` lists scratch among the allocations too, and only there with its size.
         let repeats_scratch = kind == Kind::Allocations && self.has_scratch_table;
-        let operation = table.optional("Operation").filter(|_| repeats_scratch);
-        let bytes = table.optional("Allocation_Size");
+        let operation = table.optional(columns::OPERATION).filter(|_| repeats_scratch);
+        let bytes = table.optional(columns::ALLOCATION_SIZE);
         for row in 1u64.. {
             if !table.next_row()? {
                 break;
@@ -90,7 +96,8 @@ impl Run {
             let source = self.sources.turn_to(table, guid);
             // It has no word for scratch that is reclaimed.
             if let Some(name) = operation.map(|column| table.text(column))
-                && (guid.is_some() && name.is_empty() || vocabulary::pool(&name) == Pool::Scratch)
+                && (guid.is_some() && name.is_empty()
+                    || vocabulary::read_pool(&name) == Pool::Scratch)
             {
                 let time = (common.time.start, common.time.end);
                 source.scratch_bytes.extend(table.maybe::<u64>(bytes)?.map(|bytes| (time, bytes)));
@@ -117,12 +124,13 @@ impl Run {
     }
 
     fn calls(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
-        let (domain, function) = (table.required("Domain")?, table.required("Function")?);
+        let (domain, function) =
+            (table.required(columns::DOMAIN)?, table.required(columns::FUNCTION)?);
         let mut categories: HashMap<Text, Category> = HashMap::default();
         self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
             let name = run.text(table, function);
             let category = categories.entry(run.text(table, domain));
-            Ok(match category.or_insert_with_key(|name| vocabulary::category(name)).clone() {
+            Ok(match category.or_insert_with_key(|name| vocabulary::read_category(name)).clone() {
                 Category::Call(domain) => {
                     Event::Call(Call::new(thread, time, domain, name, correlation))
                 }
@@ -132,24 +140,28 @@ impl Run {
     }
 
     fn kernels(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
-        let (name, agent) = (table.required("Kernel_Name")?, table.required("Agent_Id")?);
+        let (name, agent) =
+            (table.required(columns::KERNEL_NAME)?, table.required(columns::AGENT_ID)?);
         let counter = match table.csv.header.kind {
-            Kind::Counters => {
-                Some((table.required("Counter_Name")?, table.required("Counter_Value")?))
-            }
+            Kind::Counters => Some((
+                table.required(columns::COUNTER_NAME)?,
+                table.required(columns::COUNTER_VALUE)?,
+            )),
             _ => None,
         };
         let either = |names: [&str; 2]| names.iter().find_map(|name| table.optional(name));
-        let lds = either(["LDS_Block_Size", "Group_Segment_Size"]);
-        let scratch = either(["Scratch_Size", "Private_Segment_Size"]);
-        let [grid, workgroup] = ["Grid_Size", "Workgroup_Size"].map(|size| {
+        let lds = either([columns::LDS_BLOCK_SIZE, columns::GROUP_SEGMENT_SIZE]);
+        let scratch = either([columns::SCRATCH_SIZE, columns::PRIVATE_SEGMENT_SIZE]);
+        let [grid, workgroup] = [columns::GRID_SIZE, columns::WORKGROUP_SIZE].map(|size| {
             let axis = |axis| table.optional(&format!("{size}_{axis}"));
             [axis("X").or(table.optional(size)), axis("Y"), axis("Z")]
         });
         let [stream, queue, kernel_id, dispatch_id] =
-            ["Stream_Id", "Queue_Id", "Kernel_Id", "Dispatch_Id"].map(|name| table.optional(name));
+            [columns::STREAM_ID, columns::QUEUE_ID, columns::KERNEL_ID, columns::DISPATCH_ID]
+                .map(|name| table.optional(name));
         let [vgpr, accum_vgpr, sgpr] =
-            ["VGPR_Count", "Accum_VGPR_Count", "SGPR_Count"].map(|name| table.optional(name));
+            [columns::VGPR_COUNT, columns::ACCUM_VGPR_COUNT, columns::SGPR_COUNT]
+                .map(|name| table.optional(name));
         self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
             let mut kernel = Kernel {
                 name: run.texts.intern(conventions::kernel_name(&table.text(name))),
@@ -181,13 +193,13 @@ impl Run {
     }
 
     fn copies(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
-        let direction = table.required("Direction")?;
-        let source = table.required("Source_Agent_Id")?;
-        let destination = table.required("Destination_Agent_Id")?;
-        let [stream, bytes] = ["Stream_Id", "Bytes"].map(|name| table.optional(name));
+        let direction = table.required(columns::DIRECTION)?;
+        let source = table.required(columns::SOURCE_AGENT_ID)?;
+        let destination = table.required(columns::DESTINATION_AGENT_ID)?;
+        let [stream, bytes] = [columns::STREAM_ID, columns::BYTES].map(|name| table.optional(name));
         self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
             let copy = Transfer {
-                direction: vocabulary::direction(&table.text(direction)),
+                direction: vocabulary::read_direction(&table.text(direction)),
                 bytes: table.maybe(bytes)?,
                 source: run.sources.current().agents.in_cell(table, source)?,
                 destination: run.sources.current().agents.in_cell(table, destination)?,
@@ -201,14 +213,16 @@ impl Run {
     }
 
     fn memory(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
-        let (operation, agent) = (table.required("Operation")?, table.required("Agent_Id")?);
+        let (operation, agent) =
+            (table.required(columns::OPERATION)?, table.required(columns::AGENT_ID)?);
         let [bytes, address, queue, flags] =
-            ["Allocation_Size", "Address", "Queue_Id", "Alloc_Flags"].map(|n| table.optional(n));
+            [columns::ALLOCATION_SIZE, columns::ADDRESS, columns::QUEUE_ID, columns::ALLOC_FLAGS]
+                .map(|n| table.optional(n));
         let scratch = table.csv.header.kind == Kind::Scratch;
         self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
             let name = table.text(operation);
             let unknown = || table.bad_cell(operation, "is neither an allocation nor a release");
-            let action = vocabulary::memory_action(&name).ok_or_else(unknown)?;
+            let action = vocabulary::read_memory_action(&name).ok_or_else(unknown)?;
             // A release has a size of 0, and in old files an agent of 0, for "not known".
             let allocates = action == MemoryAction::Allocate;
             let listed = run.sources.current().scratch_bytes.get(&(time.start, time.end));
@@ -217,7 +231,7 @@ impl Run {
                 time,
                 thread,
                 correlation,
-                pool: if scratch { Pool::Scratch } else { vocabulary::pool(&name) },
+                pool: if scratch { Pool::Scratch } else { vocabulary::read_pool(&name) },
                 action,
                 agent: run
                     .sources
@@ -235,14 +249,15 @@ impl Run {
     }
 
     fn samples(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
-        let (exec_mask, dispatch) = (table.required("Exec_Mask")?, table.required("Dispatch_Id")?);
+        let (exec_mask, dispatch) =
+            (table.required(columns::EXEC_MASK)?, table.required(columns::DISPATCH_ID)?);
         let [instruction, source_line, issued, kind, stall_reason, wave_count] = [
-            "Instruction",
-            "Instruction_Comment",
-            "Wave_Issued_Instruction",
-            "Instruction_Type",
-            "Stall_Reason",
-            "Wave_Count",
+            columns::INSTRUCTION,
+            columns::INSTRUCTION_COMMENT,
+            columns::WAVE_ISSUED_INSTRUCTION,
+            columns::INSTRUCTION_TYPE,
+            columns::STALL_REASON,
+            columns::WAVE_COUNT,
         ]
         .map(|name| table.optional(name));
         self.each_row(table, importer, |run, table, Common { time, correlation, .. }| {
@@ -253,8 +268,8 @@ impl Run {
             let wave_count = table.maybe(wave_count)?.unwrap_or(0);
             let wave = table.maybe::<u64>(issued)?.map(|issued| WaveState {
                 issued: issued != 0,
-                instruction_type: text(kind, vocabulary::sample_term).unwrap_or_default(),
-                stall_reason: text(stall_reason, vocabulary::sample_term).unwrap_or_default(),
+                instruction_type: text(kind, vocabulary::read_sample_term).unwrap_or_default(),
+                stall_reason: text(stall_reason, vocabulary::read_sample_term).unwrap_or_default(),
                 wave_count,
             });
             Ok(Event::Sample(Box::new(Sample {

@@ -8,6 +8,7 @@ use super::processes::Processes;
 use super::table::{Column, Table};
 use crate::import::InputError;
 use crate::import::importer::Importer;
+use crate::rocprofv3::csv::columns;
 
 /// What the rows of one `Guid` share. Threads, agents and IDs mean nothing beyond it.
 pub struct Source {
@@ -52,7 +53,7 @@ impl Sources {
     }
 
     pub fn read_agents(&mut self, table: &mut Table<'_>) -> Result<(), InputError> {
-        let guid = table.optional("Guid");
+        let guid = table.optional(columns::GUID);
         while table.next_row()? {
             self.turn_to(table, guid).agents.take(table)?;
         }

@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::io::{
-    BufReader, Read, {self},
-};
+use std::io::{self, BufReader, Read};
 
 use csv::{ByteRecord, ReaderBuilder};
 use rocspan_collector::record::{Interval, Nanos};
@@ -16,6 +14,7 @@ use crate::import::importer::LATEST;
 use crate::import::limits::{MAX_RECORD_BYTES, too_long};
 use crate::import::{InputError, number};
 use crate::rocprofv3::cells::unguarded;
+use crate::rocprofv3::csv::columns;
 
 const FOOTERS: [&str; 6] = ["Total", "Grand Total", "Sum", "Average", "Mean", "```"];
 const CUT_OFF: &str = "the file is cut off within this row";
@@ -157,7 +156,7 @@ impl<'a> Table<'a> {
     fn is_footer(&self) -> bool {
         let first = self.bytes(Column(0)).trim_ascii();
         FOOTERS.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes()))
-            && !["Function", "Kernel_Name"]
+            && ![columns::FUNCTION, columns::KERNEL_NAME]
                 .iter()
                 .any(|name| self.csv.header.position(name) == Some(0))
     }

@@ -12,6 +12,7 @@ use super::tables::Tables;
 use crate::import::conventions;
 use crate::import::importer::{Importer, InputFile};
 use crate::import::json::{Item, Read, Walker, Whole};
+use crate::rocprofv3::tables::Table;
 use crate::rocprofv3::vocabulary;
 use crate::rocprofv3::vocabulary::Category;
 
@@ -44,14 +45,15 @@ impl<'a, 'b> Reader<'a, 'b> {
     /// Reads `buffer_records` or `callback_records`.
     pub fn records(&mut self, json: &mut Walker) -> Read {
         json.object(|json, list| {
-            let take: fn(&mut Self, &Item<'_>, &str) -> Read = match list {
-                "kernel_dispatch" => |reader, item, _| reader.kernel(&item.parse()?),
-                "memory_copy" => |reader, item, _| reader.copy(&item.parse()?),
-                "memory_allocation" | "scratch_memory" => {
+            let table = Table::ALL.into_iter().find(|table| table.json_array() == Some(list));
+            let take: fn(&mut Self, &Item<'_>, &str) -> Read = match table {
+                Some(Table::Kernels) => |reader, item, _| reader.kernel(&item.parse()?),
+                Some(Table::Copies) => |reader, item, _| reader.copy(&item.parse()?),
+                Some(Table::Allocations | Table::Scratch) => {
                     |reader, item, _| reader.memory(&item.parse()?)
                 }
-                "counter_collection" => |reader, item, _| reader.counters(&item.parse()?),
-                "pc_sample_host_trap" | "pc_sample_stochastic" => {
+                Some(Table::Counters) => |reader, item, _| reader.counters(&item.parse()?),
+                Some(Table::HostTrapSamples | Table::StochasticSamples) => {
                     |reader, item, _| reader.sample(&item.parse()?)
                 }
                 _ if list.ends_with("_api") => |reader, item, _| reader.call(&item.parse()?),
@@ -189,7 +191,7 @@ impl<'a, 'b> Reader<'a, 'b> {
 
     fn copy(&mut self, record: &Traced<'_>) -> Read {
         let copy = Transfer {
-            direction: vocabulary::direction(self.operation(record)?.1),
+            direction: vocabulary::read_direction(self.operation(record)?.1),
             bytes: plain(record.bytes),
             source: self.tables.agent(record.src_agent_id),
             destination: self.tables.agent(record.dst_agent_id),
@@ -205,8 +207,8 @@ impl<'a, 'b> Reader<'a, 'b> {
     fn memory(&mut self, record: &Traced<'_>) -> Read {
         let name = self.operation(record)?.1;
         let unknown = || format!("{name} is neither an allocation nor a release");
-        let action = vocabulary::memory_action(name).ok_or_else(unknown)?;
-        let (pool, (time, thread, correlation)) = (vocabulary::pool(name), record.common());
+        let action = vocabulary::read_memory_action(name).ok_or_else(unknown)?;
+        let (pool, (time, thread, correlation)) = (vocabulary::read_pool(name), record.common());
         let allocates = action == MemoryAction::Allocate;
         self.push(Event::Memory(Box::new(Memory {
             time,
@@ -239,10 +241,12 @@ impl<'a, 'b> Reader<'a, 'b> {
             source_line: text(&self.tables.source_lines),
             wave: record.wave_issued.map(|issued| WaveState {
                 issued: issued.0 != 0,
-                instruction_type: self.texts.intern(vocabulary::sample_term(&record.inst_type)),
+                instruction_type: self
+                    .texts
+                    .intern(vocabulary::read_sample_term(&record.inst_type)),
                 stall_reason: self
                     .texts
-                    .intern(vocabulary::sample_term(&record.snapshot.stall_reason)),
+                    .intern(vocabulary::read_sample_term(&record.snapshot.stall_reason)),
                 wave_count: record.wave_cnt.0,
             }),
         };

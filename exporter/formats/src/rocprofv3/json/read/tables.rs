@@ -149,7 +149,7 @@ impl Tables {
             "buffer_records" => json.items(|item| {
                 let KindNames { kind, operations } = item.parse()?;
                 let operations = operations.iter().map(|name| name.as_str().into()).collect();
-                self.kinds.push(Kind { category: vocabulary::category(&kind), operations });
+                self.kinds.push(Kind { category: vocabulary::read_category(&kind), operations });
                 Ok(())
             }),
             "marker_api" => json.items(|item| {

@@ -1,9 +1,7 @@
 //! The lists that JSON records refer to by number: agents, functions, kernels, counters and so on.
 
 use std::collections::BTreeMap;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use foldhash::HashMap;
 use rocspan_collector::kernel_name::KernelName;
@@ -15,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::rocprofv3::agents;
 use crate::rocprofv3::rows::{Dispatch, Row};
-use crate::rocprofv3::words::KINDS;
+use crate::rocprofv3::vocabulary::KINDS;
 
 /// Kernels and code objects stand at the index of their ID, so a larger ID than this is not kept.
 const LARGEST_ID: u64 = 1 << 18;
@@ -101,7 +99,12 @@ impl Catalogue {
                 }
                 SideContent::CodeObject { .. } => {}
             },
-            _ => {}
+            Row::Call { .. }
+            | Row::Marker { .. }
+            | Row::Memory { .. }
+            | Row::Sample(_)
+            | Row::CodeObject(_)
+            | Row::Loss(_) => {}
         }
     }
 

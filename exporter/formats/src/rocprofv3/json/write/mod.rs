@@ -3,9 +3,7 @@
 mod catalogue;
 mod records;
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use catalogue::Catalogue;
@@ -15,26 +13,7 @@ use serde_json::{Map, Value, json};
 use crate::rocprofv3::files::{Files, with_ending};
 use crate::rocprofv3::rows::Row;
 use crate::rocprofv3::spool::Spooled;
-use crate::rocprofv3::words::{TABLES, Table};
-
-pub const ENDING: &str = "results.json";
-
-/// The members of `buffer_records`, in the order of [`Table`].
-const ARRAYS: [&str; 13] = [
-    "kernel_dispatch",
-    "hip_api",
-    "hsa_api",
-    "marker_api",
-    "rccl_api",
-    "memory_copy",
-    "memory_allocation",
-    "scratch_memory",
-    "rocdecode_api",
-    "rocjpeg_api",
-    "pc_sample_host_trap",
-    "pc_sample_stochastic",
-    "other_api",
-];
+use crate::rocprofv3::tables::{JSON_ENDING, TABLES, Table};
 
 /// JSON cannot be added to, so a live file is written afresh at each flush, up to this size.
 const PREVIEW_BYTES: u64 = 8 << 20;
@@ -47,18 +26,30 @@ pub struct Document {
     arrays: [Spooled; TABLES],
     /// Those of `strings.marker_api`.
     messages: Spooled,
+    /// How many records with an interval have come since the file was last written.
+    pub unwritten: u64,
     has_changed: bool,
     outgrew_previews: bool,
 }
 
 impl Document {
     pub fn new(prefix: &Path, process: Process) -> Self {
-        let path = with_ending(prefix, ENDING);
+        let path = with_ending(prefix, JSON_ENDING);
         let (catalogue, arrays, messages, has_changed, outgrew_previews) = Default::default();
-        Self { path, process, catalogue, arrays, messages, has_changed, outgrew_previews }
+        Self {
+            path,
+            process,
+            catalogue,
+            arrays,
+            messages,
+            unwritten: 0,
+            has_changed,
+            outgrew_previews,
+        }
     }
 
-    pub fn add(&mut self, row: &Row<'_>) -> io::Result<()> {
+    pub fn add(&mut self, row: &Row<'_>, is_timed: bool) -> io::Result<()> {
+        self.unwritten += u64::from(is_timed);
         self.has_changed = true;
         self.catalogue.note(row);
         self.write_record(row)
@@ -77,12 +68,17 @@ impl Document {
         }
         let parts = self.parts(None)?;
         self.outgrew_previews = parts.iter().map(Spooled::len).sum::<u64>() > PREVIEW_BYTES;
-        if self.outgrew_previews { Ok(()) } else { files.replace(self.path.clone(), parts) }
+        if self.outgrew_previews { Ok(()) } else { self.replace(parts, files) }
     }
 
-    pub fn close(self, end: &ProcessEnd, files: &mut Files) -> io::Result<()> {
-        let parts = self.parts(Some(end))?;
-        files.replace(self.path, parts)
+    pub fn close(&mut self, end: &ProcessEnd, files: &mut Files) -> io::Result<()> {
+        self.replace(self.parts(Some(end))?, files)
+    }
+
+    fn replace(&mut self, parts: Vec<Spooled>, files: &mut Files) -> io::Result<()> {
+        files.replace(self.path.clone(), parts)?;
+        self.unwritten = 0;
+        Ok(())
     }
 
     /// The members are in rocprofv3's order, so that a streaming reader has the names first.
@@ -100,8 +96,11 @@ impl Document {
         write!(text, r#","summary":[],"callback_records":{{"counter_collection":["#)?;
         parts.extend([text.into(), self.arrays[Table::Counters as usize].clone()]);
         let mut lead_in = r#"]},"buffer_records":{"#;
-        for (name, array) in ARRAYS.into_iter().zip(&self.arrays) {
-            if name != ARRAYS[Table::OtherCalls as usize] || !array.is_empty() {
+        for (table, array) in Table::ALL.into_iter().zip(&self.arrays) {
+            if let Some(name) = table.json_array()
+                && table != Table::Counters
+                && (table != Table::OtherCalls || !array.is_empty())
+            {
                 parts
                     .extend([format!(r#"{lead_in}"{name}":["#).into_bytes().into(), array.clone()]);
                 lead_in = "],";

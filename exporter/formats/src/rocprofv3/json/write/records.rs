@@ -1,11 +1,7 @@
 //! The elements of the JSON arrays. `size` is that of the SDK's structure, as in rocprofv3.
 
-use std::fmt::{
-    Display, {self},
-};
-use std::io::{
-    Write, {self},
-};
+use std::fmt::{self, Display};
+use std::io::{self, Write};
 
 use rocspan_collector::record::{AgentId, Call, Memory, Pool, Sample};
 use serde_json::json;
@@ -14,9 +10,8 @@ use super::Document;
 use crate::rocprofv3::agents::handle;
 use crate::rocprofv3::rows::{Dispatch, Head, Row};
 use crate::rocprofv3::spool::Spooled;
-use crate::rocprofv3::words::{
-    Table, {self},
-};
+use crate::rocprofv3::tables::Table;
+use crate::rocprofv3::vocabulary;
 
 impl Document {
     pub(super) fn write_record(&mut self, row: &Row<'_>) -> io::Result<()> {
@@ -30,11 +25,14 @@ impl Document {
                     string(message)
                 )?;
                 let head = Head { correlation, ..*head };
-                write!(self.begin(Table::Markers, 64, (words::MARKER, operation), &head)?, "}}")
+                write!(
+                    self.begin(Table::Markers, 64, (vocabulary::MARKER, operation), &head)?,
+                    "}}"
+                )
             }
             Row::Dispatch(dispatch) => self.dispatch(dispatch),
             Row::Copy { head, stream, copy } => {
-                let what = (words::COPY, words::direction(copy.direction));
+                let what = (vocabulary::COPY, vocabulary::direction(copy.direction));
                 write!(
                     self.begin(Table::Copies, 96, what, head)?,
                     r#","dst_agent_id":{},"src_agent_id":{},"bytes":{},"stream_id":{}}}"#,
@@ -104,7 +102,12 @@ impl Document {
             write!(f, r#","workgroup_size":{workgroup},"grid_size":{grid}}}"#)
         });
         if dispatch.timed {
-            let out = self.begin(Table::Kernels, 184, (words::KERNEL, words::KERNEL_DONE), head)?;
+            let out = self.begin(
+                Table::Kernels,
+                184,
+                (vocabulary::KERNEL, vocabulary::KERNEL_DONE),
+                head,
+            )?;
             write!(out, r#",{info},"stream_id":{stream}}}"#)?;
         }
         if kernel.counters.is_empty() {
@@ -125,7 +128,7 @@ impl Document {
     }
 
     fn memory(&mut self, head: &Head, memory: &Memory) -> io::Result<()> {
-        let (what, bytes) = (words::memory(memory), memory.bytes.unwrap_or(0));
+        let (what, bytes) = (vocabulary::memory(memory), memory.bytes.unwrap_or(0));
         if memory.pool == Pool::Scratch {
             let agent = agent(memory.agent.or(memory.usage.map(|usage| usage.agent)));
             let (queue, flags) = (Handle(memory.queue.unwrap_or(0)), memory.flags.unwrap_or(0));
@@ -158,7 +161,7 @@ impl Document {
         write!(out, r#","corr_id":{{"internal":{correlation},"external":0}}"#)?;
         if let Some(wave) = &sample.wave {
             let (issued, count, state) =
-                (u8::from(wave.issued), wave.wave_count, words::wave_state(wave));
+                (u8::from(wave.issued), wave.wave_count, vocabulary::wave_state(wave));
             let [kind, reason] = state.each_ref().map(|term| string(term));
             write!(out, r#","wave_issued":{issued},"inst_type":{kind},"wave_cnt":{count}"#)?;
             write!(out, r#","snapshot":{{"stall_reason":{reason}}}"#)?;

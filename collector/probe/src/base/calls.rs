@@ -1,0 +1,170 @@
+//! Which calls a thread is in, so that GPU work can name the call that launched it.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rocspan_wire::now;
+use rocspan_wire::records::{Enter, Exit, NO_AGENT, NO_RESULT, NO_STREAM};
+
+use super::{output, pause, session};
+
+/// Calls that are nested deeper are not recorded.
+const MAX_DEPTH: usize = 16;
+
+static NEXT_CORRELATION: AtomicU64 = AtomicU64::new(1);
+
+/// What work inherits from the call that launches it.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    /// 0 if the call is not recorded.
+    pub correlation: u64,
+    pub stream: u64,
+    pub is_hip: bool,
+    /// The call asks for one copy or fill, and all its work is a part of that.
+    pub transfers: bool,
+}
+
+impl Origin {
+    pub const NONE: Self =
+        Self { correlation: 0, stream: NO_STREAM, is_hip: false, transfers: false };
+
+    pub fn is_part(self) -> bool {
+        self.transfers && self.correlation != 0
+    }
+}
+
+struct Frame {
+    origin: Cell<Origin>,
+    /// The [`session::epoch`] in which the call was recorded.
+    epoch: Cell<u64>,
+    launched: Cell<u32>,
+}
+
+impl Frame {
+    const fn new() -> Self {
+        Self { origin: Cell::new(Origin::NONE), epoch: Cell::new(0), launched: Cell::new(0) }
+    }
+
+    /// A call that began in an earlier session, or before a fork, is not in this trace.
+    #[inline]
+    fn origin(&self) -> Origin {
+        let origin = self.origin.get();
+        if session::is_current(self.epoch.get()) {
+            origin
+        } else {
+            Origin { correlation: 0, ..origin }
+        }
+    }
+}
+
+struct Stack {
+    depth: Cell<usize>,
+    frames: [Frame; MAX_DEPTH],
+}
+
+impl Stack {
+    /// The call that work belongs to: the innermost HIP call, or else the innermost call.
+    #[inline]
+    fn launcher(&self) -> Option<&Frame> {
+        let open = &self.frames[..self.depth.get().min(MAX_DEPTH)];
+        open.iter().rfind(|frame| frame.origin.get().is_hip).or(open.last())
+    }
+}
+
+thread_local! {
+    static STACK: Stack = const {
+        Stack {
+            depth: Cell::new(0),
+            frames: [const { Frame::new() }; MAX_DEPTH],
+        }
+    };
+}
+
+/// What is recorded of a call that begins.
+pub struct Entry<'a> {
+    pub function: u32,
+    /// Its arguments, and then their texts.
+    pub tail: &'a [u8],
+    pub argument_bytes: usize,
+}
+
+impl Entry<'_> {
+    pub fn bare(function: usize) -> Self {
+        Self { function: function as u32, tail: &[], argument_bytes: 0 }
+    }
+}
+
+/// Begins a call, which is recorded if it has an entry and is wanted now. It must be ended by
+/// [`exit`].
+#[inline]
+pub fn enter(mut origin: Origin, entry: Option<Entry>) {
+    STACK.with(|stack| {
+        let depth = stack.depth.replace(stack.depth.get() + 1);
+        if depth == 0 {
+            pause::enter_call();
+        }
+        let entry = entry.filter(|entry| !pause::is_on() && session::has_function(entry.function));
+        let Some(frame) = stack.frames.get(depth) else {
+            if entry.is_some() {
+                output::count_drop();
+            }
+            return;
+        };
+        if let Some(Entry { function, tail, argument_bytes }) = entry {
+            let correlation = NEXT_CORRELATION.fetch_add(1, Relaxed);
+            let argument_bytes = argument_bytes as u32;
+            let enter = Enter { time: now(), correlation, function, argument_bytes };
+            if let Some(epoch) = output::emit_opening(&enter, tail) {
+                frame.epoch.set(epoch);
+                origin.correlation = correlation;
+            }
+        }
+        frame.origin.set(origin);
+        frame.launched.set(0);
+    });
+}
+
+/// Ends the innermost call. If that is recorded, `describe` adds what is known of its outcome.
+#[inline]
+pub fn exit(describe: impl FnOnce(&mut Exit)) {
+    STACK.with(|stack| {
+        let Some(depth) = stack.depth.get().checked_sub(1) else { return };
+        stack.depth.set(depth);
+        if depth == 0 {
+            pause::leave_call();
+        }
+        let recorded = stack.frames.get(depth).filter(|frame| frame.origin.get().correlation != 0);
+        let Some(frame) = recorded else { return };
+        let mut exit = Exit {
+            time: now(),
+            out: 0,
+            launched: frame.launched.get(),
+            result: NO_RESULT,
+            source: NO_AGENT,
+            destination: NO_AGENT,
+        };
+        describe(&mut exit);
+        output::emit_closing(frame.epoch.get(), &exit);
+    });
+}
+
+/// The call that work launched now would belong to, if the thread is in one.
+#[inline]
+pub fn origin() -> Option<Origin> {
+    STACK.with(|stack| stack.launcher().map(Frame::origin))
+}
+
+/// Gives the call of [`origin`] the stream of an inner call that is not put on the stack.
+pub fn pass_stream(stream: u64) {
+    let pass = |frame: &&Frame| frame.origin.update(|origin| Origin { stream, ..origin });
+    STACK.with(|stack| _ = stack.launcher().filter(|_| stream != NO_STREAM).inspect(pass));
+}
+
+/// Notes that so many records will carry the correlation ID of [`origin`].
+#[inline]
+pub fn credit(launched: u32) {
+    STACK.with(|stack| {
+        stack.launcher().inspect(|frame| frame.launched.update(|count| count + launched));
+    });
+}

@@ -1,0 +1,155 @@
+//! A probe with no session: it sleeps until `rocspan attach` calls, as often as that does.
+//!
+//! Asleep, it has no hook on the way of a launch, unless its source is the SDK. Its one thread
+//! waits at the [`Mailbox`], and is started only in a process that uses ROCm.
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use rocspan_wire::capture::Capture;
+use rocspan_wire::mailbox::{Mailbox, State};
+use rocspan_wire::segment::Segment;
+
+use crate::base::fork::ProcessFlag;
+use crate::base::{attachment, guard, lock, output, session, source, sys, threads};
+use crate::sources::{hip, hsa, sdk};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+static LISTENING: ProcessFlag = ProcessFlag::new();
+/// Whether ptrace has put the probe here, so that HSA may have started without it.
+static LATE: ProcessFlag = ProcessFlag::new();
+/// Held while the listener calls the runtimes, which the program's exit must not pull away.
+static SWITCHING: Mutex<()> = Mutex::new(());
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// Chooses between waiting for attachments and being in one session for good.
+pub fn enable(enabled: bool) {
+    session::set_dormant(enabled);
+    hip::set_asleep(enabled);
+}
+
+/// Makes sure that a dormant probe can be woken.
+#[inline]
+pub fn listen() {
+    if session::is_dormant() && LISTENING.set() {
+        _ = threads::spawn(serve);
+    }
+}
+
+/// The same, for a probe that rocprofiler-sdk has loaded into a running program.
+pub fn listen_late() {
+    LATE.set();
+    listen();
+}
+
+/// What the thread that ptrace has started runs, once it has loaded the probe.
+#[cfg_attr(shared_library, unsafe(no_mangle))]
+extern "C" fn rocspan_listen() {
+    LATE.set();
+    if session::is_dormant() && LISTENING.set() {
+        sys::set_thread_name(c"rocspan");
+        guard(serve);
+    }
+}
+
+fn serve() {
+    let mut retired = Vec::new();
+    // A process that changes its user loses the use of its mailbox, and makes another.
+    while let Ok(mailbox) = Mailbox::create() {
+        let mut is_unhooked = true;
+        while mailbox.peer_attached().is_some() {
+            if mailbox.is(State::Asleep) {
+                mailbox.wait_while(State::Asleep, (!is_unhooked).then_some(20 * POLL_INTERVAL));
+                is_unhooked = is_unhooked || switch(hsa::sleep).unwrap_or(true);
+            } else {
+                if let Some(session) = serve_caller(&mailbox) {
+                    retired.push(session);
+                }
+                is_unhooked = switch(sleep).unwrap_or(true);
+                output::release_ring();
+                session::detach_unused(&mut retired);
+                mailbox.reset();
+            }
+        }
+    }
+}
+
+/// Does what the caller says until it has gone. Returns the session, if the probe joined one.
+fn serve_caller(mailbox: &Mailbox) -> Option<&'static Segment> {
+    let mut session = None;
+    while mailbox.peer_attached() == Some(true) {
+        if mailbox.is(State::Called) {
+            let (address, kinds) = mailbox.request();
+            session = session.or_else(|| switch(|| wake(&address, kinds))?);
+            let answer = if session.is_some() { State::Awake } else { State::Refused };
+            mailbox.advance(State::Called, answer);
+        } else if mailbox.is(State::Dismissed) {
+            // A launch that is under way has to show itself first.
+            threads::wait_for_grace_period();
+            if switch(|| hsa::is_drained() && sdk::is_drained()).unwrap_or(true) {
+                mailbox.advance(State::Dismissed, State::Drained);
+            }
+        }
+        if mailbox.is(State::Awake) {
+            mailbox.wait_while(State::Awake, Some(20 * POLL_INTERVAL));
+        } else {
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    }
+    session
+}
+
+fn wake(address: &str, kinds: Capture) -> Option<&'static Segment> {
+    let segment = Segment::join(address)?;
+    segment.keep_from_children();
+    hip::set_asleep(false);
+    hip::bind();
+    super::roctx::bind();
+    if LATE.is_set() {
+        super::hsa::start_late();
+    }
+    hsa::wake(kinds);
+    // With no session, the hooks only pass calls on. A thread that has gone round them must be
+    // through before they do more, or two launches could get the same slot of a queue.
+    if !threads::wait_for_grace_period() {
+        return None;
+    }
+    attachment::begin(source::hip_is_hooked() || source::is_sdk());
+    let session = super::enter(segment);
+    sdk::switch(true);
+    output::repeat_notes();
+    hsa::describe_if_up();
+    Some(session)
+}
+
+/// Says whether the hooks are all out.
+pub fn sleep() -> bool {
+    session::leave();
+    sdk::switch(false);
+    hip::set_asleep(true);
+    hsa::sleep()
+}
+
+/// `None` once the program is exiting.
+fn switch<T>(change: impl FnOnce() -> T) -> Option<T> {
+    static AT_EXIT: AtomicBool = AtomicBool::new(false);
+    if !AT_EXIT.swap(true, Relaxed) {
+        sys::atexit(at_exit);
+    }
+    let _switching = lock(&SWITCHING);
+    (!EXITING.load(Relaxed)).then(|| guard(change)).flatten()
+}
+
+/// It gives up after two seconds, since the listener may need a lock that the exiting thread has.
+extern "C" fn at_exit() {
+    EXITING.store(true, Relaxed);
+    for _ in 0..400 {
+        if !LISTENING.is_set() || SWITCHING.try_lock().is_ok() {
+            return;
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}

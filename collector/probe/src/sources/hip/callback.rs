@@ -1,0 +1,154 @@
+//! What runs on the way into and out of each HIP call.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::mem::transmute;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rocspan_wire::capture::Capture;
+use rocspan_wire::functions::HIP_DATA_BYTES;
+use rocspan_wire::records::Exit;
+
+use super::HIP;
+use super::arguments::argument;
+use super::plan::{Plan, Stream};
+use crate::base::calls::{self, Origin};
+use crate::base::{guard, session, sys};
+use crate::sources::hsa;
+
+const DOMAIN_API: u32 = 3;
+const WANTED: c_int = 0;
+const NOT_WANTED: c_int = -1;
+
+type Phase = unsafe extern "C" fn(u32, *mut TraceData);
+
+/// `hip_api_trace_data_t`, which HIP hands over uninitialised.
+#[repr(C)]
+pub struct TraceData {
+    correlation: u64,
+    phase: u64,
+    arguments: [u8; HIP_DATA_BYTES - 16],
+    for_tracer: [u64; 2],
+    /// If this is set, HIP fills in the arguments and calls it. From then on we keep in it the
+    /// other tracer's `exit`.
+    enter: Option<Phase>,
+    exit: Option<Phase>,
+}
+
+/// The callback of a tracer that shares HIP with us, or 0.
+pub static OTHER_TRACER: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// The other tracer's phases, from [`on_event`] until [`on_enter`].
+    static OTHER_PHASES: Cell<[Option<Phase>; 2]> = const { Cell::new([None; 2]) };
+}
+
+fn plan(id: u32) -> Option<&'static Plan> {
+    HIP.get()?.plans.get(id as usize)?.as_ref()
+}
+
+pub unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut TraceData) -> c_int {
+    type Tracer = Option<unsafe extern "C" fn(u32, u32, *mut TraceData) -> c_int>;
+    // SAFETY: it was registered as such a callback, and gets what HIP would have given it.
+    let others_answer = unsafe {
+        let other = transmute::<usize, Tracer>(OTHER_TRACER.load(Relaxed));
+        other.map_or(NOT_WANTED, |other| other(domain, id, data))
+    };
+    let capture = session::asked();
+    if domain != DOMAIN_API || capture == Capture::NOTHING {
+        return others_answer;
+    }
+    // A call that is not recorded still gives its work a stream, or keeps it out in a pause.
+    let is_wanted = |plan: &&Plan| {
+        capture.any(plan.domain) || plan.domain == Capture::HIP && capture.any(Capture::WORK)
+    };
+    let Some(plan) = plan(id).filter(is_wanted) else { return others_answer };
+    // SAFETY: in this domain `data` is a `TraceData`. A tracer that wants the call sets its phases.
+    unsafe {
+        let [enter, exit] = if others_answer == WANTED {
+            [(*data).enter, (*data).exit]
+        } else {
+            (*data).correlation = 0;
+            [None; 2]
+        };
+        (*data).exit = Some(on_exit);
+        if plan.argument_bytes == 0 && enter.is_none() {
+            guard(|| begin(plan, data));
+            (*data).enter = exit.map(|_| on_enter_for_exit as Phase);
+        } else {
+            (*data).enter = Some(on_enter);
+        }
+        OTHER_PHASES.set([enter, exit]);
+    }
+    WANTED
+}
+
+unsafe extern "C" fn on_enter_for_exit(_: u32, data: *mut TraceData) {
+    // SAFETY: HIP passes what it passed to `on_event`.
+    unsafe { (*data).enter = OTHER_PHASES.get()[1] };
+}
+
+unsafe extern "C" fn on_enter(id: u32, data: *mut TraceData) {
+    let [enter, exit] = OTHER_PHASES.get();
+    let Some(plan) = plan(id) else { return };
+    // SAFETY: HIP passes what it passed to `on_event`, with the arguments filled in.
+    unsafe {
+        guard(|| begin(plan, data));
+        match enter {
+            Some(enter) => enter(id, data),
+            None => plan.texts.iter().for_each(|&at| sys::free(argument(arguments(data), at))),
+        }
+        (*data).enter = exit;
+    }
+}
+
+unsafe extern "C" fn on_exit(id: u32, data: *mut TraceData) {
+    // SAFETY: HIP passes what it passed on entry, while the call's arguments are still valid.
+    unsafe {
+        if let Some(others_exit) = (*data).enter {
+            others_exit(id, data);
+        }
+        guard(|| {
+            let Some(plan) = plan(id) else { return };
+            calls::exit(|exit| describe_outcome(plan, data, exit));
+            if plan.waits {
+                hsa::collect();
+            }
+        });
+    }
+}
+
+/// # Safety
+/// `data` must point to a `TraceData`.
+#[inline]
+unsafe fn arguments(data: *const TraceData) -> *const u8 {
+    // SAFETY: the caller's promise.
+    unsafe { (&raw const (*data).arguments).cast() }
+}
+
+/// # Safety
+/// HIP must have filled in the arguments, if the plan has any.
+#[inline]
+unsafe fn begin(plan: &Plan, data: *const TraceData) {
+    // SAFETY: the plan's offsets are the headers'.
+    unsafe {
+        let (stream, transfers) = (plan.stream_in(arguments(data)), plan.transfer.is_some());
+        let origin = Origin { correlation: 0, stream, is_hip: true, transfers };
+        plan.enter(arguments(data), origin, session::asked().any(plan.domain));
+    }
+}
+
+/// # Safety
+/// As for [`begin`].
+#[inline]
+unsafe fn describe_outcome(plan: &Plan, data: *const TraceData, exit: &mut Exit) {
+    if let Some(hip) = HIP.get().filter(|_| plan.has_status) {
+        exit.result = hip.status.read();
+    }
+    if exit.result == 0 && !matches!(plan.stream, Stream::Unknown) {
+        hsa::note_if_never_hooked();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { plan.describe_outcome(arguments(data), exit) };
+}

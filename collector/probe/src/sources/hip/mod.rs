@@ -1,0 +1,156 @@
+//! HIP's calls, through its tracer callback.
+//!
+//! HIP's own records of GPU work stay off: in every HIP 6, turning them on starts a race in HIP
+//! that can crash the program. `hsa` sees the same work.
+
+mod arguments;
+mod callback;
+mod plan;
+mod status;
+
+use std::ffi::{CStr, c_char};
+use std::mem::transmute;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use plan::Plan;
+use rocspan_wire::functions;
+use status::Status;
+
+use crate::base::libraries::{Library, registered_callback};
+use crate::base::{output, session, source, sys};
+
+pub const REGISTER: &CStr = c"hipRegisterTracerCallback";
+const LIBRARY: [&str; 1] = ["libamdhip64"];
+/// Far above the highest ID of a function in any release.
+const MAX_IDS: u32 = 2048;
+
+/// The HIP that is hooked.
+struct Hip {
+    /// By HIP's ID of the function.
+    plans: Vec<Option<Plan>>,
+    status: Status,
+    /// The address of its [`REGISTER`].
+    register: usize,
+}
+
+static HIP: OnceLock<Hip> = OnceLock::new();
+static TRIED: AtomicBool = AtomicBool::new(false);
+/// Whether the probe is asleep, and leaves HIP's callback to others.
+static ASLEEP: AtomicBool = AtomicBool::new(false);
+
+/// Hooks HIP, if the program has loaded it by now.
+pub fn bind() {
+    if TRIED.load(Relaxed) || ASLEEP.load(Relaxed) || source::is_sdk() {
+        return;
+    }
+    let libraries = Library::find(&LIBRARY);
+    let Some((library, others)) = libraries.split_first() else { return };
+    if TRIED.swap(true, Relaxed) {
+        return;
+    }
+    if let Err(reason) = hook(library) {
+        let path = library.path().display();
+        output::note(&format!(
+            "HIP calls are not traced, because {path} {reason}: try `--source sdk`"
+        ));
+    }
+    for path in others.iter().map(|other| other.path().display()) {
+        output::note(&format!("calls of {path} are not traced, because it is a second HIP"));
+    }
+}
+
+/// HIP cannot be asked for its version without starting it. So a release is known by its
+/// functions: the structure that HIP hands us is a union of their arguments.
+fn hook(library: &Library) -> Result<(), String> {
+    let unchecked = |why: &str| format!("is a release that rocspan has not checked ({why})");
+    if let Some(version) = output::HIP_VERSION.get_or_init(|| library.version())
+        && !matches!(version.split('.').next(), Some("6" | "7"))
+    {
+        return Err(unchecked(&format!("version {version}")));
+    }
+    let (Some(name_of), Some(register)) = (library.symbol(c"hipApiName"), library.symbol(REGISTER))
+    else {
+        return Err(unchecked("it has no tracer callback"));
+    };
+    // SAFETY: it only looks up a static string, and gives "unknown" for an unused ID.
+    let name_of = |id| unsafe {
+        sys::text(transmute::<usize, extern "C" fn(u32) -> *const c_char>(name_of)(id))
+    };
+    // HIP's first call starts rocprofiler-sdk if that has a tool, and it may become the source.
+    name_of(0);
+    if source::is_sdk() {
+        TRIED.store(false, Relaxed);
+        return Ok(());
+    }
+    let names: Vec<_> = (0..MAX_IDS).map(|id| String::from_utf8_lossy(name_of(id))).collect();
+    let has = |function: &str| names.iter().any(|name| name == function);
+    if !has("hipGetDevicePropertiesR0600") {
+        return Err(unchecked("it is older than HIP 6.0"));
+    }
+    let known: std::collections::BTreeMap<_, _> = functions::hip().map(|f| (f.name, f)).collect();
+    let plans = names.iter().map(|name| match known.get(&**name) {
+        Some(function) => Ok(Some(Plan::new(*function))),
+        None if name == "unknown" => Ok(None),
+        None => Err(unchecked(&format!("it has the new function {name}"))),
+    });
+    let plans = plans.collect::<Result<_, _>>()?;
+    let status = Status::new(library.tls, has("hipEventRecordWithFlags"));
+    HIP.get_or_init(|| Hip { plans, status, register }).take_callback();
+    source::set_hip_hooked();
+    Ok(())
+}
+
+impl Hip {
+    /// Another tracer that has the callback is called from ours.
+    fn take_callback(&self) {
+        let ours = callback::on_event as *const () as usize;
+        // SAFETY: that is the function, and the callback has the type that it takes.
+        unsafe {
+            let others = registered_callback(self.register).filter(|&now| now != ours);
+            others.inspect(|&others| callback::OTHER_TRACER.store(others, Relaxed));
+            register_with(self.register, ours);
+        }
+    }
+
+    fn give_callback_back(&self) {
+        let ours = callback::on_event as *const () as usize;
+        // SAFETY: that is the function, and the other callback was registered with it.
+        unsafe {
+            if registered_callback(self.register).is_none_or(|now| now == ours) {
+                register_with(self.register, callback::OTHER_TRACER.load(Relaxed));
+            }
+        }
+    }
+}
+
+/// Takes the hook out of HIP, or puts it back. A call that is under way ends as it began.
+pub fn set_asleep(asleep: bool) {
+    ASLEEP.store(asleep, Relaxed);
+    HIP.get().map(if asleep { Hip::give_callback_back } else { Hip::take_callback });
+}
+
+/// # Safety
+/// `register` must be a HIP's [`REGISTER`], and `callback` 0 or a function of the type that it takes.
+unsafe fn register_with(register: usize, callback: usize) {
+    // SAFETY: the caller's promise. It only stores the pointer.
+    unsafe { transmute::<usize, extern "C" fn(usize)>(register)(callback) };
+}
+
+/// HIP has room for one tracer. Another one that asks for it is called from ours.
+///
+/// # Safety
+/// `callback` must be 0, or a function of the type that HIP takes.
+pub unsafe fn register_other(callback: usize) {
+    if session::is_joined() {
+        bind();
+    }
+    callback::OTHER_TRACER.store(callback, Relaxed);
+    if (!source::hip_is_hooked() || ASLEEP.load(Relaxed))
+        && let Some(register) = Library::find(&LIBRARY).first().and_then(|it| it.symbol(REGISTER))
+    {
+        // SAFETY: the caller's promise.
+        unsafe { register_with(register, callback) };
+    }
+}

@@ -1,0 +1,207 @@
+//! HSA's tables of functions: replacing entries, and calling the ones that were there before.
+//!
+//! The probe's own calls go through the functions here, so they are never traced.
+
+use std::ffi::c_void;
+use std::mem::{offset_of, transmute};
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use rocspan_wire::functions::{HSA_ALL, HSA_CORE, hsa_index};
+
+use crate::base::fork::ProcessFlag;
+use crate::base::source;
+
+pub type Status = i32;
+/// An agent, signal, pool, executable or symbol.
+pub type Handle = u64;
+pub const SUCCESS: Status = 0;
+
+/// `ApiTableVersion`, which begins every table.
+#[repr(C)]
+pub struct Version {
+    major: u32,
+    /// The table's size, which grows as functions are appended.
+    bytes: u32,
+    step: [u32; 2],
+}
+
+/// `HsaApiTable`.
+#[repr(C)]
+pub struct Root {
+    version: Version,
+    core: *mut Version,
+    amd: *mut Version,
+    finalizer_and_image: [usize; 2],
+    /// From ROCm 6.1.
+    tools: *mut Version,
+}
+
+/// `hsa_queue_t`.
+#[repr(C)]
+pub struct Queue {
+    kind: u32,
+    pub features: u32,
+    pub packets: *mut c_void,
+    pub doorbell: Handle,
+    pub size: u32,
+    reserved: u32,
+    pub id: u64,
+}
+
+const _: () = assert!(offset_of!(Root, tools) == 48 && offset_of!(Queue, id) == 32);
+
+pub const LIBRARY: &str = "libhsa-runtime64";
+
+/// Whether the runtime is up and hooked. If not, hooks only pass calls on. A forked child has none
+/// of its parent's queues, and the parent's threads may have held our locks.
+pub(super) static ACTIVE: ProcessFlag = ProcessFlag::new();
+
+#[inline]
+pub fn is_active() -> bool {
+    ACTIVE.is_set()
+}
+
+/// Where each function's entry is, or null if this runtime lacks it.
+static ENTRIES: [AtomicPtr<AtomicUsize>; HSA_ALL] =
+    [const { AtomicPtr::new(std::ptr::null_mut()) }; HSA_ALL];
+/// What each entry held before we came.
+static NEXT: [AtomicUsize; HSA_ALL] = [const { AtomicUsize::new(0) }; HSA_ALL];
+
+/// The entries of a table, if it has the major version whose order we know.
+///
+/// # Safety
+/// `table` must be one of HSA's tables.
+unsafe fn entries(table: *mut Version, major: u32) -> Option<&'static [AtomicUsize]> {
+    // SAFETY: a table is its version and then pointers, and lives as long as the runtime.
+    unsafe {
+        let count = ((*table).bytes as usize).checked_sub(size_of::<Version>())? / 8;
+        ((*table).major == major).then(|| std::slice::from_raw_parts(table.add(1).cast(), count))
+    }
+}
+
+/// Remembers the runtime's functions. `None` if its tables are of a version that is not checked.
+pub fn adopt(root: &Root) -> Option<()> {
+    matches!(root.version.major, 2 | 3).then_some(())?;
+    // SAFETY: a root of these versions has these two tables.
+    let (core, amd) = unsafe { (entries(root.core, 2)?.get(..HSA_CORE)?, entries(root.amd, 2)?) };
+    for (index, entry) in core.iter().chain(amd).take(HSA_ALL).enumerate() {
+        ENTRIES[index].store(std::ptr::from_ref(entry).cast_mut(), Relaxed);
+        NEXT[index].store(entry.load(Relaxed), Relaxed);
+    }
+    Some(())
+}
+
+/// The entries of `ToolsApiTable`, where the runtime has one.
+pub fn tool_entries(root: &Root) -> &'static [AtomicUsize] {
+    // SAFETY: a root of this version has that table.
+    (root.version.major == 3).then(|| unsafe { entries(root.tools, 1) }).flatten().unwrap_or(&[])
+}
+
+thread_local!(static ASKING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+
+/// While it lives, the thread's HSA calls are the probe's own. rocprofiler-sdk's hooks lie under
+/// the functions here, and would report them as the program's.
+pub struct Asking(bool);
+
+impl Asking {
+    pub fn begin() -> Self {
+        Self(ASKING.replace(true))
+    }
+}
+
+impl Drop for Asking {
+    fn drop(&mut self) {
+        ASKING.set(self.0);
+    }
+}
+
+pub fn is_probe_asking() -> bool {
+    ASKING.get()
+}
+
+/// A function's entry in its table, where the runtime has that function.
+pub fn entry(function: usize) -> Option<&'static AtomicUsize> {
+    // SAFETY: it is null, or points into a table.
+    unsafe { ENTRIES[function].load(Relaxed).as_ref() }.filter(|entry| entry.load(Relaxed) != 0)
+}
+
+/// Whether rocprofiler-sdk has a hook on a function, under ours.
+pub fn is_hooked_by_sdk(function: usize) -> bool {
+    source::is_in_sdk(NEXT[function].load(Relaxed))
+}
+
+/// Sends the program's calls of a function to `hook`, which must have its type.
+pub fn replace(function: usize, hook: *const ()) {
+    entry(function).inspect(|entry| entry.store(hook.addr(), Release));
+}
+
+/// The function that a hook passes its call on to.
+///
+/// # Safety
+/// `F` must be that function's type.
+#[inline]
+pub unsafe fn next<F: Copy>(function: usize) -> F {
+    // SAFETY: the caller's promise.
+    unsafe { std::mem::transmute_copy(&NEXT[function].load(Relaxed)) }
+}
+
+/// `hook!(f: a, b)` replaces the functions `a` and `b` by `f`, which takes their number as its
+/// constant parameter.
+macro_rules! hook {
+    ($hook:ident: $($name:ident),+) => {$({
+        const FUNCTION: usize = rocspan_wire::functions::hsa_index(stringify!($name));
+        $crate::sources::hsa::api::replace(FUNCTION, $hook::<FUNCTION> as *const ());
+    })+};
+}
+pub(crate) use hook;
+
+macro_rules! functions {
+    ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[inline]
+        pub unsafe fn $name($($argument: $type),*) $(-> $result)? {
+            let address = NEXT[const { hsa_index(stringify!($name)) }].load(Relaxed);
+            // SAFETY: this is the function's type, and the caller keeps HSA's rules.
+            unsafe {
+                transmute::<usize, extern "C" fn($($type),*) $(-> $result)?>(address)($($argument),*)
+            }
+        }
+    )*};
+}
+
+pub type Visitor<T> = unsafe extern "C" fn(Handle, &mut T) -> Status;
+pub type SymbolVisitor = extern "C" fn(Handle, Handle, Handle, &mut Vec<Handle>) -> Status;
+pub type SignalHandler = unsafe extern "C" fn(i64, *mut c_void) -> bool;
+
+/// A [`Visitor`] that lists what it is shown.
+pub extern "C" fn list(handle: Handle, all: &mut Vec<Handle>) -> Status {
+    all.push(handle);
+    SUCCESS
+}
+
+functions! {
+    hsa_system_get_info(attribute: u32, value: &mut u64) -> Status;
+    hsa_system_get_major_extension_table(id: u16, major: u16, bytes: usize, table: *mut c_void) -> Status;
+    hsa_iterate_agents(visit: Visitor<Vec<Handle>>, all: &mut Vec<Handle>) -> Status;
+    hsa_agent_get_info(agent: Handle, attribute: u32, value: *mut c_void) -> Status;
+    hsa_amd_agent_iterate_memory_pools(agent: Handle, visit: Visitor<Vec<Handle>>, all: &mut Vec<Handle>) -> Status;
+    hsa_amd_pointer_info(address: u64, info: &mut [u64; 7], allocate: usize, count: usize, agents: usize) -> Status;
+    hsa_queue_load_read_index_scacquire(queue: *const Queue) -> u64;
+    hsa_queue_load_write_index_scacquire(queue: *const Queue) -> u64;
+    hsa_queue_add_write_index_scacq_screl(queue: *const Queue, count: u64) -> u64;
+    hsa_queue_store_write_index_screlease(queue: *const Queue, index: u64);
+    hsa_amd_queue_get_info(queue: *const Queue, attribute: u32, value: &mut Handle) -> Status;
+    hsa_amd_signal_create(value: i64, consumers: u32, agents: usize, attributes: u64, signal: &mut Handle) -> Status;
+    hsa_signal_destroy(signal: Handle) -> Status;
+    hsa_signal_load_scacquire(signal: Handle) -> i64;
+    hsa_signal_store_screlease(signal: Handle, value: i64);
+    hsa_signal_silent_store_relaxed(signal: Handle, value: i64);
+    hsa_signal_subtract_screlease(signal: Handle, value: i64);
+    hsa_amd_signal_async_handler(signal: Handle, condition: u32, value: i64, handler: SignalHandler, data: *mut c_void) -> Status;
+    hsa_amd_profiling_set_profiler_enabled(queue: *const Queue, enable: i32) -> Status;
+    hsa_amd_profiling_async_copy_enable(enable: bool) -> Status;
+    hsa_amd_profiling_get_dispatch_time(agent: Handle, signal: Handle, times: &mut [u64; 2]) -> Status;
+    hsa_amd_profiling_get_async_copy_time(signal: Handle, times: &mut [u64; 2]) -> Status;
+    hsa_executable_iterate_agent_symbols(executable: Handle, agent: Handle, visit: SymbolVisitor, all: &mut Vec<Handle>) -> Status;
+    hsa_executable_symbol_get_info(symbol: Handle, attribute: u32, value: *mut c_void) -> Status;
+}

@@ -1,0 +1,180 @@
+//! The copies that HSA gives to a copy engine.
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rocspan_wire::capture::Capture;
+use rocspan_wire::functions::hsa_index;
+use rocspan_wire::records::{NO_AGENT, Transfer};
+
+use super::api::{self, Handle, SUCCESS, Status, hook, is_active};
+use super::in_flight::{self, Pending};
+use super::{agents, launch, memory};
+use crate::base::{calls, guard, lock, output};
+
+/// `hsa_amd_copy_direction_t`.
+const HOST_TO_DEVICE: u32 = 1;
+const DEVICE_TO_HOST: u32 = 2;
+const DEVICE_TO_DEVICE: u32 = 3;
+
+/// Whether copies go through rocprofiler-sdk, which replaces their signals.
+static INTERCEPTED: AtomicBool = AtomicBool::new(false);
+
+pub fn hook() {
+    let plain = const { hsa_index("hsa_amd_memory_async_copy") };
+    INTERCEPTED.store(api::is_hooked_by_sdk(plain), Relaxed);
+    hook!(linear: hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine);
+    hook!(rectangle: hsa_amd_memory_async_copy_rect);
+    hook!(keep_profiling: hsa_amd_profiling_async_copy_enable);
+    need_times(true);
+}
+
+/// Who wants copies to be timed.
+struct Timing {
+    program: bool,
+    probe: bool,
+}
+
+static TIMING: Mutex<Timing> = Mutex::new(Timing { program: false, probe: false });
+
+fn change_timing(change: impl FnOnce(&mut Timing)) -> Status {
+    let mut timing = lock(&TIMING);
+    change(&mut timing);
+    // SAFETY: it has no rules.
+    unsafe { api::hsa_amd_profiling_async_copy_enable(timing.program || timing.probe) }
+}
+
+pub fn need_times(needed: bool) {
+    change_timing(|timing| timing.probe = needed);
+}
+
+/// A probe that comes late cannot know what the program has asked for.
+pub fn assume_times_asked() {
+    lock(&TIMING).program = true;
+}
+
+/// HIP turns the timing of copies off whenever it does not need it itself.
+extern "C" fn keep_profiling<const F: usize>(enable: bool) -> Status {
+    change_timing(|timing| timing.program = enable)
+}
+
+/// The plain function lacks the last two arguments. They are read from its caller's stack, passed
+/// on, and ignored.
+extern "C" fn linear<const F: usize>(
+    destination_address: u64,
+    to: Handle,
+    source_address: u64,
+    from: Handle,
+    bytes: u64,
+    after_count: u32,
+    after: usize,
+    signal: Handle,
+    engine: usize,
+    force: usize,
+) -> Status {
+    type Copy =
+        extern "C" fn(u64, Handle, u64, Handle, u64, u32, usize, Handle, usize, usize) -> Status;
+    // SAFETY: that is its type.
+    let copy = unsafe { api::next::<Copy>(F) };
+    let (source, destination) = (source_address, destination_address);
+    // HIP names the GPU for both ends of some copies, to choose the engine.
+    let end = |address, agent| memory::known_owner(address).unwrap_or_else(|| agents::node(agent));
+    let describe = || Transfer {
+        bytes,
+        source_address,
+        destination_address,
+        source: end(source, from),
+        destination: end(destination, to),
+        ..Transfer::default()
+    };
+    launch(F, signal, describe, |signal| {
+        copy(destination, to, source, from, bytes, after_count, after, signal, engine, force)
+    })
+}
+
+/// `to` and `from` are `hsa_pitched_ptr_t`, which begins with the address. The width is in bytes.
+extern "C" fn rectangle<const F: usize>(
+    to: Option<&u64>,
+    to_offset: usize,
+    from: Option<&u64>,
+    from_offset: usize,
+    size: Option<&[u32; 3]>,
+    agent: Handle,
+    direction: u32,
+    after_count: u32,
+    after: usize,
+    signal: Handle,
+) -> Status {
+    type Address<'a> = Option<&'a u64>;
+    type Size<'a> = Option<&'a [u32; 3]>;
+    type Copy = extern "C" fn(
+        Address,
+        usize,
+        Address,
+        usize,
+        Size,
+        Handle,
+        u32,
+        u32,
+        usize,
+        Handle,
+    ) -> Status;
+    // SAFETY: that is its type.
+    let copy = unsafe { api::next::<Copy>(F) };
+    let describe = || {
+        let [source_address, destination_address] = [from, to].map(|it| it.copied().unwrap_or(0));
+        let end = |address, on_gpu: [u32; 2]| {
+            let by_direction =
+                if on_gpu.contains(&direction) { agents::node(agent) } else { NO_AGENT };
+            memory::known_owner(address).unwrap_or(by_direction)
+        };
+        Transfer {
+            bytes: size
+                .map_or(0, |size| size.iter().fold(1, |all, &n| all.saturating_mul(n.into()))),
+            source_address,
+            destination_address,
+            source: end(source_address, [DEVICE_TO_HOST, DEVICE_TO_DEVICE]),
+            destination: end(destination_address, [HOST_TO_DEVICE, DEVICE_TO_DEVICE]),
+            ..Transfer::default()
+        }
+    };
+    launch(F, signal, describe, |signal| {
+        copy(to, to_offset, from, from_offset, size, agent, direction, after_count, after, signal)
+    })
+}
+
+/// Runs `copy` with a signal from which its times can be read.
+fn launch(
+    function: usize,
+    signal: Handle,
+    describe: impl FnOnce() -> Transfer,
+    copy: impl FnOnce(Handle) -> Status,
+) -> Status {
+    let wanted = signal != 0 && is_active() && launch::capture_of_launch().any(Capture::COPIES);
+    // HSA does nothing for a copy of no bytes, not even to its signal.
+    let transfer = wanted.then(|| guard(describe)).flatten().filter(|transfer| transfer.bytes > 0);
+    let Some(transfer) = transfer else { return copy(signal) };
+    let status = launch::launching(function, |origin| {
+        if INTERCEPTED.load(Relaxed) {
+            let status = copy(signal);
+            let counts = status == SUCCESS && guard(|| launch::leave_untimed(origin)) == Some(true);
+            calls::credit(counts.into());
+            return Some(status);
+        }
+        let (correlation, stream, thread) =
+            (origin.correlation, origin.stream, output::thread_id());
+        let part = origin.is_part().into();
+        let work = Pending::Copy(Transfer { correlation, stream, thread, part, ..transfer });
+        let used = guard(|| in_flight::follow(signal, work)).flatten();
+        let status = copy(used.unwrap_or(signal));
+        match (used, status) {
+            (Some(_), SUCCESS) => calls::credit(1),
+            (Some(used), _) => in_flight::cancel(signal, used),
+            (None, SUCCESS) => output::count_drop(),
+            (None, _) => {}
+        }
+        Some(status)
+    });
+    status.unwrap_or(SUCCESS)
+}

@@ -1,0 +1,29 @@
+//! GPU work, memory and agents, through the tables that HSA hands to its tools.
+//!
+//! `queues` and `packets` see each packet before the GPU does, `copies` sees each copy, and
+//! `in_flight` follows both until they have finished.
+
+mod agents;
+pub mod api;
+mod code;
+mod copies;
+mod in_flight;
+pub mod late;
+mod launch;
+mod memory;
+mod packets;
+mod queues;
+mod runtime;
+mod signals;
+#[cfg(test)]
+mod tests;
+pub mod traced;
+mod unhook;
+mod watcher;
+
+pub use agents::describe;
+pub use api::{is_active, is_probe_asking};
+pub use memory::owner;
+pub use runtime::{activate, adopt, hook, note_if_never_hooked, shut_down};
+pub use unhook::{describe_if_up, is_drained, sleep, wake};
+pub use watcher::collect;

@@ -1,0 +1,261 @@
+//! The GPU queues that we know, and the hooks that send their producers through [`Held`].
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use rocspan_wire::capture::Capture;
+use rocspan_wire::functions::hsa_index;
+use rocspan_wire::records::NO_AGENT;
+
+use super::api::{self, Handle, SUCCESS, Status, hook, is_active};
+use super::in_flight::QueueSignals;
+use super::packets::{DoorbellWrite, Held};
+use super::{agents, launch};
+use crate::base::calls::{self, Origin};
+use crate::base::{guard, lock, output};
+
+const MAX_QUEUES: usize = 1024;
+/// With this many kernels unrecorded, the watcher is behind, and the launching thread helps.
+const BACKLOG: usize = 1 << 15;
+const QUEUE_INFO_AGENT: u32 = 0;
+const FEATURE_KERNEL_DISPATCH: u32 = 1;
+
+type Raw = *const api::Queue;
+
+pub struct Queue {
+    pub held: Mutex<Held>,
+    pub signals: QueueSignals,
+    /// HSA gives everyone who asks for a cooperative queue the same one.
+    users: AtomicUsize,
+}
+
+/// These three go by the same index, and a free place has the address 0. Hooks search the first
+/// two without a lock.
+static ADDRESSES: [AtomicU64; MAX_QUEUES] = [const { AtomicU64::new(0) }; MAX_QUEUES];
+static DOORBELLS: [AtomicU64; MAX_QUEUES] = [const { AtomicU64::new(0) }; MAX_QUEUES];
+static QUEUES: [Queue; MAX_QUEUES] = [const {
+    Queue { held: Mutex::new(Held::NONE), signals: QueueSignals::new(), users: AtomicUsize::new(0) }
+}; MAX_QUEUES];
+static USED: AtomicUsize = AtomicUsize::new(0);
+static CHANGING: Mutex<()> = Mutex::new(());
+/// Whether rocprofiler-sdk has had a hand in the making of queues.
+static MADE_BY_SDK: AtomicBool = AtomicBool::new(false);
+
+pub fn hook() {
+    MADE_BY_SDK.store(api::is_hooked_by_sdk(const { hsa_index("hsa_queue_create") }), Relaxed);
+    hook!(create: hsa_queue_create);
+    hook!(destroy: hsa_queue_destroy);
+    hook!(keep_profiling: hsa_amd_profiling_set_profiler_enabled);
+    hook!(load: hsa_queue_load_write_index_relaxed, hsa_queue_load_write_index_scacquire);
+    hook!(store: hsa_queue_store_write_index_relaxed, hsa_queue_store_write_index_screlease);
+    hook!(add: hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_scacquire);
+    hook!(add: hsa_queue_add_write_index_screlease, hsa_queue_add_write_index_scacq_screl);
+    hook!(swap: hsa_queue_cas_write_index_relaxed, hsa_queue_cas_write_index_scacquire);
+    hook!(swap: hsa_queue_cas_write_index_screlease, hsa_queue_cas_write_index_scacq_screl);
+}
+
+/// Every place that has ever had a queue.
+pub fn all() -> impl Iterator<Item = &'static Queue> {
+    QUEUES[..USED.load(Acquire)].iter()
+}
+
+pub fn forget_all() {
+    (0..USED.load(Acquire)).for_each(forget);
+}
+
+/// The node that a queue runs on.
+pub fn node(queue: Raw) -> u32 {
+    find(&ADDRESSES, queue as u64).map_or(NO_AGENT, |index| lock(&QUEUES[index].held).node())
+}
+
+/// Takes over the store of a signal's value if that rings for packets that we hold.
+#[inline]
+pub fn ring(function: usize, signal: Handle, index: u64) -> bool {
+    let Some(queue) = find(&DOORBELLS, signal).map(|index| &QUEUES[index]) else { return false };
+    let mut held = lock(&queue.held);
+    if held.first().is_none() {
+        return false;
+    }
+    let mut release = |origin: Origin| {
+        let write = DoorbellWrite { thread: output::thread_id(), origin, index };
+        let launched = held.ring(&write, &queue.signals);
+        calls::credit(launched);
+        if launched > 0 && !origin.is_hip {
+            launch::note_unseen_launch();
+        }
+        None
+    };
+    if launch::capture_of_launch().any(Capture::WORK) {
+        launch::launching(function, release);
+    } else {
+        release(Origin::NONE);
+    }
+    drop(held);
+    if queue.signals.len() > BACKLOG {
+        queue.signals.collect(false);
+    }
+    true
+}
+
+#[inline]
+fn find(keys: &[AtomicU64; MAX_QUEUES], key: u64) -> Option<usize> {
+    let used = if is_active() && key != 0 { USED.load(Acquire) } else { 0 };
+    keys[..used].iter().position(|known| known.load(Acquire) == key)
+}
+
+#[inline]
+fn held(queue: Raw) -> Option<&'static Mutex<Held>> {
+    let index = find(&ADDRESSES, queue as u64).or_else(|| guard(|| adopt_unknown(queue))?)?;
+    Some(&QUEUES[index].held)
+}
+
+/// A queue that was made before we came, or by a function that is newer than we are.
+#[cold]
+fn adopt_unknown(queue: Raw) -> Option<usize> {
+    api::entry(const { hsa_index("hsa_amd_queue_get_info") }).filter(|_| is_active())?;
+    let mut agent = 0;
+    // SAFETY: the program is using the queue. Only a hardware queue may be asked for its agent.
+    unsafe {
+        if is_hardware(queue) {
+            let status = api::hsa_amd_queue_get_info(queue, QUEUE_INFO_AGENT, &mut agent);
+            return (status == SUCCESS).then(|| adopt(queue, agent))?;
+        }
+    }
+    if MADE_BY_SDK.load(Relaxed) {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        output::note_once(
+            &SAID,
+            "a late attach cannot give kernels, or the copies and fills that HIP does with them, \
+             because a tool of rocprofiler-sdk has the queues: start the program with \
+             `rocspan run --dormant`",
+        );
+    }
+    None
+}
+
+/// Whether the GPU itself reads the queue, and not a tool or the program.
+///
+/// # Safety
+/// `queue` must be a queue.
+unsafe fn is_hardware(queue: Raw) -> bool {
+    // SAFETY: a signal's handle points to its kind, which is negative for a hardware doorbell.
+    unsafe { ((*queue).doorbell as *const i64).as_ref().is_some_and(|&kind| kind < 0) }
+}
+
+/// # Safety
+/// `queue` must be a queue of `agent`.
+unsafe fn adopt(queue: Raw, agent: Handle) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    let runs_kernels = unsafe { (*queue).features } & FEATURE_KERNEL_DISPATCH != 0;
+    let agent = agents::find(agent).filter(|agent| agent.is_gpu && runs_kernels)?;
+    let _changing = lock(&CHANGING);
+    if let Some(index) = find(&ADDRESSES, queue as u64) {
+        return Some(index);
+    }
+    let index = ADDRESSES.iter().position(|address| address.load(Relaxed) == 0)?;
+    // SAFETY: the caller's promise. The hook on its destruction makes us forget it.
+    unsafe {
+        *lock(&QUEUES[index].held) = Held::new(queue, agent, !is_hardware(queue));
+        api::hsa_amd_profiling_set_profiler_enabled(queue, 1);
+        DOORBELLS[index].store((*queue).doorbell, Release);
+    }
+    USED.fetch_max(index + 1, Release);
+    ADDRESSES[index].store(queue as u64, Release);
+    Some(index)
+}
+
+fn forget(index: usize) {
+    *lock(&QUEUES[index].held) = Held::NONE;
+    QUEUES[index].signals.clear();
+    QUEUES[index].users.store(0, Relaxed);
+    DOORBELLS[index].store(0, Release);
+    ADDRESSES[index].store(0, Release);
+}
+
+extern "C" fn create<const F: usize>(
+    agent: Handle,
+    size: u32,
+    kind: u32,
+    on_error: usize,
+    data: usize,
+    scratch_bytes: u32,
+    lds_bytes: u32,
+    queue: *mut Raw,
+) -> Status {
+    type Create = extern "C" fn(Handle, u32, u32, usize, usize, u32, u32, *mut Raw) -> Status;
+    // SAFETY: that is its type, and on success it has stored a queue of this agent.
+    unsafe {
+        let create = api::next::<Create>(F);
+        let status = create(agent, size, kind, on_error, data, scratch_bytes, lds_bytes, queue);
+        if status == SUCCESS
+            && is_active()
+            && let Some(Some(index)) = guard(|| adopt(*queue, agent))
+        {
+            QUEUES[index].users.fetch_add(1, Relaxed);
+        }
+        status
+    }
+}
+
+extern "C" fn destroy<const F: usize>(queue: Raw) -> Status {
+    // SAFETY: that is its type.
+    let destroy = unsafe { api::next::<extern "C" fn(Raw) -> Status>(F) };
+    let Some(index) = find(&ADDRESSES, queue as u64) else { return destroy(queue) };
+    // No other thread may count itself a user meanwhile.
+    let _changing = lock(&CHANGING);
+    if QUEUES[index].users.fetch_sub(1, Relaxed) > 1 {
+        return destroy(queue);
+    }
+    *lock(&QUEUES[index].held) = Held::NONE;
+    DOORBELLS[index].store(0, Release);
+    ADDRESSES[index].store(u64::MAX, Release);
+    let status = destroy(queue);
+    guard(|| QUEUES[index].signals.collect(false));
+    forget(index);
+    status
+}
+
+extern "C" fn keep_profiling<const F: usize>(queue: Raw, enable: i32) -> Status {
+    let enable = enable != 0 || find(&ADDRESSES, queue as u64).is_some();
+    // SAFETY: these are the program's arguments.
+    unsafe { api::hsa_amd_profiling_set_profiler_enabled(queue, enable.into()) }
+}
+
+extern "C" fn load<const F: usize>(queue: Raw) -> u64 {
+    match held(queue) {
+        Some(held) => lock(held).write_index(),
+        // SAFETY: that is its type.
+        None => unsafe { api::next::<extern "C" fn(Raw) -> u64>(F)(queue) },
+    }
+}
+
+extern "C" fn store<const F: usize>(queue: Raw, index: u64) {
+    match held(queue) {
+        Some(held) => lock(held).store(index),
+        // SAFETY: that is its type.
+        None => unsafe { api::next::<extern "C" fn(Raw, u64)>(F)(queue, index) },
+    }
+}
+
+extern "C" fn add<const F: usize>(queue: Raw, count: u64) -> u64 {
+    match held(queue) {
+        Some(held) => lock(held).add(count),
+        // SAFETY: that is its type.
+        None => unsafe { api::next::<extern "C" fn(Raw, u64) -> u64>(F)(queue, count) },
+    }
+}
+
+extern "C" fn swap<const F: usize>(queue: Raw, expected: u64, index: u64) -> u64 {
+    let Some(mut held) = held(queue).map(lock) else {
+        // SAFETY: that is its type.
+        return unsafe {
+            api::next::<extern "C" fn(Raw, u64, u64) -> u64>(F)(queue, expected, index)
+        };
+    };
+    let found = held.write_index();
+    if found == expected {
+        held.store(index);
+    }
+    found
+}

@@ -1,0 +1,82 @@
+//! Joins the pieces of a rotated trace into the one run that they are of.
+//!
+//! Pieces share only their names, and the ranges that were open when one was full. They may be
+//! read in any order, and some may be missing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rocspan_collector::record::{
+    Correlation, Event, Nanos, Process, ProcessKey, Range, RangeEnd, RangeScope, Tid,
+};
+
+/// A process's host, ID and start.
+type Identity = (Option<String>, u32, Nanos);
+
+/// A range that several pieces may have.
+struct Shared {
+    /// The copy that knows most of its end.
+    range: Range,
+    unfinished: bool,
+    /// The piece in which it began, unless it was found there unfinished.
+    whole_in: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct Pieces {
+    runs: BTreeMap<Identity, Vec<ProcessKey>>,
+    /// The pieces that were read of each process.
+    numbers: BTreeMap<ProcessKey, BTreeSet<u32>>,
+    ranges: BTreeMap<(ProcessKey, Tid, Nanos, Correlation, String), Shared>,
+}
+
+impl Pieces {
+    /// Takes a process that was just found, and removes its marks if it is a piece. Returns the
+    /// process that it is a further piece of, if that was found before.
+    pub fn join(&mut self, key: ProcessKey, process: &mut Process) -> Option<ProcessKey> {
+        let number: u32 = process.properties.get(Process::PIECE)?.parse().ok()?;
+        let start = process.properties.get(Process::PIECE_OF)?.parse().ok()?;
+        process.properties = process.properties.without(Process::PIECE).without(Process::PIECE_OF);
+        let identity = (process.host.as_deref().map(Into::into), process.pid, start);
+        let alike = self.runs.entry(identity).or_default();
+        // A piece that is read twice is another process, and then found to be a duplicate.
+        let earlier = alike.iter().copied().find(|it| !self.numbers[it].contains(&number));
+        alike.extend(earlier.is_none().then_some(key));
+        self.numbers.entry(earlier.unwrap_or(key)).or_default().insert(number);
+        earlier
+    }
+
+    /// Keeps a range that other pieces may have too, and says whether it has.
+    pub fn share(&mut self, key: ProcessKey, range: &Range, unfinished: bool) -> bool {
+        let whole_in = range.args.get(Range::FIRST_PIECE).and_then(|number| number.parse().ok());
+        if !self.numbers.contains_key(&key) || whole_in.is_none() && !unfinished {
+            return false;
+        }
+        let range = Range { args: range.args.without(Range::FIRST_PIECE), ..range.clone() };
+        let name = (key, range.thread, range.start, range.correlation, range.name.to_string());
+        let first = || Shared { range: range.clone(), unfinished, whole_in };
+        let shared = self.ranges.entry(name).or_insert_with(first);
+        shared.whole_in = shared.whole_in.and(whole_in);
+        let sureness =
+            |range: &Range, unfinished: bool| (!unfinished, range.end.unwrap_or(Nanos::MAX));
+        if sureness(&range, unfinished) > sureness(&shared.range, shared.unfinished) {
+            (shared.range, shared.unfinished) = (range, unfinished);
+        }
+        true
+    }
+
+    /// The ranges that were shared, each once.
+    pub fn into_events(self) -> impl Iterator<Item = (ProcessKey, Event)> {
+        let numbers = self.numbers;
+        let events = move |((key, ..), shared): ((ProcessKey, _, _, _, _), Shared)| {
+            let Shared { mut range, unfinished, whole_in } = shared;
+            if whole_in.is_some_and(|piece| numbers[&key].contains(&piece)) {
+                return [None, None];
+            }
+            let correlation = range.correlation;
+            let end = range.end.take_if(|_| unfinished || range.scope == RangeScope::Process);
+            let end = end.map(|time| Event::RangeEnd(RangeEnd { correlation, time, unfinished }));
+            [Some(Event::Range(range)), end].map(|event| Some((key, event?)))
+        };
+        self.ranges.into_iter().flat_map(events).flatten()
+    }
+}

@@ -1,0 +1,70 @@
+//! Finds the wall-clock time of recordings, most of which count from their host's boot.
+
+use std::path::{Path, PathBuf};
+
+use rocspan_collector::record::{Anchor, AnchorOrigin, Interval};
+use rocspan_protos::{BuiltinClock, ClockSnapshot};
+
+use crate::import::content::{Content, HEAD_BYTES};
+use crate::import::coverage::may_be_one_boot;
+use crate::import::importer::Traced;
+use crate::pftrace::read::leading_packets;
+use crate::rocprofv3::PERFETTO_ENDING;
+use crate::rocprofv3::csv::read as csv;
+
+/// The Perfetto file that rocprofv3 wrote beside `file`, with its reading of both clocks.
+pub fn beside(file: &Path) -> Option<(PathBuf, Anchor)> {
+    let path = file.with_file_name(format!("{}{PERFETTO_ENDING}", csv::prefix(file)?));
+    let head = Content::open(&path).and_then(|content| content.head(HEAD_BYTES)).ok()?;
+    let anchor = leading_packets(&head).find_map(|packet| anchor_in(&packet.clock_snapshot?))?;
+    Some((path, anchor))
+}
+
+fn anchor_in(snapshot: &ClockSnapshot) -> Option<Anchor> {
+    let read = |id: BuiltinClock| {
+        snapshot.clocks.iter().find(|clock| clock.clock_id() == id as u32)?.timestamp
+    };
+    let (time, unix_ns) = (read(BuiltinClock::Boottime)?, read(BuiltinClock::Realtime)?);
+    Some(Anchor { time, unix_ns, origin: AnchorOrigin::Recorded })
+}
+
+/// The anchor beside a process's file, unless it is of another run.
+pub fn recorded(traced: &Traced) -> Option<Anchor> {
+    let (_, anchor) = beside(&traced.file.path)?;
+    may_be_one_boot(traced.coverage.whole()?, Interval::at(anchor.time)).then_some(anchor)
+}
+
+/// Gives each process an anchor. Those of one boot get the same, so that they stay aligned.
+pub fn settle(processes: &mut [Traced], start_unix_ns: Option<u64>) {
+    let span =
+        |traced: &Traced| traced.coverage.whole().unwrap_or(Interval::at(traced.process.start));
+    let mut sorted: Vec<_> = processes.iter_mut().collect();
+    sorted.sort_by_key(|t| (t.process.host.as_deref().map(str::to_owned), span(t).start));
+    let mut rest = sorted.as_mut_slice();
+    while let Some(first) = rest.first() {
+        let mut whole = span(first);
+        let same_boot = |traced: &&&mut Traced| {
+            let joins =
+                traced.process.host == first.process.host && may_be_one_boot(whole, span(traced));
+            whole = if joins { whole.hull(span(traced)) } else { whole };
+            joins
+        };
+        let count = rest.iter().take_while(same_boot).count();
+        let (boot, later) = rest.split_at_mut(count);
+        rest = later;
+
+        if let Some(unix_ns) = start_unix_ns {
+            let given = Anchor { time: whole.start, unix_ns, origin: AnchorOrigin::Given };
+            boot.iter_mut().for_each(|traced| traced.anchor = Some(given));
+            continue;
+        }
+        // A file is written after its last record, so the earliest estimate is the best.
+        let estimates = boot.iter().map(|traced| Anchor {
+            time: span(traced).end,
+            unix_ns: traced.file.modified_unix_ns,
+            origin: AnchorOrigin::Estimated,
+        });
+        let best = estimates.min_by_key(|anchor| anchor.to_unix(whole.start));
+        boot.iter_mut().for_each(|traced| traced.anchor = traced.anchor.or(best));
+    }
+}

@@ -1,0 +1,236 @@
+//! Kernels, copies, memory, counters and PC samples.
+
+use rocspan_collector::kernel_name::KernelName;
+use rocspan_collector::record::{
+    Correlation, Counter, CounterValue, Damage, Direction, Interval, Kernel, Memory, MemoryAction,
+    Nanos, Operation, Placement, Pool, Registers, Sample, Text, Transfer, Usage, WaveState, Work,
+};
+
+use super::argument::{
+    Argument, Arguments, Flag, Flatten, FlattenIf, Location, NonZero, Pointer, arguments,
+};
+use super::common::{read_correlation, write_correlation, write_damage};
+use super::names::Names;
+use crate::pftrace::decoded::DecodedEvent;
+use crate::pftrace::encoder::Draft;
+
+// The categories.
+pub const KERNEL: &str = "kernel";
+pub const UNTIMED_KERNEL: &str = "untimed_kernel";
+pub const COPY: &str = "copy";
+pub const MEMORY: &str = "memory";
+pub const SCRATCH: &str = "scratch";
+pub const SAMPLE: &str = "sample";
+
+pub const AGENT_ID: &str = "agent_id";
+/// Tells a counter event that is a record from one that was derived from other records.
+pub const READING: &str = "rocspan.reading";
+/// A kernel's slice has its short name. These hold the longer ones, each where it differs.
+pub(super) const FULL_NAME: &str = "full_name";
+const SYMBOL: &str = "symbol";
+
+arguments! {
+    Work except (time: Interval, correlation: Correlation, operation: Operation) {
+        placement: Flatten,
+        thread: NonZero("thread_id"),
+    }
+}
+
+arguments! {
+    Placement {
+        agent: AGENT_ID,
+        stream: "stream_id",
+        queue: "queue_id",
+    }
+}
+
+arguments! {
+    Kernel except (name: Text) {
+        grid: ["grid_x", "grid_y", "grid_z"],
+        workgroup: ["workgroup_x", "workgroup_y", "workgroup_z"],
+        lds_bytes: "lds_bytes",
+        scratch_bytes: "scratch_bytes",
+        registers: Flatten,
+        kernel_id: "kernel_id",
+        counters: "counters",
+        dispatch_id: "dispatch_id",
+    }
+}
+
+arguments! {
+    Registers {
+        vgpr: "vgpr_count",
+        accum_vgpr: "accum_vgpr_count",
+        sgpr: "sgpr_count",
+    }
+}
+
+arguments! {
+    Transfer except (direction: Direction) {
+        bytes: "bytes",
+        source: "source_agent_id",
+        destination: "destination_agent_id",
+        source_address: Pointer("source_address"),
+        destination_address: Pointer("destination_address"),
+    }
+}
+
+/// Starts the slice of a kernel or copy. Its flow and its correlation ID are still to be added.
+#[inline]
+pub fn write_work<'a>(
+    event: Draft<'a>,
+    work: &Work,
+    damage: Option<Damage>,
+    names: &mut Names,
+) -> Draft<'a> {
+    match &work.operation {
+        Operation::Kernel(kernel) => {
+            let name = names.kernels.get(&kernel.name);
+            let mut event = event.named(KERNEL, &name.short);
+            write_damage(&mut event, damage, work.time);
+            write_kernel(&mut event, work, kernel, name);
+            event
+        }
+        Operation::Transfer(copy) => {
+            let mut event = event.named(COPY, names.fixed(copy.direction.label()));
+            write_damage(&mut event, damage, work.time);
+            work.write_args(&mut event);
+            copy.write_args(&mut event);
+            event
+        }
+    }
+}
+
+pub fn write_untimed_kernel<'a>(
+    event: Draft<'a>,
+    work: &Work,
+    kernel: &Kernel,
+    names: &mut Names,
+) -> Draft<'a> {
+    let name = names.kernels.get(&kernel.name);
+    let mut event = event.named(UNTIMED_KERNEL, &name.short);
+    write_kernel(&mut event, work, kernel, name);
+    write_correlation(&mut event, work.correlation);
+    event
+}
+
+fn write_kernel(event: &mut Draft<'_>, work: &Work, kernel: &Kernel, name: &KernelName) {
+    work.write_args(event);
+    if name.full != name.short {
+        FULL_NAME.write(&name.full, event);
+    }
+    if kernel.name != name.full {
+        SYMBOL.write(&kernel.name, event);
+    }
+    kernel.write_args(event);
+}
+
+pub fn read_kernel(DecodedEvent { name, args, .. }: &DecodedEvent, time: Interval) -> Work {
+    let name = args.text(SYMBOL).or_else(|| args.text(FULL_NAME)).unwrap_or(name);
+    let kernel = Operation::Kernel(Kernel::from_args(args, name.clone()));
+    Work::from_args(args, (time, read_correlation(args), kernel))
+}
+
+pub fn read_copy(DecodedEvent { name, args, .. }: &DecodedEvent, time: Interval) -> Work {
+    use Direction::{DeviceToDevice, DeviceToHost, Fill, HostToDevice, HostToHost};
+    let mut known = [HostToHost, HostToDevice, DeviceToHost, DeviceToDevice, Fill].into_iter();
+    let direction = known.find(|direction| direction.label() == &**name).unwrap_or_default();
+    let copy = Operation::Transfer(Transfer::from_args(args, direction));
+    Work::from_args(args, (time, read_correlation(args), copy))
+}
+
+arguments! {
+    Memory except (
+        time: Interval, correlation: Correlation, pool: Pool, action: MemoryAction,
+        usage: Option<Usage>
+    ) {
+        agent: AGENT_ID,
+        queue: "queue_id",
+        thread: NonZero("thread_id"),
+        flags: "flags",
+        bytes: "bytes",
+        address: Pointer("address"),
+    }
+}
+
+fn memory_name(pool: Pool, action: MemoryAction) -> &'static str {
+    use MemoryAction::{Allocate, Free, Reclaim};
+    match (pool, action) {
+        (Pool::Heap, Allocate) => "Allocate",
+        (Pool::Heap, Free | Reclaim) => "Free",
+        (Pool::Virtual, Allocate) => "Allocate virtual",
+        (Pool::Virtual, Free | Reclaim) => "Free virtual",
+        (Pool::Scratch, Allocate) => "Allocate scratch",
+        (Pool::Scratch, Free) => "Free scratch",
+        (Pool::Scratch, Reclaim) => "Reclaim scratch",
+    }
+}
+
+pub fn write_memory<'a>(
+    event: Draft<'a>,
+    memory: &Memory,
+    damage: Option<Damage>,
+    names: &mut Names,
+) -> Draft<'a> {
+    let category = if memory.pool == Pool::Scratch { SCRATCH } else { MEMORY };
+    let mut event = event.named(category, names.fixed(memory_name(memory.pool, memory.action)));
+    write_damage(&mut event, damage, memory.time);
+    memory.write_args(&mut event);
+    write_correlation(&mut event, memory.correlation);
+    event
+}
+
+/// Its `usage` is left to the correlator.
+pub fn read_memory(DecodedEvent { name, args, .. }: &DecodedEvent, time: Interval) -> Memory {
+    let actions = [MemoryAction::Allocate, MemoryAction::Free, MemoryAction::Reclaim];
+    let (pool, action) = [Pool::Heap, Pool::Virtual, Pool::Scratch]
+        .into_iter()
+        .flat_map(|pool| actions.map(|action| (pool, action)))
+        .find(|&(pool, action)| memory_name(pool, action) == &**name)
+        .unwrap_or_default();
+    Memory::from_args(args, (time, read_correlation(args), pool, action, None))
+}
+
+/// The counter's name is that of its track, where the reader finds it.
+pub fn write_counter<'a>(mut event: Draft<'a>, counter: &Counter) -> Draft<'a> {
+    let Counter { time: _, agent, reading: CounterValue { name: _, value } } = counter;
+    Flag(READING).write(&true, &mut event);
+    AGENT_ID.write(agent, &mut event);
+    event.real_counter(*value)
+}
+
+/// A sample is named after its instruction, and has this name where that is not known.
+const UNKNOWN_INSTRUCTION: &str = "Sample";
+const ISSUED: &str = "issued";
+
+arguments! {
+    Sample except (time: Nanos, correlation: Correlation, instruction: Option<Text>) {
+        dispatch_id: "dispatch_id",
+        exec_mask: Pointer("exec_mask"),
+        location: Location("code_object_id", "code_object_offset"),
+        source_line: "source_line",
+        wave: FlattenIf(ISSUED),
+    }
+}
+
+arguments! {
+    WaveState {
+        issued: ISSUED,
+        instruction_type: "instruction_type",
+        stall_reason: "stall_reason",
+        wave_count: "wave_count",
+    }
+}
+
+pub fn write_sample<'a>(event: Draft<'a>, sample: &Sample, names: &mut Names) -> Draft<'a> {
+    let name = sample.instruction.as_ref().unwrap_or_else(|| names.fixed(UNKNOWN_INSTRUCTION));
+    let mut event = event.named(SAMPLE, name);
+    sample.write_args(&mut event);
+    write_correlation(&mut event, sample.correlation);
+    event
+}
+
+pub fn read_sample(DecodedEvent { name, args, time, .. }: &DecodedEvent) -> Sample {
+    let instruction = (&**name != UNKNOWN_INSTRUCTION).then(|| name.clone());
+    Sample::from_args(args, (*time, read_correlation(args), instruction))
+}
