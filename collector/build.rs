@@ -37,11 +37,13 @@ fn main() -> Result<()> {
     if env::var_os("DEP_ROCSPAN_PROBE_SOURCE").is_some() {
         let wire = format!("{out}/librocspan_wire.rlib");
         compile("wire", "rlib", &wire, &[])?;
-        compile("tool", "cdylib", &tool, &["-Clto", "-Cpanic=abort"])?;
+        let any_glibc = any_glibc(&out)?;
+        let any_glibc: Vec<_> = any_glibc.iter().map(String::as_str).collect();
+        compile("tool", "cdylib", &tool, &[&["-Clto", "-Cpanic=abort"], &*any_glibc].concat())?;
         // `-Bsymbolic`: the probe's own references to `dlsym` and the like mean its own.
         let flags =
             ["-Clto", "-Clink-arg=-Wl,-Bsymbolic", &format!("--extern=rocspan_wire={wire}")];
-        compile("probe", "cdylib", &probe, &flags)?;
+        compile("probe", "cdylib", &probe, &[&flags, &*any_glibc].concat())?;
     } else {
         fs::write(&probe, [])?;
         fs::write(&tool, [])?;
@@ -55,17 +57,50 @@ fn main() -> Result<()> {
 fn compile(name: &str, crate_type: &str, output: &str, flags: &[&str]) -> Result<()> {
     let source = env::var(format!("DEP_ROCSPAN_{}_SOURCE", name.to_uppercase()))?;
     println!("cargo::rerun-if-changed={source}");
-    let mut rustc = Command::new(env::var("RUSTC")?);
-    rustc.args([&format!("{source}/lib.rs"), "--crate-name", &format!("rocspan_{name}")]);
-    rustc.args(["--crate-type", crate_type, "--target", &env::var("TARGET")?, "-o", output]);
-    rustc.args(["--edition=2024", "--cfg=shared_library", "-Copt-level=3", "-Ccodegen-units=1"]);
-    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    let mut rustc = rustc(&format!("{source}/lib.rs"), crate_type, output)?;
+    rustc.args(["--crate-name", &format!("rocspan_{name}")]);
+    rustc.args(["--cfg=shared_library", "-Copt-level=3", "-Ccodegen-units=1"]);
     // Line tables are enough for a backtrace, and keep the embedded file small.
     let has_debug = !matches!(&*env::var("DEBUG")?, "false" | "0" | "none");
     rustc.arg(if has_debug { "-Cdebuginfo=line-tables-only" } else { "-Cstrip=debuginfo" });
-    rustc.args(safe_flags(&env::var("CARGO_ENCODED_RUSTFLAGS")?));
     // Panic messages name these files, and the probe should not differ by where it was built.
     rustc.arg(format!("--remap-path-prefix={source}={name}/src")).args(flags);
+    run(rustc)
+}
+
+/// The flags that link a library against empty stand-ins for the C library. Its symbols then name
+/// no version, so it loads on an older glibc than it was built on.
+fn any_glibc(out: &str) -> Result<Vec<String>> {
+    let (folder, source) = (format!("{out}/empty"), format!("{out}/empty.rs"));
+    fs::create_dir_all(&folder)?;
+    for library in ["c", "dl", "gcc_s", "m", "pthread", "rt", "util"] {
+        fs::write(format!("{folder}/lib{library}.a"), "!<arch>\n")?;
+    }
+    fs::write(
+        &source,
+        "#![no_std] #[panic_handler] fn f(_: &core::panic::PanicInfo) -> ! { loop {} }",
+    )?;
+    let mut flags = vec![format!("-Lnative={folder}"), "-Clink-arg=-Wl,--no-as-needed".into()];
+    for name in ["libdl.so.2", "libpthread.so.0", "libc.so.6"] {
+        let path = format!("{folder}/{name}.stand-in");
+        let mut rustc = rustc(&source, "cdylib", &path)?;
+        rustc.args(["-Cpanic=abort", &format!("-Clink-arg=-Wl,-soname,{name}")]);
+        run(rustc)?;
+        flags.push(format!("-Clink-arg={path}"));
+    }
+    Ok(flags)
+}
+
+fn rustc(source: &str, crate_type: &str, output: &str) -> Result<Command> {
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    rustc.args([source, "--edition=2024", "--crate-type", crate_type, "-o", output]);
+    rustc.args(["--target", &env::var("TARGET")?]);
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.args(safe_flags(&env::var("CARGO_ENCODED_RUSTFLAGS")?));
+    Ok(rustc)
+}
+
+fn run(mut rustc: Command) -> Result<()> {
     if rustc.status()?.success() { Ok(()) } else { Err(format!("{rustc:?} failed").into()) }
 }
 

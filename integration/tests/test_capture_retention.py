@@ -127,9 +127,8 @@ def test_a_range_that_hangs_sets_off_a_dump_that_shows_the_launch(live):
 
 def test_the_memory_bounds_what_is_held(live):
     options = "--last", "1h", "--last-memory", "200KB"
-    done = live("scripted", *options, stdin="timed:2000:1 wait sleep:1000 timed:20:2 wait\n")
+    done = live("scripted", *options, stdin="timed:2000:1 wait timed:20:2 wait\n")
     assert "raise --last-memory" in done.stderr
     found, ran = excerpts.load(done.trace), live.rig.device().kernels
     assert grids(found)[1] < 1000 and grids(found)[2] == 20
-    # Which of the burst are left depends on the order in which the threads' rings were read.
-    excerpts.assert_holds(found, excerpts.shown_of(found, ran))
+    excerpts.assert_holds(found, ran[-len(found.of("kernel")) :])

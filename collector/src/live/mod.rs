@@ -22,6 +22,7 @@ mod drain;
 mod error;
 mod installation;
 mod libraries;
+mod platforms;
 mod probe;
 #[allow(unsafe_code)]
 mod request;

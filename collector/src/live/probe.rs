@@ -6,7 +6,7 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
+use std::io::{self};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
@@ -14,6 +14,7 @@ use std::process::Command;
 
 use rocspan_wire::segment;
 
+use super::platforms::{self, write_unless_there};
 use super::{Error, system};
 
 /// The probe's shared library. It is empty on a target that has none.
@@ -30,21 +31,19 @@ fn preload_library(
     command: &mut Command,
     session: Option<&str>,
 ) -> Result<(), Error> {
-    let path = store_probe(probe)?;
+    let path = platforms::for_any_program(&store_probe(probe)?);
     // Of two probes only the first works, and one that is preloaded already may be of another build.
     let preloaded = setting(command, "LD_PRELOAD");
-    let is_probe = |library: &&[u8]| {
-        library.rsplit(|&byte| byte == b'/').next().is_some_and(|it| it.starts_with(b"librocspan"))
-    };
     let libraries = preloaded.as_bytes().split(|byte| b": ".contains(byte));
-    let others: Vec<_> = libraries.filter(|library| !is_probe(library)).collect();
+    let others: Vec<_> =
+        libraries.filter(|library| !rocspan_wire::is_probe_path(library)).collect();
     command.env("LD_PRELOAD", OsStr::from_bytes(&others.join(&b':')));
     extend(command, "LD_PRELOAD", path.as_os_str());
     // AddressSanitizer refuses to start unless it is the first library.
     extend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
     // Without this, HSA skips us where rocprofiler-sdk has a client, and PyTorch is one.
-    command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1").env_remove(segment::VARIABLE);
-    command.envs(session.map(|session| (segment::VARIABLE, session)));
+    command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+    command.env(OsStr::from_bytes(segment::VARIABLE.to_bytes()), session.unwrap_or_default());
     Ok(())
 }
 
@@ -75,11 +74,13 @@ fn store_probe(probe: &[u8]) -> Result<PathBuf, Error> {
     if probe.is_empty() {
         return Err(Error::NoProbe);
     }
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
+    let named = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
+    // Root's programs may start children as other users, who cannot look into root's home.
+    let systems = (named.is_none() && system::user() == 0).then(|| "/var/cache".into());
+    let caches = systems.into_iter().chain(named.or_else(|| Some(env::home_dir()?.join(".cache"))));
     let temporary = env::temp_dir().join(format!("rocspan-{}", system::user()));
     let mut failures = Vec::new();
-    for folder in cache.map(|cache| cache.join("rocspan")).into_iter().chain([temporary]) {
+    for folder in caches.map(|cache| cache.join("rocspan")).chain([temporary]) {
         match store_in(&folder, probe) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{}: {error}", folder.display())),
@@ -90,8 +91,8 @@ fn store_probe(probe: &[u8]) -> Result<PathBuf, Error> {
 
 fn store_in(folder: &Path, probe: &[u8]) -> io::Result<PathBuf> {
     let folder = path::absolute(folder)?;
-    if folder.to_string_lossy().contains([' ', ':']) {
-        return Err(io::Error::other("LD_PRELOAD cannot hold a space or a colon"));
+    if folder.to_string_lossy().contains([' ', ':', '$']) {
+        return Err(io::Error::other("LD_PRELOAD cannot hold a space, a colon or a dollar sign"));
     }
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let (entry, target) = (fs::symlink_metadata(&folder)?, fs::metadata(&folder)?);
@@ -102,7 +103,9 @@ fn store_in(folder: &Path, probe: &[u8]) -> io::Result<PathBuf> {
         return Err(io::Error::other("it is mounted noexec"));
     }
     let path = folder.join(concat!("librocspan-probe-", env!("ROCSPAN_PROBE_HASH"), ".so"));
-    write_unless_there(&path, probe).map(|()| path)
+    write_unless_there(&path, probe)?;
+    platforms::store_beside(&path)?;
+    Ok(path)
 }
 
 /// Stores the probe and the library that rocprofiler-sdk loads, and returns the latter's path. That
@@ -116,15 +119,6 @@ fn store_tool(probe: &[u8]) -> Result<PathBuf, Error> {
     path.push("-sdk.so");
     write_unless_there(path.as_ref(), TOOL).map_err(|error| Error::Store(error.to_string()))?;
     Ok(path.into())
-}
-
-fn write_unless_there(path: &Path, library: &[u8]) -> io::Result<()> {
-    if !fs::read(path).is_ok_and(|stored| stored == library) {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(library)?;
-        file.persist(path)?;
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@
 
 pub mod capture;
 pub mod choice;
+pub mod escape;
 pub mod functions;
 mod layout;
 #[allow(unsafe_code)]
@@ -22,3 +23,8 @@ pub mod segment;
 mod sys;
 
 pub use sys::now;
+
+/// Whether a library is a probe of any build, by its file's name.
+pub fn is_probe_path(path: &[u8]) -> bool {
+    path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"librocspan"))
+}

@@ -4,10 +4,10 @@
 //! it. That takes no descriptor, file or signal from the program. The kernel counts who has the
 //! segment attached, so each side learns that the other has gone, however it went.
 
+use std::io;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::time::Duration;
-use std::{io, ptr};
 
 use crate::capture::Capture;
 use crate::layout::{FINGERPRINT, Fingerprint, layout_of};
@@ -56,18 +56,14 @@ pub struct Mailbox {
 
 // SAFETY: the content is made of atomics.
 unsafe impl Send for Mailbox {}
+// SAFETY: as above.
+unsafe impl Sync for Mailbox {}
 
 impl Mailbox {
     /// Makes the mailbox of this process.
     pub fn create() -> io::Result<Self> {
-        let id = sys::shmget(sys::IPC_PRIVATE, BYTES, 0o600);
-        if id < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        let attached = Self::attach(id);
-        // SAFETY: removal takes no argument. Linux lets others attach until the last has left.
-        unsafe { sys::shmctl(id, sys::IPC_RMID, ptr::null_mut()) };
-        let mailbox = attached?;
+        let (id, base) = sys::shm_create(BYTES)?;
+        let mailbox = Self::at(id, base);
         mailbox.content().layout.store(FINGERPRINT, Relaxed);
         mailbox.content().magic.swap(MAGIC, AcqRel);
         Ok(mailbox)
@@ -75,7 +71,8 @@ impl Mailbox {
 
     /// Opens the segment with this ID. `None` if that is no mailbox, or not yet.
     pub fn open(id: i32) -> io::Result<Option<Self>> {
-        Self::attach(id).map(|it| (it.content().magic.load(Acquire) == MAGIC).then_some(it))
+        let mailbox = Self::at(id, sys::shm_attach(id)?);
+        Ok((mailbox.content().magic.load(Acquire) == MAGIC).then_some(mailbox))
     }
 
     /// Whether its probe writes records as this build reads them.
@@ -100,6 +97,11 @@ impl Mailbox {
         // Also if it was not: a caller may have died before it could wake the probe.
         sys::futex_wake(state);
         advanced
+    }
+
+    /// Ends a wait of the probe, and changes nothing.
+    pub fn nudge(&self) {
+        sys::futex_wake(&self.content().state);
     }
 
     /// Makes it ready for the next caller.
@@ -127,11 +129,10 @@ impl Mailbox {
         (session, Capture(self.content().kinds.load(Relaxed)))
     }
 
-    fn attach(id: i32) -> io::Result<Self> {
-        let base = sys::shm_attach(id)?;
+    fn at(id: i32, base: *mut std::ffi::c_void) -> Self {
         // SAFETY: this is our mapping. A forked child that kept it would count as a peer.
         unsafe { sys::madvise(base, BYTES, sys::MADV_DONTFORK) };
-        Ok(Self { id, content: base.cast() })
+        Self { id, content: base.cast() }
     }
 
     fn content(&self) -> &Content {

@@ -217,6 +217,9 @@ records! {
     Ordinary Dispatch {
         start: u64,
         end: u64,
+        /// It cannot have run outside these times, which are the host's: from the start of its call,
+        /// or 0, until it was seen to be over.
+        bounds: [u64; 2],
         correlation: u64,
         /// HIP's handle.
         stream: u64,
@@ -237,6 +240,9 @@ records! {
     Ordinary Transfer {
         start: u64,
         end: u64,
+        /// It cannot have run outside these times, which are the host's: from the start of its call,
+        /// or 0, until it was seen to be over.
+        bounds: [u64; 2],
         correlation: u64,
         /// HIP's handle.
         stream: u64,
@@ -327,8 +333,41 @@ records! {
         stall_reason: u8,
     }
 
-    /// A kernel or copy is left out, because another tool takes its times.
-    Ordinary Untimed {}
+    /// A kernel or copy was left alone, because it cannot be timed safely. If it has an ID, its
+    /// call counts it as it would a [`Dispatch`].
+    Ordinary Untimed {
+        correlation: u64,
+        /// An [`UntimedCause`].
+        cause: u32,
+        /// As in [`Dispatch`].
+        part: u32,
+    }
+
+    /// An unknown number of records is missing. The tail says which, and why.
+    Definition Gap {}
+}
+
+/// Why work is [`Untimed`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum UntimedCause {
+    OtherProfiler,
+    SharedSignal,
+    NoTimestamps,
+    DirectDoorbell,
+}
+
+impl UntimedCause {
+    /// The cause of loss for the cause with this number.
+    pub fn describe(number: u32) -> &'static str {
+        const CAUSES: [&str; 4] = [
+            "timed by another profiler",
+            "untimed: one signal counts several operations",
+            "untimed: the GPU wrote no times",
+            "untimed: packets whose doorbell is written directly",
+        ];
+        CAUSES.get(number as usize).unwrap_or(&"untimed")
+    }
 }
 
 impl FileSaved {

@@ -1,19 +1,27 @@
 //! The shared memory of one session, which all its traced processes join.
 //!
 //! ```text
-//! | Header | Slot 0 .. Slot 1023 | ring 0 .. ring 1023 |
+//! the table:   | Header | Slot 0 .. Slot 16383 |
+//! each group:  | nonce | 16 rings |
 //! ```
 //!
-//! It is a System V segment that only its owner may attach, and that is marked for removal from
+//! Each is a System V segment that only its owner may attach, and that is marked for removal from
 //! the start. So it needs no file, descriptor or room in `/dev/shm`, outlives the death of either
 //! side, and is gone with the last of them. Only the pages that are written take memory.
+//!
+//! The [`Reader`] adds groups as threads come. A traced process keeps only the table and its own
+//! threads' rings in its address space.
 
+mod mapped;
+mod reader;
 mod visit;
 
-use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::{io, ptr};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+
+use mapped::MappedRings;
+pub use reader::{Chunk, Reader};
 
 use crate::capture::Capture;
 use crate::choice::{self, Functions};
@@ -21,14 +29,18 @@ use crate::layout::{Fingerprint, layout_of};
 use crate::ring::{BLOCKS, Cursors, Ring, Writer};
 use crate::sys;
 
-/// The variable that gives a probe the [`Segment::address`] of its session.
-pub const VARIABLE: &str = "ROCSPAN_SESSION";
+/// The variable that gives a probe the [`Segment::address`] of its session. If it is empty, the
+/// probe is dormant.
+pub const VARIABLE: &std::ffi::CStr = c"ROCSPAN_SESSION";
 
 /// How many threads, over all processes, can record at a time.
-pub const SLOTS: usize = 1024;
+pub const SLOTS: usize = 16384;
+const GROUP_RINGS: usize = 16;
 
 const PAGE: usize = 4096;
-const RINGS_OFFSET: usize = size_of::<Table>().next_multiple_of(PAGE);
+const TABLE_BYTES: usize = size_of::<Table>().next_multiple_of(PAGE);
+/// After a ring could not be mapped, so many claims fail at once.
+const CLAIMS_SKIPPED: u32 = 4096;
 
 /// A slot goes round these states. A writer makes the first two steps, and the reader the last.
 const FREE: u32 = 0;
@@ -43,11 +55,14 @@ pub(crate) const LAYOUT: Fingerprint = layout_of!(Table { header, slots })
         paused,
         selected_regions,
         left_out,
+        slots_ready,
+        groups,
         slots_used,
         joined,
         dropped_no_ring
     }))
-    .and(layout_of!(Slot { life, state, pid, thread, process_start, cursors }));
+    .and(layout_of!(Slot { life, state, pid, thread, process_start, cursors }))
+    .number(GROUP_RINGS);
 
 #[repr(C)]
 struct Table {
@@ -68,6 +83,10 @@ struct Header {
     selected_regions: AtomicU32,
     /// A bit for each function whose calls are not recorded.
     left_out: [AtomicU64; choice::WORDS],
+    /// The slots before this one have rings.
+    slots_ready: AtomicU32,
+    /// The ID of each group's segment.
+    groups: [AtomicI32; SLOTS / GROUP_RINGS],
     /// No slot from here on was ever claimed.
     slots_used: AtomicU32,
     /// Counts the programs that joined.
@@ -99,24 +118,14 @@ pub struct RingOwner {
     pub thread: u32,
 }
 
-/// What the reader took from one ring.
-#[derive(Debug)]
-pub struct Chunk {
-    /// Whose ring it is.
-    pub owner: RingOwner,
-    /// Whole records.
-    pub bytes: Vec<u8>,
-    /// How many records were dropped since the ring's last chunk.
-    pub dropped: u64,
-    /// The thread has ended, so this is its last chunk.
-    pub last: bool,
-}
-
 /// A session's memory, attached to this process.
 pub struct Segment {
     id: i32,
     base: *mut u8,
     ring_bytes: usize,
+    rings: MappedRings,
+    is_kept_from_children: AtomicBool,
+    claims_to_skip: AtomicU32,
 }
 
 // SAFETY: the table is made of atomics, and each ring has one writer and one reader.
@@ -129,35 +138,39 @@ impl Segment {
     /// smaller where the system will not promise so much memory.
     pub fn create(ring_bytes: usize, capture: Capture) -> io::Result<Reader> {
         let ring_bytes = ring_bytes.clamp(PAGE, 1 << 30).next_multiple_of(PAGE);
-        let bytes = RINGS_OFFSET + SLOTS * ring_bytes;
-        let id = sys::shmget(sys::IPC_PRIVATE, bytes, 0o600 | sys::SHM_NORESERVE);
-        let attached = if id < 0 { Err(io::Error::last_os_error()) } else { Self::attach(id) };
-        // SAFETY: removal takes no argument. Linux lets others attach until the last has left.
-        unsafe { sys::shmctl(id, sys::IPC_RMID, ptr::null_mut()) };
-        let mut segment = match attached {
-            Err(_) if ring_bytes > 1 << 20 => return Self::create(ring_bytes / 4, capture),
-            attached => attached?,
-        };
-        let header = &segment.table().header;
-        header.nonce.store(RandomState::new().hash_one(id), Relaxed);
-        header.ring_bytes.store(ring_bytes as u64, Relaxed);
-        segment.set_capture(capture);
-        segment.adopt_rings(sys::PROT_READ_WRITE);
-        Ok(Reader(segment.into()))
+        match Reader::new(ring_bytes) {
+            Err(_) if ring_bytes > 1 << 20 => Self::create(ring_bytes / 4, capture),
+            made => made.inspect(|reader| reader.segment().set_capture(capture)),
+        }
     }
 
-    /// Joins the session with this [`address`](Self::address), if it exists on this host.
+    /// Joins the session with this [`address`](Self::address), if this process can reach it.
     pub fn join(address: &str) -> Option<Self> {
         let (id, nonce) = address.split_once('-')?;
-        let mut segment = Self::attach(id.parse().ok()?).ok()?;
+        let id = id.parse().ok()?;
+        let mut segment = Self::new(id, sys::shm_attach(id).ok()?.cast());
         let header = &segment.table().header;
         if Ok(header.nonce.load(Relaxed)) != nonce.parse() {
             return None;
         }
         header.joined.fetch_add(1, Relaxed);
-        // Out of reach of the program's stray writes, and of `mlockall`, until they are claimed.
-        segment.adopt_rings(sys::PROT_NONE);
+        segment.ring_bytes = header.ring_bytes.load(Relaxed) as usize;
+        // SAFETY: this is our mapping.
+        unsafe { sys::madvise(segment.base.cast(), TABLE_BYTES, sys::MADV_DONTDUMP) };
         Some(segment)
+    }
+
+    /// Makes each kind of system call that joining a session, or making a mailbox, would make. A
+    /// process under a seccomp filter can have a child try this first.
+    pub fn try_system_calls() {
+        if let Ok((id, base)) = sys::shm_create(PAGE) {
+            _ = sys::shm_status(id);
+            // SAFETY: this is our mapping, and nothing points into it.
+            unsafe {
+                sys::madvise(base, PAGE, sys::MADV_DONTDUMP);
+                sys::shmdt(base);
+            }
+        }
     }
 
     /// What a probe needs to join.
@@ -222,19 +235,27 @@ impl Segment {
 
     /// Gives the calling thread a ring, until the thread ends or releases it.
     pub fn claim(&'static self, owner: RingOwner) -> Option<Lease> {
+        if self.claims_to_skip.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+            return None;
+        }
         let Table { header, slots } = self.table();
-        let (index, slot) = slots.iter().enumerate().find(|(_, slot)| {
+        let ready = slots.iter().take(header.slots_ready.load(Acquire) as usize);
+        let (index, slot) = ready.enumerate().find(|(_, slot)| {
             slot.state.load(Relaxed) == FREE
                 && slot.state.compare_exchange(FREE, CLAIMED, Acquire, Relaxed).is_ok()
         })?;
+        let Some(data) = self.rings.find(index).or_else(|| self.map_ring(index)) else {
+            slot.state.store(FREE, Release);
+            self.claims_to_skip.store(CLAIMS_SKIPPED, Relaxed);
+            return None;
+        };
         let mut attributes = 0;
         sys::pthread_mutexattr_init(&mut attributes);
         sys::pthread_mutexattr_setpshared(&mut attributes, sys::PTHREAD_PROCESS_SHARED);
         sys::pthread_mutexattr_setrobust(&mut attributes, sys::PTHREAD_MUTEX_ROBUST);
         // SAFETY: the slot and its ring are ours alone, and stay attached for good.
         let ready = unsafe {
-            sys::mprotect(self.data(index).cast(), self.ring_bytes, sys::PROT_READ_WRITE) == 0
-                && sys::pthread_mutex_init(slot.mutex(), &attributes) == 0
+            sys::pthread_mutex_init(slot.mutex(), &attributes) == 0
                 && sys::pthread_mutex_lock(slot.mutex()) == 0
         };
         slot.pid.store(owner.pid, Relaxed);
@@ -242,20 +263,50 @@ impl Segment {
         slot.process_start.store(owner.process_start, Relaxed);
         header.slots_used.fetch_max(index as u32 + 1, Relaxed);
         slot.state.store(if ready { LIVE } else { FREE }, Release);
-        ready.then(|| Lease { writer: self.ring(index).writer(), slot })
+        ready.then(|| Lease { writer: self.ring(index, data).writer(), slot })
     }
 
-    fn attach(id: i32) -> io::Result<Self> {
-        Ok(Self { id, base: sys::shm_attach(id)?.cast(), ring_bytes: 0 })
+    fn new(id: i32, base: *mut u8) -> Self {
+        Self {
+            id,
+            base,
+            ring_bytes: 0,
+            rings: MappedRings::default(),
+            is_kept_from_children: false.into(),
+            claims_to_skip: 0.into(),
+        }
     }
 
-    fn adopt_rings(&mut self, protection: i32) {
-        self.ring_bytes = self.table().header.ring_bytes.load(Relaxed) as usize;
-        let (rings, bytes) = (self.data(0).cast(), SLOTS * self.ring_bytes);
-        // SAFETY: the rings are part of our mapping, and none is in use through it.
+    fn group_bytes(&self) -> usize {
+        PAGE + GROUP_RINGS * self.ring_bytes
+    }
+
+    /// Where the ring of a slot begins in its group.
+    fn offset_of_ring(&self, index: usize) -> usize {
+        PAGE + index % GROUP_RINGS * self.ring_bytes
+    }
+
+    /// A segment can only be attached whole, so all but the one ring is then unmapped.
+    fn map_ring(&self, index: usize) -> Option<*mut u8> {
+        let header = &self.table().header;
+        let group = sys::shm_attach(header.groups[index / GROUP_RINGS].load(Relaxed)).ok()?;
+        let (start, bytes) = (self.offset_of_ring(index), self.ring_bytes);
+        // SAFETY: any segment has a first word. One that has the nonce there is a group, and the
+        // mapping is ours alone.
         unsafe {
-            sys::mprotect(rings, bytes, protection);
-            sys::madvise(rings, bytes, sys::MADV_DONTDUMP);
+            if group.cast::<u64>().read() != header.nonce.load(Relaxed) {
+                sys::shmdt(group);
+                return None;
+            }
+            let ring = group.byte_add(start);
+            sys::munmap(group, start);
+            sys::munmap(ring.byte_add(bytes), self.group_bytes() - start - bytes);
+            sys::madvise(ring, bytes, sys::MADV_DONTDUMP);
+            if self.is_kept_from_children.load(Relaxed) {
+                sys::madvise(ring, bytes, sys::MADV_DONTFORK);
+            }
+            self.rings.add(index, ring.cast());
+            Some(ring.cast())
         }
     }
 
@@ -265,19 +316,10 @@ impl Segment {
         unsafe { &*self.base.cast() }
     }
 
-    fn data(&self, index: usize) -> *mut u8 {
-        self.base.wrapping_add(RINGS_OFFSET + index * self.ring_bytes)
-    }
-
-    fn ring(&self, index: usize) -> Ring<'_> {
+    /// `data` must be where this process has that slot's ring.
+    fn ring(&self, index: usize, data: *mut u8) -> Ring<'_> {
         // SAFETY: a slot's state gives it one writer at a time, and a session has one `Reader`.
-        unsafe {
-            Ring::new(
-                &self.table().slots[index].cursors,
-                self.data(index),
-                self.ring_bytes / BLOCKS,
-            )
-        }
+        unsafe { Ring::new(&self.table().slots[index].cursors, data, self.ring_bytes / BLOCKS) }
     }
 }
 
@@ -309,50 +351,6 @@ impl Lease {
     }
 }
 
-/// The reading end of all the rings of a session.
-pub struct Reader(std::sync::Arc<Segment>);
-
-impl Reader {
-    /// The session.
-    pub fn segment(&self) -> &std::sync::Arc<Segment> {
-        &self.0
-    }
-
-    /// Empties every ring, and frees those whose threads have ended.
-    pub fn sweep(&mut self) -> Vec<Chunk> {
-        let used = self.0.table().header.slots_used.load(Relaxed) as usize;
-        (0..used.min(SLOTS)).filter_map(|index| self.take(index)).collect()
-    }
-
-    /// How many records have found no ring since the last call.
-    pub fn take_dropped_no_ring(&mut self) -> u64 {
-        self.0.table().header.dropped_no_ring.swap(0, Relaxed)
-    }
-
-    fn take(&self, index: usize) -> Option<Chunk> {
-        let slot = &self.0.table().slots[index];
-        if slot.state.load(Acquire) != LIVE {
-            return None;
-        }
-        let owner = RingOwner {
-            pid: slot.pid.load(Relaxed),
-            process_start: slot.process_start.load(Relaxed),
-            thread: slot.thread.load(Relaxed),
-        };
-        // Read before the ring is, so that no record can follow the last chunk.
-        let last = slot.life[0].load(Acquire) & sys::FUTEX_TID_MASK == 0;
-        let mut bytes = Vec::new();
-        let dropped = self.0.ring(index).take(&mut bytes);
-        if last {
-            slot.cursors.reset();
-            // SAFETY: the ring has no writer now. This gives its pages back to the system.
-            unsafe { sys::madvise(self.0.data(index).cast(), self.0.ring_bytes, sys::MADV_REMOVE) };
-            slot.state.store(FREE, Release);
-        }
-        (last || dropped > 0 || !bytes.is_empty()).then_some(Chunk { owner, bytes, dropped, last })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -369,7 +367,7 @@ mod tests {
     #[test]
     fn the_ring_of_an_ended_thread_is_read_and_used_again() {
         let (mut reader, segment) = session();
-        for kind in 0..2 * SLOTS as u32 {
+        for kind in 0..2000 {
             let write = move || {
                 let mut lease = segment.claim(OWNER).unwrap();
                 lease.writer.write(kind, Priority::Ordinary, b"last", b" words")
@@ -384,10 +382,15 @@ mod tests {
     #[test]
     fn a_held_ring_is_given_to_nobody_else() {
         let (mut reader, segment) = session();
-        let mut leases: Vec<_> = (0..SLOTS).map(|_| segment.claim(OWNER).unwrap()).collect();
+        let claim = |number: usize| {
+            assert!(!number.is_multiple_of(200) || reader.sweep().is_empty());
+            segment.claim(OWNER).unwrap()
+        };
+        let mut leases: Vec<_> = (0..SLOTS).map(claim).collect();
         assert!(reader.sweep().is_empty() && segment.claim(OWNER).is_none());
         leases.pop().unwrap().release();
         assert!(reader.sweep()[0].last && segment.claim(OWNER).is_some());
+        leases.into_iter().for_each(Lease::release);
     }
 
     #[test]

@@ -5,13 +5,12 @@ use std::io;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-pub const IPC_PRIVATE: c_int = 0;
-pub const IPC_RMID: c_int = 0;
-pub const IPC_SET: c_int = 1;
+const IPC_PRIVATE: c_int = 0;
+const IPC_RMID: c_int = 0;
+const IPC_SET: c_int = 1;
 const IPC_STAT: c_int = 2;
-pub const SHM_NORESERVE: c_int = 0o10000;
-pub const PROT_NONE: c_int = 0;
-pub const PROT_READ_WRITE: c_int = 3;
+const SHM_NORESERVE: c_int = 0o10000;
+const PROT_READ_WRITE: c_int = 3;
 pub const MADV_REMOVE: c_int = 9;
 pub const MADV_DONTFORK: c_int = 10;
 pub const MADV_DONTDUMP: c_int = 16;
@@ -37,10 +36,10 @@ pub struct ShmStatus {
 }
 
 unsafe extern "C" {
-    pub safe fn shmget(key: c_int, bytes: usize, flags: c_int) -> c_int;
+    safe fn shmget(key: c_int, bytes: usize, flags: c_int) -> c_int;
     fn shmat(id: c_int, address: *const c_void, flags: c_int) -> *mut c_void;
     pub fn shmdt(address: *const c_void) -> c_int;
-    pub fn shmctl(id: c_int, command: c_int, status: *mut c_void) -> c_int;
+    fn shmctl(id: c_int, command: c_int, status: *mut c_void) -> c_int;
     fn mmap(
         address: *mut c_void,
         bytes: usize,
@@ -50,7 +49,13 @@ unsafe extern "C" {
         offset: i64,
     ) -> *mut c_void;
     pub fn munmap(address: *mut c_void, bytes: usize) -> c_int;
-    pub fn mprotect(address: *mut c_void, bytes: usize, protection: c_int) -> c_int;
+    fn mremap(
+        address: *mut c_void,
+        bytes: usize,
+        new_bytes: usize,
+        flags: c_int,
+        ...
+    ) -> *mut c_void;
     pub fn madvise(address: *mut c_void, bytes: usize, advice: c_int) -> c_int;
     pub safe fn pthread_mutexattr_init(attributes: &mut u32) -> c_int;
     pub safe fn pthread_mutexattr_setpshared(attributes: &mut u32, shared: c_int) -> c_int;
@@ -68,6 +73,36 @@ pub fn now() -> u64 {
     let mut time = [0; 2];
     clock_gettime(CLOCK_BOOTTIME, &mut time);
     time[0] * 1_000_000_000 + time[1]
+}
+
+/// Makes and attaches a segment that only this user may attach. Returns its ID and address.
+pub fn shm_create(bytes: usize) -> io::Result<(c_int, *mut c_void)> {
+    let id = shmget(IPC_PRIVATE, bytes, 0o600 | SHM_NORESERVE);
+    if id < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    let attached = shm_attach(id);
+    // SAFETY: removal takes no argument. Linux lets others attach until the last has left.
+    unsafe { shmctl(id, IPC_RMID, std::ptr::null_mut()) };
+    Ok((id, attached?))
+}
+
+/// Makes a user the owner of a segment. Its maker keeps its own rights.
+pub fn shm_give(id: c_int, user: u32) -> io::Result<()> {
+    let mut status = ShmStatus { user, ..shm_status(id)? };
+    // SAFETY: that is the structure that it reads.
+    let failed = unsafe { shmctl(id, IPC_SET, (&raw mut status).cast()) } != 0;
+    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Puts one mapping in the place of another, in one step.
+///
+/// # Safety
+/// Both must be the caller's, and of this size.
+pub unsafe fn move_mapping(from: *mut c_void, bytes: usize, to: *mut c_void) -> bool {
+    const MAYMOVE_FIXED: c_int = 3;
+    // SAFETY: the caller's promise.
+    unsafe { mremap(from, bytes, bytes, MAYMOVE_FIXED, to) == to }
 }
 
 pub fn shm_attach(id: c_int) -> io::Result<*mut c_void> {

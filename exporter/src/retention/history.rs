@@ -1,7 +1,8 @@
 //! The newest records of one process, and what they need of older ones.
 
 use std::borrow::Cow;
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 
 use rocspan_collector::correlate::Outstanding;
 use rocspan_collector::correlate::relink::Relinker;
@@ -13,8 +14,12 @@ use super::context::{Metadata, OpenRanges};
 
 #[derive(Default)]
 pub struct History {
-    /// Each with the time at which it was over.
-    records: VecDeque<(Nanos, Record)>,
+    /// In the order of their arrival, with a hole for each that was dropped before an earlier one.
+    records: VecDeque<Option<Record>>,
+    /// How many arrived before the first of those.
+    gone: usize,
+    /// When each record was over, and how many arrived before it. The oldest is on top.
+    by_time: BinaryHeap<Reverse<(Nanos, usize)>>,
     /// About how much memory those take.
     pub bytes: usize,
     /// The latest time that a record has named.
@@ -31,22 +36,28 @@ pub struct History {
 
 impl History {
     pub fn push(&mut self, record: &Record) {
-        let time = match &record.event {
+        let over = match &record.event {
             Event::Clock(anchor) => anchor.time,
             Event::RangeEnd(end) => end.time,
             Event::ProcessEnd(end) => self.end.insert((**end).clone()).time,
             event => event.interval().map_or(self.now, |time| time.forward().end),
         };
-        self.now = self.now.max(time);
-        if !self.metadata.take(record) && self.end.is_none() {
-            self.bytes += weight(&record.event);
-            self.records.push_back((time, record.clone()));
+        // Work must not be dropped before its launch, which may have returned after it.
+        let over = over.max(record.links.launch.as_ref().map_or(0, |it| it.time.forward().end));
+        self.now = self.now.max(over);
+        if self.metadata.take(record) || self.end.is_some() {
+            return;
         }
+        self.bytes += weight(&record.event);
+        self.by_time.push(Reverse((over, self.gone + self.records.len())));
+        self.records.push_back(Some(record.clone()));
+        // Threads report out of step, so a record may come after newer ones have been dropped.
+        self.drop_before(self.dropped_until);
     }
 
     /// When the oldest record was over.
     pub fn oldest(&self) -> Option<Nanos> {
-        self.records.front().map(|(time, _)| *time)
+        self.by_time.peek().map(|Reverse((time, _))| *time)
     }
 
     pub fn drop_before(&mut self, time: Nanos) {
@@ -56,7 +67,11 @@ impl History {
     }
 
     pub fn drop_oldest(&mut self) {
-        let Some((time, record)) = self.records.pop_front() else { return };
+        let Some(Reverse((time, arrival))) = self.by_time.pop() else { return };
+        let Some(record) = self.records[arrival - self.gone].take() else { return };
+        while self.records.pop_front_if(|record| record.is_none()).is_some() {
+            self.gone += 1;
+        }
         self.bytes -= weight(&record.event);
         self.dropped_until = self.dropped_until.max(time);
         self.ranges.take(&record);
@@ -89,7 +104,7 @@ impl History {
         });
         let mut older: Vec<_> = ranges.map(Cow::Borrowed).chain(launches).collect();
         older.sort_unstable_by_key(|record| record.links.id);
-        older.into_iter().chain(self.records.iter().map(|(_, record)| Cow::Borrowed(record)))
+        older.into_iter().chain(self.records.iter().flatten().map(Cow::Borrowed))
     }
 
     /// The end of what [`play`](Self::play) gives.
@@ -111,5 +126,5 @@ fn weight(event: &Event) -> usize {
         // The largest of those that are boxed, with its launch.
         _ => size_of::<Work>() + 96,
     };
-    size_of::<(Nanos, Record)>() + own
+    size_of::<(Nanos, usize, Record)>() + own
 }

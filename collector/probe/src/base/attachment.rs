@@ -1,16 +1,25 @@
-//! Tells an attachment's work from that of calls which began before it.
+//! Tells an attachment's work from that of HIP calls which began before it.
+//!
+//! Such a call was not seen to begin, so its work is left out as it is. Work with no call may also
+//! come from a program that uses HSA itself, or from a thread of HIP's own, and that is recorded.
+//! Only the thread's stack can tell these apart.
 
 use std::cell::Cell;
+use std::ffi::c_int;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::now;
 
 use super::calls;
+use super::libraries::Library;
 
-/// In nanoseconds: how long a HIP call may be held up before it launches, and then go on launching.
-const LONGEST_HOLD_UP: u64 = 10_000_000_000;
-const LONGEST_LAUNCHING: u64 = 500_000_000;
+/// In nanoseconds. Later work with no call is recorded whatever the stack shows, so that nothing is
+/// hidden for long where HIP's calls do not reach us.
+const LONGEST_EARLIER_CALL: u64 = 10_000_000_000;
+/// The libraries in which HIP's own threads start and run.
+const RUNTIMES: [&str; 5] =
+    ["libamdhip64", "libhsa-runtime64", "libc.so", "libpthread", "libstdc++"];
 
 /// When the last attachment began, or 0 if it does not see HIP's calls.
 static HIP_WOKE_AT: AtomicU64 = AtomicU64::new(0);
@@ -19,24 +28,45 @@ pub fn begin(sees_hip: bool) {
     HIP_WOKE_AT.store(if sees_hip { now() } else { 0 }, Relaxed);
 }
 
-/// Whether work that is launched now comes from a HIP call that began before the attachment, and so
-/// is left out as its call is. Such work has no call, and is the first that its thread launches.
+/// Whether work that is launched now comes from a HIP call that began before the attachment.
 #[inline]
 pub fn is_earlier_work() -> bool {
     thread_local! {
-        /// The attachment in which the thread last launched, and when its earlier call is over.
-        static EARLIER_CALL: Cell<(u64, u64)> = const { Cell::new((0, 0)) };
+        /// The attachment in which the thread is known to have left any earlier call.
+        static CLEAR_IN: Cell<u64> = const { Cell::new(0) };
     }
     let woke_at = HIP_WOKE_AT.load(Relaxed);
-    if woke_at == 0 {
+    if woke_at == 0 || CLEAR_IN.get() == woke_at {
         return false;
     }
-    let over_at = match EARLIER_CALL.get() {
-        _ if calls::origin().is_some_and(|origin| origin.is_hip) => 0,
-        (attachment, over_at) if attachment == woke_at => over_at,
-        _ if now() < woke_at + LONGEST_HOLD_UP => now() + LONGEST_LAUNCHING,
-        _ => 0,
-    };
-    EARLIER_CALL.set((woke_at, over_at));
-    over_at != 0 && now() < over_at
+    let is_seen = calls::origin().is_some_and(|origin| origin.is_hip);
+    let is_earlier = !is_seen && now() < woke_at + LONGEST_EARLIER_CALL && is_in_hip_call();
+    if !is_earlier && !is_seen {
+        CLEAR_IN.set(woke_at);
+    }
+    is_earlier
+}
+
+/// Whether the stack has a frame of HIP's that the program's code has called.
+#[cold]
+fn is_in_hip_call() -> bool {
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(
+            visit: extern "C" fn(usize, &mut Vec<usize>) -> c_int,
+            all: &mut Vec<usize>,
+        );
+        fn _Unwind_GetIP(frame: usize) -> usize;
+    }
+    extern "C" fn visit(frame: usize, all: &mut Vec<usize>) -> c_int {
+        // SAFETY: this is the unwinder's frame.
+        all.push(unsafe { _Unwind_GetIP(frame) });
+        (all.len() == 64).into()
+    }
+    let mut frames = Vec::new();
+    // SAFETY: `visit` takes this list.
+    unsafe { _Unwind_Backtrace(visit, &mut frames) };
+    let (hips, runtimes) = (Library::find(&RUNTIMES[..1]), Library::find(&RUNTIMES));
+    let is_in = |libraries: &[Library], address| libraries.iter().any(|it| it.holds(address));
+    let mut from_hip = frames.into_iter().skip_while(|&address| !is_in(&hips, address));
+    from_hip.any(|address| address != 0 && !is_in(&runtimes, address))
 }

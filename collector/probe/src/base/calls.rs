@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use rocspan_wire::capture::Capture;
 use rocspan_wire::now;
 use rocspan_wire::records::{Enter, Exit, NO_AGENT, NO_RESULT, NO_STREAM};
 
@@ -13,6 +14,8 @@ use super::{output, pause, session};
 const MAX_DEPTH: usize = 16;
 
 static NEXT_CORRELATION: AtomicU64 = AtomicU64::new(1);
+/// How many calls that launch work are under way. Only a dormant probe counts them.
+static LAUNCHING: AtomicU64 = AtomicU64::new(0);
 
 /// What work inherits from the call that launches it.
 #[derive(Clone, Copy)]
@@ -20,14 +23,27 @@ pub struct Origin {
     /// 0 if the call is not recorded.
     pub correlation: u64,
     pub stream: u64,
+    /// When the call began, if it is recorded.
+    pub start: u64,
     pub is_hip: bool,
     /// The call asks for one copy or fill, and all its work is a part of that.
     pub transfers: bool,
+    /// It is of a kind that launches work.
+    pub launches: bool,
+    /// A part of its copy or fill cannot be timed, so the other parts need not be.
+    pub is_untimed: bool,
 }
 
 impl Origin {
-    pub const NONE: Self =
-        Self { correlation: 0, stream: NO_STREAM, is_hip: false, transfers: false };
+    pub const NONE: Self = Self {
+        correlation: 0,
+        stream: NO_STREAM,
+        start: 0,
+        is_hip: false,
+        transfers: false,
+        launches: false,
+        is_untimed: false,
+    };
 
     pub fn is_part(self) -> bool {
         self.transfers && self.correlation != 0
@@ -84,6 +100,8 @@ thread_local! {
 /// What is recorded of a call that begins.
 pub struct Entry<'a> {
     pub function: u32,
+    /// It is recorded if one of these kinds is asked for.
+    pub kinds: Capture,
     /// Its arguments, and then their texts.
     pub tail: &'a [u8],
     pub argument_bytes: usize,
@@ -91,7 +109,12 @@ pub struct Entry<'a> {
 
 impl Entry<'_> {
     pub fn bare(function: usize) -> Self {
-        Self { function: function as u32, tail: &[], argument_bytes: 0 }
+        Self {
+            function: function as u32,
+            kinds: Capture::HSA | Capture::WORK,
+            tail: &[],
+            argument_bytes: 0,
+        }
     }
 }
 
@@ -101,23 +124,29 @@ impl Entry<'_> {
 pub fn enter(mut origin: Origin, entry: Option<Entry>) {
     STACK.with(|stack| {
         let depth = stack.depth.replace(stack.depth.get() + 1);
+        origin.launches &= depth < MAX_DEPTH && session::is_dormant();
+        if origin.launches {
+            LAUNCHING.fetch_add(1, SeqCst);
+        }
         if depth == 0 {
             pause::enter_call();
         }
-        let entry = entry.filter(|entry| !pause::is_on() && session::has_function(entry.function));
+        let entry = entry.filter(|entry| {
+            pause::capture().any(entry.kinds) && session::has_function(entry.function)
+        });
         let Some(frame) = stack.frames.get(depth) else {
             if entry.is_some() {
                 output::count_drop();
             }
             return;
         };
-        if let Some(Entry { function, tail, argument_bytes }) = entry {
+        if let Some(Entry { function, tail, argument_bytes, .. }) = entry {
             let correlation = NEXT_CORRELATION.fetch_add(1, Relaxed);
             let argument_bytes = argument_bytes as u32;
             let enter = Enter { time: now(), correlation, function, argument_bytes };
             if let Some(epoch) = output::emit_opening(&enter, tail) {
                 frame.epoch.set(epoch);
-                origin.correlation = correlation;
+                (origin.correlation, origin.start) = (correlation, enter.time);
             }
         }
         frame.origin.set(origin);
@@ -134,19 +163,30 @@ pub fn exit(describe: impl FnOnce(&mut Exit)) {
         if depth == 0 {
             pause::leave_call();
         }
-        let recorded = stack.frames.get(depth).filter(|frame| frame.origin.get().correlation != 0);
-        let Some(frame) = recorded else { return };
-        let mut exit = Exit {
-            time: now(),
-            out: 0,
-            launched: frame.launched.get(),
-            result: NO_RESULT,
-            source: NO_AGENT,
-            destination: NO_AGENT,
-        };
-        describe(&mut exit);
-        output::emit_closing(frame.epoch.get(), &exit);
+        let Some(frame) = stack.frames.get(depth) else { return };
+        let origin = frame.origin.get();
+        if origin.correlation != 0 {
+            let mut exit = Exit {
+                time: now(),
+                out: 0,
+                launched: frame.launched.get(),
+                result: NO_RESULT,
+                source: NO_AGENT,
+                destination: NO_AGENT,
+            };
+            describe(&mut exit);
+            output::emit_closing(frame.epoch.get(), &exit);
+        }
+        if origin.launches {
+            LAUNCHING.fetch_sub(1, SeqCst);
+        }
     });
+}
+
+/// Whether a call that launches work is under way in a dormant probe's process. An attachment that
+/// ended now could have half of its work.
+pub fn is_any_launching() -> bool {
+    LAUNCHING.load(SeqCst) > 0
 }
 
 /// The call that work launched now would belong to, if the thread is in one.
@@ -159,6 +199,13 @@ pub fn origin() -> Option<Origin> {
 pub fn pass_stream(stream: u64) {
     let pass = |frame: &&Frame| frame.origin.update(|origin| Origin { stream, ..origin });
     STACK.with(|stack| _ = stack.launcher().filter(|_| stream != NO_STREAM).inspect(pass));
+}
+
+/// Sets [`Origin::is_untimed`] for the rest of the call.
+pub fn give_up_timing() {
+    let give_up =
+        |frame: &&Frame| frame.origin.update(|origin| Origin { is_untimed: true, ..origin });
+    STACK.with(|stack| _ = stack.launcher().inspect(give_up));
 }
 
 /// Notes that so many records will carry the correlation ID of [`origin`].

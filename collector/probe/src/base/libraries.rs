@@ -1,6 +1,7 @@
 //! Finds the libraries that the program has loaded, wherever they came from, and loads none.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;
@@ -15,32 +16,27 @@ pub struct Library {
     path: CString,
     /// The module ID and size of its thread-local storage.
     pub tls: (usize, usize),
+    addresses: Range<usize>,
 }
 
 impl Library {
     /// The loaded libraries whose file names begin in one of these ways, in the order of loading.
     pub fn find(prefixes: &[&str]) -> Vec<Self> {
-        extern "C" fn visit(object: &sys::LoadedObject, _: usize, all: *mut c_void) -> c_int {
-            // SAFETY: `all` is the vector below, and the loader describes a loaded object.
-            unsafe {
-                let headers =
-                    std::slice::from_raw_parts(object.headers, object.header_count.into());
-                let tls = headers.iter().find(|header| header.kind == sys::PT_TLS);
-                (*all.cast::<Vec<Library>>()).push(Library {
-                    path: CStr::from_ptr(object.path).into(),
-                    tls: (object.tls_module, tls.map_or(0, |header| header.memory_bytes)),
-                });
+        let mut all = Vec::new();
+        sys::any_loaded_object(|object| {
+            if is_named(object, prefixes) {
+                let tls = object.headers().iter().find(|header| header.kind == sys::PT_TLS);
+                let tls = (object.tls_module, tls.map_or(0, |header| header.memory_bytes));
+                all.push(Self { path: object.path().into(), tls, addresses: object.addresses() });
             }
-            0
-        }
-        let mut all = Vec::<Self>::new();
-        // SAFETY: `visit` takes this vector.
-        unsafe { sys::dl_iterate_phdr(visit, (&raw mut all).cast()) };
-        all.retain(|library| {
-            let name = library.path().file_name().unwrap_or_default().as_bytes();
-            prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+            false
         });
         all
+    }
+
+    /// Whether [`find`](Self::find) would find any. It allocates nothing.
+    pub fn is_any_loaded(prefixes: &[&str]) -> bool {
+        sys::any_loaded_object(|object| is_named(object, prefixes))
     }
 
     pub fn path(&self) -> &Path {
@@ -49,17 +45,20 @@ impl Library {
 
     /// What follows `.so.` in its file's real name. The copies in Python wheels have nothing there.
     pub fn version(&self) -> Option<String> {
-        let file = std::fs::canonicalize(self.path()).unwrap_or_else(|_| self.path().into());
+        let mut resolved = [0; 4096];
+        // SAFETY: it writes no more than that. The version of it that we get cannot allocate.
+        let is_resolved = unsafe { !sys::realpath(self.path.as_ptr(), &mut resolved).is_null() };
+        let file = if is_resolved {
+            OsStr::from_bytes(sys::until_nul(&resolved)).as_ref()
+        } else {
+            self.path()
+        };
         Some(file.file_name()?.to_string_lossy().split_once(".so.")?.1.into())
     }
 
     /// Whether this address is in it.
     pub fn holds(&self, address: usize) -> bool {
-        let mut info = [std::ptr::null(); 4];
-        // SAFETY: the first field is null, or the path of the library that has the address.
-        unsafe {
-            sys::dladdr(address, &mut info) != 0 && sys::text(info[0]) == self.path.to_bytes()
-        }
+        self.addresses.contains(&address)
     }
 
     /// The address of one of its functions. The library then stays loaded for good.
@@ -67,6 +66,16 @@ impl Library {
         // SAFETY: with `RTLD_NOLOAD`, no code runs.
         lookup(unsafe { sys::dlopen(self.path.as_ptr(), sys::RTLD_LAZY | sys::RTLD_NOLOAD) }, name)
     }
+}
+
+fn is_named(object: &sys::LoadedObject, prefixes: &[&str]) -> bool {
+    let name = object.path().to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+/// The function that would have this name without the probe.
+pub fn next_symbol(name: &CStr) -> Option<usize> {
+    lookup(sys::RTLD_NEXT, name)
 }
 
 /// Whether our functions come before the runtimes'.

@@ -3,9 +3,13 @@
 pub mod attachment;
 pub mod calls;
 pub mod fork;
+pub mod inherited;
 pub mod libraries;
+#[cfg(shared_library)]
+mod old_glibc;
 pub mod output;
 pub mod pause;
+pub mod sandbox;
 pub mod session;
 pub mod source;
 pub mod sys;

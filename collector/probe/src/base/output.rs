@@ -6,14 +6,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
-use rocspan_wire::records::{Body, Hello, Note, PUBLIC_VARIABLES, push_pair};
+use rocspan_wire::records::{Body, Gap, Hello, Note, PUBLIC_VARIABLES, push_pair};
 use rocspan_wire::ring::{Priority, Writer};
 use rocspan_wire::segment::{Lease, RingOwner};
 
-use super::{fork, pause, session, source, sys};
+use super::{fork, pause, session, source, sys, threads};
 
-/// What a dormant probe has to tell each of its sessions.
-static NOTES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+/// What a dormant probe has to tell each of its sessions, and whether each is a gap.
+static NOTES: Mutex<Vec<(bool, String)>> = Mutex::new(Vec::new());
 
 /// The runtimes' versions, for a process's introduction.
 pub static HIP_VERSION: OnceLock<Option<String>> = OnceLock::new();
@@ -88,25 +88,46 @@ pub fn thread_id() -> u32 {
 
 /// Tells the user something, when the session ends.
 pub fn note(text: &str) {
-    emit(&Note {}, text.as_bytes());
-    if session::is_dormant()
-        && let Ok(mut notes) = NOTES.try_lock()
-        && !notes.iter().any(|known| known == text)
-    {
-        notes.push(text.into());
+    tell(false, text);
+}
+
+/// The same for records that are missing. The trace itself then says that it is not whole.
+pub fn gap(text: &str) {
+    tell(true, text);
+}
+
+/// As [`note`], for something that can happen again and again.
+pub fn note_once(said: &AtomicBool, text: &str) {
+    if is_first(said) {
+        note(text);
+    }
+}
+
+/// As [`gap`], for something that can happen again and again.
+pub fn gap_once(said: &AtomicBool, text: &str) {
+    if is_first(said) {
+        gap(text);
     }
 }
 
 /// Tells a new session all that a dormant probe has noted.
 pub fn repeat_notes() {
     let notes = NOTES.try_lock().map(|notes| notes.clone()).unwrap_or_default();
-    notes.iter().for_each(|text| _ = emit(&Note {}, text.as_bytes()));
+    notes.iter().for_each(|(is_gap, text)| tell(*is_gap, text));
 }
 
-/// As [`note`], for something that can happen again and again.
-pub fn note_once(said: &AtomicBool, text: &str) {
-    if !said.load(Relaxed) && !said.swap(true, Relaxed) {
-        note(text);
+#[inline]
+fn is_first(said: &AtomicBool) -> bool {
+    !said.load(Relaxed) && !said.swap(true, Relaxed)
+}
+
+fn tell(is_gap: bool, text: &str) {
+    _ = if is_gap { emit(&Gap {}, text.as_bytes()) } else { emit(&Note {}, text.as_bytes()) };
+    if session::is_dormant()
+        && let Ok(mut notes) = NOTES.try_lock()
+        && !notes.iter().any(|(_, known)| known == text)
+    {
+        notes.push((is_gap, text.into()));
     }
 }
 
@@ -140,8 +161,8 @@ fn release(ring: &mut Option<ThreadRing>) {
 fn introduction() -> Vec<u8> {
     let mut tail = Vec::new();
     push_pair(&mut tail, "thread", &sys::thread_name());
-    if let Ok(name) = std::fs::read("/proc/self/comm") {
-        push_pair(&mut tail, "process", name.trim_ascii_end());
+    if let Some(name) = threads::process_name() {
+        push_pair(&mut tail, "process", &name);
     }
     if let Ok(namespace) = std::fs::read_link("/proc/self/ns/pid") {
         push_pair(&mut tail, "namespace", namespace.as_os_str().as_bytes());

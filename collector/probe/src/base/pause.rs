@@ -1,4 +1,4 @@
-//! Whether the tracing is paused, by the session's schedule or by the program.
+//! What is to be recorded now: what the session asks for, unless it or the program has paused.
 //!
 //! A call is recorded with all its work or not at all. So for a thread that is inside a call, what
 //! counts is how things stood when the call began.
@@ -17,26 +17,44 @@ static SINCE: AtomicU64 = AtomicU64::new(0);
 /// Whether the program has ever asked to pause or resume.
 static HAS_ASKED: AtomicBool = AtomicBool::new(false);
 
+/// How things stood when a call began.
+#[derive(Clone, Copy)]
+struct AtEntry {
+    is_paused: bool,
+    capture: Capture,
+    epoch: u64,
+}
+
 thread_local! {
-    static IN_THIS_CALL: Cell<Option<bool>> = const { Cell::new(None) };
+    static IN_THIS_CALL: Cell<Option<AtEntry>> = const { Cell::new(None) };
 }
 
 #[inline]
 pub fn is_on() -> bool {
-    IN_THIS_CALL.get().unwrap_or_else(|| since().is_some() || session::is_between_periods())
+    IN_THIS_CALL.get().map_or_else(is_on_now, |call| call.is_paused)
+}
+
+#[inline]
+fn is_on_now() -> bool {
+    since().is_some() || session::is_between_periods()
 }
 
 /// What is to be recorded now.
 #[inline]
 pub fn capture() -> Capture {
-    let asked = session::asked();
-    if asked == Capture::NOTHING || is_on() { Capture::NOTHING } else { asked }
+    match IN_THIS_CALL.get() {
+        Some(call) if session::is_current(call.epoch) => call.capture,
+        None if !is_on_now() => session::asked(),
+        _ => Capture::NOTHING,
+    }
 }
 
 /// The thread's outermost call begins.
 #[inline]
 pub fn enter_call() {
-    IN_THIS_CALL.set(Some(is_on()));
+    let is_paused = is_on_now();
+    let capture = if is_paused { Capture::NOTHING } else { session::asked() };
+    IN_THIS_CALL.set(Some(AtEntry { is_paused, capture, epoch: session::epoch() }));
 }
 
 /// The thread's outermost call returns.

@@ -11,6 +11,8 @@ use super::sys;
 
 /// Null, or leaked: any thread may be reading its table.
 static SEGMENT: AtomicPtr<Segment> = AtomicPtr::new(ptr::null_mut());
+/// The same, once the program's threads may record.
+static OPEN: AtomicPtr<Segment> = AtomicPtr::new(ptr::null_mut());
 /// See [`epoch`]. 0 until it is needed.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
 /// How many threads are inside [`claim`].
@@ -27,7 +29,8 @@ pub fn set_dormant(dormant: bool) {
     DORMANT.store(dormant, Relaxed);
 }
 
-/// Sends later records to this session.
+/// Sends later records to this session. Nothing is [`asked`] for until [`open`], so that the caller
+/// can first send what other records depend on.
 pub fn enter(segment: Segment) -> &'static Segment {
     let segment = Box::leak(Box::new(segment));
     leave();
@@ -35,8 +38,13 @@ pub fn enter(segment: Segment) -> &'static Segment {
     segment
 }
 
+pub fn open() {
+    OPEN.store(SEGMENT.load(Acquire), Release);
+}
+
 /// Stops all recording in this process.
 pub fn leave() {
+    OPEN.store(ptr::null_mut(), Release);
     SEGMENT.store(ptr::null_mut(), SeqCst);
     end_epoch();
 }
@@ -46,12 +54,32 @@ pub fn end_epoch() {
     EPOCH.store(0, Release);
 }
 
-/// Detaches from those of the sessions that were left in which no thread has a ring. A thread keeps
-/// its ring until it next has a record, so there are never more such sessions than threads.
-pub fn detach_unused(left: &mut Vec<&'static Segment>) {
-    if CLAIMING.load(SeqCst) == 0 {
-        // SAFETY: a claim that begins from now on finds another session, or none.
-        left.retain(|segment| !unsafe { segment.detach_if_unused() });
+/// The sessions that a dormant probe has left.
+#[derive(Default)]
+pub struct Past {
+    /// A thread keeps its ring until it next has a record, so there are never more of these than
+    /// threads.
+    attached: Vec<&'static Segment>,
+    /// Those whose place in the address space is free for another.
+    detached: Vec<&'static Segment>,
+}
+
+impl Past {
+    /// Adds a session, and detaches from all in which no thread has a ring.
+    pub fn add(&mut self, left: Option<&'static Segment>) {
+        self.attached.extend(left);
+        if CLAIMING.load(SeqCst) == 0 {
+            // SAFETY: a claim that begins from now on finds another session, or none.
+            let unused = self.attached.extract_if(.., |it| unsafe { it.detach_if_unused() });
+            self.detached.extend(unused);
+        }
+    }
+
+    pub fn make_room_for(&mut self, segment: &mut Segment) {
+        if let Some(earlier) = self.detached.pop() {
+            // SAFETY: it is detached, and leaves the list here.
+            unsafe { segment.take_place_of(earlier) };
+        }
     }
 }
 
@@ -82,7 +110,8 @@ pub fn is_joined() -> bool {
 /// What is to be recorded when the tracing is not paused.
 #[inline]
 pub fn asked() -> Capture {
-    segment().map_or(Capture::NOTHING, Segment::capture)
+    // SAFETY: it is null, or leaked.
+    unsafe { OPEN.load(Acquire).as_ref() }.map_or(Capture::NOTHING, Segment::capture)
 }
 
 /// Whether the session has paused all its processes.

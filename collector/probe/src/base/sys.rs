@@ -8,6 +8,7 @@ use rocspan_wire::records::MAX_TAIL;
 pub const RTLD_LAZY: c_int = 1;
 pub const RTLD_NOLOAD: c_int = 4;
 pub const RTLD_NEXT: usize = usize::MAX;
+pub const PT_LOAD: u32 = 1;
 pub const PT_TLS: u32 = 7;
 pub const SIG_SETMASK: c_int = 2;
 const PR_SET_NAME: c_int = 15;
@@ -25,12 +26,49 @@ pub struct LoadedObject {
     pub tls_module: usize,
 }
 
+impl LoadedObject {
+    pub fn headers(&self) -> &[ProgramHeader] {
+        // SAFETY: only the loader makes one, for an object that is loaded.
+        unsafe { slice(self.headers, self.header_count.into()) }
+    }
+
+    pub fn path(&self) -> &CStr {
+        // SAFETY: as above.
+        unsafe { CStr::from_ptr(self.path) }
+    }
+
+    /// From the start of its first segment to the end of its last.
+    pub fn addresses(&self) -> std::ops::Range<usize> {
+        let loaded = || self.headers().iter().filter(|header| header.kind == PT_LOAD);
+        let end = loaded().map(|header| header.address + header.memory_bytes).max();
+        self.base + loaded().map(|header| header.address).min().unwrap_or(0)
+            ..self.base + end.unwrap_or(0)
+    }
+}
+
+/// Shows `visit` the loaded objects until it returns true, and says whether it has. It allocates
+/// nothing.
+pub fn any_loaded_object<F: FnMut(&LoadedObject) -> bool>(mut visit: F) -> bool {
+    extern "C" fn call<F: FnMut(&LoadedObject) -> bool>(
+        object: &LoadedObject,
+        _: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        // SAFETY: this is the closure below.
+        unsafe { (*visit.cast::<F>())(object).into() }
+    }
+    // SAFETY: `call` takes this closure.
+    unsafe { dl_iterate_phdr(call::<F>, (&raw mut visit).cast()) != 0 }
+}
+
 /// `Elf64_Phdr`.
 #[repr(C)]
 pub struct ProgramHeader {
     pub kind: u32,
     pub flags: u32,
-    pub place: [u64; 4],
+    pub offset: u64,
+    pub address: usize,
+    pub physical_address_and_file_bytes: [u64; 2],
     pub memory_bytes: usize,
     pub alignment: u64,
 }
@@ -44,13 +82,24 @@ type Handler = Option<extern "C" fn()>;
 unsafe extern "C" {}
 
 unsafe extern "C" {
-    pub safe fn pthread_atfork(before: Handler, parent: Handler, child: Handler) -> c_int;
-    pub safe fn atexit(handler: extern "C" fn()) -> c_int;
+    safe fn __register_atfork(
+        before: Handler,
+        parent: Handler,
+        child: Handler,
+        library: usize,
+    ) -> c_int;
+    safe fn __cxa_atexit(handler: extern "C" fn(), argument: usize, library: usize) -> c_int;
+    pub safe fn pthread_key_create(key: &mut u32, destructor: Handler) -> c_int;
+    pub safe fn pthread_setspecific(key: u32, value: usize) -> c_int;
+    pub static mut environ: *mut *const c_char;
+    pub fn access(path: *const c_char, mode: c_int) -> c_int;
+    pub fn realpath(path: *const c_char, resolved: &mut [u8; 4096]) -> *const c_char;
+    pub safe fn _exit(status: c_int) -> !;
     pub safe fn pthread_sigmask(how: c_int, set: &SignalSet, old: &mut SignalSet) -> c_int;
     pub fn dlopen(path: *const c_char, flags: c_int) -> usize;
     pub fn dlvsym(handle: usize, name: *const c_char, version: *const c_char) -> usize;
     pub safe fn dlerror() -> *const c_char;
-    pub fn dl_iterate_phdr(
+    fn dl_iterate_phdr(
         visit: extern "C" fn(&LoadedObject, usize, *mut c_void) -> c_int,
         data: *mut c_void,
     ) -> c_int;
@@ -61,8 +110,30 @@ unsafe extern "C" {
     pub fn dladdr(address: usize, info: &mut [*const c_char; 4]) -> c_int;
     pub fn free(memory: *mut c_void);
     safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
-    fn syscall(number: i64, ...) -> i64;
+    pub fn syscall(number: i64, ...) -> i64;
     fn prctl(option: c_int, ...) -> c_int;
+}
+
+/// What `pthread_atfork` and `atexit` come down to. Those are not in the shared C library.
+pub fn in_forked_child(handler: extern "C" fn()) {
+    __register_atfork(None, None, Some(handler), 0);
+}
+
+pub fn at_exit(handler: extern "C" fn()) {
+    __cxa_atexit(handler, 0, 0);
+}
+
+/// Reads memory that may have been unmapped.
+pub fn read_if_mapped<const WORDS: usize>(address: u64) -> Option<[u64; WORDS]> {
+    const SYS_PROCESS_VM_READV: i64 = 310;
+    let mut words = [0; WORDS];
+    let bytes = size_of_val(&words) as u64;
+    let (to, from) = ([words.as_mut_ptr() as u64, bytes], [address, bytes]);
+    // SAFETY: it writes only to `words`.
+    let read = unsafe {
+        syscall(SYS_PROCESS_VM_READV, u64::from(thread_id()), &to, 1_u64, &from, 1_u64, 0_u64)
+    };
+    (read == bytes.cast_signed()).then_some(words)
 }
 
 pub fn thread_id() -> u32 {

@@ -27,10 +27,9 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 /// has since been asleep or has run for a while. A pause of any length would not show that, since a
 /// busy machine can keep a thread waiting for longer. Says whether they all got that far.
 pub fn wait_for_grace_period() -> bool {
-    let Ok(tasks) = std::fs::read_dir("/proc/self/task") else { return false };
-    let mut behind: Vec<_> = tasks
-        .filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok())
-        .filter(|&thread| thread != sys::thread_id())
+    let Some(others) = others() else { return false };
+    let mut behind: Vec<_> = others
+        .into_iter()
         .filter_map(|thread| Some((thread, sys::cpu_time(thread)? + ENOUGH_CPU)))
         .collect();
     let began = Instant::now();
@@ -47,6 +46,28 @@ pub fn wait_for_grace_period() -> bool {
 
 fn is_asleep(thread: u32) -> bool {
     matches!(stat_field(thread, STATE).as_deref(), Some("S" | "Z"))
+}
+
+/// Whether the probe's threads are all that is left of the program.
+pub fn has_program_ended() -> bool {
+    let is_ours = |thread: u32| {
+        std::fs::read(format!("/proc/self/task/{thread}/comm"))
+            .is_ok_and(|name| name == b"rocspan\n")
+    };
+    let has_ended = |thread| matches!(stat_field(thread, STATE).as_deref(), None | Some("Z"));
+    others().is_some_and(|others| {
+        others.into_iter().all(|it| has_ended(it) || is_ours(it) && it != std::process::id())
+    })
+}
+
+fn others() -> Option<Vec<u32>> {
+    let tasks = std::fs::read_dir("/proc/self/task").ok()?;
+    let threads = tasks.filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok());
+    Some(threads.filter(|&thread| thread != sys::thread_id()).collect())
+}
+
+pub fn process_name() -> Option<Vec<u8>> {
+    Some(std::fs::read("/proc/self/comm").ok()?.trim_ascii_end().into())
 }
 
 /// Whether this process was forked, and has not called `exec` since.

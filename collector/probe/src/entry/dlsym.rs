@@ -7,7 +7,7 @@
 use std::arch::naked_asm;
 use std::ffi::{CStr, c_char};
 
-use crate::base::libraries::{Dlsym, real_dlsym};
+use crate::base::libraries::{Dlsym, Library, real_dlsym};
 use crate::base::{guard, source, sys};
 use crate::sources::{roctx, sdk};
 
@@ -43,8 +43,23 @@ unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char, caller: us
             return dlsym_of_tool;
         }
     }
+    if handle == 0 && (name == c"OnLoad" || name == c"OnUnload") {
+        return dlsym_past_us;
+    }
     let is_library = handle != 0 && handle != sys::RTLD_NEXT;
     if is_library && stand_in(name).is_some() { dlsym_of_ours } else { real_dlsym() }
+}
+
+/// A program that looks for a function of its own must not find ours.
+unsafe extern "C" fn dlsym_past_us(handle: usize, name: *const c_char) -> usize {
+    // SAFETY: these are the program's arguments to `dlsym`.
+    let found = unsafe { real_dlsym()(handle, name) };
+    let is_ours = || Library::find(&["librocspan"]).iter().any(|probe| probe.holds(found));
+    if guard(is_ours) != Some(true) {
+        return found;
+    }
+    // SAFETY: as above. It must not be a tail call, since "next" counts from the caller.
+    std::hint::black_box(unsafe { real_dlsym()(sys::RTLD_NEXT, name) })
 }
 
 extern "C" fn dlsym_of_tool(_: usize, _: *const c_char) -> usize {

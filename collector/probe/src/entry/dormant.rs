@@ -3,9 +3,9 @@
 //! Asleep, it has no hook on the way of a launch, unless its source is the SDK. Its one thread
 //! waits at the [`Mailbox`], and is started only in a process that uses ROCm.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rocspan_wire::capture::Capture;
@@ -13,7 +13,8 @@ use rocspan_wire::mailbox::{Mailbox, State};
 use rocspan_wire::segment::Segment;
 
 use crate::base::fork::ProcessFlag;
-use crate::base::{attachment, guard, lock, output, session, source, sys, threads};
+use crate::base::session::Past;
+use crate::base::{attachment, calls, fork, guard, lock, output, session, source, sys, threads};
 use crate::sources::{hip, hsa, sdk};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -21,6 +22,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 static LISTENING: ProcessFlag = ProcessFlag::new();
 /// Whether ptrace has put the probe here, so that HSA may have started without it.
 static LATE: ProcessFlag = ProcessFlag::new();
+static MAIN_HAS_ENDED: ProcessFlag = ProcessFlag::new();
+static KNOWS_MAIN_HAS_ENDED: ProcessFlag = ProcessFlag::new();
+/// The listener's mailbox, with the [`fork::generation`] that made it.
+static MAILBOX: Mutex<Option<(u32, Arc<Mailbox>)>> = Mutex::new(None);
 /// Held while the listener calls the runtimes, which the program's exit must not pull away.
 static SWITCHING: Mutex<()> = Mutex::new(());
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -48,6 +53,7 @@ pub fn listen_late() {
 /// What the thread that ptrace has started runs, once it has loaded the probe.
 #[cfg_attr(shared_library, unsafe(no_mangle))]
 extern "C" fn rocspan_listen() {
+    super::start();
     LATE.set();
     if session::is_dormant() && LISTENING.set() {
         sys::set_thread_name(c"rocspan");
@@ -55,41 +61,82 @@ extern "C" fn rocspan_listen() {
     }
 }
 
-fn serve() {
-    let mut retired = Vec::new();
-    // A process that changes its user loses the use of its mailbox, and makes another.
-    while let Ok(mailbox) = Mailbox::create() {
-        let mut is_unhooked = true;
-        while mailbox.peer_attached().is_some() {
-            if mailbox.is(State::Asleep) {
-                mailbox.wait_while(State::Asleep, (!is_unhooked).then_some(20 * POLL_INTERVAL));
-                is_unhooked = is_unhooked || switch(hsa::sleep).unwrap_or(true);
-            } else {
-                if let Some(session) = serve_caller(&mailbox) {
-                    retired.push(session);
+/// A program may end its main thread with `pthread_exit`, and then ends with its last thread. The
+/// listener must not be that one. Call this on the main thread.
+pub fn watch_main_thread() {
+    extern "C" fn on_exit() {
+        if sys::thread_id() == std::process::id() {
+            MAIN_HAS_ENDED.set();
+            // The listener may have been just about to wait, so once is not enough.
+            for _ in 0..200 {
+                if !LISTENING.is_set() || KNOWS_MAIN_HAS_ENDED.is_set() {
+                    break;
                 }
-                is_unhooked = switch(sleep).unwrap_or(true);
-                output::release_ring();
-                session::detach_unused(&mut retired);
-                mailbox.reset();
+                if let Some((generation, mailbox)) = &*lock(&MAILBOX)
+                    && *generation == fork::generation()
+                {
+                    mailbox.nudge();
+                }
+                std::thread::sleep(POLL_INTERVAL);
             }
         }
     }
+    let mut key = 0;
+    if sys::pthread_key_create(&mut key, Some(on_exit)) == 0 {
+        sys::pthread_setspecific(key, 1);
+    }
+}
+
+fn serve() {
+    let mut past = Past::default();
+    // A process that changes its user loses the use of its mailbox, and makes another.
+    'listening: while let Ok(mailbox) = Mailbox::create().map(Arc::new) {
+        // In a forked child, the mailbox that is there is not mapped, and must not be dropped.
+        std::mem::forget(lock(&MAILBOX).replace((fork::generation(), mailbox.clone())));
+        let mut is_unhooked = true;
+        while mailbox.peer_attached().is_some() {
+            if !mailbox.is(State::Asleep) {
+                let session = serve_caller(&mailbox, &mut past);
+                is_unhooked = switch(sleep).unwrap_or(true);
+                output::release_ring();
+                past.add(session);
+                mailbox.reset();
+                continue;
+            }
+            // A probe that came late was not told of the main thread. HSA's threads never end.
+            let may_be_last = MAIN_HAS_ENDED.is_set() || LATE.is_set() && !hsa::is_active();
+            if MAIN_HAS_ENDED.is_set() {
+                KNOWS_MAIN_HAS_ENDED.set();
+            }
+            if may_be_last && threads::has_program_ended() {
+                break 'listening;
+            }
+            mailbox.wait_while(
+                State::Asleep,
+                (may_be_last || !is_unhooked).then_some(20 * POLL_INTERVAL),
+            );
+            is_unhooked = is_unhooked || switch(hsa::sleep).unwrap_or(true);
+        }
+        lock(&MAILBOX).take();
+    }
+    KNOWS_MAIN_HAS_ENDED.set();
 }
 
 /// Does what the caller says until it has gone. Returns the session, if the probe joined one.
-fn serve_caller(mailbox: &Mailbox) -> Option<&'static Segment> {
+fn serve_caller(mailbox: &Mailbox, past: &mut Past) -> Option<&'static Segment> {
     let mut session = None;
     while mailbox.peer_attached() == Some(true) {
         if mailbox.is(State::Called) {
             let (address, kinds) = mailbox.request();
-            session = session.or_else(|| switch(|| wake(&address, kinds))?);
+            session = session.or_else(|| switch(|| wake(&address, kinds, past))?);
             let answer = if session.is_some() { State::Awake } else { State::Refused };
             mailbox.advance(State::Called, answer);
         } else if mailbox.is(State::Dismissed) {
             // A launch that is under way has to show itself first.
             threads::wait_for_grace_period();
-            if switch(|| hsa::is_drained() && sdk::is_drained()).unwrap_or(true) {
+            let is_drained =
+                || !calls::is_any_launching() && hsa::is_drained() && sdk::is_drained();
+            if switch(is_drained).unwrap_or(true) {
                 mailbox.advance(State::Dismissed, State::Drained);
             }
         }
@@ -102,9 +149,8 @@ fn serve_caller(mailbox: &Mailbox) -> Option<&'static Segment> {
     session
 }
 
-fn wake(address: &str, kinds: Capture) -> Option<&'static Segment> {
-    let segment = Segment::join(address)?;
-    segment.keep_from_children();
+fn wake(address: &str, kinds: Capture, past: &mut Past) -> Option<&'static Segment> {
+    let mut segment = Segment::join(address)?;
     hip::set_asleep(false);
     hip::bind();
     super::roctx::bind();
@@ -118,10 +164,14 @@ fn wake(address: &str, kinds: Capture) -> Option<&'static Segment> {
         return None;
     }
     attachment::begin(source::hip_is_hooked() || source::is_sdk());
+    past.make_room_for(&mut segment);
+    segment.keep_from_children();
     let session = super::enter(segment);
-    sdk::switch(true);
     output::repeat_notes();
+    // First, since a copy's direction is read from which of its ends are GPUs.
     hsa::describe_if_up();
+    session::open();
+    sdk::switch(true);
     Some(session)
 }
 
@@ -137,7 +187,7 @@ pub fn sleep() -> bool {
 fn switch<T>(change: impl FnOnce() -> T) -> Option<T> {
     static AT_EXIT: AtomicBool = AtomicBool::new(false);
     if !AT_EXIT.swap(true, Relaxed) {
-        sys::atexit(at_exit);
+        sys::at_exit(at_exit);
     }
     let _switching = lock(&SWITCHING);
     (!EXITING.load(Relaxed)).then(|| guard(change)).flatten()

@@ -12,6 +12,7 @@ pub fn stand_in(name: &CStr) -> Option<usize> {
 
 #[cfg_attr(shared_library, unsafe(no_mangle))]
 unsafe extern "C" fn hipRegisterTracerCallback(callback: usize) {
+    super::start();
     // SAFETY: this is the program's argument to that function.
     guard(|| unsafe { hip::register_other(callback) });
 }

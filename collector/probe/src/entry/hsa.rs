@@ -7,22 +7,20 @@ use crate::base::{guard, session, source};
 use crate::sources::hsa::api::{self, Asking, Root, Status, hook};
 use crate::sources::{hip, hsa, sdk};
 
-/// Makes HSA call [`OnLoad`] of a library that is loaded already, with no setting. A high number
+/// Makes HSA call `OnLoad` of a library that is loaded already, with no setting. A high number
 /// comes late, so our hooks are the first that the program's calls meet.
 #[cfg_attr(shared_library, unsafe(no_mangle))]
 static HSA_AMD_TOOL_PRIORITY: u32 = 1 << 20;
 
 /// HSA calls this as it starts, which is during the program's first HIP call at the latest.
-#[cfg_attr(shared_library, unsafe(no_mangle))]
-extern "C" fn OnLoad(root: &Root, _version: u64, _failed: u64, _names: usize) -> bool {
+pub extern "C" fn on_load(root: &Root, _version: u64, _failed: u64, _names: usize) -> bool {
     super::start();
     guard(dormant::listen);
     (session::is_joined() || session::is_dormant()) && guard(|| start(root)).unwrap_or(false)
 }
 
 /// HSA calls this as it shuts down, and then restores its tables.
-#[cfg_attr(shared_library, unsafe(no_mangle))]
-extern "C" fn OnUnload() {
+pub extern "C" fn on_unload() {
     guard(hsa::shut_down);
 }
 

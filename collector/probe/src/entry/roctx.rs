@@ -51,7 +51,7 @@ pub fn bind() {
             },
             None => "it has no callback",
         };
-        output::note(&format!(
+        output::gap(&format!(
             "ranges and marks of {} are not traced, because {why}: start the program with \
              `rocspan run`, or `rocspan run --dormant`",
             library.path().display()

@@ -3,24 +3,24 @@
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::{FREE, RINGS_OFFSET, SLOTS, Segment};
+use super::{FREE, GROUP_RINGS, Segment, TABLE_BYTES};
 use crate::sys;
 
 impl Segment {
     /// Lets the processes of one more user join, in place of any that was let in before.
     pub fn admit(&self, user: u32) -> io::Result<()> {
-        let mut status = sys::shm_status(self.id)?;
-        status.user = user;
-        // SAFETY: that is the structure that it reads. The segment's maker keeps its own rights.
-        let failed = unsafe { sys::shmctl(self.id, sys::IPC_SET, (&raw mut status).cast()) } != 0;
-        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+        sys::shm_give(self.id, user)?;
+        let header = &self.table().header;
+        let mut groups =
+            header.groups.iter().take(header.slots_ready.load(Acquire) as usize / GROUP_RINGS);
+        groups.try_for_each(|id| sys::shm_give(id.load(Relaxed), user))
     }
 
-    /// Leaves the mapping out of forked children, which would keep it for good.
+    /// Leaves the mappings out of forked children, which would keep them for good.
     pub fn keep_from_children(&self) {
-        let bytes = RINGS_OFFSET + SLOTS * self.ring_bytes;
+        self.is_kept_from_children.store(true, Relaxed);
         // SAFETY: this is our mapping, and stays as it is in this process.
-        unsafe { sys::madvise(self.base.cast(), bytes, sys::MADV_DONTFORK) };
+        unsafe { sys::madvise(self.base.cast(), TABLE_BYTES, sys::MADV_DONTFORK) };
     }
 
     /// Gives the pages of this process's rings back to the system, once nobody reads them. Then it
@@ -32,20 +32,34 @@ impl Segment {
     /// # Safety
     /// No thread may claim a ring during or after this call, and the segment must never be dropped.
     pub unsafe fn detach_if_unused(&self) -> bool {
-        let (table, mut is_held) = (self.table(), false);
-        let used = table.header.slots_used.load(Relaxed) as usize;
-        for (index, slot) in table.slots.iter().enumerate().take(used) {
+        let mut is_held = false;
+        for (index, data) in self.rings.iter() {
+            let slot = &self.table().slots[index];
             if slot.state.load(Acquire) != FREE && slot.pid.load(Relaxed) == std::process::id() {
                 is_held |= slot.life[0].load(Acquire) & sys::FUTEX_TID_MASK != 0;
                 // SAFETY: the ring stays mapped, and reads as zeros.
-                unsafe { sys::madvise(self.data(index).cast(), self.ring_bytes, sys::MADV_REMOVE) };
+                unsafe { sys::madvise(data.cast(), self.ring_bytes, sys::MADV_REMOVE) };
             }
         }
         // SAFETY: the table stays readable and writable, and no lease points into the rings.
-        !is_held
-            && unsafe {
-                sys::map_zeros(self.base.cast(), RINGS_OFFSET)
-                    && sys::munmap(self.data(0).cast(), SLOTS * self.ring_bytes) == 0
+        unsafe {
+            if is_held || !sys::map_zeros(self.base.cast(), TABLE_BYTES) {
+                return false;
             }
+            self.rings.iter().for_each(|(_, data)| _ = sys::munmap(data.cast(), self.ring_bytes));
+        }
+        true
+    }
+
+    /// Moves the table onto the zeros that an earlier session has left, so that the address space
+    /// does not grow with each. A thread that still reads there finds this session.
+    ///
+    /// # Safety
+    /// `earlier` must have been detached, and its place not taken since.
+    pub unsafe fn take_place_of(&mut self, earlier: &Self) {
+        // SAFETY: both mappings are ours and of one size, and nothing points into this one yet.
+        if unsafe { sys::move_mapping(self.base.cast(), TABLE_BYTES, earlier.base.cast()) } {
+            self.base = earlier.base;
+        }
     }
 }

@@ -51,8 +51,13 @@ impl Plan {
             }
         }
         let tail = if with_texts.is_empty() { plain } else { &with_texts };
-        let entry = Entry { function: self.function, tail, argument_bytes: plain.len() };
-        calls::enter(origin, recorded.then_some(entry));
+        let entry = Entry {
+            function: self.function,
+            kinds: self.domain,
+            tail,
+            argument_bytes: plain.len(),
+        };
+        calls::enter(Origin { launches: self.launches, ..origin }, recorded.then_some(entry));
     }
 
     /// Adds what the arguments tell of a call that has returned with `exit.result`.

@@ -134,8 +134,8 @@ unsafe fn begin(plan: &Plan, data: *const TraceData) {
     // SAFETY: the plan's offsets are the headers'.
     unsafe {
         let (stream, transfers) = (plan.stream_in(arguments(data)), plan.transfer.is_some());
-        let origin = Origin { correlation: 0, stream, is_hip: true, transfers };
-        plan.enter(arguments(data), origin, session::asked().any(plan.domain));
+        let origin = Origin { stream, is_hip: true, transfers, ..Origin::NONE };
+        plan.enter(arguments(data), origin, true);
     }
 }
 

@@ -8,6 +8,7 @@ mod callback;
 mod plan;
 mod status;
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 use std::mem::transmute;
 use std::sync::OnceLock;
@@ -23,6 +24,8 @@ use crate::base::{output, session, source, sys};
 
 pub const REGISTER: &CStr = c"hipRegisterTracerCallback";
 const LIBRARY: [&str; 1] = ["libamdhip64"];
+/// How the functions begin whose arguments decide the size of what HIP hands us.
+const LARGEST: [&str; 2] = ["hipGetDevicePropertiesR", "hipChooseDeviceR"];
 /// Far above the highest ID of a function in any release.
 const MAX_IDS: u32 = 2048;
 
@@ -52,12 +55,12 @@ pub fn bind() {
     }
     if let Err(reason) = hook(library) {
         let path = library.path().display();
-        output::note(&format!(
+        output::gap(&format!(
             "HIP calls are not traced, because {path} {reason}: try `--source sdk`"
         ));
     }
     for path in others.iter().map(|other| other.path().display()) {
-        output::note(&format!("calls of {path} are not traced, because it is a second HIP"));
+        output::gap(&format!("calls of {path} are not traced, because it is a second HIP"));
     }
 }
 
@@ -90,12 +93,20 @@ fn hook(library: &Library) -> Result<(), String> {
         return Err(unchecked("it is older than HIP 6.0"));
     }
     let known: std::collections::BTreeMap<_, _> = functions::hip().map(|f| (f.name, f)).collect();
-    let plans = names.iter().map(|name| match known.get(&**name) {
-        Some(function) => Ok(Some(Plan::new(*function))),
-        None if name == "unknown" => Ok(None),
-        None => Err(unchecked(&format!("it has the new function {name}"))),
-    });
-    let plans = plans.collect::<Result<_, _>>()?;
+    // The largest arguments are a device's properties, and each new layout of those has a new name.
+    let is_new = |name: &&Cow<str>| **name != "unknown" && !known.contains_key(&***name);
+    let new: Vec<_> = names.iter().filter(is_new).map(|name| &**name).collect();
+    if let Some(name) = new.iter().find(|name| LARGEST.iter().any(|start| name.starts_with(start)))
+    {
+        return Err(unchecked(&format!("it has the new function {name}")));
+    }
+    if !new.is_empty() {
+        output::note(&format!(
+            "calls of these new functions of HIP are not traced: {}",
+            new.join(", ")
+        ));
+    }
+    let plans = names.iter().map(|name| known.get(&**name).copied().map(Plan::new)).collect();
     let status = Status::new(library.tls, has("hipEventRecordWithFlags"));
     HIP.get_or_init(|| Hip { plans, status, register }).take_callback();
     source::set_hip_hooked();

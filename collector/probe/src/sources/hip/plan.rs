@@ -15,6 +15,7 @@ pub struct Plan {
     pub texts: Vec<usize>,
     /// For a copy or fill: its source and destination.
     pub transfer: Option<[Option<usize>; 2]>,
+    pub launches: bool,
     pub creates_stream: bool,
     /// After it, the program may know that work has finished.
     pub waits: bool,
@@ -53,6 +54,7 @@ impl Plan {
             out: all(Kind::Out).next(),
             texts: all(Kind::Text).collect(),
             transfer: role.is_one_transfer().then(|| function.addresses()),
+            launches: role.launches(),
             creates_stream: role == Role::StreamCreate,
             waits: role.may_see_work_finish(),
             has_status: !["LastError", "ErrorString", "StreamDeviceId"]

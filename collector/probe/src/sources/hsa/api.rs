@@ -171,7 +171,6 @@ macro_rules! functions {
 
 pub type Visitor<T> = unsafe extern "C" fn(Handle, &mut T) -> Status;
 pub type SymbolVisitor = extern "C" fn(Handle, Handle, Handle, &mut Vec<Handle>) -> Status;
-pub type SignalHandler = unsafe extern "C" fn(i64, *mut c_void) -> bool;
 
 /// A [`Visitor`] that lists what it is shown.
 pub extern "C" fn list(handle: Handle, all: &mut Vec<Handle>) -> Status {
@@ -193,14 +192,10 @@ functions! {
     hsa_amd_queue_get_info(queue: *const Queue, attribute: u32, value: &mut Handle) -> Status;
     hsa_amd_signal_create(value: i64, consumers: u32, agents: usize, attributes: u64, signal: &mut Handle) -> Status;
     hsa_signal_destroy(signal: Handle) -> Status;
-    hsa_signal_load_scacquire(signal: Handle) -> i64;
     hsa_signal_store_screlease(signal: Handle, value: i64);
-    hsa_signal_silent_store_relaxed(signal: Handle, value: i64);
-    hsa_signal_subtract_screlease(signal: Handle, value: i64);
-    hsa_amd_signal_async_handler(signal: Handle, condition: u32, value: i64, handler: SignalHandler, data: *mut c_void) -> Status;
     hsa_amd_profiling_set_profiler_enabled(queue: *const Queue, enable: i32) -> Status;
     hsa_amd_profiling_async_copy_enable(enable: bool) -> Status;
-    hsa_amd_profiling_get_dispatch_time(agent: Handle, signal: Handle, times: &mut [u64; 2]) -> Status;
+    hsa_amd_profiling_convert_tick_to_system_domain(agent: Handle, tick: u64, time: &mut u64) -> Status;
     hsa_amd_profiling_get_async_copy_time(signal: Handle, times: &mut [u64; 2]) -> Status;
     hsa_executable_iterate_agent_symbols(executable: Handle, agent: Handle, visit: SymbolVisitor, all: &mut Vec<Handle>) -> Status;
     hsa_executable_symbol_get_info(symbol: Handle, attribute: u32, value: *mut c_void) -> Status;

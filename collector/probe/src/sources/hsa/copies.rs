@@ -1,6 +1,5 @@
 //! The copies that HSA gives to a copy engine.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,9 +8,9 @@ use rocspan_wire::functions::hsa_index;
 use rocspan_wire::records::{NO_AGENT, Transfer};
 
 use super::api::{self, Handle, SUCCESS, Status, hook, is_active};
-use super::in_flight::{self, Pending};
-use super::{agents, launch, memory};
-use crate::base::{calls, guard, lock, output};
+use super::pending::Pending;
+use super::{agents, borrowed, launch, memory};
+use crate::base::{calls, guard, output};
 
 /// `hsa_amd_copy_direction_t`.
 const HOST_TO_DEVICE: u32 = 1;
@@ -27,36 +26,14 @@ pub fn hook() {
     hook!(linear: hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine);
     hook!(rectangle: hsa_amd_memory_async_copy_rect);
     hook!(keep_profiling: hsa_amd_profiling_async_copy_enable);
-    need_times(true);
+    keep_profiling::<0>(true);
 }
 
-/// Who wants copies to be timed.
-struct Timing {
-    program: bool,
-    probe: bool,
-}
-
-static TIMING: Mutex<Timing> = Mutex::new(Timing { program: false, probe: false });
-
-fn change_timing(change: impl FnOnce(&mut Timing)) -> Status {
-    let mut timing = lock(&TIMING);
-    change(&mut timing);
+/// HIP turns the timing of copies off whenever it does not need it itself. It stays on also while a
+/// dormant probe sleeps: a queue reads that setting at its first dispatch, and may never again.
+extern "C" fn keep_profiling<const F: usize>(_enable: bool) -> Status {
     // SAFETY: it has no rules.
-    unsafe { api::hsa_amd_profiling_async_copy_enable(timing.program || timing.probe) }
-}
-
-pub fn need_times(needed: bool) {
-    change_timing(|timing| timing.probe = needed);
-}
-
-/// A probe that comes late cannot know what the program has asked for.
-pub fn assume_times_asked() {
-    lock(&TIMING).program = true;
-}
-
-/// HIP turns the timing of copies off whenever it does not need it itself.
-extern "C" fn keep_profiling<const F: usize>(enable: bool) -> Status {
-    change_timing(|timing| timing.program = enable)
+    unsafe { api::hsa_amd_profiling_async_copy_enable(true) }
 }
 
 /// The plain function lacks the last two arguments. They are read from its caller's stack, passed
@@ -88,7 +65,7 @@ extern "C" fn linear<const F: usize>(
         destination: end(destination, to),
         ..Transfer::default()
     };
-    launch(F, signal, describe, |signal| {
+    launch(F, signal, describe, || {
         copy(destination, to, source, from, bytes, after_count, after, signal, engine, force)
     })
 }
@@ -139,41 +116,46 @@ extern "C" fn rectangle<const F: usize>(
             ..Transfer::default()
         }
     };
-    launch(F, signal, describe, |signal| {
+    launch(F, signal, describe, || {
         copy(to, to_offset, from, from_offset, size, agent, direction, after_count, after, signal)
     })
 }
 
-/// Runs `copy` with a signal from which its times can be read.
+/// Runs `copy`, and follows it by its signal.
 fn launch(
     function: usize,
     signal: Handle,
     describe: impl FnOnce() -> Transfer,
-    copy: impl FnOnce(Handle) -> Status,
+    copy: impl FnOnce() -> Status,
 ) -> Status {
-    let wanted = signal != 0 && is_active() && launch::capture_of_launch().any(Capture::COPIES);
+    let wanted = signal != 0
+        && is_active()
+        && launch::capture_of_launch().any(Capture::COPIES)
+        && !calls::origin().is_some_and(|origin| origin.is_untimed);
     // HSA does nothing for a copy of no bytes, not even to its signal.
     let transfer = wanted.then(|| guard(describe)).flatten().filter(|transfer| transfer.bytes > 0);
-    let Some(transfer) = transfer else { return copy(signal) };
+    let Some(transfer) = transfer else { return copy() };
     let status = launch::launching(function, |origin| {
-        if INTERCEPTED.load(Relaxed) {
-            let status = copy(signal);
-            let counts = status == SUCCESS && guard(|| launch::leave_untimed(origin)) == Some(true);
-            calls::credit(counts.into());
-            return Some(status);
-        }
-        let (correlation, stream, thread) =
-            (origin.correlation, origin.stream, output::thread_id());
-        let part = origin.is_part().into();
-        let work = Pending::Copy(Transfer { correlation, stream, thread, part, ..transfer });
-        let used = guard(|| in_flight::follow(signal, work)).flatten();
-        let status = copy(used.unwrap_or(signal));
-        match (used, status) {
-            (Some(_), SUCCESS) => calls::credit(1),
-            (Some(used), _) => in_flight::cancel(signal, used),
-            (None, SUCCESS) => output::count_drop(),
-            (None, _) => {}
-        }
+        let work = Pending::Copy(Transfer {
+            bounds: [origin.start, 0],
+            correlation: origin.correlation,
+            stream: origin.stream,
+            thread: output::thread_id(),
+            part: origin.is_part().into(),
+            ..transfer
+        });
+        let is_intercepted = INTERCEPTED.load(Relaxed);
+        // SAFETY: HSA is about to use the signal too.
+        let is_followed =
+            !is_intercepted && guard(|| unsafe { borrowed::follow(signal, work) }) == Some(true);
+        let status = copy();
+        guard(|| match (status == SUCCESS, is_followed) {
+            (true, true) => {}
+            (true, false) if is_intercepted => launch::leave_untimed(work),
+            (true, false) => borrowed::count_unfollowed(work),
+            (false, _) => borrowed::cancel(signal),
+        });
+        calls::credit((status == SUCCESS).into());
         Some(status)
     });
     status.unwrap_or(SUCCESS)

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rocspan_wire::functions::hsa_index;
 
 use super::api::{self, Handle, Root, SUCCESS, Status, is_active};
-use super::{copies, runtime};
+use super::runtime;
 use crate::base::libraries::{Library, first_operand};
 use crate::base::{output, threads};
 
@@ -39,14 +39,13 @@ pub fn find_running() -> Option<&'static Root> {
         ));
         return None;
     };
-    copies::assume_times_asked();
     Some(root)
 }
 
 /// Tells the user if the runtime cannot be asked about the queues that it has already.
 pub fn note_unknown_queues() {
     if api::entry(const { hsa_index("hsa_amd_queue_get_info") }).is_none() {
-        output::note(
+        output::gap(
             "before ROCm 6.2, a late attach cannot give the kernels of queues that exist already: \
              start the program with `rocspan run --dormant`",
         );

@@ -3,9 +3,10 @@
 use std::sync::atomic::AtomicBool;
 
 use rocspan_wire::capture::Capture;
-use rocspan_wire::records::Untimed;
+use rocspan_wire::records::UntimedCause;
 
 use super::api::Status;
+use super::pending::Pending;
 use crate::base::calls::{self, Entry, Origin};
 use crate::base::{attachment, output, pause, source};
 
@@ -16,10 +17,9 @@ pub fn capture_of_launch() -> Capture {
 }
 
 /// Leaves out work that goes through another tool, which gives it a signal of its own. Ours would
-/// get a barrier's times, or none. Says whether the call is to count the work: a copy that lacks a
-/// part must not pass for whole.
+/// get a barrier's times, or none.
 #[cold]
-pub fn leave_untimed(origin: Origin) -> bool {
+pub fn leave_untimed(work: Pending) {
     static SAID: AtomicBool = AtomicBool::new(false);
     output::note_once(
         &SAID,
@@ -27,8 +27,7 @@ pub fn leave_untimed(origin: Origin) -> bool {
          it or, if it uses rocprofiler-sdk 1.x, start the program with `rocspan run --source sdk`, \
          and `--dormant` to attach later",
     );
-    output::emit(&Untimed {}, &[]);
-    origin.is_part()
+    work.count_untimed(UntimedCause::OtherProfiler);
 }
 
 /// Runs an HSA call that launches work. Outside any other call it is recorded, so that the work

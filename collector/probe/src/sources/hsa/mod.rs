@@ -1,19 +1,24 @@
 //! GPU work, memory and agents, through the tables that HSA hands to its tools.
 //!
 //! `queues` and `packets` see each packet before the GPU does, `copies` sees each copy, and
-//! `in_flight` follows both until they have finished.
+//! `in_flight` and `borrowed` follow both until they have finished.
 
 mod agents;
+mod alarm;
 pub mod api;
+mod borrowed;
 mod code;
 mod copies;
 mod in_flight;
 pub mod late;
 mod launch;
 mod memory;
+mod packet;
 mod packets;
+mod pending;
 mod queues;
 mod runtime;
+mod signal_state;
 mod signals;
 #[cfg(test)]
 mod tests;

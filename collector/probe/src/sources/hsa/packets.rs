@@ -6,43 +6,33 @@
 //! been given a completion signal. No packet is added, copied or moved.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::capture::Capture;
-use rocspan_wire::records::Dispatch;
+use rocspan_wire::records::{Dispatch, Untimed, UntimedCause};
 
 use super::agents::Agent;
-use super::api::{self, Handle};
-use super::in_flight::{self, Pending, QueueSignals};
-use super::{code, launch};
-use crate::base::calls::Origin;
-use crate::base::{calls, guard, output, pause};
+use super::in_flight::QueueSignals;
+use super::packet::{Content, Kernel, Packet};
+use super::pending::Pending;
+use super::{alarm, api, borrowed, code, launch};
+use crate::base::calls::{self, Origin};
+use crate::base::{guard, output, pause};
 
-const TYPE_VENDOR: u16 = 0;
-const TYPE_INVALID: u16 = 1;
-const TYPE_DISPATCH: u16 = 2;
-/// AMD's packet for kernels with clusters, on gfx1250.
-const VENDOR_EXTENDED_DISPATCH: u16 = 3;
 /// A longer step of the write index moves it back, or skips slots that will never be filled.
 const MAX_RESERVED: u64 = 1 << 24;
 
-/// `hsa_kernel_dispatch_packet_t`. Other packets share its header and signal.
-#[repr(C)]
-struct Packet {
-    header: AtomicU16,
-    setup: u16,
-    workgroup: [u16; 3],
-    reserved: u16,
-    grid: [u32; 3],
-    scratch_bytes: u32,
-    lds_bytes: u32,
-    kernel: u64,
-    arguments_and_reserved: [u64; 2],
-    signal: AtomicU64,
+/// How a queue's producers ring its doorbell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ringing {
+    /// They have not yet.
+    Unknown,
+    /// Through HSA, where we see it.
+    Hooked,
+    /// By writing to it directly. Packets that we held would wait for the watcher, so none is held.
+    Direct,
 }
-
-const _: () = assert!(size_of::<Packet>() == 64);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Slot {
@@ -62,7 +52,11 @@ pub struct DoorbellWrite {
 
 /// The packets that a queue's real write index does not cover yet.
 pub struct Held {
+    /// One ring may have several handles. This is the one that was used last.
     queue: *const api::Queue,
+    pub ringing: Ringing,
+    /// Whether the doorbell has been rung through HSA since slots were last reserved.
+    has_rung: bool,
     agent: Agent,
     /// Another tool rewrites the packets on their way to the GPU.
     is_intercepted: bool,
@@ -79,7 +73,15 @@ impl Held {
 
     /// The queue must outlive this, unless it is null.
     pub const fn new(queue: *const api::Queue, agent: Agent, is_intercepted: bool) -> Self {
-        Self { queue, agent, is_intercepted, first: 0, slots: VecDeque::new() }
+        Self {
+            queue,
+            ringing: Ringing::Unknown,
+            has_rung: false,
+            agent,
+            is_intercepted,
+            first: 0,
+            slots: VecDeque::new(),
+        }
     }
 
     pub fn node(&self) -> u32 {
@@ -89,6 +91,23 @@ impl Held {
     /// The index of the first packet that is held.
     pub fn first(&self) -> Option<u64> {
         (!self.slots.is_empty()).then_some(self.first)
+    }
+
+    /// `queue` must be a handle of this ring, which outlives the slots that are reserved through it.
+    #[inline]
+    pub fn set_handle(&mut self, queue: *const api::Queue) {
+        self.queue = queue;
+    }
+
+    /// Notes a store to the doorbell through HSA.
+    #[inline]
+    pub fn note_ring(&mut self) {
+        (self.ringing, self.has_rung) = (Ringing::Hooked, true);
+    }
+
+    /// Whether the first packet that is held has been written, and so waits only for us.
+    pub fn is_ready(&self) -> bool {
+        self.in_reach() > 0 && self.packet(self.first).is_written()
     }
 
     /// The write index as the program knows it.
@@ -109,10 +128,18 @@ impl Held {
             self.store(index.wrapping_add(count));
             return index;
         }
-        if self.slots.is_empty() && !pause::capture().any(Capture::WORK) {
+        let is_wanted = pause::capture().any(Capture::WORK);
+        if self.slots.is_empty() && (!is_wanted || self.ringing == Ringing::Direct) {
+            let untimed =
+                Untimed { cause: UntimedCause::DirectDoorbell as u32, ..Untimed::default() };
+            (0..if is_wanted { count } else { 0 }).for_each(|_| _ = output::emit(&untimed, &[]));
             // SAFETY: the queue exists.
             return unsafe { api::hsa_queue_add_write_index_scacq_screl(self.queue, count) };
         }
+        if self.ringing == Ringing::Unknown {
+            alarm::wake();
+        }
+        self.has_rung = false;
         let (index, thread) = (self.write_index(), output::thread_id());
         let in_hip = calls::origin().is_some_and(|origin| origin.is_hip);
         let slot = if in_hip { Slot::ReservedByHip(thread) } else { Slot::Reserved(thread) };
@@ -153,6 +180,32 @@ impl Held {
             Slot::ReservedByHip(thread) | Slot::Reserved(thread) => Some(thread),
             Slot::Seen => None,
         });
+        if !self.has_rung {
+            self.ringing = Ringing::Direct;
+        }
+    }
+
+    /// How many of the slots can have been written. One that is further ahead than the queue is
+    /// long still has an old packet in it.
+    #[inline]
+    fn in_reach(&self) -> usize {
+        if self.slots.is_empty() {
+            return 0;
+        }
+        // SAFETY: the queue exists while it has slots.
+        let end = unsafe {
+            api::hsa_queue_load_read_index_scacquire(self.queue) + u64::from((*self.queue).size)
+        };
+        self.slots.len().min(end.saturating_sub(self.first) as usize)
+    }
+
+    #[inline]
+    fn packet(&self, index: u64) -> &Packet {
+        // SAFETY: the queue exists while it has slots. Its size is a power of two.
+        unsafe {
+            let queue = &*self.queue;
+            &*queue.packets.cast::<Packet>().add(index as usize & (queue.size as usize - 1))
+        }
     }
 
     /// `launcher` picks the slots, and names the thread that launched each.
@@ -166,27 +219,22 @@ impl Held {
         // SAFETY: the queue exists.
         let (queue, read) =
             unsafe { (&*self.queue, api::hsa_queue_load_read_index_scacquire(self.queue)) };
-        // A slot that is further ahead than the queue is long still has an old packet in it.
-        let in_reach = (read + u64::from(queue.size)).saturating_sub(self.first);
         let mut launched = 0;
-        for offset in 0..self.slots.len().min(in_reach as usize) {
-            let index = self.first + offset as u64;
-            let Some(thread) = launcher(index, self.slots[offset]) else { continue };
-            let place = index as usize & (queue.size as usize - 1);
-            // SAFETY: the size is a power of two, so this is one of the queue's packets.
-            let packet = unsafe { &*queue.packets.cast::<Packet>().add(place) };
-            // Acquire pairs with the producer's release of the header, which it writes last.
-            match packet.header.load(Acquire) & 0xff {
-                TYPE_INVALID if read <= index => continue,
-                TYPE_DISPATCH if read <= index => {
-                    let follow = || self.follow(packet, queue.id, thread, origin, signals);
+        for offset in 0..self.in_reach() {
+            let (index, slot) = (self.first + offset as u64, self.slots[offset]);
+            let Some(thread) = launcher(index, slot) else { continue };
+            let packet = self.packet(index);
+            match packet.read() {
+                // The GPU has taken it already.
+                _ if index < read => {}
+                // A thread that has reserved a whole graph rings again when it has written more.
+                Content::Unwritten if slot == Slot::ReservedByHip(thread) => break,
+                Content::Unwritten => continue,
+                Content::Kernel(kernel) => {
+                    let follow = || self.follow(packet, &kernel, queue.id, thread, origin, signals);
                     launched += u32::from(guard(follow) == Some(true));
                 }
-                TYPE_VENDOR if packet.setup & 0xff == VENDOR_EXTENDED_DISPATCH => {
-                    static SAID: AtomicBool = AtomicBool::new(false);
-                    output::note_once(&SAID, "kernels in extended dispatch packets are not traced");
-                }
-                _ => {}
+                Content::Other => {}
             }
             self.slots[offset] = Slot::Seen;
         }
@@ -208,6 +256,7 @@ impl Held {
     fn follow(
         &self,
         packet: &Packet,
+        content: &Kernel,
         queue: u64,
         thread: u32,
         origin: Origin,
@@ -215,41 +264,44 @@ impl Held {
     ) -> bool {
         static NEXT_DISPATCH: AtomicU64 = AtomicU64::new(1);
         let capture = launch::capture_of_launch();
-        if !capture.any(Capture::WORK) {
+        if !capture.any(Capture::WORK) || origin.is_untimed {
             return false;
         }
-        let signal: Option<Handle> = match code::kernel(packet.kernel, self.agent.handle) {
-            Some(kernel) if !capture.any(kernel.domain) => return false,
-            Some(_) if self.is_intercepted => return launch::leave_untimed(origin),
-            Some(kernel) => {
-                let dispatch = Dispatch {
-                    start: 0,
-                    end: 0,
-                    correlation: origin.correlation,
-                    stream: origin.stream,
-                    dispatch: NEXT_DISPATCH.fetch_add(1, Relaxed),
-                    thread,
-                    agent: self.agent.node,
-                    queue,
-                    kernel: kernel.id,
-                    grid: packet.grid,
-                    lds_bytes: packet.lds_bytes,
-                    scratch_bytes: packet.scratch_bytes,
-                    workgroup: packet.workgroup,
-                    part: origin.is_part().into(),
-                };
-                let work = Pending::Kernel(dispatch, self.agent.handle);
-                match packet.signal.load(Relaxed) {
-                    0 => signals.lend(work),
-                    programs => in_flight::follow(programs, work),
-                }
-            }
-            None => None,
+        let Some(kernel) = code::kernel(content.object, self.agent.handle) else {
+            output::count_drop();
+            return false;
         };
-        match signal {
-            Some(signal) => packet.signal.store(signal, Relaxed),
-            None => output::count_drop(),
+        if !capture.any(kernel.domain) {
+            return false;
         }
-        signal.is_some()
+        let dispatch = Dispatch {
+            start: 0,
+            end: 0,
+            bounds: [origin.start, 0],
+            correlation: origin.correlation,
+            stream: origin.stream,
+            dispatch: NEXT_DISPATCH.fetch_add(1, Relaxed),
+            thread,
+            agent: self.agent.node,
+            queue,
+            kernel: kernel.id,
+            grid: content.grid,
+            lds_bytes: content.lds_bytes,
+            scratch_bytes: content.scratch_bytes,
+            workgroup: content.workgroup,
+            part: origin.is_part().into(),
+        };
+        let work = Pending::Kernel(dispatch, self.agent.handle);
+        match content.signal {
+            _ if self.is_intercepted => launch::leave_untimed(work),
+            0 => match signals.lend(work) {
+                Some(signal) => packet.set_signal(signal),
+                None => work.count_untimed(UntimedCause::NoTimestamps),
+            },
+            // SAFETY: the GPU is about to use it as a signal too.
+            signal if unsafe { borrowed::follow(signal, work) } => {}
+            _ => borrowed::count_unfollowed(work),
+        }
+        true
     }
 }

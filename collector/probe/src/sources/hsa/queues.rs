@@ -1,8 +1,8 @@
 //! The GPU queues that we know, and the hooks that send their producers through [`Held`].
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, MutexGuard};
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::functions::hsa_index;
@@ -30,10 +30,11 @@ pub struct Queue {
     users: AtomicUsize,
 }
 
-/// These three go by the same index, and a free place has the address 0. Hooks search the first
-/// two without a lock.
-static ADDRESSES: [AtomicU64; MAX_QUEUES] = [const { AtomicU64::new(0) }; MAX_QUEUES];
+/// A queue is known by its doorbell, since one ring may have several handles. These go by the same
+/// index, and hooks search the first without a lock. A free place has the doorbell 0.
 static DOORBELLS: [AtomicU64; MAX_QUEUES] = [const { AtomicU64::new(0) }; MAX_QUEUES];
+/// Tells a queue from an earlier one with its doorbell, which HSA has destroyed without a call.
+static IDS: [AtomicU64; MAX_QUEUES] = [const { AtomicU64::new(0) }; MAX_QUEUES];
 static QUEUES: [Queue; MAX_QUEUES] = [const {
     Queue { held: Mutex::new(Held::NONE), signals: QueueSignals::new(), users: AtomicUsize::new(0) }
 }; MAX_QUEUES];
@@ -66,14 +67,15 @@ pub fn forget_all() {
 
 /// The node that a queue runs on.
 pub fn node(queue: Raw) -> u32 {
-    find(&ADDRESSES, queue as u64).map_or(NO_AGENT, |index| lock(&QUEUES[index].held).node())
+    find(queue).map_or(NO_AGENT, |index| lock(&QUEUES[index].held).node())
 }
 
 /// Takes over the store of a signal's value if that rings for packets that we hold.
 #[inline]
 pub fn ring(function: usize, signal: Handle, index: u64) -> bool {
-    let Some(queue) = find(&DOORBELLS, signal).map(|index| &QUEUES[index]) else { return false };
+    let Some(queue) = find_doorbell(signal).map(|index| &QUEUES[index]) else { return false };
     let mut held = lock(&queue.held);
+    held.note_ring();
     if held.first().is_none() {
         return false;
     }
@@ -99,15 +101,25 @@ pub fn ring(function: usize, signal: Handle, index: u64) -> bool {
 }
 
 #[inline]
-fn find(keys: &[AtomicU64; MAX_QUEUES], key: u64) -> Option<usize> {
-    let used = if is_active() && key != 0 { USED.load(Acquire) } else { 0 };
-    keys[..used].iter().position(|known| known.load(Acquire) == key)
+fn find_doorbell(doorbell: Handle) -> Option<usize> {
+    let used = if is_active() && doorbell != 0 { USED.load(Acquire) } else { 0 };
+    DOORBELLS[..used].iter().position(|known| known.load(Acquire) == doorbell)
+}
+
+/// `queue` must be null, or a queue that the program is using.
+#[inline]
+fn find(queue: Raw) -> Option<usize> {
+    // SAFETY: see above. A forked child does not have its parent's queues mapped.
+    let queue = is_active().then(|| unsafe { queue.as_ref() })??;
+    find_doorbell(queue.doorbell).filter(|&index| IDS[index].load(Relaxed) == queue.id)
 }
 
 #[inline]
-fn held(queue: Raw) -> Option<&'static Mutex<Held>> {
-    let index = find(&ADDRESSES, queue as u64).or_else(|| guard(|| adopt_unknown(queue))?)?;
-    Some(&QUEUES[index].held)
+fn held(queue: Raw) -> Option<MutexGuard<'static, Held>> {
+    let index = find(queue).or_else(|| guard(|| adopt_unknown(queue))?)?;
+    let mut held = lock(&QUEUES[index].held);
+    held.set_handle(queue);
+    Some(held)
 }
 
 /// A queue that was made before we came, or by a function that is newer than we are.
@@ -124,7 +136,7 @@ fn adopt_unknown(queue: Raw) -> Option<usize> {
     }
     if MADE_BY_SDK.load(Relaxed) {
         static SAID: AtomicBool = AtomicBool::new(false);
-        output::note_once(
+        output::gap_once(
             &SAID,
             "a late attach cannot give kernels, or the copies and fills that HIP does with them, \
              because a tool of rocprofiler-sdk has the queues: start the program with \
@@ -150,18 +162,25 @@ unsafe fn adopt(queue: Raw, agent: Handle) -> Option<usize> {
     let runs_kernels = unsafe { (*queue).features } & FEATURE_KERNEL_DISPATCH != 0;
     let agent = agents::find(agent).filter(|agent| agent.is_gpu && runs_kernels)?;
     let _changing = lock(&CHANGING);
-    if let Some(index) = find(&ADDRESSES, queue as u64) {
+    if let Some(index) = find(queue) {
         return Some(index);
     }
-    let index = ADDRESSES.iter().position(|address| address.load(Relaxed) == 0)?;
+    // SAFETY: the caller's promise.
+    let (doorbell, id) = unsafe { ((*queue).doorbell, (*queue).id) };
+    find_doorbell(doorbell).map(forget);
+    let Some(index) = DOORBELLS.iter().position(|known| known.load(Relaxed) == 0) else {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        output::gap_once(&SAID, "kernels of the queues beyond the first 1,024 are not traced");
+        return None;
+    };
     // SAFETY: the caller's promise. The hook on its destruction makes us forget it.
     unsafe {
         *lock(&QUEUES[index].held) = Held::new(queue, agent, !is_hardware(queue));
         api::hsa_amd_profiling_set_profiler_enabled(queue, 1);
-        DOORBELLS[index].store((*queue).doorbell, Release);
     }
+    IDS[index].store(id, Relaxed);
     USED.fetch_max(index + 1, Release);
-    ADDRESSES[index].store(queue as u64, Release);
+    DOORBELLS[index].store(doorbell, Release);
     Some(index)
 }
 
@@ -170,7 +189,6 @@ fn forget(index: usize) {
     QUEUES[index].signals.clear();
     QUEUES[index].users.store(0, Relaxed);
     DOORBELLS[index].store(0, Release);
-    ADDRESSES[index].store(0, Release);
 }
 
 extern "C" fn create<const F: usize>(
@@ -201,15 +219,14 @@ extern "C" fn create<const F: usize>(
 extern "C" fn destroy<const F: usize>(queue: Raw) -> Status {
     // SAFETY: that is its type.
     let destroy = unsafe { api::next::<extern "C" fn(Raw) -> Status>(F) };
-    let Some(index) = find(&ADDRESSES, queue as u64) else { return destroy(queue) };
+    let Some(index) = find(queue) else { return destroy(queue) };
     // No other thread may count itself a user meanwhile.
     let _changing = lock(&CHANGING);
     if QUEUES[index].users.fetch_sub(1, Relaxed) > 1 {
         return destroy(queue);
     }
     *lock(&QUEUES[index].held) = Held::NONE;
-    DOORBELLS[index].store(0, Release);
-    ADDRESSES[index].store(u64::MAX, Release);
+    DOORBELLS[index].store(u64::MAX, Release);
     let status = destroy(queue);
     guard(|| QUEUES[index].signals.collect(false));
     forget(index);
@@ -217,14 +234,14 @@ extern "C" fn destroy<const F: usize>(queue: Raw) -> Status {
 }
 
 extern "C" fn keep_profiling<const F: usize>(queue: Raw, enable: i32) -> Status {
-    let enable = enable != 0 || find(&ADDRESSES, queue as u64).is_some();
+    let enable = enable != 0 || find(queue).is_some();
     // SAFETY: these are the program's arguments.
     unsafe { api::hsa_amd_profiling_set_profiler_enabled(queue, enable.into()) }
 }
 
 extern "C" fn load<const F: usize>(queue: Raw) -> u64 {
     match held(queue) {
-        Some(held) => lock(held).write_index(),
+        Some(mut held) => held.write_index(),
         // SAFETY: that is its type.
         None => unsafe { api::next::<extern "C" fn(Raw) -> u64>(F)(queue) },
     }
@@ -232,7 +249,7 @@ extern "C" fn load<const F: usize>(queue: Raw) -> u64 {
 
 extern "C" fn store<const F: usize>(queue: Raw, index: u64) {
     match held(queue) {
-        Some(held) => lock(held).store(index),
+        Some(mut held) => held.store(index),
         // SAFETY: that is its type.
         None => unsafe { api::next::<extern "C" fn(Raw, u64)>(F)(queue, index) },
     }
@@ -240,14 +257,14 @@ extern "C" fn store<const F: usize>(queue: Raw, index: u64) {
 
 extern "C" fn add<const F: usize>(queue: Raw, count: u64) -> u64 {
     match held(queue) {
-        Some(held) => lock(held).add(count),
+        Some(mut held) => held.add(count),
         // SAFETY: that is its type.
         None => unsafe { api::next::<extern "C" fn(Raw, u64) -> u64>(F)(queue, count) },
     }
 }
 
 extern "C" fn swap<const F: usize>(queue: Raw, expected: u64, index: u64) -> u64 {
-    let Some(mut held) = held(queue).map(lock) else {
+    let Some(mut held) = held(queue) else {
         // SAFETY: that is its type.
         return unsafe {
             api::next::<extern "C" fn(Raw, u64, u64) -> u64>(F)(queue, expected, index)

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Release;
 use rocspan_wire::capture::Capture;
 
 use super::api::{self, ACTIVE, Root};
-use super::{agents, code, copies, in_flight, memory, queues, signals, traced, unhook, watcher};
+use super::{agents, borrowed, code, copies, memory, queues, signals, traced, unhook, watcher};
 use crate::base::libraries::Library;
 use crate::base::{output, session, source};
 
@@ -18,7 +18,7 @@ pub fn adopt(root: &Root) -> bool {
     output::HSA_VERSION.get_or_init(|| Library::find(&[api::LIBRARY]).first()?.version());
     ACCOUNTED_FOR.store(true, Release);
     if api::is_active() {
-        output::note("a second HSA runtime has started, and its GPU work is not traced");
+        output::gap("a second HSA runtime has started, and its GPU work is not traced");
         return false;
     }
     let is_known = api::adopt(root).and_then(|()| code::start()).is_some();
@@ -59,20 +59,20 @@ pub fn shut_down() {
         watcher::collect();
         ACTIVE.clear();
         queues::forget_all();
-        in_flight::forget_borrowed();
+        borrowed::forget_all();
         code::forget_all();
     }
 }
 
 pub fn note_no_tables(why: &str) {
     let effect = if source::is_sdk() { "may be linked to the wrong call" } else { "is not traced" };
-    output::note(&format!("GPU work {effect}, because {why}"));
+    output::gap(&format!("GPU work {effect}, because {why}"));
 }
 
 /// For a caller who knows that HSA is running.
 #[inline]
 pub fn note_if_never_hooked() {
-    output::note_once(
+    output::gap_once(
         &ACCOUNTED_FOR,
         "GPU work is not traced, because HSA had started before the probe came, or did not load it \
          (HSA_TOOLS_ROCPROFILER_V1_TOOLS must be 1 beside rocprofiler-sdk)",

@@ -2,7 +2,7 @@
 
 use super::api::{self, Handle, Status, hook, is_active};
 use super::watcher::collect;
-use super::{in_flight, queues};
+use super::{borrowed, queues};
 use crate::base::{calls, guard};
 
 pub fn hook() {
@@ -27,7 +27,7 @@ extern "C" fn store<const F: usize>(signal: Handle, value: u64) {
 /// Serves functions of two arguments and no result too, since all these travel in registers.
 extern "C" fn change<const F: usize>(signal: Handle, first: u64, second: u64) -> u64 {
     if is_active() {
-        guard(|| in_flight::settle(signal));
+        guard(|| borrowed::settle(signal));
     }
     // SAFETY: see above.
     unsafe { api::next::<extern "C" fn(Handle, u64, u64) -> u64>(F)(signal, first, second) }
@@ -52,8 +52,7 @@ extern "C" fn wait<const F: usize>(
 
 extern "C" fn destroy<const F: usize>(signal: Handle) -> Status {
     if is_active() {
-        guard(|| in_flight::settle(signal));
-        in_flight::give_back(signal);
+        guard(|| borrowed::give_back(signal));
     }
     // SAFETY: this is the program's argument.
     unsafe { api::hsa_signal_destroy(signal) }

@@ -11,7 +11,7 @@ use rocspan_wire::capture::Capture;
 use rocspan_wire::functions::{self, HSA_ALL};
 
 use super::api::is_active;
-use super::{agents, api, copies, in_flight, queues, traced, watcher};
+use super::{agents, api, borrowed, queues, traced, watcher};
 use crate::base::lock;
 
 /// Entries of the tables, each with what it holds without us and with us.
@@ -102,7 +102,7 @@ pub fn sleep() -> bool {
 pub fn is_drained() -> bool {
     let is_idle =
         |queue: &queues::Queue| lock(&queue.held).first().is_none() && queue.signals.len() == 0;
-    !is_active() || queues::all().all(is_idle) && in_flight::borrowed_len() == 0
+    !is_active() || queues::all().all(is_idle) && borrowed::len() == 0
 }
 
 /// As [`agents::describe`], for a thread that HSA's shutdown does not wait for.
@@ -123,7 +123,7 @@ fn with_runtime<T>(change: impl FnOnce(&mut Hooks) -> T, kinds: Option<Capture>)
 impl Hooks {
     fn wake(&mut self, kinds: Capture) {
         // What an earlier attachment left unfinished does not belong to this one.
-        in_flight::forget_borrowed();
+        borrowed::forget_all();
         queues::all().for_each(|queue| queue.signals.disown());
         if !std::mem::replace(&mut self.is_installed, true) {
             self.launches.iter_mut().for_each(Layer::install);
@@ -134,7 +134,6 @@ impl Hooks {
             traced::hook();
             self.calls = Some(Layer::of(0..HSA_ALL, |function| before[function]));
         }
-        copies::need_times(true);
         watcher::stop();
         watcher::start();
     }
@@ -146,8 +145,7 @@ impl Hooks {
             return false;
         }
         watcher::stop();
-        in_flight::forget_borrowed();
-        copies::need_times(false);
+        borrowed::forget_all();
         self.is_installed = self.is_installed && !self.launches.as_ref().is_some_and(Layer::remove);
         true
     }

@@ -1,23 +1,28 @@
 //! The thread that records work as that finishes, whatever the program is doing.
 
 use std::sync::{Mutex, Once};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::api::is_active;
-use super::{in_flight, queues};
+use super::packets::Ringing;
+use super::{alarm, borrowed, queues};
 use crate::base::{guard, lock, output, sys, threads};
 
 const BUSY_INTERVAL: Duration = Duration::from_millis(2);
 const IDLE_INTERVAL: Duration = Duration::from_millis(20);
-/// After so many rounds, a packet that is ready goes to the GPU even if no doorbell rang for it.
-const RESCUE_ROUNDS: u32 = 100;
+/// For a queue that holds packets and has never been rung through HSA.
+const HURRIED_INTERVAL: Duration = Duration::from_micros(200);
+/// How long a packet that is ready waits for its doorbell, before it goes to the GPU without one.
+const RESCUE_DELAY: Duration = Duration::from_millis(200);
+/// The same on a queue that has never been rung through HSA, and may never be.
+const FIRST_RESCUE_DELAY: Duration = Duration::from_micros(500);
 
 /// The number of the watcher that may run. It is held during a round.
 static CURRENT: Mutex<u32> = Mutex::new(0);
 
 pub fn start() {
     static AT_EXIT: Once = Once::new();
-    AT_EXIT.call_once(|| _ = sys::atexit(at_exit));
+    AT_EXIT.call_once(|| sys::at_exit(at_exit));
     let number = *lock(&CURRENT);
     if let Err(error) = threads::spawn(move || watch(number)) {
         output::note(&format!("GPU work is recorded only when the program waits for it: {error}"));
@@ -33,7 +38,7 @@ pub fn stop() {
 pub fn collect() {
     if is_active() {
         queues::all().for_each(|queue| queue.signals.collect(false));
-        in_flight::collect_borrowed(false);
+        borrowed::collect(false);
     }
 }
 
@@ -46,34 +51,56 @@ extern "C" fn at_exit() {
 }
 
 fn watch(number: u32) {
-    // For each queue, the first packet that is held, and for how many rounds it has been.
     let mut waiting = Vec::new();
     loop {
         let current = lock(&CURRENT);
         if *current != number {
             return;
         }
-        let busy = round(&mut waiting);
+        let interval = round(&mut waiting);
         drop(current);
-        std::thread::sleep(if busy { BUSY_INTERVAL } else { IDLE_INTERVAL });
+        alarm::sleep(interval);
     }
 }
 
-/// Returns whether there was anything to watch.
-fn round(waiting: &mut Vec<(Option<u64>, u32)>) -> bool {
-    let mut busy = in_flight::borrowed_len() > 0;
-    in_flight::collect_borrowed(true);
-    waiting.resize(queues::all().count(), (None, 0));
-    for (queue, (first, rounds)) in queues::all().zip(waiting) {
-        busy |= queue.signals.len() > 0;
+/// The first packet that a queue holds.
+#[derive(Clone, Copy)]
+struct Waiting {
+    index: u64,
+    is_ready: bool,
+    since: Instant,
+}
+
+/// Returns how long to sleep.
+fn round(waiting: &mut Vec<Option<Waiting>>) -> Duration {
+    let mut interval = if borrowed::len() > 0 { BUSY_INTERVAL } else { IDLE_INTERVAL };
+    borrowed::collect(true);
+    waiting.resize(queues::all().count(), None);
+    for (queue, waiting) in queues::all().zip(waiting) {
+        if queue.signals.len() > 0 {
+            interval = interval.min(BUSY_INTERVAL);
+        }
         queue.signals.collect(true);
-        let Ok(mut held) = queue.held.try_lock() else { continue };
-        *rounds = if held.first().is_some() && held.first() == *first { *rounds + 1 } else { 0 };
-        *first = held.first();
-        busy |= first.is_some();
-        if *rounds >= RESCUE_ROUNDS {
+        let Ok(mut held) = queue.held.try_lock() else {
+            interval = interval.min(BUSY_INTERVAL / 2);
+            continue;
+        };
+        let Some(index) = held.first() else { continue };
+        let is_ready = held.is_ready();
+        waiting.take_if(|it| (it.index, it.is_ready) != (index, is_ready));
+        let waited = waiting
+            .get_or_insert(Waiting { index, is_ready, since: Instant::now() })
+            .since
+            .elapsed();
+        let is_hooked = held.ringing == Ringing::Hooked;
+        if is_ready && waited >= if is_hooked { RESCUE_DELAY } else { FIRST_RESCUE_DELAY } {
             held.rescue(&queue.signals);
         }
+        interval = interval.min(if is_hooked || waited > RESCUE_DELAY {
+            BUSY_INTERVAL
+        } else {
+            HURRIED_INTERVAL
+        });
     }
-    busy
+    interval
 }

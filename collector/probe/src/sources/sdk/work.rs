@@ -118,6 +118,7 @@ pub fn finish(
     let dispatch = Dispatch {
         start,
         end,
+        bounds: [origin.start, rocspan_wire::now()],
         correlation: origin.correlation,
         stream: origin.stream,
         dispatch: info.dispatch_id,
@@ -146,6 +147,7 @@ pub fn on_copy(sdk: &Sdk, record: &Record, data: &abi::MemoryCopy, key: &mut u64
     let transfer = Transfer {
         start: data.start_timestamp,
         end: data.end_timestamp,
+        bounds: [origin.start, rocspan_wire::now()],
         correlation: origin.correlation,
         stream: origin.stream,
         bytes: data.bytes,

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use rocspan_wire::capture::Capture;
+use rocspan_wire::records::UntimedCause::{DirectDoorbell, NoTimestamps, SharedSignal};
 use runtime::{BARRIER, DISPATCH, QUEUE_SIZE, Runtime, Signal, store};
 
 use super::queues;
@@ -127,13 +128,81 @@ fn a_programs_own_signal_is_kept_and_read_before_it_is_used_again() {
 }
 
 #[test]
-fn a_signal_that_counts_several_kernels_reaches_zero() {
+fn a_signal_that_counts_several_kernels_is_left_to_the_gpu() {
     let mut runtime = Runtime::start();
     let signal = Signal::new(3);
     (0..3).for_each(|_| runtime.queue.launch(Some(signal)));
     runtime.queue.run(ALL);
-    assert_eq!(recorded(&mut runtime), [0, 1, 2]);
     assert_eq!(signal.value.load(SeqCst), 0);
+    assert_eq!(recorded(&mut runtime), []);
+    assert_eq!(runtime.untimed, [SharedSignal as u32; 3]);
+}
+
+#[test]
+fn a_kernel_is_not_given_the_times_of_another_that_joins_its_signal() {
+    let mut runtime = Runtime::start();
+    let signal = Signal::new(1);
+    runtime.queue.launch(Some(signal));
+    store(signal, 2);
+    runtime.queue.launch(Some(signal));
+    runtime.queue.run(ALL);
+    assert_eq!(recorded(&mut runtime), []);
+    assert_eq!(runtime.untimed, [SharedSignal as u32; 2]);
+}
+
+#[test]
+fn a_bare_signal_is_read_also_when_it_is_set_anew_unseen() {
+    let mut runtime = Runtime::start();
+    let signal = Signal::bare(0);
+    for _ in 0..3 {
+        signal.value.store(1, SeqCst);
+        runtime.queue.launch(Some(signal));
+        runtime.queue.run(ALL);
+    }
+    assert_eq!(recorded(&mut runtime), [0, 1, 2]);
+}
+
+#[test]
+fn the_ticks_of_an_earlier_use_are_no_times() {
+    let mut runtime = Runtime::start();
+    let signal = Signal::new(1);
+    for (is_profiling, timed) in [(true, vec![0, 1]), (false, vec![])] {
+        runtime.queue.is_profiling.store(is_profiling, SeqCst);
+        store(signal, 1);
+        runtime.queue.launch(Some(signal));
+        runtime.queue.launch(None);
+        runtime.queue.run(ALL);
+        assert_eq!(recorded(&mut runtime), timed);
+    }
+    assert_eq!(runtime.untimed, [NoTimestamps as u32; 2]);
+}
+
+#[test]
+fn after_a_rescue_packets_are_counted_and_not_held_until_hsa_rings_again() {
+    let mut runtime = Runtime::start();
+    let queue = runtime.queue;
+    queue.fill(queue.reserve(1), DISPATCH, None);
+    queues::all().for_each(|queue| lock(&queue.held).rescue(&queue.signals));
+    assert_eq!((queue.reserve(1), queue.write_index.load(SeqCst)), (1, 2));
+    queue.fill(1, DISPATCH, None);
+    queue.ring(1);
+    queue.launch(None);
+    queue.run(ALL);
+    assert_eq!(recorded(&mut runtime), [0, 2]);
+    assert_eq!(runtime.untimed, [DirectDoorbell as u32]);
+}
+
+#[test]
+fn a_call_is_recorded_with_all_its_work_when_the_session_ends_inside_it() {
+    let mut runtime = Runtime::start();
+    in_hip_call(|| {
+        runtime.queue.launch(None);
+        runtime.session().set_capture(Capture::NOTHING);
+        runtime.queue.launch(None);
+    });
+    in_hip_call(|| runtime.queue.launch(None));
+    runtime.queue.run(ALL);
+    assert_eq!(recorded(&mut runtime), [0, 1]);
 }
 
 proptest! {

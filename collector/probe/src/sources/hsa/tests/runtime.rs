@@ -1,8 +1,7 @@
 //! Just enough of an HSA runtime and a GPU, in this process, for the hooks to be put on.
 
-use std::ffi::c_void;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard};
 
 use rocspan_wire::capture::Capture;
@@ -12,8 +11,8 @@ use rocspan_wire::ring::split;
 use rocspan_wire::segment::{Reader, Segment};
 
 use crate::base::{lock, output, session};
-use crate::sources::hsa::api::{self, Handle, SUCCESS, SignalHandler, Status, Visitor};
-use crate::sources::hsa::{agents, in_flight, queues, signals, watcher};
+use crate::sources::hsa::api::{self, Handle, SUCCESS, Status, Visitor};
+use crate::sources::hsa::{agents, borrowed, queues, signals, watcher};
 
 pub const QUEUE_SIZE: u64 = 8;
 pub const INVALID: u64 = 1;
@@ -23,17 +22,25 @@ const GPU: Handle = 7;
 
 /// `amd_signal_t`.
 #[derive(Default)]
-#[repr(C, align(64))]
+#[repr(C, align(128))]
 pub struct Signal {
     kind: i64,
     pub value: AtomicI64,
     event: [u64; 2],
     ticks: [AtomicU64; 2],
     queue_and_reserved: [u64; 2],
+    /// What HSA keeps behind it. A bare signal has no ID there.
+    shared: [u64; 2],
+    id: u64,
 }
 
 impl Signal {
     pub fn new(value: i64) -> &'static Self {
+        let id = 0x71fc_ca6a_3d5d_5276;
+        Box::leak(Box::new(Self { kind: 1, value: value.into(), id, ..Self::default() }))
+    }
+
+    pub fn bare(value: i64) -> &'static Self {
         Box::leak(Box::new(Self { kind: 1, value: value.into(), ..Self::default() }))
     }
 
@@ -58,6 +65,8 @@ pub struct Queue {
     /// The index that the GPU goes by.
     pub write_index: AtomicU64,
     read_index: AtomicU64,
+    /// Whether the GPU writes times.
+    pub is_profiling: AtomicBool,
 }
 
 impl Queue {
@@ -111,8 +120,10 @@ impl Queue {
             assert_ne!(self.packet(index)[0].swap(INVALID, SeqCst), INVALID, "an unwritten packet");
             if self.signal_of(index) != 0 {
                 let signal = Signal::of(self.signal_of(index));
-                signal.ticks[0].store(100 * index + 10, SeqCst);
-                signal.ticks[1].store(100 * index + 20, SeqCst);
+                if self.is_profiling.load(SeqCst) {
+                    signal.ticks[0].store(100 * index + 10, SeqCst);
+                    signal.ticks[1].store(100 * index + 20, SeqCst);
+                }
                 signal.value.fetch_sub(1, SeqCst);
             }
             self.read_index.store(index + 1, SeqCst);
@@ -141,6 +152,8 @@ unsafe fn entry<F>(name: &str) -> F {
 /// a time.
 pub struct Runtime {
     pub queue: &'static Queue,
+    /// The causes of the work that was counted as untimed.
+    pub untimed: Vec<u32>,
     reader: Reader,
     _alone: MutexGuard<'static, ()>,
 }
@@ -151,6 +164,7 @@ impl Runtime {
         let alone = lock(&ALONE);
         let reader = Segment::create(1 << 20, Capture::RUNTIME).unwrap();
         session::enter(Segment::join(&reader.segment().address()).unwrap());
+        session::open();
         api::adopt(root()).unwrap();
         agents::discover();
         api::ACTIVE.set();
@@ -161,7 +175,7 @@ impl Runtime {
         // SAFETY: that is its type.
         let create: Create = unsafe { entry("hsa_queue_create") };
         create(GPU, 0, 0, 0, 0, 0, 0, &mut queue);
-        Self { queue: queue.unwrap(), reader, _alone: alone }
+        Self { queue: queue.unwrap(), untimed: Vec::new(), reader, _alone: alone }
     }
 
     pub fn session(&self) -> &Segment {
@@ -170,12 +184,15 @@ impl Runtime {
 
     /// The kernels that have been recorded since the last call, after a round of the watcher.
     pub fn kernels(&mut self) -> Vec<Dispatch> {
-        run_handlers();
         watcher::collect();
         let chunks = self.reader.sweep();
         let records = chunks.iter().flat_map(|chunk| split(&chunk.bytes));
         let kernels = records.filter_map(|(kind, content)| match Message::read(kind, content) {
             Some(Message::Dispatch(dispatch, _)) => Some(dispatch),
+            Some(Message::Untimed(it, _)) => {
+                self.untimed.push(it.cause);
+                None
+            }
             _ => None,
         });
         kernels.collect()
@@ -185,21 +202,11 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         queues::forget_all();
-        in_flight::forget_borrowed();
+        borrowed::forget_all();
         api::ACTIVE.clear();
         session::leave();
         output::release_ring();
     }
-}
-
-static HANDLERS: Mutex<Vec<(Handle, SignalHandler, usize)>> = Mutex::new(Vec::new());
-
-fn run_handlers() {
-    lock(&HANDLERS).retain(|&(signal, handler, data)| {
-        let value = Signal::of(signal).value.load(SeqCst);
-        // SAFETY: it was registered with this data.
-        value >= 1 || unsafe { handler(value, data as *mut c_void) }
-    });
 }
 
 fn root() -> &'static api::Root {
@@ -238,6 +245,7 @@ fn root() -> &'static api::Root {
                 id: 3,
                 write_index: 0.into(),
                 read_index: 0.into(),
+                is_profiling: true.into(),
             })));
             SUCCESS
         }
@@ -250,20 +258,11 @@ fn root() -> &'static api::Root {
             *out = Signal::new(value).handle();
             SUCCESS
         }
-        hsa_signal_load_scacquire: (signal: &Signal) -> i64 { signal.value.load(SeqCst) }
         hsa_signal_store_screlease | hsa_signal_silent_store_relaxed: (signal: &Signal, value: i64) -> i64 {
             signal.value.swap(value, SeqCst)
         }
-        hsa_signal_subtract_screlease: (signal: &Signal, value: i64) -> i64 {
-            signal.value.fetch_sub(value, SeqCst)
-        }
-        hsa_amd_signal_async_handler: (signal: Handle, _a: u32, _b: i64, handler: SignalHandler,
-            data: usize) -> Status {
-            lock(&HANDLERS).push((signal, handler, data));
-            SUCCESS
-        }
-        hsa_amd_profiling_get_dispatch_time: (_agent: Handle, signal: &Signal, out: &mut [u64; 2]) -> Status {
-            *out = signal.ticks.each_ref().map(|tick| tick.load(SeqCst));
+        hsa_amd_profiling_convert_tick_to_system_domain: (_agent: Handle, tick: u64, time: &mut u64) -> Status {
+            *time = tick;
             SUCCESS
         }
     }

@@ -1,0 +1,69 @@
+//! Work that has been launched, and lacks only its times.
+//!
+//! The GPU writes those into the work's completion signal. A kernel without one gets one of ours,
+//! in `in_flight`. A signal of the program's is `borrowed`, and never replaced or changed.
+
+use rocspan_wire::records::{Dispatch, Transfer, Untimed, UntimedCause};
+
+use super::agents;
+use super::api::{self, Handle};
+use super::signal_state::Signal;
+use crate::base::output;
+
+/// How many operations are collected at a time, and the room that their records take.
+pub const BATCH: usize = 256;
+pub const BATCH_BYTES: usize = BATCH * (size_of::<Dispatch>() + 8);
+
+#[derive(Clone, Copy)]
+pub enum Pending {
+    /// With its agent.
+    Kernel(Dispatch, Handle),
+    Copy(Transfer),
+    /// Its session has ended.
+    Disowned,
+}
+
+impl Pending {
+    /// `signal` must have counted this work alone, and have fallen before `seen_at`. `ticks` is
+    /// `None` unless a queue has written them since the launch.
+    #[inline]
+    pub fn record(self, signal: Signal, ticks: Option<[u64; 2]>, seen_at: u64) {
+        let mut times = [0; 2];
+        match (self, ticks) {
+            (Self::Kernel(dispatch, agent), Some(ticks)) => {
+                // The end goes first, as in HSA itself: it may make HSA read its clocks anew.
+                for (tick, time) in ticks.into_iter().zip(&mut times).rev() {
+                    // SAFETY: it is an agent of this runtime.
+                    unsafe {
+                        api::hsa_amd_profiling_convert_tick_to_system_domain(agent, tick, time)
+                    };
+                }
+                let [start, end] = agents::to_nanoseconds(times);
+                output::emit(
+                    &Dispatch { start, end, bounds: [dispatch.bounds[0], seen_at], ..dispatch },
+                    &[],
+                );
+            }
+            (Self::Copy(transfer), _) if ticks.is_some() || signal.may_have_engine_ticks() => {
+                // SAFETY: HSA has taken the signal for a copy, and it exists until that is recorded.
+                unsafe { api::hsa_amd_profiling_get_async_copy_time(signal.handle(), &mut times) };
+                let [start, end] = agents::to_nanoseconds(times);
+                output::emit(
+                    &Transfer { start, end, bounds: [transfer.bounds[0], seen_at], ..transfer },
+                    &[],
+                );
+            }
+            _ => self.count_untimed(UntimedCause::NoTimestamps),
+        }
+    }
+
+    #[cold]
+    pub fn count_untimed(self, cause: UntimedCause) {
+        let (correlation, part) = match self {
+            Self::Kernel(dispatch, _) => (dispatch.correlation, dispatch.part.into()),
+            Self::Copy(transfer) => (transfer.correlation, transfer.part),
+            Self::Disowned => return,
+        };
+        output::emit(&Untimed { correlation, cause: cause as u32, part }, &[]);
+    }
+}
