@@ -37,6 +37,8 @@ class DeviceLog:
     """One entry for each packet of a copy engine."""
     copy_times: list[tuple[int, int]]
     """The start and end of each of those."""
+    ring_reads: int
+    """How often the host has read a packet ring, under NULLGPU_COUNT_READS."""
 
     @property
     def kernels(self) -> list[Dispatch]:
@@ -52,7 +54,7 @@ def _dispatch(row: dict[str, str]) -> Dispatch:
 
 
 def read(path: Path) -> DeviceLog:
-    rows: dict[str, list[dict[str, str]]] = {"kernel": [], "hung": [], "copy": []}
+    rows: dict[str, list[dict[str, str]]] = {"kernel": [], "hung": [], "copy": [], "reads": []}
     # What follows the last newline is still being written.
     for line in path.read_text().split("\n")[:-1]:
         kind, *fields = line.split()
@@ -62,4 +64,5 @@ def read(path: Path) -> DeviceLog:
         hung=[_dispatch(row) for row in rows["hung"]],
         copied_bytes=[int(row["bytes"]) for row in rows["copy"]],
         copy_times=[(int(row["start"]), int(row["end"])) for row in rows["copy"]],
+        ring_reads=sum(int(row["count"]) for row in rows["reads"]),
     )

@@ -91,7 +91,7 @@ def test_the_wheel_and_its_probe_need_no_newer_glibc_than_is_promised(from_wheel
     assert "no process made a HIP" in traced.stderr, "the probe was loaded"
     assert "36 in" in run(tmp_path, *old, from_wheel, "summary", EXAMPLE).stdout
 
-    [probe] = (tmp_path / "cache").rglob("*.so")
+    [probe] = (tmp_path / "cache/rocspan").glob("*.so")
     for file in (from_wheel, probe):
         needs = run(tmp_path, "readelf", "--version-info", "--dynamic", "--wide", file).stdout
         versions = re.findall(r"Name: GLIBC_(\S+)", needs)

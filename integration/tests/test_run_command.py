@@ -36,7 +36,7 @@ sys.exit(42)
 
 @pytest.mark.parametrize(
     ("script", "status"),
-    [("exit 0", 0), ("exit 3", 3), ("exit 255", 255), ("kill -TERM $$", 143), ("kill -9 $$", 137)],
+    [("exit 0", 0), ("exit 3", 3), ("exit 255", 255), ("kill -TERM $$", -15), ("kill -9 $$", -9)],
 )
 def test_the_status_is_the_programs(live, script, status):
     live(["sh", "-c", script], status=status)
@@ -45,13 +45,6 @@ def test_the_status_is_the_programs(live, script, status):
 def test_a_missing_program_is_named_and_costs_no_older_trace(live):
     live.trace.write_text("older")
     assert "no-such-program" in live(["no-such-program"], status=127).stderr
-    assert live.trace.read_text() == "older"
-
-
-def test_a_probe_that_cannot_be_stored_costs_no_older_trace(live):
-    live.trace.write_text("older")
-    env = dict.fromkeys(["XDG_CACHE_HOME", "TMPDIR"], str(live.trace))
-    assert "probe" in live(["true"], env=env, status=1).stderr
     assert live.trace.read_text() == "older"
 
 

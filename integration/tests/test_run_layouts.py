@@ -40,14 +40,14 @@ CONSTANTS = {
         "DEVICE_TO_HOST": "hsaDeviceToHost",
         "DEVICE_TO_DEVICE": "hsaDeviceToDevice",
     },
-    "flight": {"QUIET": "HSA_AMD_SIGNAL_AMD_GPU_ONLY", "CONDITION_LESS": "HSA_SIGNAL_CONDITION_LT"},
+    "in_flight": {"QUIET": "HSA_AMD_SIGNAL_AMD_GPU_ONLY"},
     "memory": {
         "POINTER_UNKNOWN": "HSA_EXT_POINTER_TYPE_UNKNOWN",
         "POINTER_LOCKED": "HSA_EXT_POINTER_TYPE_LOCKED",
         "SCRATCH_ALLOCATED": "HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_END",
         "SCRATCH_EVENTS": "HSA_AMD_TOOL_EVENT_SCRATCH_ASYNC_RECLAIM_END",
     },
-    "packets": {
+    "packet": {
         "TYPE_VENDOR": "HSA_PACKET_TYPE_VENDOR_SPECIFIC",
         "TYPE_INVALID": "HSA_PACKET_TYPE_INVALID",
         "TYPE_DISPATCH": "HSA_PACKET_TYPE_KERNEL_DISPATCH",
@@ -76,7 +76,7 @@ OFFSETS = {
         "hsa_ven_amd_loader_executable_iterate_loaded_code_objects": 24,
         "hsa_ven_amd_loader_loaded_code_object_get_info": 32,
     },
-    "amd_signal_t": {"kind": 0},
+    "amd_signal_t": {"kind": 0, "value": 8, "start_ts": 32, "end_ts": 40},
 }
 
 

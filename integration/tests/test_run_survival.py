@@ -13,7 +13,7 @@ from harness.waiting import wait_until
 
 
 @pytest.mark.parametrize(
-    ("how", "status"), [("kill", 128 + 9), ("segv", 128 + 11), ("abort", 128 + 6), ("_exit", 7)]
+    ("how", "status"), [("kill", -9), ("segv", -11), ("abort", -6), ("_exit", 7)]
 )
 def test_all_that_was_reported_outlives_the_program(live, receiver, how, status):
     done = live(f"death {how} 50", "--otlp", receiver.http, status=status)
@@ -35,7 +35,7 @@ def test_a_hung_kernel_and_those_behind_it_are_shown_as_unreported(live):
         wait_until("the kernel hangs", lambda: live.rig.device().hung)
         rocspan.terminate()
         done = live.finish(rocspan)
-    assert done.status == 128 + signal.SIGTERM
+    assert done.status == -signal.SIGTERM
     assert_as_run(in_timeline(done.timeline), live.rig.device().kernels)
     missing = done.timeline.of("unreported")
     launches = done.named("hipLaunchKernel", "hip")

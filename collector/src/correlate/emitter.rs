@@ -75,7 +75,7 @@ impl Emitter {
         self.counts
     }
 
-    fn new_record(&mut self, event: Event, range: Option<RecordId>) -> Record {
+    pub fn new_record(&mut self, event: Event, range: Option<RecordId>) -> Record {
         let links = Links { id: self.new_id(), range, ..Links::default() };
         Record { process: self.process, event, links }
     }

@@ -12,6 +12,7 @@
 mod allocations;
 mod early_work;
 mod emitter;
+mod hangs;
 mod outstanding;
 mod process;
 mod ranges;
@@ -118,7 +119,10 @@ impl Correlator {
 
     /// Gives the sink all but the work that still waits for its call, and flushes it.
     pub fn flush(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
-        self.processes.values_mut().for_each(|state| state.forget_stale(&mut self.window));
+        for state in self.processes.values_mut() {
+            state.forget_stale(&mut self.window);
+            state.report_waits(&mut self.window);
+        }
         self.window.release_all(sink)?;
         sink.flush()
     }

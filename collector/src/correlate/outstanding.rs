@@ -100,6 +100,11 @@ impl<K: Hash + Eq + Copy, T: Clone> Outstanding<K, T> {
         self.0.values().map(|(launch, work)| (launch, *work))
     }
 
+    /// The same, each with its key.
+    pub fn entries(&self) -> impl Iterator<Item = (K, &T, WorkCount)> {
+        self.0.iter().map(|(key, (launch, work))| (*key, launch, *work))
+    }
+
     /// How many launches wait.
     pub fn len(&self) -> usize {
         self.0.len()

@@ -3,17 +3,21 @@
 use super::allocations::Allocations;
 use super::early_work::EarlyWork;
 use super::emitter::Emitter;
+use super::hangs::HangWatch;
 use super::ranges::Ranges;
 use super::threads::CallStacks;
 use super::window::Window;
 use super::{Limits, Outstanding, WorkCount};
 use crate::record::{
     Correlation, Damage, Event, Interval, Launch, Links, Nanos, ProcessEnd, ProcessKey, Record,
-    RecordCounts, RecordId,
+    RecordCounts, RecordId, Wait, WaitKind,
 };
 
 /// How long, on the process's clock, live work waits for its call.
 const EARLY_WORK_TIMEOUT: Nanos = 30_000_000_000;
+
+/// How many of the open ranges, and of the launches, a process that may hang reports.
+const MAX_WAITS: usize = 32;
 
 /// A call or range whose work has not all come.
 #[derive(Clone)]
@@ -43,6 +47,7 @@ pub struct ProcessState {
     launches: Outstanding<Correlation, Pending>,
     early: EarlyWork,
     allocations: Allocations,
+    hangs: HangWatch,
 }
 
 impl ProcessState {
@@ -55,6 +60,7 @@ impl ProcessState {
         record.links = Links { id: self.emitter.new_id(), collective, ..Links::default() };
         if let Some(time) = record.event.interval() {
             self.emitter.advance_to(time.forward().end);
+            self.hangs.active_until = self.emitter.now;
             record.links.damage = damage(time);
         }
         self.link(record, out);
@@ -74,6 +80,28 @@ impl ProcessState {
         self.send_summaries(out);
     }
 
+    /// If the process may hang, sends its innermost open ranges and its oldest pending launches.
+    pub fn report_waits(&mut self, out: &mut Window) {
+        let oldest = self.launches.iter().map(|(it, work)| (it.id, work.arrived())).min();
+        if self.limits.is_none() || !self.hangs.is_due(oldest, self.emitter.now) {
+            return;
+        }
+        let now = self.emitter.now;
+        let mut launches: Vec<_> = self.launches.entries().collect();
+        launches.sort_unstable_by_key(|(_, pending, _)| pending.id);
+        let work = launches.into_iter().filter_map(|(correlation, pending, work)| {
+            let Launch { name, thread, time, .. } = pending.launch.clone()?;
+            let (time, operations) = (Interval::new(time.start, now), work.remaining());
+            Some(Wait { kind: WaitKind::Work, thread, name, time, correlation, operations })
+        });
+        let waits: Vec<_> =
+            self.ranges.waits(MAX_WAITS, now).into_iter().chain(work.take(MAX_WAITS)).collect();
+        for wait in waits {
+            let record = self.emitter.new_record(Event::Wait(Box::new(wait)), None);
+            self.emitter.send(record, out);
+        }
+    }
+
     pub fn end(mut self, end: &ProcessEnd, out: &mut Window) -> RecordCounts {
         self.emitter.advance_to(end.time);
         self.early.take_oldest(0).into_iter().for_each(|work| self.emitter.send(work, out));
@@ -88,7 +116,8 @@ impl ProcessState {
         let links = &mut record.links;
         match &mut record.event {
             Event::Call(_) => return self.link_call(record, out),
-            Event::Work(_) => return self.link_work(record, out),
+            Event::Work(_) | Event::Unreported(_) => return self.link_work(record, out),
+            Event::Wait(_) => self.hangs.has_blocked_call = true,
             Event::Range(range) => {
                 links.range = self.ranges.open(links.id, range);
                 let (id, correlation, count) = (links.id, range.correlation, range.launched);
@@ -152,21 +181,24 @@ impl ProcessState {
         self.early.take(correlation).into_iter().for_each(|work| self.link_work(work, out));
     }
 
+    /// Also for work of which a live source says at once that it will not come.
     fn link_work(&mut self, mut record: Record, out: &mut Window) {
-        let Event::Work(work) = &record.event else { return };
-        let Some(arrival) = self.launches.arrive(work.correlation, 1) else {
-            if self.limits.is_some() && work.correlation != 0 {
-                return self.early.push(work.correlation, record);
+        let Some((correlation, count)) = record.event.operations() else { return };
+        let Some(arrival) = self.launches.arrive(correlation, count) else {
+            if self.limits.is_some() && correlation != 0 {
+                return self.early.push(correlation, record);
             }
             return self.emitter.send(record, out);
         };
         let (links, range, is_last) = (&mut record.links, arrival.launch.range, arrival.is_last);
         links.range = range;
         links.launch = arrival.launch.into_owned().launch_of(arrival.index).map(Box::new);
-        if links.launch.as_ref().is_some_and(|launch| work.time.start < launch.time.start) {
-            links.damage.get_or_insert(Damage::StartsBeforeLaunch);
+        if let Event::Work(work) = &record.event {
+            if links.launch.as_ref().is_some_and(|launch| work.time.start < launch.time.start) {
+                links.damage.get_or_insert(Damage::StartsBeforeLaunch);
+            }
+            self.ranges.credit(range, work, links.damage);
         }
-        self.ranges.credit(range, work, links.damage);
         self.emitter.send(record, out);
         if is_last {
             self.ranges.release(range);

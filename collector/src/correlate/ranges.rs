@@ -10,7 +10,8 @@ use foldhash::HashMap;
 
 use super::sums::RangeSums;
 use crate::record::{
-    Correlation, Damage, Interval, Nanos, Range, RangeScope, RangeSummary, RecordId, Tid, Work,
+    Correlation, Damage, Interval, Nanos, Range, RangeScope, RangeSummary, RecordId, Tid, Wait,
+    WaitKind, Work,
 };
 
 /// How many of a thread's newest open ranges are tried as the one around a record.
@@ -92,6 +93,16 @@ impl Ranges {
         let mut all: Vec<_> = self.endless.iter().map(|(key, id)| (*id, *key)).collect();
         all.sort_unstable();
         all.into_iter().rev().skip(keep).map(|(_, correlation)| correlation).collect()
+    }
+
+    /// The newest ranges that wait for their end, the outer ones first.
+    pub fn waits(&self, most: usize, now: Nanos) -> Vec<Wait> {
+        let wait = |correlation| {
+            let Node { thread, sums, .. } = &self.nodes[&self.endless[&correlation]];
+            let (name, time) = (sums.name.clone(), Interval::new(sums.start, now));
+            Wait { kind: WaitKind::Range, thread: *thread, name, time, correlation, operations: 0 }
+        };
+        self.oldest_endless(0).into_iter().take(most).rev().map(wait).collect()
     }
 
     /// Moves every thread on to `time`.

@@ -8,8 +8,8 @@ use crate::record::{
 
 /// Sums the GPU work of a range as it comes.
 pub struct RangeSums {
-    name: Text,
-    start: Nanos,
+    pub name: Text,
+    pub start: Nanos,
     /// `None` while the range is open.
     pub end: Option<Nanos>,
     depth: u32,

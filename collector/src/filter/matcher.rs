@@ -115,6 +115,7 @@ impl Matcher {
             Event::Sample(sample) => has_kernel(sample.dispatch_id),
             Event::ThreadTrace(trace) => trace.dispatch_id.is_none_or(has_kernel),
             Event::Pause(pause) => overlaps(pause.time),
+            Event::Wait(wait) => overlaps(wait.time),
             _ => true,
         };
         if wanted && in_window { Verdict::Keep } else { Verdict::Skip }

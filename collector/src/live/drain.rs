@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use foldhash::HashSet;
+use rocspan_wire::escape::{Escape, Listener};
 use rocspan_wire::segment::{Chunk, Reader};
 
 use super::schedule::{Pauses, Schedule};
@@ -36,6 +37,8 @@ pub struct Batch {
     /// Records of threads that found no ring.
     pub dropped_no_ring: u64,
     pub pauses: Pauses,
+    /// The processes that have turned out not to be traced.
+    pub escapes: Vec<Escape>,
     /// The processes that have ended, and whose last records are in this batch or an earlier one.
     pub ended: Vec<ProcessId>,
 }
@@ -50,6 +53,13 @@ impl Batch {
 struct Shared {
     stop: AtomicBool,
     backlog: AtomicUsize,
+    escapes: Mutex<Vec<Escape>>,
+}
+
+impl Shared {
+    fn escapes(&self) -> MutexGuard<'_, Vec<Escape>> {
+        self.escapes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// The thread. Dropping this stops it after one more sweep.
@@ -61,11 +71,23 @@ pub struct Drain {
 impl Drain {
     pub fn start(reader: Reader, schedule: Schedule) -> io::Result<(Self, Batches)> {
         let (shared, (sender, receiver)) = (Arc::<Shared>::default(), mpsc::channel());
-        let mut sweeper =
-            Sweeper { reader, schedule, threads: BTreeMap::new(), shared: shared.clone() };
+        // Without sockets, as under some seccomp filters, the rest still works.
+        let listener = Listener::bind(reader.segment().address()).ok();
+        let mut sweeper = Sweeper {
+            reader,
+            listener,
+            schedule,
+            threads: BTreeMap::new(),
+            shared: shared.clone(),
+        };
         let thread = thread::Builder::new().name("rocspan-drain".into());
         let thread = thread.spawn(move || sweeper.run(&sender))?;
         Ok((Self { shared: shared.clone(), thread }, Batches { receiver, shared }))
+    }
+
+    /// Puts it into the next batch.
+    pub fn report(&self, escape: Escape) {
+        self.shared.escapes().push(escape);
     }
 }
 
@@ -94,6 +116,7 @@ impl Iterator for Batches {
 
 struct Sweeper {
     reader: Reader,
+    listener: Option<Listener>,
     schedule: Schedule,
     /// The threads that hold rings, for each process that has not ended.
     threads: BTreeMap<ProcessId, HashSet<u32>>,
@@ -134,9 +157,12 @@ impl Sweeper {
         }
         ended.retain(|id| self.threads[id].is_empty() && self.threads.remove(id).is_some());
         let pauses = self.schedule.take_pauses();
+        let mut escapes = std::mem::take(&mut *self.shared.escapes());
+        escapes.extend(self.listener.iter().flat_map(Listener::take));
         Batch {
             time: rocspan_wire::now(),
             pauses,
+            escapes,
             chunks,
             dropped_no_ring: self.reader.take_dropped_no_ring(),
             ended,

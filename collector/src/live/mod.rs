@@ -20,10 +20,12 @@ pub mod attach;
 mod decode;
 mod drain;
 mod error;
+mod escapes;
 mod installation;
 mod libraries;
 mod platforms;
 mod probe;
+mod process;
 #[allow(unsafe_code)]
 mod request;
 mod schedule;
@@ -39,6 +41,7 @@ use std::time::{Duration, Instant};
 use decode::Decoder;
 use drain::{Batches, Drain};
 pub use error::Error;
+pub use escapes::EscapeWatch;
 pub use installation::Installation;
 pub use request::RequestSignal;
 pub use rocspan_wire::capture::Capture;
@@ -107,9 +110,18 @@ pub struct Recorder<S> {
 
 impl<S: Sink + 'static> Recorder<S> {
     /// Starts a session with no process in it yet.
-    pub fn start(settings: Settings, mut sink: S) -> Result<Self, Error> {
+    pub fn start(settings: Settings, sink: S) -> Result<Self, Error> {
+        Self::start_with(settings, || Ok(sink))
+    }
+
+    /// The same, but it makes the sink only once the session has its memory.
+    pub fn start_with<E: From<Error>>(
+        settings: Settings,
+        sink: impl FnOnce() -> Result<S, E>,
+    ) -> Result<Self, E> {
         let reader =
             Segment::create(settings.ring_bytes, settings.capture).map_err(Error::Memory)?;
+        let mut sink = sink()?;
         let segment = reader.segment().clone();
         segment.choose(settings.functions, settings.selected_regions);
         let schedule = Schedule::start(&settings.periods, &segment);
@@ -173,6 +185,7 @@ fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Se
         if flushed.elapsed() >= settings.flush_interval {
             flushed = Instant::now();
             decoder.read_clocks(&mut correlator);
+            decoder.report_waits(&mut correlator);
             correlator.flush(sink)?;
             if trimmed.elapsed() >= TRIM_INTERVAL {
                 trimmed = Instant::now();
@@ -197,20 +210,15 @@ fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Se
 }
 
 fn why_empty(counts: &RecordCounts, session: &Segment) -> Option<&'static str> {
-    if counts.records_out() + counts.records_lost() > 0 {
+    if counts.records_out() + counts.records_lost() > 0 || !counts.gaps.is_empty() {
         None
-    } else if session.joined() == 0 {
-        Some(
-            "the trace is empty because the probe was never loaded: a statically linked or \
-             set-user-ID program ignores LD_PRELOAD",
-        )
-    } else if session.is_paused() || session.has_selected_regions() {
+    } else if session.joined() > 0 && (session.is_paused() || session.has_selected_regions()) {
         Some("the trace is empty: no process made a HIP, HSA or ROCTx call while it was not paused")
     } else {
         Some(
             "the trace is empty because no process made a HIP, HSA or ROCTx call of the kinds that \
-             were asked for; one that runs on another host, in a container or with a cleared \
-             environment needs its own `rocspan run`",
+             were asked for; one that runs on another host or in a container needs its own \
+             `rocspan run`, and a statically linked or set-user-ID program ignores LD_PRELOAD",
         )
     }
 }

@@ -34,6 +34,11 @@ impl RequestSignal {
         _ = unsafe { signal::signal(signal, SigHandler::Handler(on_signal)) };
     }
 
+    /// Makes a request, as the signal does.
+    pub fn request() {
+        LATEST.store(rocspan_wire::now(), Relaxed);
+    }
+
     /// When the signal last came, on the clock of live records, or 0.
     pub fn latest() -> Nanos {
         LATEST.load(Relaxed)
@@ -44,7 +49,7 @@ impl RequestSignal {
     pub fn note(signal: i32) -> bool {
         let is_request = signal == SIGNAL.load(Relaxed);
         if is_request {
-            LATEST.store(rocspan_wire::now(), Relaxed);
+            Self::request();
         }
         is_request
     }

@@ -1,6 +1,6 @@
 //! What became of the records: those in equal those out, plus those filtered, plus those lost.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Event, Nanos, Operation, Record, Text};
 
@@ -11,6 +11,15 @@ pub struct Loss {
     pub cause: Text,
     /// How many.
     pub count: u64,
+    /// When it was noticed.
+    pub time: Nanos,
+}
+
+/// Says that a trace is not whole, where nobody can count what it lacks.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Gap {
+    /// What is missing and why, as a sentence: `app.pftrace is cut off`.
+    pub cause: Text,
     /// When it was noticed.
     pub time: Nanos,
 }
@@ -40,6 +49,8 @@ pub struct RecordCounts {
     pub filtered: u64,
     /// Records that were lost, by cause.
     pub lost: BTreeMap<String, u64>,
+    /// The cause of each [`Gap`].
+    pub gaps: BTreeSet<String>,
 }
 
 impl RecordCounts {
@@ -57,11 +68,16 @@ impl RecordCounts {
                 }
             }
             Event::Unreported(missing) => self.unreported += u64::from(missing.count),
-            Event::Loss(loss) => {
-                *self.lost.entry(loss.cause.to_string()).or_default() += loss.count
-            }
+            Event::Loss(loss) => self.lose(&loss.cause, loss.count),
+            Event::Gap(gap) => _ = self.gaps.insert(gap.cause.to_string()),
             other => self.others += u64::from(other.interval().is_some() || other.is_untimed()),
         }
+    }
+
+    /// A file may claim any count.
+    fn lose(&mut self, cause: &str, count: u64) {
+        let lost = self.lost.entry(cause.into()).or_default();
+        *lost = lost.saturating_add(count);
     }
 
     /// The records that were passed to the sinks.
@@ -71,7 +87,7 @@ impl RecordCounts {
 
     /// The records that were lost on the way.
     pub fn records_lost(&self) -> u64 {
-        self.lost.values().sum()
+        self.lost.values().fold(0, |all, count| all.saturating_add(*count))
     }
 
     /// Kernels and copies.
@@ -82,7 +98,10 @@ impl RecordCounts {
     /// The counts under the names that they have in outputs. Causes of loss are in `lost`.
     pub fn counts(&self) -> [(&'static str, u64); 13] {
         [
-            ("records_in", self.records_out() + self.filtered + self.records_lost()),
+            (
+                "records_in",
+                (self.records_out() + self.filtered).saturating_add(self.records_lost()),
+            ),
             ("records_out", self.records_out()),
             ("records_filtered", self.filtered),
             ("records_lost", self.records_lost()),
@@ -111,8 +130,9 @@ impl std::ops::AddAssign<&RecordCounts> for RecordCounts {
         self.evicted += other.evicted;
         self.damaged += other.damaged;
         self.filtered += other.filtered;
+        self.gaps.extend(other.gaps.iter().cloned());
         for (cause, count) in &other.lost {
-            *self.lost.entry(cause.clone()).or_default() += count;
+            self.lose(cause, *count);
         }
     }
 }

@@ -14,8 +14,9 @@ mod pause;
 mod process;
 mod text;
 mod time;
+mod wait;
 
-pub use counts::{Loss, RecordCounts};
+pub use counts::{Gap, Loss, RecordCounts};
 pub use deep::{Cycles, Instruction, SideContent, SideFile, ThreadTrace, WaveEvent, WaveSite};
 pub use gpu::{
     Counter, CounterValue, Direction, Kernel, Operation, Placement, Registers, Sample, Transfer,
@@ -32,6 +33,7 @@ pub use process::{Agent, AgentId, AgentKind, Process, ProcessEnd, ProcessKey, Th
 pub use rocspan_wire::roles::Role;
 pub use text::{Fields, FieldsBuilder, Interner, RawFields, Text};
 pub use time::{Anchor, AnchorOrigin, Interval, Nanos};
+pub use wait::{Wait, WaitKind};
 
 /// The number that joins a call to the GPU work that it launched. It is unique within a process
 /// at best, and 0 means that there is none.
@@ -97,6 +99,10 @@ pub enum Event {
     Pause(Pause),
     /// Records that did not reach us.
     Loss(Loss),
+    /// Records are missing, and their number is not known.
+    Gap(Gap),
+    /// In a live trace: something has been going on for long, and is not over.
+    Wait(Box<Wait>),
     /// From the correlator: a range is over, and so is all that it launched. Each range gets one.
     RangeSummary(Box<RangeSummary>),
     /// From the correlator: work that was launched and never heard of again.
@@ -129,6 +135,8 @@ impl Event {
             | Self::SideFile(_)
             | Self::Pause(_)
             | Self::Loss(_)
+            | Self::Gap(_)
+            | Self::Wait(_)
             | Self::RangeSummary(_)
             | Self::Unreported(_)
             | Self::ProcessEnd(_) => return None,
@@ -153,6 +161,8 @@ impl Event {
             Self::Sample(sample) => sample.time = moved(sample.time),
             Self::Pause(pause) => both(&mut pause.time),
             Self::Loss(loss) => loss.time = moved(loss.time),
+            Self::Gap(gap) => gap.time = moved(gap.time),
+            Self::Wait(wait) => both(&mut wait.time),
             Self::ProcessEnd(end) => end.time = moved(end.time),
             Self::Thread(_)
             | Self::Agent(_)

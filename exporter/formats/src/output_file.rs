@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 const PERFETTO_EXTENSIONS: [&str; 2] = ["pftrace", "perfetto-trace"];
@@ -14,12 +14,21 @@ pub struct OutputFile {
     file: File,
     /// Where the bytes go on [`commit`](Self::commit), if they are not there yet.
     target: Option<Target>,
+    earlier: Option<PathBuf>,
     bytes: u64,
 }
 
 struct Target {
     path: PathBuf,
-    replace: bool,
+    old: Old,
+}
+
+/// What becomes of a file that has the name already.
+#[derive(Clone, Copy)]
+enum Old {
+    Replaced,
+    SetAside,
+    Stays,
 }
 
 impl Target {
@@ -36,24 +45,46 @@ impl OutputFile {
         if is_stream(path) || path.is_dir() {
             return Self::in_place(path);
         }
-        Self::stage(path, true)
+        Self::stage(path, Old::Replaced)
+    }
+
+    /// The same where `path` is a recording, which is set aside and not replaced.
+    pub(crate) fn staged_over_recording(path: &Path) -> io::Result<Self> {
+        Self::stage(path, Old::SetAside)
     }
 
     /// The same, under the first name of `stem.extension`, `stem-2.extension` ... that is free.
     pub fn staged_new(stem: &str, extension: &str) -> io::Result<Self> {
         let free = names(stem, extension).find(|path| path.symlink_metadata().is_err());
-        Self::stage(&free.unwrap_or_default(), false)
+        Self::stage(&free.unwrap_or_default(), Old::Stays)
     }
 
-    /// A file that is at `path` from the start, so that what was written outlives the writer.
+    /// A file that is at `path` from the start, so that what was written outlives the writer. An
+    /// earlier file there is [set aside](Self::earlier). If another rocspan is still writing that,
+    /// this one is `NAME-2` or the like.
     pub fn in_place(path: &Path) -> io::Result<Self> {
-        // An old file is unlinked and not reused, since others may be allowed to read it.
-        if let Ok(old) = fs::canonicalize(path)
-            && old.is_file()
-        {
-            fs::remove_file(old).map_err(|error| named(path, error))?;
+        let mut tries = (1..u32::MAX).map(|number| Self::claim(&numbered(path, number)));
+        tries.find_map(Result::transpose).ok_or(io::ErrorKind::AlreadyExists)?
+    }
+
+    /// The same under just this name, or `None` if another rocspan has it.
+    pub(crate) fn claim(path: &Path) -> io::Result<Option<Self>> {
+        if is_stream(path) || path.is_dir() {
+            return Self::open(path, &mut OpenOptions::new()).map(Some);
         }
-        Self::open(path, OpenOptions::new().create(true).truncate(true))
+        // The lock is held while it is moved, so that only one process does that.
+        let old = OpenOptions::new().write(true).open(path).ok();
+        if old.as_ref().is_some_and(|old| !lock(old, path)) {
+            return Ok(None);
+        }
+        // An old file is never reused, since others may be allowed to read it.
+        let earlier = if old.is_some() || path.exists() { set_aside(path)? } else { None };
+        let mut options = OpenOptions::new();
+        match Self::open(path, options.create(true).create_new(!path.is_symlink())) {
+            Ok(new) => Ok(lock(&new.file, path).then_some(Self { earlier, ..new })),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// The same, under the first free name, as for [`staged_new`](Self::staged_new).
@@ -61,19 +92,30 @@ impl OutputFile {
         let mut tries = names(stem, extension)
             .map(|path| Self::open(&path, OpenOptions::new().create_new(true)));
         let taken = |error: &io::Error| error.kind() == io::ErrorKind::AlreadyExists;
-        tries.find(|tried| !tried.as_ref().is_err_and(taken)).ok_or(io::ErrorKind::AlreadyExists)?
+        let free = tries.find(|tried| !tried.as_ref().is_err_and(taken));
+        free.ok_or(io::ErrorKind::AlreadyExists)?.inspect(|new| _ = lock(&new.file, &new.path))
     }
 
     /// A temporary file that never gets a name, and a handle by which to read it.
     pub fn unnamed() -> io::Result<(Self, File)> {
         let path = std::env::temp_dir();
         let file = tempfile::tempfile().map_err(|error| named(&path, error))?;
-        Ok((Self { path, file: file.try_clone()?, target: None, bytes: 0 }, file))
+        Ok((Self { path, file: file.try_clone()?, target: None, earlier: None, bytes: 0 }, file))
     }
 
     /// The name that it was asked for under.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Where the file that had its name is now: `NAME.~1~`, or the next free number.
+    pub fn earlier(&self) -> Option<&Path> {
+        self.earlier.as_deref()
+    }
+
+    /// Removes a file that is in its place.
+    pub(crate) fn remove(self) -> io::Result<()> {
+        fs::remove_file(&self.path).map_err(|error| named(&self.path, error))
     }
 
     /// How many bytes have been written.
@@ -99,7 +141,7 @@ impl OutputFile {
 
     /// Does all of [`commit`](Self::commit) that needs room on the disk, and closes the file.
     pub fn seal(self) -> io::Result<Sealed> {
-        let Self { path, mut file, target, bytes } = self;
+        let Self { path, mut file, target, bytes, .. } = self;
         // Not every file system can give a name to a file that has none, so it is copied.
         let copy = |target: Target| {
             let mut whole =
@@ -112,20 +154,20 @@ impl OutputFile {
         Ok(Sealed { path, waiting, bytes })
     }
 
-    fn stage(path: &Path, replace: bool) -> io::Result<Self> {
+    fn stage(path: &Path, old: Old) -> io::Result<Self> {
         // Through a link, it is the link's target that gets replaced.
         let absolute = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let target = Target { path: absolute, replace };
+        let target = Target { path: absolute, old };
         let file = fs::metadata(target.folder())
             .and_then(|_| tempfile::tempfile_in(target.folder()))
             .map_err(|error| named(path, error))?;
-        Ok(Self { path: path.into(), file, target: Some(target), bytes: 0 })
+        Ok(Self { path: path.into(), file, target: Some(target), earlier: None, bytes: 0 })
     }
 
     fn open(path: &Path, options: &mut OpenOptions) -> io::Result<Self> {
         let file =
             options.write(true).mode(0o600).open(path).map_err(|error| named(path, error))?;
-        Ok(Self { path: path.into(), file, target: None, bytes: 0 })
+        Ok(Self { path: path.into(), file, target: None, earlier: None, bytes: 0 })
     }
 }
 
@@ -140,12 +182,48 @@ impl Sealed {
     /// Puts the file in its place, and returns its size.
     pub fn commit(self) -> io::Result<u64> {
         let placed = match self.waiting {
-            Some((whole, Target { path, replace: true })) => whole.persist(path),
-            Some((whole, Target { path, .. })) => whole.persist_noclobber(path),
+            Some((whole, Target { path, old: Old::Stays })) => whole.persist_noclobber(path),
+            Some((whole, Target { path, old: Old::Replaced })) => whole.persist(path),
+            Some((whole, Target { path, old: Old::SetAside })) => {
+                set_aside(&path)?;
+                whole.persist(path)
+            }
             None => Ok(()),
         };
         placed.map(|()| self.bytes).map_err(|failed| named(&self.path, failed.error))
     }
+}
+
+/// Takes the lock that says that a rocspan is writing the file. Says whether no other has it, and
+/// the file is still at `path`. A file system without locks refuses nobody.
+fn lock(file: &File, path: &Path) -> bool {
+    let identity = |found: io::Result<fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
+    !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
+        && identity(file.metadata()) == identity(fs::metadata(path))
+}
+
+/// Gives a file a numbered backup's name, as `mv --backup=numbered` would, and returns that. An
+/// empty file is removed. Through a link, it is the link's target that moves.
+pub(crate) fn set_aside(path: &Path) -> io::Result<Option<PathBuf>> {
+    let Some(found) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
+        return Ok(None);
+    };
+    let old = if path.is_symlink() { fs::canonicalize(path)? } else { path.into() };
+    let backups = (1..u32::MAX).map(|number| old.with_added_extension(format!("~{number}~")));
+    let moved = match backups.into_iter().find(|it| it.symlink_metadata().is_err()) {
+        Some(backup) if found.len() > 0 => fs::rename(&old, &backup).map(|()| Some(backup)),
+        _ => fs::remove_file(&old).map(|()| None),
+    };
+    moved.map_err(|error| named(path, error))
+}
+
+/// Whether the name is that of a file which was set aside.
+pub(crate) fn is_backup(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(b"~")
+}
+
+pub(crate) fn make_folders_above(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).map_err(|error| named(path, error))
 }
 
 /// Whether the name ends as those of Perfetto files do.

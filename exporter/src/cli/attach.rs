@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use rocspan::live::attach::{self, Attachment};
 
+use super::ending::Ending;
 use super::live_options::LiveOptions;
-use super::live_outputs::LiveOutputs;
 use super::log_level::LogLevel;
-use super::run::signals::{BlockedSignals, asks_to_end};
+use super::signals::BlockedSignals;
 use super::{closing, units};
 
 /// How often the tree is searched for new processes.
@@ -43,13 +43,15 @@ pub struct Attach {
 impl Attach {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
         let kinds = self.options.kinds()?;
-        // First, so that a process that cannot be traced does not cost an older trace.
         let mut attachment = Attachment::prepare(self.pid)?;
         let signals = BlockedSignals::block().context("cannot take over the signals")?;
+        signals.allow_stops();
         let name = attachment.name().unwrap_or_default().replace('/', "_");
         let sdk = self.options.sdk_context()?.for_attachment();
-        let recorder = self.options.start(&format!("{name}-{}", self.pid), sdk)?;
+        let (recorder, new_files) = self.options.start(&format!("{name}-{}", self.pid), sdk)?;
         attachment.begin(&recorder, kinds)?;
+        new_files.keep();
+        let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());
 
         let (began, mut announced) = (Instant::now(), None);
         loop {
@@ -60,17 +62,14 @@ impl Attach {
             }
             announced = Some(processes);
             let left = self.duration.unwrap_or(Duration::MAX).saturating_sub(began.elapsed());
-            let signal = signals.receive(left.min(FOLLOW_INTERVAL));
+            let is_asked_to_end = ending.note(&signals.receive(left.min(FOLLOW_INTERVAL)));
             let is_over = self.duration.is_some_and(|duration| began.elapsed() >= duration);
-            if is_over || signal.as_ref().is_some_and(asks_to_end) || !attachment.follow(&recorder)
-            {
+            if is_over || is_asked_to_end || !attachment.follow(&recorder) {
                 break;
             }
         }
-        let (sinks, outcome) = attachment.end(recorder);
-        // The files are safe now, so the user may interrupt a wait for the network.
-        drop(signals);
-        Ok(if LiveOutputs::close(sinks, outcome) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let closed = ending.finish(&signals, || attachment.end(recorder));
+        Ok(if closed.is_written { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     fn announce(&self, processes: usize) {

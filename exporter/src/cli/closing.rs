@@ -27,6 +27,7 @@ pub fn say(line: impl Display) {
 
 /// Says what was read, linked, written and lost. Returns whether no output failed.
 pub fn report(counts: &RecordCounts, report: &Report) -> bool {
+    counts.gaps.iter().for_each(|cause| say(format_args!("the trace is not whole: {cause}")));
     let line = closing_line(counts, &report.written);
     if counts.records_lost() > 0 && !LogLevel::Info.is_on() {
         say(&line);

@@ -43,8 +43,10 @@ impl Export {
         let selection = self.filters.selection()?;
         let inputs = Inputs::find(&self.inputs)?;
         let mode = Mode::Export { inputs: &inputs.files(), generation: inputs.generation() };
-        let mut sinks =
-            Box::new(Filter::new(selection, self.outputs.open(mode, &stem(&self.inputs))?));
+        let mut sinks = Box::new(Filter::new(
+            selection,
+            self.outputs.open(mode, &stem(&self.inputs), &mut Default::default())?,
+        ));
         let mut played = recordings::play(inputs, &self.inputs, self.start_time, &mut *sinks)?;
         sinks.amend(&mut played.account);
 

@@ -7,6 +7,7 @@ use rocspan::live::{Capture, Recorder, Settings};
 
 use super::filters::FilterOptions;
 use super::live_outputs::LiveOutputs;
+use super::new_files::NewFiles;
 use super::outputs::Outputs;
 use super::sdk::SdkContext;
 use super::timing::TimingOptions;
@@ -60,13 +61,17 @@ impl LiveOptions {
         &mut self,
         stem: &str,
         sdk: Option<Sdk>,
-    ) -> anyhow::Result<Recorder<Filter<LiveOutputs>>> {
+    ) -> anyhow::Result<(Recorder<Filter<LiveOutputs>>, NewFiles)> {
         let selection = self.filters.selection()?;
         let ring_bytes = usize::from(self.ring_size) << 20;
         let settings = Settings { ring_bytes, sdk, ..self.timing.settings(&selection)? };
         self.outputs.retention.flight = self.timing.flight.start();
         self.outputs.otlp.budget = self.otlp_budget.try_into().ok();
-        let sinks = LiveOutputs::open(&self.outputs, stem)?;
-        Ok(Recorder::start(settings, Filter::new(selection.beyond_needs(), sinks))?)
+        let mut new_files = NewFiles::default();
+        let recorder = Recorder::start_with(settings, || {
+            let sinks = LiveOutputs::open(&self.outputs, stem, &mut new_files)?;
+            anyhow::Ok(Filter::new(selection.beyond_needs(), sinks))
+        })?;
+        Ok((recorder, new_files))
     }
 }

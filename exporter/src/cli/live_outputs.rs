@@ -8,6 +8,7 @@ use rocspan::sink::{FanOut, Report, Sink, SinkError};
 use rocspan::summary::{Layout, SummarySink};
 
 use super::log_level::LogLevel;
+use super::new_files::NewFiles;
 use super::outputs::{Mode, Outputs};
 use super::{closing, terminal};
 
@@ -20,9 +21,9 @@ pub struct LiveOutputs {
 }
 
 impl LiveOutputs {
-    pub fn open(outputs: &Outputs, stem: &str) -> anyhow::Result<Self> {
+    pub fn open(outputs: &Outputs, stem: &str, new_files: &mut NewFiles) -> anyhow::Result<Self> {
         let summary = LogLevel::Info.is_on().then(SummarySink::live);
-        Ok(Self { sinks: outputs.open(Mode::Live, stem)?, failures_said: 0, summary })
+        Ok(Self { sinks: outputs.open(Mode::Live, stem, new_files)?, failures_said: 0, summary })
     }
 
     /// Finishes the outputs, and says how the tracing went. Returns whether none failed.

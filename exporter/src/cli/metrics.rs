@@ -9,6 +9,7 @@ use rocspan::metrics::{Metrics, MetricsRequest, MetricsSink, Options, Pusher, Se
 
 use super::closing;
 use super::otlp::{self, Receiver};
+use super::tolerance::Tolerance;
 
 #[derive(clap::Args)]
 pub struct MetricsOptions {
@@ -38,28 +39,37 @@ impl MetricsOptions {
         &self,
         live: bool,
         receiver: &Receiver,
+        tolerance: Tolerance,
     ) -> anyhow::Result<Option<(MetricsSink, Metrics)>> {
-        if self.otlp_metrics.is_none() && self.prometheus.is_none() {
+        let metrics = Metrics::new(Options { live, max_names: self.metrics_names.into() });
+        let push = |url: &Option<String>| {
+            let delivery = receiver.deliver::<MetricsRequest>(url.as_deref(), live, false)?;
+            let backlog = delivery.backlog();
+            Ok(Pusher::new(delivery, live).inspect(|_| metrics.watch("metrics", backlog))?)
+        };
+        let pusher = tolerance
+            .of(self.otlp_metrics.as_ref().map(push).transpose(), "no metrics are sent")?;
+        let serve = |asked| self.serve(asked, live, &metrics);
+        let server = tolerance.of(self.prometheus.map(serve).transpose(), "none are served")?;
+        let (pusher, server) = (pusher.flatten(), server.flatten());
+        if pusher.is_none() && server.is_none() {
             return Ok(None);
         }
-        let metrics = Metrics::new(Options { live, max_names: self.metrics_names.into() });
         let mut sink = MetricsSink::new(metrics.clone());
-        if let Some(url) = &self.otlp_metrics {
-            let delivery = receiver.deliver::<MetricsRequest>(url.as_deref(), live, false)?;
-            metrics.watch("metrics", delivery.backlog());
-            sink.push_to(Pusher::new(delivery, live)?);
-        }
-        if let Some(asked) = self.prometheus {
-            let address = if live { for_this_rank(asked)? } else { asked };
-            let server = TcpListener::bind(address)
-                .and_then(|listener| Server::start(listener, metrics.clone()))
-                .with_context(|| format!("cannot serve metrics on {address}"))?;
-            if live {
-                closing::say(format_args!("serving metrics at {}", server.url()));
-            }
-            sink.served_by(self.server.get_or_init(|| server).clone());
-        }
+        pusher.into_iter().for_each(|pusher| sink.push_to(pusher));
+        server.into_iter().for_each(|server| sink.served_by(server));
         Ok(Some((sink, metrics)))
+    }
+
+    fn serve(&self, asked: SocketAddr, live: bool, metrics: &Metrics) -> anyhow::Result<Server> {
+        let address = if live { for_this_rank(asked)? } else { asked };
+        let server = TcpListener::bind(address)
+            .and_then(|listener| Server::start(listener, metrics.clone()))
+            .with_context(|| format!("cannot serve metrics on {address}"))?;
+        if live {
+            closing::say(format_args!("serving metrics at {}", server.url()));
+        }
+        Ok(self.server.get_or_init(|| server).clone())
     }
 
     /// Does not return if metrics are served.

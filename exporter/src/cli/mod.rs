@@ -1,16 +1,20 @@
 //! The `rocspan` command.
 
 mod attach;
+#[allow(unsafe_code)]
+mod bindings;
 mod capture;
 mod closing;
 mod completions;
 mod doctor;
+mod ending;
 mod export;
 mod filters;
 mod live_options;
 mod live_outputs;
 mod log_level;
 mod metrics;
+mod new_files;
 mod open;
 mod otlp;
 mod outputs;
@@ -20,10 +24,12 @@ mod retention;
 mod run;
 mod sdk;
 mod send;
+mod signals;
 mod start_time;
 mod summary;
 mod terminal;
 mod timing;
+mod tolerance;
 mod units;
 
 use std::process::ExitCode;
@@ -69,6 +75,8 @@ enum Command {
     Doctor(doctor::Doctor),
     Completions(completions::Completions),
     Probe(attach::Probe),
+    #[command(hide = true)]
+    WakeParent(run::WakeParent),
 }
 
 /// Does what the command line says.
@@ -85,6 +93,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(doctor) => doctor.run(),
         Command::Completions(completions) => completions.run(),
         Command::Probe(probe) => probe.run(),
+        Command::WakeParent(waker) => waker.run(),
     };
     done.unwrap_or_else(|error| {
         closing::say(format_args!("error: {error:#}"));

@@ -25,7 +25,7 @@ pub struct Receiver {
     deadline: Duration,
 
     #[arg(skip)]
-    shutdown_wait: ShutdownWait,
+    pub shutdown_wait: ShutdownWait,
 }
 
 #[derive(Clone, clap::Args)]
@@ -45,6 +45,10 @@ pub struct Otlp {
 
     #[arg(skip)]
     pub budget: Option<NonZeroU32>,
+
+    /// What the environment says.
+    #[arg(skip)]
+    ambient: Options,
 }
 
 /// An option whose URL may be left out takes the next word, even if that was meant as an input or
@@ -58,6 +62,10 @@ pub fn url(text: &str) -> Result<String, &'static str> {
 }
 
 impl Receiver {
+    pub fn is_asked_for(&self) -> bool {
+        self.url.is_some()
+    }
+
     /// The delivery to the receiver, if one was asked for.
     pub fn start(&self, live: bool) -> anyhow::Result<Option<Delivery>> {
         let Some(url) = &self.url else { return Ok(None) };
@@ -79,6 +87,10 @@ impl Receiver {
 }
 
 impl Otlp {
+    pub fn with_ambient(&self, ambient: Options) -> Self {
+        Self { ambient, ..self.clone() }
+    }
+
     /// The sink that `--otlp` asks for, if it does. Its spans are the exemplars of `metrics`.
     pub fn to_receiver(
         &self,
@@ -106,8 +118,7 @@ impl Otlp {
         live: bool,
         budget: Option<NonZeroU32>,
     ) -> anyhow::Result<OtlpSink> {
-        let ambient = Options::from_environment()?;
-        let options = Options { detail: self.detail, budget, live, ..ambient };
+        let options = Options { detail: self.detail, budget, live, ..self.ambient.clone() };
         OtlpSink::new(destination, options).map_err(anyhow::Error::from_boxed)
     }
 }

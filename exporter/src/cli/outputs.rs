@@ -6,14 +6,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use rocspan::identity;
 use rocspan::naming::{ByName, Placing, Template, rank_to_add, with_rank};
+use rocspan::otlp::Options;
 use rocspan::output_file::{OutputFile, has_perfetto_name, has_spans_name, is_stream};
 use rocspan::rocprofv3::{self, Formats, PERFETTO_ENDING, Rocprofv3Sink, with_ending};
 use rocspan::sink::{FanOut, Sink};
 
 use super::closing;
 use super::metrics::MetricsOptions;
+use super::new_files::NewFiles;
 use super::otlp::Otlp;
 use super::retention::Retention;
+use super::tolerance::Tolerance;
 
 /// rocprofv3's.
 const DEFAULT_NAME: &str = "%hostname%/%pid%";
@@ -85,7 +88,12 @@ impl Mode<'_> {
 
 impl Outputs {
     /// Opens every output. With none named, it is a new Perfetto file called after `stem`.
-    pub fn open(&self, mode: Mode<'_>, stem: &str) -> anyhow::Result<FanOut> {
+    pub fn open(
+        &self,
+        mode: Mode<'_>,
+        stem: &str,
+        new_files: &mut NewFiles,
+    ) -> anyhow::Result<FanOut> {
         let placing = match mode {
             Mode::Export { inputs, .. } => Placing::WhenWhole { inputs: inputs.into() },
             Mode::Live => Placing::AtOnce,
@@ -99,8 +107,19 @@ impl Outputs {
             Template::new(path, command).fixed().map_or(Ok(()), |path| placing.check(&path))?;
         }
         let generation = mode.generation();
-        let (meter, metrics) = self.metrics.open(live, &self.otlp.receiver)?.unzip();
-        let spans = self.otlp.to_receiver(live, metrics.as_ref())?;
+        let tolerance = Tolerance { goes_on: !self.command.is_empty() };
+        let has_spans = self.otlp.receiver.is_asked_for()
+            || named.iter().any(|(_, kind)| matches!(kind, FileKind::Spans));
+        let ambient = match has_spans {
+            true => {
+                tolerance.of(Options::from_environment().map_err(Into::into), "it is ignored")?
+            }
+            false => None,
+        };
+        let otlp = self.otlp.with_ambient(ambient.unwrap_or_default());
+        let (meter, metrics) = self.metrics.open(live, &otlp.receiver, tolerance)?.unzip();
+        let spans =
+            tolerance.of(otlp.to_receiver(live, metrics.as_ref()), "no spans are sent")?.flatten();
         let perfetto = named.iter().filter(|(_, kind)| matches!(kind, FileKind::Perfetto)).count();
         let is_default = named.is_empty() && spans.is_none() && meter.is_none();
         self.retention.check(perfetto + usize::from(is_default), named.len() - perfetto)?;
@@ -115,7 +134,7 @@ impl Outputs {
                 _ => free.clone().followed_by(&format!("_{PERFETTO_ENDING}")),
             };
             let placing = placing.clone();
-            let (kind, otlp) = (*kind, self.otlp.clone());
+            let (kind, otlp) = (*kind, otlp.clone());
             let (retention, pieces) = (self.retention.clone(), placing.clone());
             let open = move |file| -> anyhow::Result<Box<dyn Sink>> {
                 Ok(match kind {
@@ -129,9 +148,9 @@ impl Outputs {
                 }
                 // A folder that is missing from a plain file name is more likely a slip than a wish.
                 (_, Some(fixed)) if self.names_files() && fixed == *path => {
-                    sinks.push(open(placing.open_in_existing_folder(&fixed)?)?);
+                    sinks.push(open(new_files.add(placing.open_in_existing_folder(&fixed)?))?);
                 }
-                (_, Some(fixed)) => sinks.push(open(placing.open(&fixed)?)?),
+                (_, Some(fixed)) => sinks.push(open(new_files.add(placing.open(&fixed)?))?),
                 (_, None) => sinks.push(ByName::new(template, placing, move |it| Ok(open(it)?))?),
             }
         }
@@ -143,7 +162,7 @@ impl Outputs {
                     "pftrace",
                 )?,
             };
-            sinks.push(self.retention.perfetto(file, &placing, generation)?);
+            sinks.push(self.retention.perfetto(new_files.add(file), &placing, generation)?);
         }
         // Last, so that the files are whole before anything waits for a receiver.
         meter.into_iter().for_each(|meter| sinks.push(meter));

@@ -1,25 +1,29 @@
 //! `rocspan run`.
 
-#[allow(unsafe_code)]
-mod dispositions;
+mod descriptors;
 mod sentinel;
-pub(super) mod signals;
+mod stops;
 mod supervisor;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::Context;
-use rocspan::live::{attach, store_probe};
-use signals::BlockedSignals;
+use descriptors::ErrorPipe;
+use nix::sys::prctl;
+use rocspan::live::sdk::Sdk;
+use rocspan::live::{self, EscapeWatch, attach, store_probe};
+pub use stops::WakeParent;
+use supervisor::Supervisor;
 
-use super::closing;
+use super::ending::Ending;
 use super::live_options::LiveOptions;
-use super::live_outputs::LiveOutputs;
 use super::sdk::SdkOptions;
+use super::signals::BlockedSignals;
+use super::{bindings, closing};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,7 +34,7 @@ Examples:
   rocspan run --collection-period 60:5:1 --kernel-include-regex gemm -- python train.py
   rocspan run --last 10s --dump-on-slow-range step:500ms -- python serve.py
 
-The exit status is the command's, or 128 plus the signal that killed it.";
+rocspan ends as the command did: with its exit status, or by the signal that killed it.";
 
 /// Trace a command, and all the processes that it starts
 #[derive(clap::Args)]
@@ -53,48 +57,82 @@ pub struct Run {
 
 impl Run {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
-        let program = &self.command[0];
-        // The command and the probe are checked first, so that neither costs an older trace.
+        let program = &self.command[0].clone();
         if which::which(program).is_err() {
             let exists = Path::new(program).components().count() > 1 && Path::new(program).exists();
             let why =
                 if exists { io::ErrorKind::PermissionDenied } else { io::ErrorKind::NotFound };
             return Ok(cannot_start(program, &why.into()));
         }
-        store_probe()?;
-        let mut command = Command::new(program);
-        command.args(&self.command[1..]);
         let sdk = self.sdk.choose(&self.options.sdk_context()?, program)?;
+        let signals = BlockedSignals::block().context("cannot take over the signals")?;
+        let error = match self.trace(sdk, &signals) {
+            Err(error) if is_fault_of_machine(&error) => error,
+            ended => return ended,
+        };
+        closing::say(format_args!(
+            "error: {error:#}; the program runs untraced, and no trace is written"
+        ));
+        Ok(cannot_start(program, &self.command(&signals).exec()))
+    }
+
+    fn command(&self, signals: &BlockedSignals) -> Command {
+        let mut command = Command::new(&self.command[0]);
+        signals.restore_for(command.args(&self.command[1..]));
+        command
+    }
+
+    fn trace(&mut self, sdk: Option<Sdk>, signals: &BlockedSignals) -> anyhow::Result<ExitCode> {
+        store_probe()?;
+        let (program, mut command) = (&self.command[0], self.command(signals));
         self.sdk.source().enforce(&mut command);
         if self.dormant {
             attach::make_dormant(&mut command)?;
-            if let Some(sdk) = &sdk {
-                sdk.prepare(&mut command)?;
-            }
-            dispositions::inherit_sigpipe(&mut command);
+            sdk.iter().try_for_each(|sdk| sdk.prepare(&mut command))?;
             return Ok(cannot_start(program, &command.exec()));
         }
-        let signals = BlockedSignals::block().context("cannot take over the signals")?;
         let stem = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
         self.options.outputs.command.clone_from(&self.command);
-        let recorder = self.options.start(&stem, sdk)?;
-
-        let mut child = match signals.spawn(recorder.trace(&mut command)?) {
+        let (recorder, new_files) = self.options.start(&stem, sdk)?;
+        let mut child = match recorder.trace(&mut command)?.spawn() {
             Ok(child) => child,
             Err(error) => return Ok(cannot_start(program, &error)),
         };
-        let status =
-            supervisor::wait(&mut child, &signals).context("cannot wait for the command")?;
-        let (sinks, outcome) = recorder.stop();
-        // The files are safe now, so the user may interrupt a wait for the network.
-        drop(signals);
-        let refused = !outcome.refusals.is_empty();
-        LiveOutputs::close(sinks, outcome);
-        Ok(match status.code().or(status.signal().map(|signal| 128 + signal)) {
-            Some(0) if refused => ExitCode::FAILURE,
-            Some(code) => ExitCode::from(code as u8),
-            None => ExitCode::FAILURE,
-        })
+        new_files.keep();
+        _ = descriptors::release_inherited();
+
+        let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());
+        let (mut escapes, mut error_pipe) =
+            (EscapeWatch::new(child.id()), ErrorPipe::find(child.id()));
+        let status = Supervisor::new(&child, signals, &mut ending).wait(&mut child, || {
+            escapes.poll(&recorder);
+            error_pipe.iter_mut().for_each(ErrorPipe::poll);
+        });
+        error_pipe.into_iter().for_each(ErrorPipe::take_back);
+        signals.allow_stops();
+        let closed = ending.finish(signals, || recorder.stop());
+        Ok(end_as(status.context("cannot wait for the command")?, closed.has_refusals))
+    }
+}
+
+/// Whether it is nothing that the user has asked for wrongly, so that the program is to run anyway.
+fn is_fault_of_machine(error: &anyhow::Error) -> bool {
+    use live::Error::{Memory, Store, Thread};
+    matches!(error.downcast_ref(), Some(Memory(_) | Store(_) | Thread(_)))
+}
+
+/// A shell leaves a loop at Ctrl-C only if its child has died of that.
+fn end_as(status: ExitStatus, has_refusals: bool) -> ExitCode {
+    if let Some(signal) = status.signal() {
+        // Our core file would replace the command's.
+        _ = prctl::set_dumpable(false);
+        bindings::take_default_action(signal);
+    }
+    // The first process of a container cannot die of its own signal.
+    match status.code().or(status.signal().map(|signal| 128 + signal)) {
+        Some(0) if has_refusals => ExitCode::FAILURE,
+        Some(code) => ExitCode::from(code as u8),
+        None => ExitCode::FAILURE,
     }
 }
 

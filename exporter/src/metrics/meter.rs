@@ -118,6 +118,8 @@ impl Meter {
             | Event::ThreadTrace(_)
             | Event::SideFile(_)
             | Event::Pause(_)
+            | Event::Gap(_)
+            | Event::Wait(_)
             | Event::ProcessEnd(_) => {}
         }
     }

@@ -8,13 +8,14 @@ use rocspan_collector::record::{AgentId, Event, Process, ProcessKey, Record, Rec
 /// The names of further threads are not carried over.
 const MAX_THREADS: usize = 1 << 16;
 
-/// The process, its clock, its agents and the names of its threads.
+/// The process, its clock, its agents, the names of its threads, and why it is not whole.
 #[derive(Default)]
 pub struct Metadata {
     pub process: Process,
     clock: Option<Record>,
     agents: BTreeMap<AgentId, Record>,
     threads: BTreeMap<Tid, Record>,
+    pub gaps: Vec<Record>,
 }
 
 impl Metadata {
@@ -27,6 +28,7 @@ impl Metadata {
             Event::Thread(thread) if self.threads.len() < MAX_THREADS => {
                 self.threads.insert(thread.tid, record.clone());
             }
+            Event::Gap(_) => self.gaps.push(record.clone()),
             _ => return false,
         }
         true
@@ -36,7 +38,7 @@ impl Metadata {
     pub fn introduce(&self, key: ProcessKey, process: Process, relinker: &mut Relinker) {
         relinker.keep(&Record::new(key, Event::Process(Box::new(process))));
         let metadata = self.clock.iter().chain(self.agents.values()).chain(self.threads.values());
-        metadata.for_each(|record| relinker.keep(record));
+        metadata.chain(&self.gaps).for_each(|record| relinker.keep(record));
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rocspan_collector::correlate::relink::Relinker;
-use rocspan_collector::record::{Nanos, ProcessEnd, ProcessKey, Record};
+use rocspan_collector::record::{Event, Nanos, ProcessEnd, ProcessKey, Record, WaitKind};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use super::history::History;
@@ -123,7 +123,7 @@ impl FlightRecorder {
             self.ran_out_of_memory |= history.oldest() >= Some(self.now.saturating_sub(last));
             (0..STRIDE).for_each(|_| history.drop_oldest());
         }
-        self.histories.retain(|_, history| history.end.is_none() || history.oldest().is_some());
+        self.histories.retain(|_, history| history.is_lasting() || history.oldest().is_some());
     }
 
     fn begin_dump(&self, sink: PerfettoSink, reason: String) -> Result<Dump, SinkError> {
@@ -160,7 +160,7 @@ impl FlightRecorder {
         self.quiet_until = self.now.saturating_add(self.last() / 2);
         // A process that has ended is held until one dump has it.
         let long_ago = self.now.saturating_sub(self.last());
-        self.histories.retain(|_, history| history.end.is_none() || history.now >= long_ago);
+        self.histories.retain(|_, history| history.is_lasting() || history.now >= long_ago);
     }
 
     fn close_dumps(&mut self, now: Nanos) {
@@ -198,7 +198,7 @@ impl Sink for FlightRecorder {
             if let Some(reason) = self.slow_ranges.take(record) {
                 self.trigger_at(self.now.max(self.quiet_until), reason);
             }
-            for dump in self.dumps.iter_mut().filter(|dump| dump.relinker.awaits(record)) {
+            for dump in self.dumps.iter_mut().filter(|dump| dump.awaits(record)) {
                 dump.relinker.keep(record);
             }
         }
@@ -239,6 +239,14 @@ impl Sink for FlightRecorder {
 }
 
 impl Dump {
+    /// Its work, and a call that proves to be blocked while it waits for that.
+    fn awaits(&self, record: &Record) -> bool {
+        match &record.event {
+            Event::Wait(wait) => wait.kind == WaitKind::Call && self.relinker.has(record.process),
+            _ => self.relinker.awaits(record),
+        }
+    }
+
     fn close(mut self) -> Result<Report, SinkError> {
         self.ends.iter().for_each(|(key, end)| self.relinker.end(*key, end));
         self.relinker.drain(&mut self.sink)?;

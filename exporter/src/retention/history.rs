@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use rocspan_collector::correlate::Outstanding;
 use rocspan_collector::correlate::relink::Relinker;
 use rocspan_collector::record::{
-    Event, Links, Nanos, Process, ProcessEnd, ProcessKey, Record, RecordId, Work,
+    Event, Links, Nanos, Process, ProcessEnd, ProcessKey, Record, RecordId, Tid, WaitKind, Work,
 };
 
 use super::context::{Metadata, OpenRanges};
@@ -29,6 +29,8 @@ pub struct History {
     /// Of the records that were dropped: the ranges and launches that later ones may belong to.
     ranges: OpenRanges,
     launches: Outstanding<RecordId, Record>,
+    /// The calls that have been reported as blocked and have not returned, by thread and start.
+    blocked: BTreeMap<(Tid, Nanos), Record>,
     dropped: u64,
     /// When the newest of them was over.
     dropped_until: Nanos,
@@ -48,11 +50,25 @@ impl History {
         if self.metadata.take(record) || self.end.is_some() {
             return;
         }
+        match &record.event {
+            // A dump shows open ranges and pending work by itself.
+            Event::Wait(wait) if wait.kind != WaitKind::Call => return,
+            Event::Wait(wait) => {
+                return drop(self.blocked.insert((wait.thread, wait.time.start), record.clone()));
+            }
+            Event::Call(call) => _ = self.blocked.remove(&(call.thread, call.time.start)),
+            _ => {}
+        }
         self.bytes += weight(&record.event);
         self.by_time.push(Reverse((over, self.gone + self.records.len())));
         self.records.push_back(Some(record.clone()));
         // Threads report out of step, so a record may come after newer ones have been dropped.
         self.drop_before(self.dropped_until);
+    }
+
+    /// Whether a dump must have it however old it is: it runs, or says that the trace is not whole.
+    pub fn is_lasting(&self) -> bool {
+        self.end.is_none() || !self.metadata.gaps.is_empty()
     }
 
     /// When the oldest record was over.
@@ -104,7 +120,9 @@ impl History {
         });
         let mut older: Vec<_> = ranges.map(Cow::Borrowed).chain(launches).collect();
         older.sort_unstable_by_key(|record| record.links.id);
-        older.into_iter().chain(self.records.iter().flatten().map(Cow::Borrowed))
+        older
+            .into_iter()
+            .chain(self.records.iter().flatten().chain(self.blocked.values()).map(Cow::Borrowed))
     }
 
     /// The end of what [`play`](Self::play) gives.

@@ -16,7 +16,7 @@ use super::context::{Metadata, OpenRanges};
 use super::piece_sink::PieceSink;
 use crate::naming::Placing;
 use crate::output_file::{OutputFile, Sealed};
-use crate::perfetto::PerfettoSink;
+use crate::perfetto::{PerfettoSink, PieceEnd};
 
 /// Beyond so many full pieces that wait for work, the oldest gives up.
 const MAX_WAITING: usize = 64;
@@ -28,6 +28,8 @@ const MIN_RECORDS: u64 = 64;
 struct Piece {
     sink: PieceSink,
     relinker: Relinker,
+    /// From 1.
+    number: u32,
     records: u64,
     /// When it was full.
     until: Nanos,
@@ -48,8 +50,8 @@ pub struct Rotation {
     placing: Placing,
     generation: u32,
     bytes: u64,
-    /// The current piece's, from 1.
-    number: u32,
+    /// Tells its pieces from another trace's. It comes from the first process.
+    trace: Option<u64>,
     current: Piece,
     full: VecDeque<Piece>,
     /// An export's pieces take their places together, once all are whole.
@@ -67,13 +69,13 @@ impl Rotation {
         generation: u32,
         bytes: u64,
     ) -> io::Result<Self> {
-        let (first, current) = (file.path().into(), Piece::new(file, generation)?);
+        let (first, current) = (file.path().into(), Piece::new(file, generation, 1)?);
         Ok(Self {
             first,
             placing,
             generation,
             bytes,
-            number: 1,
+            trace: None,
             current,
             full: VecDeque::new(),
             closed: Vec::new(),
@@ -96,7 +98,8 @@ impl Rotation {
         running.ranges.take(record);
         match &record.event {
             Event::Process(process) => {
-                let process = as_piece(process, self.number, process.start);
+                self.trace.get_or_insert(process.start.wrapping_add(process.pid.into()));
+                let process = as_piece(process, self.current.number, process.start);
                 running.metadata.introduce(key, process, &mut self.current.relinker);
                 return Ok(());
             }
@@ -122,15 +125,15 @@ impl Rotation {
     }
 
     fn cut(&mut self) -> Result<(), SinkError> {
-        let file = self.placing.open_in_existing_folder(&self.path_of(self.number + 1))?;
-        let mut next = Piece::new(file, self.generation)?;
+        let file = self.placing.open_in_existing_folder(&self.path_of(self.current.number + 1))?;
+        let mut next = Piece::new(file, self.generation, self.current.number + 1)?;
         let now = self.processes.values().map(|running| running.now).max().unwrap_or(0);
         for (key, Running { metadata, ranges, .. }) in &mut self.processes {
-            let process = as_piece(&metadata.process, self.number + 1, now);
+            let process = as_piece(&metadata.process, self.current.number + 1, now);
             metadata.introduce(*key, process, &mut next.relinker);
             for (record, _) in ranges.0.values_mut().filter(|(_, end)| end.is_none()) {
                 let Event::Range(range) = &mut record.event else { continue };
-                mark_as_continued(range, self.number);
+                mark_as_continued(range, self.current.number);
                 // One that came whole may be long over, on a thread that has been idle since.
                 match range.end {
                     Some(end) if end < now => next.relinker.defer(record),
@@ -138,7 +141,7 @@ impl Rotation {
                 }
             }
         }
-        (self.number, self.current.until) = (self.number + 1, now);
+        self.current.until = now;
         self.full.push_back(std::mem::replace(&mut self.current, next));
         self.close_full(MAX_WAITING)
     }
@@ -158,7 +161,7 @@ impl Rotation {
             piece.complete()?;
             if let Some(piece) = self.full.remove(index) {
                 self.stored_in_closed += piece.sink.stored().unwrap_or(0);
-                self.closed.push(piece.sink.file.seal()?);
+                self.closed.push(piece.seal(self.trace, false)?);
             }
         }
         Ok(())
@@ -187,12 +190,14 @@ impl Sink for Rotation {
 
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
         self.close_full(0)?;
-        let (last, next) = (self.path_of(self.number), self.path_of(self.number + 1));
+        let (last, next) =
+            (self.path_of(self.current.number), self.path_of(self.current.number + 1));
         self.current.complete()?;
-        self.closed.push(self.current.sink.file.seal()?);
+        let count = self.current.number;
+        self.closed.push(self.current.seal(self.trace, true)?);
         let bytes = self.closed.into_iter().map(Sealed::commit).sum::<Result<u64, _>>()?;
         let (first, size) = (self.first.display(), indicatif::DecimalBytes(bytes));
-        let written = vec![match self.number {
+        let written = vec![match count {
             1 => format!("{first} ({size})"),
             count => format!("{count} pieces, from {first} to {} ({size})", last.display()),
         }];
@@ -206,14 +211,18 @@ impl Sink for Rotation {
 }
 
 impl Piece {
-    fn new(file: OutputFile, generation: u32) -> io::Result<Self> {
+    fn new(file: OutputFile, generation: u32, number: u32) -> io::Result<Self> {
         let sink = PieceSink::new(PerfettoSink::of_generation(file, generation)?);
-        Ok(Self { sink, relinker: Relinker::of_whole_launches(), records: 0, until: 0 })
+        Ok(Self { sink, relinker: Relinker::of_whole_launches(), number, records: 0, until: 0 })
     }
 
     fn is_full(&mut self, bytes: u64) -> Result<bool, SinkError> {
         let reserved = self.relinker.launches_in_flight() as u64 * BYTES_PER_LAUNCH;
         Ok(self.records >= MIN_RECORDS && self.sink.file.is_near(bytes.saturating_sub(reserved))?)
+    }
+
+    fn seal(self, trace: Option<u64>, is_last: bool) -> Result<Sealed, SinkError> {
+        self.sink.file.seal(PieceEnd { trace: trace.unwrap_or(0), number: self.number, is_last })
     }
 
     fn complete(&mut self) -> Result<(), SinkError> {

@@ -130,6 +130,8 @@ impl SummarySink {
             | Event::SideFile(_)
             | Event::Pause(_)
             | Event::Loss(_)
+            | Event::Gap(_)
+            | Event::Wait(_)
             | Event::Unreported(_) => {}
         }
         let new = if self.live { ProcessState::live } else { ProcessState::default };

@@ -203,6 +203,8 @@ pub struct Trust {
     pub work_without_launch: u64,
     /// Records that were lost, by cause.
     pub lost: BTreeMap<String, u64>,
+    /// Why records are missing that nobody could count.
+    pub missing: BTreeSet<String>,
     /// Records whose times cannot be true.
     pub damaged: u64,
     /// Records that a live correlator stopped waiting for.

@@ -67,8 +67,9 @@ impl Trust {
             let lost = self.lost.entry(cause.clone()).or_default();
             *lost = lost.saturating_add(*count);
         }
+        self.missing.extend(account.gaps.iter().cloned());
         self.add_source(process);
-        filtered || without_work > 0 || account.records_lost() > 0
+        filtered || without_work > 0 || account.records_lost() > 0 || !account.gaps.is_empty()
     }
 
     fn add_source(&mut self, process: &Process) {
@@ -92,6 +93,7 @@ impl Trust {
         let counts = counts.into_iter().map(|(what, count)| (what.to_owned(), count)).chain(lost);
         let doubts = counts.filter(|(_, count)| *count > 0);
         self.doubts = doubts.map(|(what, n)| format!("{what}: {}", HumanCount(n))).collect();
+        self.doubts.extend(self.missing.iter().cloned());
         if self.records == 0 {
             self.doubts.push("it has no records".into());
         }

@@ -14,7 +14,7 @@ struct queue_tail {
 enum { PROFILING = 1 << 3, SCRATCH_ONCE = 1 << 4 }; /* queue_tail.properties */
 enum { NEED_SCRATCH = 1, RETURN_SCRATCH = 512 };    /* values of queue_tail.attention */
 enum { VENDOR, INVALID, DISPATCH, BARRIER_AND, AGENT_DISPATCH, BARRIER_OR };
-enum { VENDOR_PM4 = 1, VENDOR_BARRIER_VALUE = 2 };
+enum { VENDOR_PM4 = 1, VENDOR_BARRIER_VALUE = 2, VENDOR_DISPATCH = 3 };
 
 enum { BARRIER_BIT = 1 << 8 };
 
@@ -81,18 +81,40 @@ static struct queue_tail *tail_of(const struct queue *q)
 static void consume(struct queue *q, struct packet *p)
 {
     STORE(&p->header, INVALID);
-    STORE(&tail_of(q)->read_index, ++q->read);
+    q->read++;
 }
 
+static bool is_profiling(const struct queue *q)
+{
+    return q->profiling == UNREAD ? LOAD(&tail_of(q)->properties) & PROFILING : q->profiling == ON;
+}
+
+/* The read index passes a packet only when that is complete. */
 static void complete(struct queue *q, struct signal *completion, uint64_t start, uint64_t end)
 {
+    uint64_t oldest = q->read;
+    for (unsigned i = 0; i < q->kernel_count; i++)
+        if (q->kernels[i].index < oldest)
+            oldest = q->kernels[i].index;
+    STORE(&tail_of(q)->read_index, oldest);
     if (!completion)
         return;
-    if (LOAD(&tail_of(q)->properties) & PROFILING) {
-        completion->start_ticks = gpu_ticks(q->at.gpu, start);
-        completion->end_ticks = gpu_ticks(q->at.gpu, end);
+    if (is_profiling(q)) {
+        uint64_t error = stamp_error_ns(start);
+        completion->start_ticks = gpu_ticks(q->at.gpu, start - error);
+        completion->end_ticks = gpu_ticks(q->at.gpu, end - error);
     }
     signal_change(completion, -1, true);
+}
+
+/* An extended packet has clusters in place of a grid. */
+static struct packet with_grid(const struct packet *p)
+{
+    struct packet plain = *p;
+    uint32_t counts[] = {p->clusters.count_x, p->clusters.count_y, p->clusters.count_z};
+    for (unsigned i = 0; i < 3 && (p->header & 0xff) == VENDOR; i++)
+        plain.dispatch.grid[i] = counts[i] * p->clusters.size[i] * p->clusters.workgroup[i];
+    return plain;
 }
 
 /* A packet does not say how long its arguments are, so nothing past their page is read. */
@@ -116,9 +138,10 @@ static bool start_kernel(struct queue *q, struct packet *p)
         ask_runtime(q, tail_of(q), NEED_SCRATCH);
         return false;
     }
+    q->profiling = is_profiling(q) ? ON : OFF;
     struct kernel *k = &q->kernels[q->kernel_count++];
     *k = (struct kernel){
-        .packet = *p, .order = order_of(p), .index = q->read, .start_ns = host_ns()};
+        .packet = with_grid(p), .order = order_of(p), .index = q->read, .start_ns = host_ns()};
     uint64_t ns = k->order.duration_ns ?: config()->kernel_ns;
     k->end_ns = ns == FOREVER ? FOREVER : k->start_ns + (ns > TICK_NS ? ns : TICK_NS);
     if (ns == FOREVER)
@@ -140,8 +163,9 @@ static bool end_kernel(struct queue *q)
     log_kernel(q, first);
     if (first->packet.dispatch.private_bytes && LOAD(&tail_of(q)->properties) & SCRATCH_ONCE)
         ask_runtime(q, tail_of(q), RETURN_SCRATCH);
-    complete(q, first->packet.completion, first->start_ns, first->end_ns);
+    struct kernel ended = *first;
     *first = q->kernels[--q->kernel_count];
+    complete(q, ended.packet.completion, ended.start_ns, ended.end_ns);
     return true;
 }
 
@@ -177,5 +201,6 @@ bool aql_step(struct queue *q)
     if (type == INVALID || (q->request && !runtime_answered(q, tail_of(q))))
         return false;
     q->request = 0;
-    return type == DISPATCH ? start_kernel(q, p) : !q->kernel_count && pass_barrier(q, p, type);
+    bool is_kernel = type == DISPATCH || (type == VENDOR && (p->setup & 0xff) == VENDOR_DISPATCH);
+    return is_kernel ? start_kernel(q, p) : !q->kernel_count && pass_barrier(q, p, type);
 }

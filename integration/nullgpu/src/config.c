@@ -48,6 +48,11 @@ static void read_settings(void)
     settings.gpus = env_number("NULLGPU_GPUS", 1, 1, MAX_GPUS);
     settings.kernel_ns = env_number("NULLGPU_KERNEL_NS", 10000, 0, 3600000000000);
     settings.poll_ns = env_number("NULLGPU_POLL_NS", 20000, 0, 100000000);
+    settings.early_ns = env_number("NULLGPU_EARLY_NS", 0, 0, 1000000000);
+    settings.step_ns = env_number("NULLGPU_STEP_NS", 0, 0, 1000000000);
+    settings.drift_ppm = env_number("NULLGPU_DRIFT_PPM", 0, 0, 100000);
+    settings.fetch = env_number("NULLGPU_FETCH", FETCH_WHEN_RUNG, 0, FETCH_TO_DOORBELL);
+    settings.counts_reads = env_number("NULLGPU_COUNT_READS", 0, 0, 1);
     settings.debug = env_number("NULLGPU_DEBUG", 0, 0, 1);
     settings.log_path = log && *log ? strdup(log) : NULL;
 }

@@ -38,17 +38,6 @@ static void lock(void)
 
 static void unlock(void) { pthread_mutex_unlock(&engine.lock); }
 
-/* KFD's system clock is CLOCK_BOOTTIME. */
-uint64_t host_ns(void)
-{
-    struct timespec t;
-    clock_gettime(CLOCK_BOOTTIME, &t);
-    return t.tv_sec * 1000000000ull + t.tv_nsec;
-}
-
-/* Each GPU counts from its own origin, so untranslated ticks cannot pass for host time. */
-uint64_t gpu_ticks(unsigned gpu, uint64_t ns) { return ns / TICK_NS + ((gpu + 1ull) << 40); }
-
 void wake_by(uint64_t ns)
 {
     if (ns < engine.next_due_ns)
@@ -65,16 +54,21 @@ void *host_address(uint64_t address)
 
 enum { BATCH = 256, SPIN_NS = 20000, DOZE_AFTER_NS = 50000000, DOZE_NS = 1000000 };
 
-/* Packets become visible only when the doorbell rings, so a forgotten ring hangs the queue. */
+/* By default, packets become visible only when the doorbell rings, so a forgotten ring hangs the queue. */
 static bool queue_advance(struct queue *q)
 {
     uint64_t *page = engine.doorbells[q->at.gpu];
     if (!q->exists || !q->running || !page)
         return false;
     uint64_t *doorbell = page + q->id;
-    if (LOAD(doorbell) != SILENT) {
-        __atomic_exchange_n(doorbell, SILENT, __ATOMIC_SEQ_CST);
-        q->limit = LOAD(q->at.write_pointer);
+    enum fetch fetch = q->at.sdma ? FETCH_WHEN_RUNG : config()->fetch;
+    if (LOAD(doorbell) != SILENT || fetch == FETCH_EAGERLY) {
+        uint64_t rung = __atomic_exchange_n(doorbell, SILENT, __ATOMIC_SEQ_CST);
+        uint64_t written = LOAD(q->at.write_pointer);
+        if (fetch != FETCH_TO_DOORBELL || rung >= written)
+            q->limit = written;
+        else if (rung >= q->limit)
+            q->limit = rung + 1;
     }
     unsigned done = 0;
     while (done < BATCH && (q->at.sdma ? sdma_step(q) : aql_step(q)))
@@ -86,6 +80,7 @@ static void *engine_main(void *unused)
 {
     pthread_setname_np(pthread_self(), "nullgpu");
     prctl(PR_SET_TIMERSLACK, 1);
+    reads_ignore_this_thread();
     for (uint64_t last_work = host_ns();;) {
         bool worked = false;
         pthread_mutex_lock(&engine.lock);
@@ -141,6 +136,8 @@ int queue_create(const struct queue_layout *layout)
             (struct queue){.at = *layout, .id = id, .exists = true, .running = true};
         if (id == engine.queue_count)
             engine.queue_count++;
+        if (config()->counts_reads && !layout->sdma)
+            reads_watch(layout->ring, layout->ring_bytes);
     }
     unlock();
     return id < MAX_QUEUES ? (int)id : -1;
@@ -153,6 +150,9 @@ static int queue_change(unsigned id, bool exists, bool running)
     if (known) {
         engine.queues[id].exists = exists;
         engine.queues[id].running = running;
+        engine.queues[id].profiling = UNREAD;
+        if (!exists)
+            reads_unwatch(engine.queues[id].at.ring);
     }
     unlock();
     return known ? 0 : EINVAL;

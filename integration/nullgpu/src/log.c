@@ -53,3 +53,9 @@ void log_copy(const struct queue *q, uint64_t start, uint64_t end, uint64_t byte
     sprintf(details, "bytes=%lu", bytes);
     log_line("copy", q, start, end, details);
 }
+
+void log_reads(uint64_t count)
+{
+    if (log_fd >= 0)
+        dprintf(log_fd, "reads pid=%d count=%lu\n", pid, count);
+}

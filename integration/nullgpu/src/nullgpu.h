@@ -23,11 +23,17 @@ struct model {
     unsigned xccs, compute_units, shader_arrays, waves_per_simd;
 };
 
+/* How far into a queue the device reads. */
+enum fetch { FETCH_WHEN_RUNG, FETCH_EAGERLY, FETCH_TO_DOORBELL };
+
 struct config {
     const struct model *model;
     unsigned gpus;
     uint64_t kernel_ns;
     uint64_t poll_ns;
+    uint64_t early_ns, step_ns, drift_ppm;
+    enum fetch fetch;
+    bool counts_reads;
     const char *log_path;
     bool debug;
 };
@@ -48,6 +54,16 @@ void *kfd_mmap(void *address, size_t length, int flags, uint64_t offset);
 /* events.c */
 void event_set(uint32_t id);
 
+/* clocks.c */
+uint64_t host_ns(void);
+uint64_t gpu_ticks(unsigned gpu, uint64_t ns);
+uint64_t stamp_error_ns(uint64_t ns);
+
+/* reads.c */
+void reads_watch(void *ring, uint64_t bytes);
+void reads_unwatch(void *ring);
+void reads_ignore_this_thread(void);
+
 /* engine.c */
 struct queue_layout {
     unsigned gpu;
@@ -57,8 +73,6 @@ struct queue_layout {
     uint64_t *read_pointer, *write_pointer;
 };
 
-uint64_t host_ns(void);
-uint64_t gpu_ticks(unsigned gpu, uint64_t ns);
 int queue_create(const struct queue_layout *layout);
 int queue_set_running(unsigned id, bool running);
 int queue_destroy(unsigned id);

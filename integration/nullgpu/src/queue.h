@@ -25,6 +25,12 @@ struct packet {
             uint64_t kernel_object, arguments, spare;
         } dispatch;
         struct __attribute__((packed)) {
+            uint16_t workgroup[3], reserved;
+            uint32_t count_x;
+            uint16_t count_y, count_z;
+            uint8_t size[3];
+        } clusters;
+        struct __attribute__((packed)) {
             uint32_t reserved;
             struct signal *after[5];
         } barrier;
@@ -53,6 +59,7 @@ struct queue {
     struct queue_layout at;
     unsigned id;
     bool exists, running;
+    enum { UNREAD, OFF, ON } profiling; /* the flag, as it was at the first dispatch since a map */
     uint64_t read, limit;  /* packet indices for AQL, byte offsets for SDMA */
     uint64_t started_ns;   /* of the barrier in progress, or 0 */
     unsigned dependencies; /* one bit for each barrier dependency seen at zero */
@@ -71,5 +78,6 @@ void *host_address(uint64_t device_address);
 
 /* log.c */
 void log_open(void);
+void log_reads(uint64_t count);
 void log_kernel(const struct queue *q, const struct kernel *k);
 void log_copy(const struct queue *q, uint64_t start, uint64_t end, uint64_t bytes);

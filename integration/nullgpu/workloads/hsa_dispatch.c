@@ -9,29 +9,11 @@
  *   twice         HSA is shut down, and all is done again */
 #include "hsa_program.h"
 
-#include <fcntl.h>
 #include <libgen.h>
 
 static const char *way = "add";
 
 static bool is(const char *name) { return !strcmp(way, name); }
-
-static hsa_executable_symbol_t load_kernel(hsa_agent_t gpu, const char *folder)
-{
-    char name[64], *path;
-    hsa_code_object_reader_t reader;
-    hsa_executable_t executable;
-    hsa_executable_symbol_t symbol;
-    CHECK(hsa_agent_get_info(gpu, HSA_AGENT_INFO_NAME, name));
-    REQUIRE(asprintf(&path, "%s/%s.hsaco", folder, name) > 0);
-    CHECK(hsa_code_object_reader_create_from_file(open(path, O_RDONLY), &reader));
-    CHECK(hsa_executable_create_alt(HSA_PROFILE_FULL, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL,
-                                    &executable));
-    CHECK(hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, NULL));
-    CHECK(hsa_executable_freeze(executable, NULL));
-    CHECK(hsa_executable_get_symbol_by_name(executable, "timed_kernel.kd", &gpu, &symbol));
-    return symbol;
-}
 
 static void reserve(hsa_queue_t *queue, uint64_t index)
 {
@@ -92,14 +74,11 @@ static void copy(char *to, hsa_agent_t to_agent, char *from, hsa_agent_t from_ag
 static void exercise(unsigned number, const char *folder, long kernels)
 {
     hsa_agent_t gpu = gpus[number];
-    hsa_executable_symbol_t symbol = load_kernel(gpu, folder);
+    uint64_t object = load_kernel(gpu, folder);
     void *host = allocate(cpu, gpu, 1 << 20), *device = allocate(gpu, gpu, 1 << 20);
     struct order *orders = allocate(cpu, gpu, kernels * sizeof *orders);
-    uint64_t object;
     hsa_queue_t *queue;
     hsa_signal_t done;
-    CHECK(
-        hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &object));
     CHECK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_SINGLE, NULL, NULL, 0, 0, &queue));
     CHECK(hsa_signal_create(1, 0, NULL, &done));
 

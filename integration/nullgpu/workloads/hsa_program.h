@@ -3,6 +3,7 @@
 
 #include "program.h"
 
+#include <fcntl.h>
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
 #include <string.h>
@@ -56,4 +57,24 @@ static inline void await(hsa_signal_t signal)
     while (hsa_signal_wait_scacquire(signal, HSA_SIGNAL_CONDITION_LT, 1, UINT64_MAX,
                                      HSA_WAIT_STATE_BLOCKED) > 0) {
     }
+}
+
+/* The address of timed_kernel, from ARCHITECTURE.hsaco in this folder. */
+static inline uint64_t load_kernel(hsa_agent_t gpu, const char *folder)
+{
+    char name[64], *path;
+    hsa_code_object_reader_t reader;
+    hsa_executable_t executable;
+    hsa_executable_symbol_t symbol;
+    CHECK(hsa_agent_get_info(gpu, HSA_AGENT_INFO_NAME, name));
+    REQUIRE(asprintf(&path, "%s/%s.hsaco", folder, name) > 0);
+    CHECK(hsa_code_object_reader_create_from_file(open(path, O_RDONLY), &reader));
+    CHECK(hsa_executable_create_alt(HSA_PROFILE_FULL, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL,
+                                    &executable));
+    CHECK(hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, NULL));
+    CHECK(hsa_executable_freeze(executable, NULL));
+    CHECK(hsa_executable_get_symbol_by_name(executable, "timed_kernel.kd", &gpu, &symbol));
+    uint64_t object;
+    CHECK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &object));
+    return object;
 }

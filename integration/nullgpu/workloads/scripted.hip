@@ -6,6 +6,10 @@
 //   simple:N:GRID[:NS]        the same of simple_kernel
 //   hang                      launches a kernel that never ends
 //   copy malloc wait          a copy of 8 MB to the GPU; an allocation and its release; a wait
+//   pinned                    a copy of 1 MB of pinned memory to the GPU, which is not waited for
+//   rows:N                    a 2D copy of N rows, whose pitch is no multiple of 4
+//   streams:N                 N times: makes a stream, launches a kernel on it, and destroys it
+//   graph:N[:1:NS]            captures N of timed_kernel into a graph, and launches that
 //   sleep:MS segv
 #include "hip_program.h"
 
@@ -24,6 +28,39 @@ static void control(const char *library, const char *name)
 {
     void *function = dlsym(dlopen(library, RTLD_NOW | RTLD_LOCAL), name);
     REQUIRE(function && reinterpret_cast<int (*)(uint64_t)>(function)(0) == 0);
+}
+
+static void replay(unsigned long kernels, unsigned long ns)
+{
+    hipStream_t stream;
+    hipGraph_t graph;
+    hipGraphExec_t executable;
+    CHECK(hipStreamCreate(&stream));
+    CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+    launch(stream, 1, kernels, ns);
+    CHECK(hipStreamEndCapture(stream, &graph));
+    CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+    CHECK(hipGraphLaunch(executable, stream));
+}
+
+static void use_streams(unsigned long count)
+{
+    for (unsigned number = 1; number <= count; number++) {
+        hipStream_t stream;
+        CHECK(hipStreamCreate(&stream));
+        launch(stream, number, 1);
+        CHECK(hipStreamSynchronize(stream));
+        CHECK(hipStreamDestroy(stream));
+    }
+    let_streams_go();
+}
+
+static void *pinned()
+{
+    static void *memory;
+    if (!memory)
+        CHECK(hipHostMalloc(&memory, 8 << 20));
+    return memory;
 }
 
 static void perform(const std::string &word, const char *library, void *device)
@@ -48,6 +85,14 @@ static void perform(const std::string &word, const char *library, void *device)
         launch(nullptr, 0, 1, FOREVER);
     } else if (verb == "copy") {
         CHECK(hipMemcpy(device, host.data(), host.size(), hipMemcpyHostToDevice));
+    } else if (verb == "pinned") {
+        CHECK(hipMemcpyAsync(device, pinned(), 1 << 20, hipMemcpyHostToDevice, nullptr));
+    } else if (verb == "rows") {
+        CHECK(hipMemcpy2D(device, 1021, pinned(), 1019, 999, count, hipMemcpyHostToDevice));
+    } else if (verb == "streams") {
+        use_streams(count);
+    } else if (verb == "graph") {
+        replay(count, ns);
     } else if (verb == "malloc") {
         CHECK(hipMalloc(&device, 4 << 20));
         CHECK(hipFree(device));

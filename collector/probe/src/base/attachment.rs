@@ -50,6 +50,7 @@ pub fn is_earlier_work() -> bool {
 /// Whether the stack has a frame of HIP's that the program's code has called.
 #[cold]
 fn is_in_hip_call() -> bool {
+    #[expect(improper_ctypes, reason = "the unwinder only passes the list on")]
     unsafe extern "C" {
         fn _Unwind_Backtrace(
             visit: extern "C" fn(usize, &mut Vec<usize>) -> c_int,

@@ -4,14 +4,10 @@ use std::io;
 use std::time::Duration;
 
 use rocspan_wire::mailbox::{Mailbox, State};
-use rocspan_wire::segment;
 
-use super::process::{self, Mapping, Process};
 use super::{Refusal, inject, wait_for};
+use crate::live::process::{self, Mapping, PROBE, Process, ROCM};
 
-const PROBE: [&str; 1] = ["librocspan"];
-const ROCM: [&str; 4] =
-    ["libamdhip64", "libhsa-runtime64", "libroctx64", "librocprofiler-sdk-roctx"];
 /// A probe needs a moment to go dormant after the previous attachment.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -40,8 +36,8 @@ pub fn connect(process: Process, mailboxes: &[(u32, i32)]) -> Result<Connection,
         return Err(Refusal::Container(process.pid));
     }
     if has(&PROBE) {
-        let is_traced =
-            process.has_variable(segment::VARIABLE) && maps.iter().any(Mapping::is_system_v);
+        let is_traced = process.session().is_some_and(|it| !it.is_empty())
+            && maps.iter().any(Mapping::is_system_v);
         return if is_traced { Err(Refusal::UnderRun) } else { Ok(Connection::NotYet) };
     }
     let claimed = inject::load_probe(process, &maps, || claim(process, &process::mailboxes()))?;

@@ -19,7 +19,6 @@
 mod connect;
 #[cfg_attr(not(target_arch = "x86_64"), path = "inject/elsewhere.rs")]
 mod inject;
-mod process;
 mod refusal;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,11 +29,12 @@ use std::time::{Duration, Instant};
 
 use connect::{Connection, connect};
 pub use inject::ptrace_obstacle;
-use process::Process;
 pub use refusal::{Error, LoadFailure, PtraceObstacle, Refusal};
+use rocspan_wire::escape::Escape;
 use rocspan_wire::mailbox::{Mailbox, State};
 use rocspan_wire::segment::Segment;
 
+use super::process::{self, Process};
 use super::{Capture, Outcome, Recorder, probe, system};
 use crate::sink::Sink;
 
@@ -68,6 +68,8 @@ pub struct Attachment {
     /// The processes that cannot be traced, and are not tried again.
     skipped: BTreeSet<Process>,
     refusals: Vec<Error>,
+    /// The same processes, until the trace names them.
+    escapes: Vec<Escape>,
     notes: Vec<String>,
     kinds: Capture,
     /// The one other user with whom root has shared the rings.
@@ -89,6 +91,7 @@ impl Attachment {
             no_safe_thread: BTreeSet::new(),
             skipped: BTreeSet::new(),
             refusals: Vec::new(),
+            escapes: Vec::new(),
             notes: Vec::new(),
             kinds: Capture::NOTHING,
             other_user: None,
@@ -128,6 +131,7 @@ impl Attachment {
     pub fn follow<S>(&mut self, recorder: &Recorder<S>) -> bool {
         let is_alive = self.scan_tree();
         self.wake(&recorder.segment);
+        self.report_escapes(recorder);
         is_alive
     }
 
@@ -148,6 +152,7 @@ impl Attachment {
             self.notes.push(format!("process {pid} still had work in flight after {seconds} s"));
         }
         self.skip_those_without_safe_thread();
+        self.report_escapes(&recorder);
         let has_woken_any = recorder.segment.joined() > 0;
         let (sink, mut outcome) = recorder.stop();
         if !has_woken_any {
@@ -214,7 +219,15 @@ impl Attachment {
     fn skip(&mut self, process: Process, why: Refusal) {
         self.attached.remove(&process);
         self.skipped.insert(process);
-        self.refusals.extend(process.is_alive().then_some(Error { pid: process.pid, why }));
+        if let Some(name) = process.status_field("Name").filter(|_| process.is_alive()) {
+            let pid = process.pid;
+            self.escapes.push(Escape { pid, name, why: "it cannot be attached to".into() });
+            self.refusals.push(Error { pid, why });
+        }
+    }
+
+    fn report_escapes<S>(&mut self, recorder: &Recorder<S>) {
+        self.escapes.drain(..).for_each(|escape| recorder.drain.report(escape));
     }
 
     fn skip_those_without_safe_thread(&mut self) {

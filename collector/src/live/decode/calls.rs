@@ -52,6 +52,10 @@ pub struct OpenCall {
 }
 
 impl OpenCall {
+    pub fn so_far(&self) -> &Call {
+        &self.call
+    }
+
     pub fn cut_at(self, time: Nanos) -> Call {
         let time = Interval::new(self.call.time.start, time).forward();
         Call { time, unfinished: true, ..self.call }

@@ -8,6 +8,7 @@ mod agents;
 mod calls;
 mod pauses;
 mod process;
+mod skew;
 mod streams;
 #[cfg(test)]
 mod tests;
@@ -20,13 +21,17 @@ use std::time::SystemTime;
 use calls::Calls;
 use foldhash::HashSet;
 use process::ProcessState;
+use rocspan_wire::escape::Escape;
 use rocspan_wire::records::{Message, is_definition};
 use rocspan_wire::ring;
 
 use super::drain::{Batch, ProcessId, process_of};
 use super::sdk::{Sdk, SdkOutputs};
 use crate::correlate::Correlator;
-use crate::record::{Anchor, AnchorOrigin, Event, Interner, Nanos, ProcessKey, Record, Text};
+use crate::record::{
+    Anchor, AnchorOrigin, Event, Gap, Interner, Interval, Loss, Nanos, Process, ProcessEnd,
+    ProcessKey, Record, Text,
+};
 use crate::sink::{Sink, SinkError};
 
 /// The wall clock may stray this far from an anchor before it gets a new one.
@@ -34,6 +39,8 @@ const CLOCK_TOLERANCE: Nanos = 100_000;
 /// The interner can be small: kernel names and argument lists have tables of their own, which leaves
 /// mostly the names of ranges.
 const INTERNED_BYTES: usize = 256 << 10;
+
+const NO_RING: &str = "no ring free";
 
 /// What the decoding of every process shares.
 struct Shared {
@@ -63,6 +70,10 @@ impl Out<'_> {
     fn push(&mut self, event: Event) {
         self.correlator.push(Record::new(self.key, event));
     }
+
+    fn gap(&mut self, cause: &str, time: Nanos) {
+        self.push(Event::Gap(Gap { cause: cause.into(), time }));
+    }
 }
 
 pub struct Decoder {
@@ -72,6 +83,8 @@ pub struct Decoder {
     /// The latest batch, of which only the definitions have been read.
     waiting: Batch,
     dropped_no_ring: u64,
+    /// When the open calls were last looked at.
+    looked_at: Nanos,
 }
 
 impl Decoder {
@@ -92,6 +105,7 @@ impl Decoder {
             next_key: 0,
             waiting: Batch::default(),
             dropped_no_ring: 0,
+            looked_at: 0,
         }
     }
 
@@ -119,7 +133,12 @@ impl Decoder {
                 correlator.drain(sink)?;
             }
         }
-        self.processes.values_mut().for_each(ProcessState::end_batch);
+        self.processes.values_mut().for_each(|process| process.end_batch(batch.time));
+        for Escape { pid, name, why } in &batch.escapes {
+            let cause = format!("process {pid} ({name}) is not traced, because {why}");
+            let gap = Event::Gap(Gap { cause: cause.as_str().into(), time: batch.time });
+            self.add_untraced(*pid, Some(name.as_str().into()), gap, batch.time, correlator);
+        }
         for time in batch.pauses.over {
             self.processes.values().for_each(|process| process.pause(time, correlator));
         }
@@ -127,7 +146,7 @@ impl Decoder {
         self.dropped_no_ring += batch.dropped_no_ring;
         if let Some(process) = self.processes.values().next() {
             process.lose(
-                "no ring free",
+                NO_RING,
                 std::mem::take(&mut self.dropped_no_ring),
                 batch.time,
                 correlator,
@@ -140,6 +159,39 @@ impl Decoder {
             process.end(batch.time, batch.pauses.since, &mut self.shared, correlator);
         }
         Ok(())
+    }
+
+    /// Adds a process of which there is no record but the one that says so.
+    fn add_untraced(
+        &mut self,
+        pid: u32,
+        name: Option<Text>,
+        event: Event,
+        time: Nanos,
+        correlator: &mut Correlator,
+    ) {
+        self.next_key += 1;
+        let out = &mut Out { key: ProcessKey(self.next_key), correlator };
+        let Shared { host, clock, .. } = &self.shared;
+        let (host, source) = (host.clone(), "runtime".into());
+        out.push(Event::Process(Box::new(Process {
+            pid,
+            name,
+            host,
+            source,
+            start: time,
+            ..Process::default()
+        })));
+        out.push(Event::Clock(Anchor { time, unix_ns: clock.to_unix(time), ..*clock }));
+        out.push(event);
+        out.push(Event::ProcessEnd(Box::new(ProcessEnd { time, ..ProcessEnd::default() })));
+    }
+
+    /// Reports the calls that have been blocked for long.
+    pub fn report_waits(&mut self, correlator: &mut Correlator) {
+        let now = self.waiting.time;
+        let step = Interval::new(std::mem::replace(&mut self.looked_at, now), now);
+        self.processes.values().for_each(|process| process.report_waits(step, correlator));
     }
 
     /// Ties every process to the wall clock anew.
@@ -167,8 +219,12 @@ impl Decoder {
         let (time, paused_since) = (self.waiting.time, self.waiting.pauses.since);
         self.decode(Batch::default(), correlator, sink)?;
         for process in std::mem::take(&mut self.processes).into_values() {
-            self.shared.notes.extend(process.note_if_running());
+            process.report_if_running(time, correlator);
             process.end(time, paused_since, &mut self.shared, correlator);
+        }
+        if self.dropped_no_ring > 0 {
+            let loss = Loss { cause: NO_RING.into(), count: self.dropped_no_ring, time };
+            self.add_untraced(0, None, Event::Loss(loss), time, correlator);
         }
         Ok(())
     }

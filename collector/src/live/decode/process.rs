@@ -47,8 +47,6 @@ pub struct ProcessState {
     started: HashMap<u64, Correlation>,
     /// The stops that were read before their starts, by ROCTx's ID. The newest batch is first.
     stopped: [HashMap<u64, Nanos>; MAX_STOP_WAIT_BATCHES],
-    /// How many kernels and copies of this chunk were left out, since another tool times them.
-    untimed: u64,
 }
 
 pub fn agent(node: u32) -> Option<AgentId> {
@@ -71,6 +69,7 @@ impl ProcessState {
         match message {
             Message::Hello(_, tail) => self.hello(tid, tail, shared, out),
             Message::Note(_, text) => _ = shared.notes.insert(String::from_utf8_lossy(text).into()),
+            Message::Gap(_, cause) => out.gap(&shared.text(cause), rocspan_wire::now()),
             Message::Agents(_, tail) => {
                 for agent in agents::read(tail) {
                     self.gpus.add_agent(&agent);
@@ -119,8 +118,9 @@ impl ProcessState {
         }
     }
 
-    /// Forgets the ends of ranges whose starts can no longer come.
-    pub fn end_batch(&mut self) {
+    /// Forgets the ends of ranges whose starts can no longer come. `time` is the batch's.
+    pub fn end_batch(&mut self, time: Nanos) {
+        self.streams.read_until = time;
         self.stopped.rotate_right(1);
         self.stopped[0] = HashMap::default();
     }
@@ -155,6 +155,7 @@ impl ProcessState {
     /// Reads all but the definitions. `time` is when the chunk was taken.
     pub fn read(&mut self, chunk: &Chunk, time: Nanos, shared: &mut Shared, to: &mut Correlator) {
         let tid = chunk.owner.thread;
+        self.gpus.now = time;
         let mut thread = self.threads.remove(&tid).unwrap_or_default();
         let (out, mut damaged) = (&mut self.out(to), 0);
         for (kind, content) in ring::split(&chunk.bytes) {
@@ -169,8 +170,9 @@ impl ProcessState {
         }
         self.lose("ring full", chunk.dropped, time, to);
         self.lose("overwritten in the ring", damaged, time, to);
-        let untimed = std::mem::take(&mut self.untimed);
-        self.lose("timed by another profiler", untimed, time, to);
+        while let Some((cause, count)) = self.gpus.untimed.pop_first() {
+            self.lose(cause, count, time, to);
+        }
     }
 
     /// Reads a record that is no definition. `None` if it is damaged, or ends nothing that is open.
@@ -240,7 +242,7 @@ impl ProcessState {
                 out.push(shared.sdk.sample(&it, &mut self.files, &mut shared.texts))
             }
             Message::Transfer(transfer, _) => self.gpus.transfer(&transfer, &mut self.streams, out),
-            Message::Untimed(..) => self.untimed += 1,
+            Message::Untimed(it, _) => self.gpus.untimed(it, out),
             Message::Allocation(it, _) => {
                 thread.add(Event::Memory(allocation(tid, it).into()), out)
             }
@@ -256,6 +258,7 @@ impl ProcessState {
             // `define` has read these.
             Message::Hello(..)
             | Message::Note(..)
+            | Message::Gap(..)
             | Message::Agents(..)
             | Message::KernelName(..)
             | Message::KernelRegisters(..)
@@ -290,10 +293,18 @@ impl ProcessState {
         self.pauses.send(time, PauseCause::Schedule, &mut self.out(to));
     }
 
-    pub fn note_if_running(&self) -> Option<String> {
+    /// `step` lasts from the previous call to now.
+    pub fn report_waits(&self, step: Interval, to: &mut Correlator) {
+        self.threads.values().for_each(|thread| thread.report_waits(step, &mut self.out(to)));
+    }
+
+    /// For when the session ends: what a process of the job does after that is missing.
+    pub fn report_if_running(&self, time: Nanos, to: &mut Correlator) {
         let pid = self.pid;
-        (!self.threads.is_empty() && !self.is_attached && pid != std::process::id())
-            .then(|| format!("process {pid} was still running when the tracing ended"))
+        if !self.threads.is_empty() && !self.is_attached && pid != std::process::id() {
+            self.out(to)
+                .gap(&format!("process {pid} was still running when the tracing ended"), time);
+        }
     }
 
     pub fn end(
@@ -306,6 +317,14 @@ impl ProcessState {
         let out = &mut self.out(to);
         self.threads.drain().for_each(|(_, thread)| thread.end(time, out));
         self.gpus.flush_unfinished(out);
+        if self.gpus.shifts.largest > 0 {
+            shared.notes.insert(format!(
+                "the GPU times of process {} were moved by up to {:.1?}, to lie after their launches \
+                 and before they were read",
+                self.pid,
+                std::time::Duration::from_nanos(self.gpus.shifts.largest)
+            ));
+        }
         shared.sdk.decode(std::mem::take(&mut self.files), &mut |event| out.push(event));
         self.pauses.end(paused_since, time, out);
         out.push(Event::ProcessEnd(Box::new(ProcessEnd { time, ..ProcessEnd::default() })));

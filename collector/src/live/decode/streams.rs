@@ -7,8 +7,10 @@ use crate::record::{Nanos, Tid};
 
 const LEGACY: u64 = 1;
 const PER_THREAD: u64 = 2;
-/// How many of the streams that have had one handle are remembered.
-const MAX_HISTORY: usize = 1024;
+/// In place of a number.
+const FORGOTTEN: u64 = u64::MAX;
+/// Of the streams that have had one handle, so many are remembered for work that comes late.
+const MIN_HISTORY: usize = 1024;
 
 #[derive(Default)]
 pub struct Streams {
@@ -16,14 +18,17 @@ pub struct Streams {
     /// may get the handle of a destroyed one, so each number has the time from which it holds.
     numbers: HashMap<(u64, Tid), Vec<(Nanos, u64)>>,
     count: u64,
+    /// The calls that were made before this time have all been read.
+    pub read_until: Nanos,
 }
 
 impl Streams {
     pub fn create(&mut self, handle: u64, time: Nanos) {
         self.count += 1;
         let history = self.numbers.entry((handle, 0)).or_default();
-        if history.len() == MAX_HISTORY {
-            history.drain(..MAX_HISTORY / 2);
+        if history.get(2 * MIN_HISTORY).is_some_and(|it| it.0 < self.read_until) {
+            let read = history.partition_point(|it| it.0 < self.read_until);
+            history.splice(..read - MIN_HISTORY, [(0, FORGOTTEN)]);
         }
         history.insert(history.partition_point(|it| it.0 <= time), (time, self.count));
     }
@@ -41,5 +46,24 @@ impl Streams {
             vec![(0, self.count)]
         });
         Some(history[history.partition_point(|it| it.0 <= time).saturating_sub(1)].1)
+            .filter(|number| *number != FORGOTTEN)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streams_of_one_handle_never_share_a_number() {
+        let mut streams = Streams::default();
+        (1..=5000).for_each(|time| streams.create(64, time));
+        assert!((1..=5000).all(|time| streams.number(64, 7, time) == Some(time)));
+        streams.read_until = 5001;
+        streams.create(64, 5001);
+        assert_eq!(
+            [1, 4000, 5001].map(|time| streams.number(64, 7, time)),
+            [None, Some(4000), Some(5001)]
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::mem::take;
 
 use super::Out;
 use super::calls::OpenCall;
-use crate::record::{Call, Correlation, Event, Nanos, Range, RangeEnd};
+use crate::record::{Call, Correlation, Event, Interval, Nanos, Range, RangeEnd, Wait};
 
 /// With more than this inside one call, the nesting is given up to bound the memory.
 const MAX_WAITING: usize = 1 << 16;
@@ -74,11 +74,31 @@ impl ThreadState {
         }
     }
 
+    /// Reports the open calls, if the outermost has come to be due in this step of time.
+    pub fn report_waits(&self, step: Interval, out: &mut Out) {
+        let calls = self.calls.iter().map(|(open, _)| open.so_far());
+        if calls.clone().next().is_some_and(|call| Wait::is_due(call.time.start, step)) {
+            for Call { thread, name, time, correlation, .. } in calls.cloned() {
+                let time = Interval::new(time.start, step.end).forward();
+                let wait = Wait { thread, name, time, correlation, ..Wait::default() };
+                out.push(Event::Wait(Box::new(wait)));
+            }
+        }
+    }
+
     /// Cuts off what is still open.
     pub fn end(mut self, time: Nanos, out: &mut Out) {
         self.begun_in_pause.clear();
         while let Some((open, place)) = self.innermost() {
-            self.exit(open.cut_at(time), place, out);
+            let call = open.cut_at(time);
+            // Only a call's return says how much it has launched.
+            if call.role().launches() {
+                out.gap(
+                    &format!("the tracing ended inside {}, whose work may be missing", call.name),
+                    time,
+                );
+            }
+            self.exit(call, place, out);
         }
         while self.pop_range(time, true, out).is_some() {}
     }

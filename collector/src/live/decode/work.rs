@@ -3,15 +3,18 @@
 //! HIP does one `hipMemcpy` or `hipMemset` with any number of engine copies and kernels of its own.
 //! These parts are put together again here, as one operation with the call's size and direction.
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
 use rocspan_wire::records::{self as wire, RuntimeTransfer, runtime_transfer};
 
 use super::Out;
 use super::process::agent;
+use super::skew::Shifts;
 use super::streams::Streams;
 use crate::record::{
     Agent, AgentId, AgentKind, Correlation, CounterValue, Direction, Event, Interval, Kernel,
-    Operation, Placement, Registers, Text, Tid, Transfer, Work,
+    Nanos, Operation, Placement, Registers, Text, Tid, Transfer, Unreported, Work,
 };
 
 /// How many copies can wait for their parts, which may have been dropped.
@@ -50,6 +53,8 @@ struct Assembly {
     request: Option<TransferRequest>,
     parts: u32,
     timed: Option<TimedTransfer>,
+    /// Why one of its parts was not timed.
+    untimed: Option<&'static str>,
 }
 
 /// What is known of the GPUs of one process, and of the work on them.
@@ -58,6 +63,11 @@ pub struct Gpus {
     nodes: HashSet<u32>,
     kernels: HashMap<u32, (Text, Registers)>,
     unfinished: HashMap<Correlation, Assembly>,
+    pub shifts: Shifts,
+    /// The operations that were left alone and are not yet reported as lost, by cause.
+    pub untimed: BTreeMap<&'static str, u64>,
+    /// When the records that are being read were taken.
+    pub now: Nanos,
 }
 
 impl Gpus {
@@ -86,9 +96,10 @@ impl Gpus {
     ) {
         let unknown = || ("unknown kernel".into(), Registers::default());
         let (name, registers) = self.kernels.get(&it.kernel).cloned().unwrap_or_else(unknown);
-        let (time, thread) = (Interval::new(it.start, it.end), it.thread);
-        let stream = streams.number(it.stream, thread, it.start);
-        let placement = Placement { agent: AgentId(it.agent), stream, queue: Some(it.queue) };
+        let (gpu, thread) = (AgentId(it.agent), it.thread);
+        let time = self.shifts.apply(gpu, Interval::new(it.start, it.end), it.bounds, out);
+        let stream = streams.number(it.stream, thread, launched_at(it.bounds, time));
+        let placement = Placement { agent: gpu, stream, queue: Some(it.queue) };
         let moves = runtime_transfer(name.as_bytes());
         if moves.is_some() || it.part != 0 {
             let fills = moves == Some(RuntimeTransfer::Fill);
@@ -123,11 +134,32 @@ impl Gpus {
             destination_address: Some(it.destination_address),
         };
         let runs_on = if on_device[0] { transfer.source } else { transfer.destination };
-        let stream = streams.number(it.stream, it.thread, it.start);
-        let placement = Placement { agent: runs_on.unwrap_or_default(), stream, queue: None };
-        let time = Interval::new(it.start, it.end);
+        let gpu = runs_on.unwrap_or_default();
+        let time = self.shifts.apply(gpu, Interval::new(it.start, it.end), it.bounds, out);
+        let stream = streams.number(it.stream, it.thread, launched_at(it.bounds, time));
+        let placement = Placement { agent: gpu, stream, queue: None };
         let timed = TimedTransfer { time, thread: it.thread, placement, transfer };
         self.add(it.correlation, it.part != 0, timed, out);
+    }
+
+    pub fn untimed(&mut self, it: wire::Untimed, out: &mut Out) {
+        let cause = wire::UntimedCause::describe(it.cause);
+        if it.part == 0 {
+            return self.give_up(it.correlation, cause, out);
+        }
+        let assembly = self.unfinished.entry(it.correlation).or_default();
+        assembly.parts += 1;
+        assembly.untimed = Some(cause);
+        self.send_if_whole(it.correlation, out);
+    }
+
+    /// Counts an operation as lost, and lets its launch and its ranges stop waiting for it.
+    fn give_up(&mut self, correlation: Correlation, cause: &'static str, out: &mut Out) {
+        *self.untimed.entry(cause).or_default() += 1;
+        if correlation != 0 {
+            let missing = Unreported { correlation, count: 1, until: self.now };
+            out.push(Event::Unreported(Box::new(missing)));
+        }
     }
 
     /// The call has returned, so the number of its parts is known.
@@ -140,7 +172,7 @@ impl Gpus {
     /// Sends the parts of calls that never returned. A copy that lacks some stays unreported.
     pub fn flush_unfinished(&mut self, out: &mut Out) {
         for (correlation, assembly) in self.unfinished.drain() {
-            if let Assembly { request: None, timed: Some(timed), .. } = assembly {
+            if let Assembly { request: None, timed: Some(timed), untimed: None, .. } = assembly {
                 send(correlation, timed, out);
             }
         }
@@ -166,11 +198,15 @@ impl Gpus {
     fn send_if_whole(&mut self, correlation: Correlation, out: &mut Out) {
         let is_whole = |it: &Assembly| it.request.as_ref().is_some_and(|a| a.parts == it.parts);
         if self.unfinished.get(&correlation).is_some_and(is_whole)
-            && let Some(Assembly { request: Some(request), timed: Some(mut timed), .. }) =
+            && let Some(Assembly { request: Some(request), timed, untimed, .. }) =
                 self.unfinished.remove(&correlation)
         {
-            timed.transfer = self.merge_request(&request, &timed.transfer);
-            send(correlation, timed, out);
+            if let Some(cause) = untimed {
+                self.give_up(correlation, cause, out);
+            } else if let Some(mut timed) = timed {
+                timed.transfer = self.merge_request(&request, &timed.transfer);
+                send(correlation, timed, out);
+            }
         } else if self.unfinished.len() > MAX_UNFINISHED {
             self.flush_unfinished(out);
         }
@@ -199,6 +235,11 @@ impl Gpus {
             destination_address: destination.address,
         }
     }
+}
+
+/// A stream's handle may mean another stream by the time that the work runs.
+fn launched_at([call_start, _]: [u64; 2], ran: Interval) -> Nanos {
+    if call_start != 0 { call_start } else { ran.start }
 }
 
 fn direction(on_device: [bool; 2]) -> Direction {

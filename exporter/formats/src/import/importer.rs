@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use rocspan_collector::record::{
-    Anchor, Event, Interval, Loss, Process, ProcessEnd, ProcessKey, Work,
+    Anchor, Event, Gap, Interval, Loss, Process, ProcessEnd, ProcessKey, Work,
 };
 
 use super::collectives::{Gatherer, Streams};
@@ -39,6 +39,11 @@ impl InputFile {
         self.path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
     }
 
+    /// Without its folders, which an output should not give away.
+    pub fn name(&self) -> impl std::fmt::Display {
+        self.path.file_name().unwrap_or_default().display()
+    }
+
     pub fn error(&self, cause: impl std::fmt::Display) -> InputError {
         InputError::new(&self.path, cause)
     }
@@ -60,6 +65,21 @@ pub struct Traced {
     pub format: Format,
     pub coverage: Coverage,
     pub collectives: Streams,
+}
+
+impl Traced {
+    /// Notes, once, that the process is not whole.
+    pub fn add_gap(&mut self, gap: Gap) {
+        if !self.gaps().any(|known| known.cause == gap.cause) {
+            self.preamble.push(Event::Gap(gap));
+        }
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = &Gap> {
+        self.preamble
+            .iter()
+            .filter_map(|it| if let Event::Gap(gap) = it { Some(gap) } else { None })
+    }
 }
 
 impl AsMut<Streams> for Traced {
@@ -192,12 +212,18 @@ impl<'a> Importer<'a> {
         let preamble = &mut self.traced(key).preamble;
         match preamble.iter_mut().rfind(|e| matches!(e, Event::Loss(loss) if &*loss.cause == cause))
         {
-            Some(Event::Loss(loss)) => loss.count += count,
+            Some(Event::Loss(loss)) => loss.count = loss.count.saturating_add(count),
             _ if count > 0 => {
                 preamble.push(Event::Loss(Loss { cause: cause.into(), count, time: 0 }))
             }
             _ => {}
         }
+    }
+
+    /// Says that the process lacks records that cannot be counted, after those that it has so far.
+    pub fn gap(&mut self, key: ProcessKey, cause: &str) {
+        let time = self.span(key).unwrap_or_default().end;
+        self.traced(key).add_gap(Gap { cause: cause.into(), time });
     }
 
     /// Counts a record, and now and then asks what share of its file has been read.
@@ -221,6 +247,9 @@ impl<'a> Importer<'a> {
     }
 
     pub fn finish(mut self) -> io::Result<Imported> {
+        for key in self.pieces.incomplete() {
+            self.gap(key, "a piece of the rotated trace is missing");
+        }
         for (key, event) in std::mem::take(&mut self.pieces).into_events() {
             self.push(key, event)?;
         }

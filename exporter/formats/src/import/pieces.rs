@@ -21,8 +21,21 @@ struct Shared {
     whole_in: Option<u32>,
 }
 
+/// What the end of a piece says about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PieceEnd {
+    /// The same for all pieces of one trace.
+    pub trace: u64,
+    /// From 1.
+    pub number: u32,
+    /// No piece follows it.
+    pub is_last: bool,
+}
+
 #[derive(Default)]
 pub struct Pieces {
+    /// For each trace: one of its processes, and the pieces that were read to their ends.
+    ends: BTreeMap<u64, (ProcessKey, BTreeMap<u32, bool>)>,
     runs: BTreeMap<Identity, Vec<ProcessKey>>,
     /// The pieces that were read of each process.
     numbers: BTreeMap<ProcessKey, BTreeSet<u32>>,
@@ -43,6 +56,24 @@ impl Pieces {
         alike.extend(earlier.is_none().then_some(key));
         self.numbers.entry(earlier.unwrap_or(key)).or_default().insert(number);
         earlier
+    }
+
+    /// Notes a piece that is whole, and has this process in it.
+    pub fn end(&mut self, key: ProcessKey, PieceEnd { trace, number, is_last }: PieceEnd) {
+        self.ends.entry(trace).or_insert((key, BTreeMap::new())).1.insert(number, is_last);
+    }
+
+    /// A process of each trace that lacks a piece. Where pieces have no marks at their ends, only
+    /// a hole among those of one process shows.
+    pub fn incomplete(&self) -> Vec<ProcessKey> {
+        let lacking = self
+            .ends
+            .values()
+            .filter(|(_, read)| read.last_key_value() != Some((&(read.len() as u32), &true)));
+        let with_holes = self.numbers.iter().filter(|(_, numbers)| {
+            numbers.iter().zip(numbers.iter().skip(1)).any(|(one, next)| next - one > 1)
+        });
+        lacking.map(|(key, _)| *key).chain(with_holes.map(|(key, _)| *key)).collect()
     }
 
     /// Keeps a range that other pieces may have too, and says whether it has.

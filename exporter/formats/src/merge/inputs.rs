@@ -15,6 +15,7 @@ use crate::att::ThreadTraces;
 use crate::import::format::Format;
 use crate::import::importer::{Importer, InputFile};
 use crate::import::{InputError, Progress};
+use crate::output_file::{has_perfetto_name, is_backup};
 use crate::pftrace::read as pftrace;
 use crate::rocprofv3::PERFETTO_ENDING;
 use crate::rocprofv3::csv::read as csv;
@@ -128,7 +129,9 @@ impl Inputs {
         };
         for entry in walk.filter_entry(visible) {
             let path = match entry {
-                Ok(entry) if entry.file_type().is_file() => entry.into_path(),
+                Ok(entry) if entry.file_type().is_file() && !is_backup(entry.path()) => {
+                    entry.into_path()
+                }
                 Ok(_) => continue,
                 Err(error) => {
                     let path = error.path().unwrap_or(folder);
@@ -143,6 +146,11 @@ impl Inputs {
             };
             if let Some(signature) = pftrace::Signature::of(&path).filter(|it| it.generation > 0) {
                 exports.push((signature.generation, path));
+                continue;
+            }
+            if has_perfetto_name(&path) && pftrace::is_cut_off_in_signature(&path) {
+                let found = fs::metadata(&path).map_err(|error| InputError::io(&path, &error))?;
+                self.wholes.push((Format::Pftrace, InputFile::new(&path, &found)));
                 continue;
             }
             let expected = csv::is_rocprofv3_name(&path);

@@ -5,7 +5,7 @@ use std::io;
 use std::mem::take;
 
 use rocspan_collector::correlate::Correlator;
-use rocspan_collector::record::{Anchor, Event, ProcessKey, RecordCounts};
+use rocspan_collector::record::{Anchor, Event, Gap, Loss, ProcessKey, RecordCounts};
 use rocspan_collector::sink::{Sink, SinkError};
 
 use super::job::{self, Job};
@@ -89,6 +89,7 @@ impl Recording {
         let (mut processes, places) = in_rank_order(processes);
         anchors::settle(&mut processes, None);
         let duplicates = dedup::find(&processes);
+        dedup::keep_gaps(&mut processes, &duplicates);
         let mut job = Job::study(&mut processes, &duplicates);
         if let Some(unix_ns) = start_unix_ns {
             job.start_at(&mut processes, unix_ns);
@@ -155,8 +156,8 @@ fn introduction(traced: Traced) -> impl Iterator<Item = Event> {
     let Traced { mut process, mut preamble, anchor, coverage, .. } = traced;
     process.start = coverage.start_or(process.start);
     for event in &mut preamble {
-        if let Event::Loss(loss) = event {
-            loss.time = loss.time.max(process.start);
+        if let Event::Loss(Loss { time, .. }) | Event::Gap(Gap { time, .. }) = event {
+            *time = process.start.max(*time);
         }
     }
     let process = Event::Process(Box::new(process));

@@ -4,7 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::output_file::{OutputFile, named};
+use crate::output_file::{OutputFile, make_folders_above};
+use crate::pftrace::read::Signature;
 
 /// How an output takes its place.
 #[derive(Clone, Debug)]
@@ -34,7 +35,7 @@ impl Placing {
 
     /// Opens the file, and makes the folders above it.
     pub fn open(&self, path: &Path) -> io::Result<OutputFile> {
-        path.parent().map_or(Ok(()), fs::create_dir_all).map_err(|error| named(path, error))?;
+        make_folders_above(path)?;
         self.open_in_existing_folder(path)
     }
 
@@ -42,8 +43,14 @@ impl Placing {
     pub fn open_in_existing_folder(&self, path: &Path) -> io::Result<OutputFile> {
         self.check(path)?;
         match self {
+            // An export can be made again, and a recording cannot.
+            Self::WhenWhole { .. } if is_recording(path) => OutputFile::staged_over_recording(path),
             Self::WhenWhole { .. } => OutputFile::staged(path),
             Self::AtOnce => OutputFile::in_place(path),
         }
     }
+}
+
+fn is_recording(path: &Path) -> bool {
+    path.is_file() && Signature::of(path).is_some_and(|signature| signature.generation == 0)
 }

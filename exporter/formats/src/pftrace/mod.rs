@@ -13,3 +13,5 @@ mod write;
 
 pub use schema::signature::{FORMAT_VERSION, signature};
 pub use write::PerfettoSink;
+
+pub use crate::import::pieces::PieceEnd;

@@ -21,6 +21,7 @@ pub(crate) mod agent;
 mod agents;
 pub(crate) mod cells;
 pub(crate) mod csv;
+mod doubts;
 mod files;
 pub(crate) mod json;
 mod rows;

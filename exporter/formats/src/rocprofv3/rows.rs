@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use rocspan_collector::kernel_name::{KernelName, KernelNames};
 use rocspan_collector::record::{
-    Agent, AgentId, AgentKind, Call, CodeObject, Correlation, Direction, Event, Interval, Kernel,
-    Links, Loss, Memory, Operation, Placement, Pool, Range, RangeScope, Record, RecordId, Sample,
-    SideFile, Text, Tid, Transfer, Work,
+    Agent, AgentId, AgentKind, Call, CodeObject, Correlation, Direction, Event, Gap, Interval,
+    Kernel, Links, Loss, Memory, Nanos, Operation, Placement, Pool, Range, RangeScope, Record,
+    RecordId, Sample, SideFile, Text, Tid, Transfer, Work,
 };
 
+use super::doubts;
 use super::tables::Table;
 use crate::rocprofv3::vocabulary;
 
@@ -25,15 +26,36 @@ pub struct Head {
 
 pub enum Row<'a> {
     Agent(&'a Agent),
-    Call { head: Head, table: Table, kind: Cow<'static, str>, call: &'a Call },
-    Marker { head: Head, operation: &'static str, message: Text },
+    Call {
+        head: Head,
+        table: Table,
+        kind: Cow<'static, str>,
+        call: &'a Call,
+    },
+    Marker {
+        head: Head,
+        operation: &'static str,
+        message: Text,
+    },
     Dispatch(Dispatch<'a>),
-    Copy { head: Head, stream: u64, copy: Transfer },
-    Memory { head: Head, memory: &'a Memory },
+    Copy {
+        head: Head,
+        stream: u64,
+        copy: Transfer,
+    },
+    Memory {
+        head: Head,
+        memory: &'a Memory,
+    },
     Sample(&'a Sample),
     CodeObject(&'a CodeObject),
     SideFile(&'a SideFile),
-    Loss(&'a Loss),
+    /// A gap has no count.
+    Loss {
+        cause: &'a str,
+        count: Option<u64>,
+        time: Nanos,
+    },
 }
 
 impl Row<'_> {
@@ -49,7 +71,7 @@ impl Row<'_> {
             Self::Memory { .. } => Table::Allocations,
             Self::Sample(Sample { wave: None, .. }) => Table::HostTrapSamples,
             Self::Sample(_) => Table::StochasticSamples,
-            Self::Loss(_) => Table::Losses,
+            Self::Loss { .. } => Table::Losses,
             Self::Dispatch(_) | Self::CodeObject(_) | Self::SideFile(_) => return None,
         })
     }
@@ -129,7 +151,15 @@ impl Rows {
             Event::Sample(sample) => Row::Sample(sample),
             Event::CodeObject(code) => Row::CodeObject(code),
             Event::SideFile(file) => Row::SideFile(file),
-            Event::Loss(loss) => Row::Loss(loss),
+            Event::Loss(Loss { cause, count, time }) => {
+                Row::Loss { cause, count: Some(*count), time: *time }
+            }
+            Event::Gap(Gap { cause, time }) => Row::Loss { cause, count: None, time: *time },
+            Event::Unreported(it) => Row::Loss {
+                cause: doubts::UNREPORTED,
+                count: Some(it.count.into()),
+                time: it.until,
+            },
             // The sink deals with these, or counts them as left out.
             Event::Process(_)
             | Event::Thread(_)
@@ -137,7 +167,7 @@ impl Rows {
             | Event::Counter(_)
             | Event::ThreadTrace(_)
             | Event::Pause(_)
-            | Event::Unreported(_)
+            | Event::Wait(_)
             | Event::ProcessEnd(_) => return None,
         })
     }

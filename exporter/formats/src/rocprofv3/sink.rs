@@ -2,19 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indicatif::HumanCount;
 use rocspan_collector::kernel_name::KernelNames;
 use rocspan_collector::record::{Event, Process, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
-use super::csv::write::Tables;
+use super::csv::write::{Tables, unfinished_table};
 use super::files::{Files, with_ending};
 use super::json::write::Document;
-use super::rows::Rows;
-use super::spool;
+use super::rows::{Row, Rows};
+use super::tables::{JSON_ENDING, Table};
+use super::{doubts, spool};
 use crate::naming::{Placing, Template};
+use crate::output_file::{OutputFile, make_folders_above, set_aside};
 
 /// Which files to write.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +37,8 @@ pub struct Rocprofv3Sink {
     silent: BTreeMap<ProcessKey, Process>,
     running: BTreeMap<ProcessKey, ProcessFiles>,
     prefixes: BTreeSet<PathBuf>,
+    /// That of the process that ended last.
+    last_mark: Option<OutputFile>,
     renamed: u64,
     left_out: LeftOut,
     /// How many records with an interval have come.
@@ -46,8 +50,7 @@ pub struct Rocprofv3Sink {
 struct LeftOut {
     readings: u64,
     pauses: u64,
-    /// JSON has their number, in the account.
-    unreported: u64,
+    waits: u64,
 }
 
 impl LeftOut {
@@ -59,7 +62,7 @@ impl LeftOut {
                 "counter readings and thread-trace records",
             ),
             (self.pauses, "pause", "pauses"),
-            (self.unreported, "unreported operation", "unreported operations"),
+            (self.waits, "long wait", "long waits"),
         ];
         let counts =
             counts.into_iter().filter(|(count, ..)| *count > 0).map(|(count, one, many)| {
@@ -74,25 +77,37 @@ struct ProcessFiles {
     rows: Rows,
     tables: Option<Tables>,
     document: Option<Document>,
+    /// In a live run: the file that says that these are not finished.
+    mark: Option<OutputFile>,
+}
+
+/// Marks the files of this name as unfinished, and sets those of an earlier run aside. `None` if
+/// another rocspan is writing them.
+fn claim(prefix: &Path) -> io::Result<Option<OutputFile>> {
+    let path = with_ending(prefix, Table::Unfinished.csv_ending());
+    make_folders_above(&path)?;
+    let Some(mut mark) = OutputFile::claim(&path)? else { return Ok(None) };
+    mark.write_whole(unfinished_table().as_bytes())?;
+    let others = Tables::paths(prefix).into_iter().chain([with_ending(prefix, JSON_ENDING)]);
+    others.filter(|other| *other != path).try_for_each(|old| set_aside(&old).map(drop))?;
+    Ok(Some(mark))
 }
 
 impl Rocprofv3Sink {
     /// `name` is what the names of the files start with.
     pub fn new(name: Template, formats: Formats, placing: Placing) -> io::Result<Self> {
-        let files = Files::new(name.scratch_file()?, placing);
-        let (kernel_names, silent, running, prefixes, renamed, left_out, taken) =
-            Default::default();
         Ok(Self {
+            files: Files::new(name.scratch_file()?, placing),
             name,
             formats,
-            files,
-            kernel_names,
-            silent,
-            running,
-            prefixes,
-            renamed,
-            left_out,
-            taken,
+            kernel_names: KernelNames::default(),
+            silent: BTreeMap::new(),
+            running: BTreeMap::new(),
+            prefixes: BTreeSet::new(),
+            last_mark: None,
+            renamed: 0,
+            left_out: LeftOut::default(),
+            taken: 0,
         })
     }
 
@@ -105,21 +120,33 @@ impl Rocprofv3Sink {
             Event::Clock(_) | Event::Thread(_) => {}
             Event::Counter(_) | Event::ThreadTrace(_) => self.left_out.readings += 1,
             Event::Pause(_) => self.left_out.pauses += 1,
-            Event::Unreported(missing) if self.formats.csv => {
-                self.left_out.unreported += u64::from(missing.count);
-            }
+            Event::Wait(_) => self.left_out.waits += 1,
             Event::ProcessEnd(end) => {
                 self.silent.remove(&key);
                 // It stays if it cannot be closed, so that its unwritten records are counted.
                 if let Some(ProcessFiles { tables, document, .. }) = self.running.get_mut(&key) {
+                    if let (Some(tables), count @ 1..) = (&mut *tables, end.account.evicted) {
+                        tables.add(
+                            &Row::Loss {
+                                cause: doubts::EVICTED,
+                                count: Some(count),
+                                time: end.time,
+                            },
+                            false,
+                        )?;
+                    }
                     tables.iter_mut().try_for_each(|tables| tables.close(&mut self.files))?;
                     document.iter_mut().try_for_each(|it| it.close(end, &mut self.files))?;
                 }
-                self.running.remove(&key);
+                // The last mark stays, since more processes may follow.
+                if let Some(ended) = self.running.remove(&key) {
+                    std::mem::replace(&mut self.last_mark, ended.mark)
+                        .map_or(Ok(()), OutputFile::remove)?;
+                }
             }
             _ => {
                 if !self.running.contains_key(&key) {
-                    let files = self.start(key);
+                    let files = self.start(key)?;
                     self.running.insert(key, files);
                 }
                 if let Some(files) = self.running.get_mut(&key)
@@ -137,7 +164,7 @@ impl Rocprofv3Sink {
     }
 
     /// rocprofv3 lets processes of one name overwrite each other. Here the later ones get their ID.
-    fn start(&mut self, key: ProcessKey) -> ProcessFiles {
+    fn start(&mut self, key: ProcessKey) -> io::Result<ProcessFiles> {
         let process = self.silent.remove(&key).unwrap_or_default();
         let asked = self.name.fill(&process);
         let mut names = (0..).map(|attempt| match attempt {
@@ -145,13 +172,22 @@ impl Rocprofv3Sink {
             1 => with_ending(&asked, &process.pid.to_string()),
             _ => with_ending(&asked, &format!("{}-{attempt}", process.pid)),
         });
-        let prefix = names.find(|name| self.prefixes.insert(name.clone())).unwrap_or_default();
+        let (prefix, mark) = loop {
+            let prefix = names.find(|name| !self.prefixes.contains(name)).unwrap_or_default();
+            if !self.files.is_live() {
+                break (prefix, None);
+            } else if let Some(mark) = claim(&prefix)? {
+                break (prefix, Some(mark));
+            }
+        };
+        self.prefixes.insert(prefix.clone());
         self.renamed += u64::from(prefix != asked);
-        ProcessFiles {
+        Ok(ProcessFiles {
             rows: Rows::default(),
             tables: self.formats.csv.then(|| Tables::new(&prefix, process.pid)),
             document: self.formats.json.then(|| Document::new(&prefix, process)),
-        }
+            mark,
+        })
     }
 
     fn notes(&self) -> Vec<String> {
@@ -205,6 +241,7 @@ impl Sink for Rocprofv3Sink {
             self.write_record(&Record::new(key, Event::ProcessEnd(Box::default())))?;
         }
         self.files.commit()?;
+        self.last_mark.take().map_or(Ok(()), OutputFile::remove)?;
         let Some(first) = self.prefixes.first() else {
             return Ok(Report { notes: self.notes(), ..Report::default() });
         };
@@ -224,7 +261,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn pauses_and_unreported_work_are_counted_as_left_out() {
+    fn pauses_are_counted_as_left_out_and_unreported_work_as_lost() {
         let folder = tempfile::tempdir().unwrap();
         let name = Template::new(&folder.path().join("app"), &[]);
         let formats = Formats { csv: true, json: false };
@@ -234,6 +271,8 @@ mod tests {
             Event::Unreported(Box::new(Unreported { correlation: 1, count: 3, until: 2 }));
         sink.write(&[pause, missing].map(|event| Record::new(ProcessKey(0), event))).unwrap();
         let notes = sink.finish().unwrap().notes;
-        assert!(notes[0].contains("no place for 1 pause, 3 unreported operations"), "{notes:?}");
+        assert!(notes[0].contains("no place for 1 pause:"), "{notes:?}");
+        let lost = std::fs::read_to_string(folder.path().join("app_lost_records.csv")).unwrap();
+        assert_eq!(lost.lines().nth(1), Some("\"launched and never reported\",3,2"));
     }
 }

@@ -47,6 +47,8 @@ tables! {
     OtherCalls: "other_api_trace", Some("other_api");
     Counters: "counter_collection", Some("counter_collection");
     Agents: "agent_info", None;
-    /// Our own.
+    /// Our own: what is known to be missing.
     Losses: "lost_records", None;
+    /// Our own, with the same columns. It is there until a live run has written all its files.
+    Unfinished: "unfinished", None;
 }

@@ -66,6 +66,22 @@ pub fn correlate(batches: Vec<Vec<Event>>) -> Vec<Record> {
 }
 
 pub fn records() -> Vec<Record> {
+    let wait = |kind| {
+        let (name, time) = ("hipDeviceSynchronize".into(), Interval::new(100, 900));
+        Event::Wait(Box::new(Wait { kind, thread: 7, name, time, correlation: 3, operations: 2 }))
+    };
+    let gap = Event::Gap(Gap { cause: "a worker hid".into(), time: 200 });
+    let mut batches = batches_of_the_sample();
+    batches.insert(0, WaitKind::ALL.map(wait).into_iter().chain([gap]).collect());
+    correlate(batches)
+}
+
+/// What `format-1.pftrace` was written from. Later kinds go into [`records`].
+pub fn of_the_sample() -> Vec<Record> {
+    correlate(batches_of_the_sample())
+}
+
+fn batches_of_the_sample() -> Vec<Vec<Event>> {
     let gpu = Some(AgentId(1));
     let args =
         Fields::from_iter([("size", "-1"), ("ptr", "0x10"), ("padded", "0x010"), ("empty", "")]);
@@ -158,7 +174,7 @@ pub fn records() -> Vec<Record> {
             ..call(7, 600, 900, 0)
         }),
     ];
-    correlate(vec![first, second, untimed()])
+    vec![first, second, untimed()]
 }
 
 fn untimed() -> Vec<Event> {

@@ -75,13 +75,14 @@ fn the_trace_of_every_kind_has_every_kind() {
     }
     assert_has! {
         Process, Thread, Agent, Clock, Call, Range, RangeEnd, Mark, Work, Memory, CodeObject, Counter,
-        Sample, UntimedKernel, ThreadTrace, SideFile, Pause, Loss, RangeSummary, Unreported, ProcessEnd
+        Sample, UntimedKernel, ThreadTrace, SideFile, Pause, Loss, RangeSummary, Unreported, ProcessEnd,
+        Gap, Wait
     }
 }
 
 #[test]
 fn the_stored_file_of_format_1_gives_what_it_was_written_from() {
-    assert_same(&read(&sample("format-1.pftrace")).unwrap(), &every_kind::records());
+    assert_same(&read(&sample("format-1.pftrace")).unwrap(), &every_kind::of_the_sample());
 }
 
 #[test]

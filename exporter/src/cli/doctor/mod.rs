@@ -5,6 +5,8 @@ mod hip;
 mod runtimes;
 mod self_test;
 mod system;
+mod timing;
+mod workload;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -37,7 +39,7 @@ pub struct Doctor {
     #[arg(long, value_name = "URL", value_parser = super::otlp::url)]
     otlp: Option<Option<String>>,
 
-    /// Only start this HIP library, as the child that a self-test traces
+    /// Only run the self-test's work on this HIP library, as the child that it traces
     #[arg(long, hide = true, exclusive = true)]
     start_hip: Option<PathBuf>,
 }
@@ -45,10 +47,17 @@ pub struct Doctor {
 impl Doctor {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         if let Some(library) = &self.start_hip {
-            let Err(why) = hip::start(library) else { return Ok(ExitCode::SUCCESS) };
-            // libloading says only that `dlopen` failed. The loader's own reason is its source.
-            writeln!(std::io::stderr(), "{}", why.root_cause())?;
-            return Ok(ExitCode::FAILURE);
+            match workload::run(library) {
+                Ok(measured) => {
+                    writeln!(std::io::stdout(), "{}", serde_json::to_string(&measured)?)?
+                }
+                // libloading says only that `dlopen` failed. The loader's own reason is its source.
+                Err(why) => {
+                    writeln!(std::io::stderr(), "{}", why.root_cause())?;
+                    return Ok(ExitCode::FAILURE);
+                }
+            }
+            return Ok(ExitCode::SUCCESS);
         }
         let mut findings = Findings::default();
         let can_trace = system::session(&mut findings);

@@ -9,8 +9,9 @@ use rocspan::live::sdk::{Install, Sdk};
 use rocspan::live::{Installation, Settings};
 use rocspan::record::Agent;
 
-use super::Findings;
-use super::self_test::SelfTest;
+use super::self_test::{SelfTest, measure};
+use super::workload::Measured;
+use super::{Findings, timing};
 
 pub fn check(all: &[Installation], can_trace: bool, findings: &mut Findings) -> anyhow::Result<()> {
     if all.is_empty() {
@@ -26,22 +27,29 @@ pub fn check(all: &[Installation], can_trace: bool, findings: &mut Findings) -> 
             continue;
         }
         let is_sdk_chosen = installation.sdk.as_ref().is_some_and(Install::is_preferred);
-        let usual = self_test(installation, is_sdk_chosen)?;
-        report(&usual, findings);
+        let usual = match measure(&mut workload(installation)?) {
+            Ok(untraced) => Some(self_test(installation, is_sdk_chosen)?)
+                .inspect(|it| report(it, &untraced, findings)),
+            Err(failure) => {
+                let (finding, remedy) = why_not_started(&failure);
+                findings.fault("GPUs", finding, remedy);
+                None
+            }
+        };
         let Some(sdk) = &installation.sdk else {
             findings.lacking("SDK", "no rocprofiler-sdk lies beside this HIP, for --source sdk");
             continue;
         };
         let library = sdk.library.display();
-        if usual.failure.is_some() {
+        let Some(usual) = usual else {
             findings.lacking("SDK", format_args!("{library} is not tried, since HIP fails"));
             continue;
-        }
+        };
         let tried = if is_sdk_chosen { usual } else { self_test(installation, true)? };
         if tried.has_calls && tried.process.is_some_and(|it| &*it.source == "sdk") {
             findings.good("SDK", format_args!("{library} serves --source sdk"));
         } else {
-            let why: Vec<_> = tried.failure.into_iter().chain(tried.notes).collect();
+            let why: Vec<_> = tried.measured.err().into_iter().chain(tried.notes).collect();
             findings.lacking("SDK", format_args!("{library} records nothing: {}", why.join("; ")));
         }
     }
@@ -50,6 +58,10 @@ pub fn check(all: &[Installation], can_trace: bool, findings: &mut Findings) -> 
 
 fn self_test(installation: &Installation, through_sdk: bool) -> anyhow::Result<SelfTest> {
     let sdk = through_sdk.then(|| Sdk { install: installation.sdk.clone(), ..Sdk::default() });
+    Ok(SelfTest::run(&mut workload(installation)?, Settings { sdk, ..Settings::default() })?)
+}
+
+fn workload(installation: &Installation) -> anyhow::Result<Command> {
     let mut command = Command::new(env::current_exe()?);
     command.args(["doctor", "--start-hip"]).arg(&installation.hip);
     // HIP must find the libraries of its own ROCm before those of any other.
@@ -57,14 +69,22 @@ fn self_test(installation: &Installation, through_sdk: bool) -> anyhow::Result<S
     let others = others.iter().flat_map(env::split_paths);
     let folders = installation.hip.parent().map(Into::into).into_iter().chain(others);
     command.env("LD_LIBRARY_PATH", env::join_paths(folders)?);
-    Ok(SelfTest::run(&mut command, Settings { sdk, ..Settings::default() })?)
+    Ok(command)
 }
 
-fn report(test: &SelfTest, findings: &mut Findings) {
-    if let Some(failure) = &test.failure {
-        let (finding, remedy) = why_not_started(failure);
-        return findings.fault("GPUs", finding, remedy);
-    }
+fn report(test: &SelfTest, untraced: &Measured, findings: &mut Findings) {
+    let measured = match &test.measured {
+        Ok(measured) => measured,
+        Err(failure) => {
+            let finding =
+                format_args!("work that runs untraced fails when it is traced: {failure}");
+            return findings.fault(
+                "Tracing",
+                finding,
+                "do not trace on this machine, and report this output",
+            );
+        }
+    };
     test.gpus.iter().for_each(|gpu| findings.good(&gpu.label(), described(gpu)));
     let is_whole = test.has_calls && !test.gpus.is_empty();
     let (Some(process), true) = (&test.process, is_whole) else {
@@ -77,6 +97,8 @@ fn report(test: &SelfTest, findings: &mut Findings) {
     let versions = process.versions().map(|(of, version)| format!(", {of} {version}"));
     findings.good("Source", format!("{}{}", process.source, versions.collect::<String>()));
     test.notes.iter().for_each(|note| findings.lacking("Source", note));
+    timing::report_times(&test.traced, measured, findings);
+    timing::report_cost(untraced, measured, findings);
 }
 
 fn described(gpu: &Agent) -> String {
@@ -86,6 +108,10 @@ fn described(gpu: &Agent) -> String {
 }
 
 fn why_not_started(failure: &str) -> (String, String) {
+    if failure.starts_with("hip") && !failure.starts_with("hipGetDeviceCount") {
+        let remedy = "see whether other programs can use this GPU, and whether its memory is full";
+        return (format!("HIP fails even untraced: {failure}"), remedy.into());
+    }
     let finding = format!("HIP does not start: {failure}");
     if !failure.starts_with("hipGetDeviceCount") {
         let remedy = "load its module or activate its environment, so that it finds its libraries";

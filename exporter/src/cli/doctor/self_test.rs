@@ -1,5 +1,6 @@
-//! Traces the start of a HIP runtime, to see what `run` would get from it.
+//! Runs the workload in a child, where a broken runtime can do no harm, untraced or traced.
 
+use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -7,11 +8,13 @@ use std::time::{Duration, Instant};
 use rocspan::live::{Error, Recorder, Settings};
 use rocspan::record::{Agent, AgentKind, Event, Process};
 
-/// A runtime on a network file system, with eight GPUs, may take this long to start.
-const START_TIMEOUT: Duration = Duration::from_secs(60);
+use super::timing::{self, Traced};
+use super::workload::Measured;
 
-/// What came of tracing a program that starts HIP.
-#[derive(Debug, Default)]
+/// A runtime on a network file system, with eight GPUs, may take this long to start.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// What came of tracing the workload.
 pub struct SelfTest {
     /// The process, with the source that served it and the runtimes' versions.
     pub process: Option<Process>,
@@ -21,19 +24,24 @@ pub struct SelfTest {
     pub has_calls: bool,
     /// What the source had to say, such as that it has not checked this release.
     pub notes: Vec<String>,
-    /// Why the program failed, if it did.
-    pub failure: Option<String>,
+    pub traced: Vec<Traced>,
+    /// What the program measured itself, or why it failed.
+    pub measured: Result<Measured, String>,
 }
 
 impl SelfTest {
-    /// Traces `command`, in a process of its own, where a broken runtime can do no harm.
     pub fn run(command: &mut Command, settings: Settings) -> Result<Self, Error> {
         let recorder = Recorder::start(settings, Vec::new())?;
-        let ended = run_to_end(recorder.trace(command)?);
+        let measured = measure(recorder.trace(command)?);
         let (records, outcome) = recorder.stop();
-        let failure = ended.unwrap_or_else(|error| Some(error.to_string()));
-        let mut test =
-            Self { failure, notes: [outcome.refusals, outcome.notes].concat(), ..Self::default() };
+        let mut test = Self {
+            process: None,
+            gpus: Vec::new(),
+            has_calls: false,
+            notes: [outcome.refusals, outcome.notes, Vec::from_iter(outcome.account.gaps)].concat(),
+            traced: timing::between_events(&records),
+            measured,
+        };
         for record in records {
             match record.event {
                 Event::Process(process) => test.process = Some(*process),
@@ -46,27 +54,33 @@ impl SelfTest {
     }
 }
 
-/// Runs the command. If it fails, returns the last line of its standard error, or else its status.
-fn run_to_end(command: &mut Command) -> io::Result<Option<String>> {
-    let mut output = tempfile::tempfile()?;
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(output.try_clone()?);
-    let Some(status) = wait(&mut command.spawn()?)? else {
-        return Ok(Some(format!("it did not start within {START_TIMEOUT:?}")));
+/// Runs the command. If it fails, gives the last line of its standard error, or else its status.
+pub fn measure(command: &mut Command) -> Result<Measured, String> {
+    let mut run = || {
+        let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        io::Result::Ok((wait(&mut command.spawn()?)?, last_line(stdout)?, last_line(stderr)?))
     };
-    let mut stderr = Vec::new();
-    output.rewind().and_then(|()| output.take(1 << 20).read_to_end(&mut stderr))?;
-    let stderr = String::from_utf8_lossy(&stderr);
-    Ok(match (status.code(), stderr.lines().last()) {
-        (Some(0), _) => None,
-        (Some(_), Some(line)) => Some(line.into()),
-        _ => Some(status.to_string()),
-    })
+    match run().map_err(|error| error.to_string())? {
+        (None, ..) => Err(format!("it did not finish within {TIMEOUT:?}")),
+        (Some(status), Some(line), _) if status.success() => {
+            serde_json::from_str(&line).map_err(|error| error.to_string())
+        }
+        (Some(status), _, Some(line)) if status.code().is_some() => Err(line),
+        (Some(status), ..) => Err(status.to_string()),
+    }
+}
+
+fn last_line(mut file: File) -> io::Result<Option<String>> {
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.take(1 << 20).read_to_end(&mut bytes))?;
+    Ok(String::from_utf8_lossy(&bytes).lines().last().map(Into::into))
 }
 
 /// `None` if the child timed out, and was killed.
 fn wait(child: &mut Child) -> io::Result<Option<ExitStatus>> {
     let started = Instant::now();
-    while started.elapsed() < START_TIMEOUT {
+    while started.elapsed() < TIMEOUT {
         if let Some(status) = child.try_wait()? {
             return Ok(Some(status));
         }

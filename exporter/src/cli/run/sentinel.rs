@@ -6,10 +6,7 @@
 
 use std::process::{Child, Command, Stdio};
 
-use nix::sys::signal::SigSet;
 use procfs::process::Process;
-
-use super::signals::{JOB_SIGNALS, is_in_mask};
 
 /// The idle process. It ends when its input closes, so it never outlives rocspan.
 pub struct SignalSentinel(Option<Child>);
@@ -22,11 +19,10 @@ impl SignalSentinel {
         Self(cat.spawn().ok())
     }
 
-    /// The signals that it has been sent since the last call.
-    pub fn take(&mut self) -> SigSet {
-        let pending = self.pending().unwrap_or(0);
-        let seen: SigSet = JOB_SIGNALS.into_iter().filter(|&it| is_in_mask(it, pending)).collect();
-        if seen != SigSet::empty() {
+    /// The mask of the signals that it has been sent since the last call.
+    pub fn take(&mut self) -> u64 {
+        let seen = self.pending().unwrap_or(0);
+        if seen != 0 {
             // Another process's pending signals cannot be cleared, so it is replaced.
             *self = Self::start();
         }

@@ -37,8 +37,6 @@ use super::signal::{EncodedRequest, Signal, Traces};
 #[derive(Clone, Copy, Debug)]
 pub struct Policy<Say> {
     /// The source of the requests cannot wait, so what does not fit in memory goes to disk.
-    /// Finishing then takes over the process's SIGINT and SIGTERM, which end the wait for the
-    /// receiver.
     pub live: bool,
     /// How long to keep trying: if `live`, from the end of the run; otherwise, for each request.
     pub deadline: Duration,

@@ -11,8 +11,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
+use super::unsent::Unsent;
 use crate::otlp::failures::Failures;
-use crate::otlp::signal::EncodedRequest;
+use crate::otlp::signal::{EncodedRequest, Signal};
 
 const MAX_MEMORY_BYTES: u64 = 8 << 20;
 const MAX_DISK_BYTES: u64 = 2 << 30;
@@ -46,6 +47,30 @@ enum Entry {
     Disk { file: Arc<File>, offset: u64, bytes: u64, items: u64 },
 }
 
+impl Entry {
+    fn read(&self) -> io::Result<EncodedRequest> {
+        match self {
+            Self::Memory(request) => Ok(request.clone()),
+            Self::Disk { file, offset, bytes, items } => {
+                let mut body = vec![0; *bytes as usize];
+                file.read_exact_at(&mut body, *offset)?;
+                Ok(EncodedRequest { body: body.into(), items: *items })
+            }
+        }
+    }
+
+    fn items(&self) -> u64 {
+        let (Self::Memory(EncodedRequest { items, .. }) | Self::Disk { items, .. }) = self;
+        *items
+    }
+}
+
+/// A copy of the queue that outlives the process. It is removed whenever all has been sent.
+struct Backup {
+    file: Unsent,
+    keep: fn(&mut Unsent, &EncodedRequest),
+}
+
 #[derive(Default)]
 struct State {
     entries: VecDeque<Entry>,
@@ -54,6 +79,9 @@ struct State {
     /// The file that is being filled, and its length. It is unlinked, so it is freed with its
     /// last entry.
     filling: Option<(Arc<File>, u64)>,
+    /// The request that was popped last, until the next is asked for.
+    sending: Option<EncodedRequest>,
+    backup: Option<Backup>,
     closed: bool,
     failures: Failures,
 }
@@ -127,18 +155,29 @@ impl Queue {
             };
             self.has_room.notify_one();
             match oldest {
-                Some(Entry::Memory(request)) => return Some(request),
-                Some(Entry::Disk { file, offset, bytes, items }) => {
-                    let mut body = vec![0; bytes as usize];
-                    match file.read_exact_at(&mut body, offset) {
-                        Ok(()) => return Some(EncodedRequest { body: body.into(), items }),
-                        Err(error) => self.fail(items, format!("cannot read the queue: {error}")),
+                Some(entry) => match entry.read() {
+                    Ok(request) => return Some(self.state().sending.insert(request).clone()),
+                    Err(error) => {
+                        self.fail(entry.items(), format!("cannot read the queue: {error}"))
                     }
-                }
+                },
                 None if closed => return None,
                 None => self.has_request.notified().await,
             }
         }
+    }
+
+    /// Copies what waits to a file for `rocspan send`, and all that comes later too.
+    pub fn back_up<S: Signal>(&self) {
+        let (mut state, mut file) = (self.state(), Unsent::default());
+        let queued = state.entries.iter().filter_map(|entry| entry.read().ok());
+        state.sending.clone().into_iter().chain(queued).for_each(|it| file.keep::<S>(&it));
+        state.backup = Some(Backup { file, keep: Unsent::keep::<S> });
+    }
+
+    /// For when all has arrived, or is kept elsewhere.
+    pub fn discard_backup(&self) {
+        self.state().backup.take().into_iter().for_each(|mut backup| backup.file.discard());
     }
 
     fn close(&self) {
@@ -170,6 +209,7 @@ impl Queue {
 
 impl State {
     fn store(&mut self, request: EncodedRequest) -> io::Result<()> {
+        self.backup.iter_mut().for_each(|Backup { file, keep }| keep(file, &request));
         let bytes = request.body.len() as u64;
         if self.in_memory < MAX_MEMORY_BYTES {
             self.in_memory += bytes;
@@ -194,6 +234,10 @@ impl State {
     }
 
     fn take(&mut self) -> Option<Entry> {
+        self.sending = None;
+        if self.entries.is_empty() {
+            self.backup.iter_mut().for_each(|backup| backup.file.discard());
+        }
         let entry = self.entries.pop_front()?;
         match &entry {
             Entry::Memory(request) => self.in_memory -= request.body.len() as u64,

@@ -70,7 +70,16 @@ impl<'a, S: Signal> Sender<'a, S> {
             Some(wait.end::<S>(policy, deadline, &endpoint).await)
         };
         let request_timeout = if policy.live { Duration::MAX } else { deadline };
+        let queue = self.queue.shared();
+        let back_up = async {
+            wait.kill_is_expected().await;
+            if policy.keep_unsent {
+                queue.back_up::<S>();
+            }
+            std::future::pending().await
+        };
         let ending = tokio::select! {
+            () = back_up => None,
             () = self.deliver_all(request_timeout) => Some(Ending::Deadline),
             ending = time_is_up => ending,
         };
@@ -79,6 +88,7 @@ impl<'a, S: Signal> Sender<'a, S> {
             Some(Ending::Interrupted) => self.give_up("interrupted".into()).await,
             None => {}
         }
+        self.queue.discard_backup();
         self.report()
     }
 

@@ -1,12 +1,10 @@
 //! The wait for the receiver after a live run.
 
 use std::future::pending;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::BoxedPolicy;
@@ -27,10 +25,26 @@ pub enum Ending {
 #[derive(Clone, Debug, Default)]
 pub struct ShutdownWait {
     began: Arc<OnceLock<Instant>>,
-    interrupted: Arc<AtomicBool>,
+    expects_kill: watch::Sender<bool>,
+    is_interrupted: watch::Sender<bool>,
 }
 
 impl ShutdownWait {
+    /// Says that the process may soon be killed, as after SIGTERM. From now on, all that has not
+    /// arrived is in a file too.
+    pub fn expect_kill(&self) {
+        self.expects_kill.send_replace(true);
+    }
+
+    /// Ends the wait. A delivery that has yet to begin it gets one second.
+    pub fn interrupt(&self) {
+        self.is_interrupted.send_replace(true);
+    }
+
+    pub(super) async fn kill_is_expected(&self) {
+        _ = self.expects_kill.subscribe().wait_for(|it| *it).await;
+    }
+
     /// Resolves when it is time to give up. For a recording that is never: there, each request has
     /// its own deadline.
     pub(super) async fn end<S: Signal>(
@@ -42,39 +56,25 @@ impl ShutdownWait {
         if !policy.live {
             return pending().await;
         }
+        let mut interruption = self.is_interrupted.subscribe();
+        if *interruption.borrow() {
+            sleep(MIN_DEADLINE).await;
+            return Ending::Interrupted;
+        }
         let spent = Duration::from_secs(self.began.get_or_init(Instant::now).elapsed().as_secs());
         let left = deadline.saturating_sub(spent).max(MIN_DEADLINE);
-        let (deadline, ending) = if self.interrupted.load(Relaxed) {
-            (MIN_DEADLINE, Ending::Interrupted)
-        } else {
-            (left, Ending::Deadline)
+        let interrupted = async {
+            sleep(NOTICE_DELAY).await;
+            let item = S::ITEM;
+            let fate = if policy.keep_unsent { "keeps in a file" } else { "drops" };
+            (policy.say)(format!(
+                "waiting up to {left:?} for {endpoint}; Ctrl-C {fate} the {item}s that are unsent"
+            ));
+            _ = interruption.wait_for(|it| *it).await;
         };
         tokio::select! {
-            () = sleep(deadline) => ending,
-            Some(()) = interruption::<S>(policy, deadline, endpoint) => {
-                self.interrupted.store(true, Relaxed);
-                Ending::Interrupted
-            }
+            () = sleep(left) => Ending::Deadline,
+            () = interrupted => Ending::Interrupted,
         }
-    }
-}
-
-/// Resolves at SIGINT or SIGTERM. Their default action would kill the process and lose the queue.
-async fn interruption<S: Signal>(
-    policy: &BoxedPolicy,
-    deadline: Duration,
-    endpoint: &str,
-) -> Option<()> {
-    let mut interrupt = signal(SignalKind::interrupt()).ok()?;
-    let mut terminate = signal(SignalKind::terminate()).ok()?;
-    sleep(NOTICE_DELAY).await;
-    let item = S::ITEM;
-    let fate = if policy.keep_unsent { "keeps in a file" } else { "drops" };
-    (policy.say)(format!(
-        "waiting up to {deadline:?} for {endpoint}; Ctrl-C {fate} the {item}s that are unsent"
-    ));
-    tokio::select! {
-        received = interrupt.recv() => received,
-        received = terminate.recv() => received,
     }
 }

@@ -28,6 +28,13 @@ impl Unsent {
         }
     }
 
+    /// Removes the file. A later request begins another.
+    pub fn discard(&mut self) {
+        if let Some((_, path)) = std::mem::take(self).file {
+            _ = std::fs::remove_file(path);
+        }
+    }
+
     /// What the user needs to know about the file.
     pub fn lines<S: Signal>(&self) -> Vec<String> {
         let mut lines = Vec::new();

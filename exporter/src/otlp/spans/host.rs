@@ -2,8 +2,8 @@
 
 use rocspan_collector::cache::Cache;
 use rocspan_collector::record::{
-    Call, Domain, Fields, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Pause, Range,
-    RangeSummary, RecordCounts, RecordId, Text, Thread, Tid,
+    Call, Domain, Fields, Gap, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Pause, Range,
+    RangeSummary, RecordCounts, RecordId, Text, Thread, Tid, Wait,
 };
 
 use super::draft::{Attributes, Draft, MAX_LINKS, Moment, Role};
@@ -62,6 +62,18 @@ impl Threads {
         }
         let draft = Draft::new(Role::Record(links.id), &text.name, time, attributes);
         Draft { links: text.requests.iter().take(MAX_LINKS).cloned().collect(), ..draft }
+    }
+
+    pub fn wait(&self, wait: &Wait, links: &Links) -> Draft {
+        let mut attributes = self.on(wait.thread, wait.correlation);
+        attributes.word(CATEGORY, "wait");
+        attributes.word("rocspan.waits_for", wait.kind.as_str());
+        attributes.known("rocspan.count", Some(wait.operations).filter(|it| *it != 0));
+        let name = wait.kind.title(&RangeText::new(&wait.name).name);
+        Draft {
+            records: 0,
+            ..Draft::new(Role::Record(links.id), &name, wait.time.forward(), attributes)
+        }
     }
 
     pub fn mark(&self, mark: &Mark) -> Moment {
@@ -124,6 +136,9 @@ pub fn add_record_counts(attributes: &mut Attributes, counts: &RecordCounts) {
     for (cause, count) in &counts.lost {
         attributes.number(format!("rocspan.lost.{}", cause.replace(' ', "_")), *count);
     }
+    if !counts.gaps.is_empty() {
+        attributes.text("rocspan.missing", &Vec::from_iter(counts.gaps.iter().cloned()).join("; "));
+    }
 }
 
 pub fn pause(pause: &Pause) -> Moment {
@@ -138,4 +153,10 @@ pub fn loss(loss: &Loss) -> Moment {
     attributes.text("rocspan.cause", &loss.cause);
     attributes.number("rocspan.count", loss.count);
     Moment::new("Records lost", loss.time, attributes)
+}
+
+pub fn gap(gap: &Gap) -> Moment {
+    let mut attributes = Attributes::default();
+    attributes.text("rocspan.cause", &gap.cause);
+    Moment::new("Records missing", gap.time, attributes)
 }

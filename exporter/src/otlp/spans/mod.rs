@@ -144,6 +144,12 @@ impl ProcessSpans {
             Event::Mark(mark) => self.add_event(self.threads.mark(mark), links.range),
             Event::Pause(pause) => self.add_event(host::pause(pause), None),
             Event::Loss(loss) => self.add_event(host::loss(loss), None),
+            Event::Gap(gap) => self.add_event(host::gap(gap), None),
+            Event::Wait(wait) => {
+                self.begin(wait.time, shared);
+                let spans = vec![self.threads.wait(wait, links)];
+                self.launches.whole.push(Unit { spans, ..Unit::default() });
+            }
             Event::Work(work) if has_gpu_detail => self.add_work(work, record, shared),
             Event::Call(call)
                 if detail == Detail::All

@@ -28,6 +28,7 @@ impl Page {
         if trust.lost.is_empty() {
             fact("Lost", count(0));
         }
+        trust.missing.iter().for_each(|cause| fact("Missing", cause.clone()));
         if trust.evicted > 0 {
             fact("Not waited for", count(trust.evicted));
         }

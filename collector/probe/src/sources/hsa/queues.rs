@@ -110,7 +110,7 @@ fn find_doorbell(doorbell: Handle) -> Option<usize> {
 #[inline]
 fn find(queue: Raw) -> Option<usize> {
     // SAFETY: see above. A forked child does not have its parent's queues mapped.
-    let queue = is_active().then(|| unsafe { queue.as_ref() })??;
+    let queue = if is_active() { unsafe { queue.as_ref() }? } else { return None };
     find_doorbell(queue.doorbell).filter(|&index| IDS[index].load(Relaxed) == queue.id)
 }
 
@@ -167,7 +167,7 @@ unsafe fn adopt(queue: Raw, agent: Handle) -> Option<usize> {
     }
     // SAFETY: the caller's promise.
     let (doorbell, id) = unsafe { ((*queue).doorbell, (*queue).id) };
-    find_doorbell(doorbell).map(forget);
+    find_doorbell(doorbell).into_iter().for_each(forget);
     let Some(index) = DOORBELLS.iter().position(|known| known.load(Relaxed) == 0) else {
         static SAID: AtomicBool = AtomicBool::new(false);
         output::gap_once(&SAID, "kernels of the queues beyond the first 1,024 are not traced");

@@ -2,8 +2,8 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use super::super::process::{Process, read_text};
 use super::super::{PtraceObstacle, Refusal};
+use crate::live::process::{Process, read_text};
 use crate::live::system;
 
 const CAP_SYS_PTRACE: u64 = 1 << 19;

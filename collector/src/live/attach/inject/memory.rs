@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::super::process::{Mapping, Process};
+use crate::live::process::{Mapping, Process};
 
 /// Before glibc 2.34, these were three libraries.
 pub const LIBC: [&str; 6] =

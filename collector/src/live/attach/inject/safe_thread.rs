@@ -8,9 +8,9 @@ use std::{fs, io};
 
 use procfs::process::Syscall;
 
-use super::super::process::{Mapping, Process, read_text};
 use super::memory::{LIBC, Memory};
 use super::ptrace::Registers;
+use crate::live::process::{Mapping, Process, read_text};
 
 const AMDKFD_IOC_WAIT_EVENTS: u32 = 0xc018_4b0c;
 /// These sleep while they wait for their own locks.

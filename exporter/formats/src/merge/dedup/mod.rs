@@ -41,6 +41,16 @@ pub fn find(processes: &[Traced]) -> Vec<Option<Duplicate>> {
     duplicates
 }
 
+/// A duplicate may know that the run is not whole, where the process that counts does not.
+pub fn keep_gaps(processes: &mut [Traced], duplicates: &[Option<Duplicate>]) {
+    for (index, duplicate) in duplicates.iter().enumerate() {
+        if let Some(Duplicate { of }) = duplicate {
+            let gaps: Vec<_> = processes[index].gaps().cloned().collect();
+            gaps.into_iter().for_each(|gap| processes[*of].add_gap(gap));
+        }
+    }
+}
+
 pub fn note(duplicate: &Traced, original: &Traced) -> String {
     let (duplicate, original) = (duplicate.file.path.display(), original.file.path.display());
     format!("{duplicate} is of the same run as {original}: what both hold counts once")

@@ -185,6 +185,7 @@ fn reintroduce(
     for (index, duplicate) in merged {
         keys[index] = keys[homes[index]];
         let home = importer.traced(keys[index]);
+        duplicate.gaps().for_each(|gap| home.add_gap(gap.clone()));
         let (ours, theirs) = (&mut home.process, duplicate.process);
         ours.pid = ours.pid.max(theirs.pid);
         (ours.name, ours.host) =

@@ -29,6 +29,7 @@ pub fn take(instant: &DecodedEvent, traced: &mut Traced) -> bool {
             traced.anchor = anchors.pop_front();
         }
         Some(Info::Loss(loss)) => traced.preamble.push(Event::Loss(loss)),
+        Some(Info::Gap(gap)) => traced.add_gap(gap),
         Some(Info::End(end)) => {
             let ProcessEnd { time, account } = &mut traced.end;
             *time = end.time.max(*time);

@@ -15,6 +15,7 @@ use std::path::Path;
 use foldhash::HashMap;
 pub use packets::leading_packets;
 use packets::{Packets, damaged};
+use prost::Message;
 use rocspan_collector::record::{
     Counter, CounterValue, Event, Process, ProcessKey, Range, RangeEnd, Text, Thread, Tid,
 };
@@ -23,7 +24,9 @@ use rocspan_protos::track_event::Type;
 use sequence::Sequence;
 
 use super::decoded::DecodedEvent;
-use super::schema::signature::{EXPORT_NAME, FORMAT_VERSION, SIGNATURE_NAME, SIGNATURE_TRACK};
+use super::schema::signature::{
+    Bracket, EXPORT_NAME, FORMAT_VERSION, SIGNATURE_NAME, SIGNATURE_TRACK, signature,
+};
 use super::schema::{self, common, gpu, host, tracks};
 use crate::import::InputError;
 use crate::import::content::Content;
@@ -64,6 +67,13 @@ impl Signature {
     }
 }
 
+/// Whether the file ends before it has said that it is ours, as when a disk was full.
+pub fn is_cut_off_in_signature(path: &Path) -> bool {
+    let signature = signature().encode_to_vec();
+    let head = Content::open(path).and_then(|content| content.head(signature.len() as u64));
+    head.is_ok_and(|head| head.len() < signature.len() && signature.starts_with(&head))
+}
+
 fn numbered(track: &TrackDescriptor, name: &str) -> Option<u32> {
     track.name().strip_prefix(name)?.parse().ok()
 }
@@ -71,7 +81,7 @@ fn numbered(track: &TrackDescriptor, name: &str) -> Option<u32> {
 pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputError> {
     let mut read = || {
         let mut packets = Packets::new(Content::open(&file.path)?);
-        let (mut trace, mut sequence, mut whole) = (Trace::default(), Sequence::default(), true);
+        let (mut trace, mut sequence) = (Trace::default(), Sequence::default());
         while let Some(packet) = packets.next()? {
             importer.count_read(file, || packets.share_read());
             sequence.update(&packet);
@@ -83,22 +93,18 @@ pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputEr
                     Signature { version, generation: 0 }
                         .refusal()
                         .map_or(Ok(()), |cause| Err(io::Error::other(cause)))?;
-                    whole &= std::mem::take(&mut trace).finish(importer)?;
+                    if !trace.tracks.is_empty() {
+                        std::mem::take(&mut trace).finish(false, file, importer)?;
+                    }
                 }
                 trace.describe(track, file, importer)?;
             } else if packet.track_event.is_some() {
                 trace.take(sequence.resolve(&packet).ok_or_else(damaged)?, importer)?;
             }
         }
-        Ok(trace.finish(importer)? && whole && !packets.cut_off)
+        trace.finish(packets.cut_off, file, importer)
     };
-    if !read().map_err(|error| InputError::io(&file.path, &error))? {
-        importer.note(format!(
-            "{} is cut off or still being written: read as far as it goes",
-            file.path.display()
-        ));
-    }
-    Ok(())
+    read().map_err(|error| InputError::io(&file.path, &error))
 }
 
 struct Track {
@@ -115,9 +121,12 @@ struct Trace {
     pids: HashMap<i32, u64>,
     /// The processes that have not ended.
     running: BTreeSet<ProcessKey>,
+    /// The process that was introduced last.
+    latest: Option<ProcessKey>,
+    bracket: Option<Bracket>,
     /// For each track, the slices that have begun.
     open: BTreeMap<u64, Vec<DecodedEvent>>,
-    /// By their track. An agent's track may be described after its children have events.
+    /// By their track. rocspan 0.1.0 described an agent's track after its children had events.
     unplaced: Sorter<1, Event>,
 }
 
@@ -131,6 +140,8 @@ impl Trace {
         let process =
             track.process.as_ref().map(|_| importer.add_process(Process::default(), file));
         self.running.extend(process);
+        self.latest = process.or(self.latest);
+        self.bracket = Bracket::of(track).or(self.bracket);
         let (mut parent, mut thread) =
             (track.parent_uuid, (track.name() == tracks::UNKNOWN_THREAD).then_some(0));
         if let Some(described) = &track.thread {
@@ -183,6 +194,7 @@ impl Trace {
                         .and_modify(|it| it.process = Some(earlier));
                     self.running.remove(&key);
                     self.running.insert(earlier);
+                    self.latest = Some(earlier);
                 }
                 None
             }
@@ -246,8 +258,13 @@ impl Trace {
         key.is_some_and(|key| importer.pieces.share(key, range, unfinished))
     }
 
-    /// Returns whether every process had ended.
-    fn finish(mut self, importer: &mut Importer<'_>) -> io::Result<bool> {
+    /// `in_packet` says that the file ends within a packet.
+    fn finish(
+        mut self,
+        in_packet: bool,
+        file: &InputFile,
+        importer: &mut Importer<'_>,
+    ) -> io::Result<()> {
         for begin in std::mem::take(&mut self.open).into_values().flatten() {
             let thread = self.inherited(begin.track, |track| track.thread);
             let range = thread
@@ -269,6 +286,20 @@ impl Trace {
                 (None, None) => return Err(damaged()),
             }
         }
-        Ok(self.running.is_empty())
+        if let (Some(key), Some(Bracket::End(Some(piece)))) = (self.latest, self.bracket) {
+            importer.pieces.end(key, piece);
+        }
+        let has_its_end = match self.bracket {
+            Some(bracket) => bracket != Bracket::Begin,
+            None => self.latest.is_some(),
+        };
+        if in_packet || !has_its_end || !self.running.is_empty() {
+            let any = self.running.last().copied().or(self.latest);
+            let unknown = Process { source: "pftrace".into(), ..Process::default() };
+            self.running.insert(any.unwrap_or_else(|| importer.add_process(unknown, file)));
+            let cause = format!("{} is cut off or still being written", file.name());
+            self.running.into_iter().for_each(|key| importer.gap(key, &cause));
+        }
+        Ok(())
     }
 }

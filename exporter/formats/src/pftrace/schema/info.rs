@@ -1,7 +1,7 @@
 //! What a trace says about itself, in instants on each process's `Trace info` track.
 
 use rocspan_collector::record::{
-    Agent, AgentKind, Anchor, AnchorOrigin, Loss, Nanos, Process, ProcessEnd, RecordCounts,
+    Agent, AgentKind, Anchor, AnchorOrigin, Gap, Loss, Nanos, Process, ProcessEnd, RecordCounts,
 };
 
 use super::argument::{Argument, Arguments, arguments};
@@ -17,6 +17,7 @@ pub const TRACK: TrackKey = TrackKey::Named("Trace info");
 pub const PROCESS: &str = "Process";
 const CLOCK: &str = "Clock";
 const LOSS: &str = "Lost records";
+const GAP: &str = "Missing records";
 const END: &str = "Account";
 
 /// What one of the instants holds.
@@ -25,6 +26,7 @@ pub enum Info {
     Agent(Agent),
     Clock(Anchor),
     Loss(Loss),
+    Gap(Gap),
     /// With only those counts that cannot be made again from the file's records.
     End(ProcessEnd),
 }
@@ -35,6 +37,7 @@ pub fn read(event: &DecodedEvent) -> Option<Info> {
         PROCESS => Info::Process(read_process(event)),
         CLOCK => Info::Clock(read_clock(event)?),
         LOSS => Info::Loss(Loss::from_args(&event.args, event.time)),
+        GAP => Info::Gap(Gap::from_args(&event.args, event.time)),
         END => Info::End(read_end(event)),
         _ => Info::Agent(read_agent(event)?),
     })
@@ -131,6 +134,18 @@ arguments! {
 pub fn write_loss<'a>(event: Draft<'a>, loss: &Loss) -> Draft<'a> {
     let mut event = event.named(CATEGORY, &LOSS.into());
     loss.write_args(&mut event);
+    event
+}
+
+arguments! {
+    Gap except (time: Nanos) {
+        cause: "cause",
+    }
+}
+
+pub fn write_gap<'a>(event: Draft<'a>, gap: &Gap) -> Draft<'a> {
+    let mut event = event.named(CATEGORY, &GAP.into());
+    gap.write_args(&mut event);
     event
 }
 

@@ -1,8 +1,9 @@
-//! How a file says that it is rocspan's, and of which version. The marks are tracks without
-//! events, which Perfetto does not show.
+//! How a file says that it is rocspan's, of which version, and that it is whole. The marks are
+//! tracks without events, which Perfetto does not show.
 
 use rocspan_protos::{Trace, TracePacket, TrackDescriptor};
 
+use crate::import::pieces::PieceEnd;
 use crate::pftrace::encoder::RESERVED_TRACK;
 
 /// The version of the names and arguments in rocspan's Perfetto files. It rises when a reader of
@@ -28,6 +29,45 @@ pub fn signature() -> Trace {
 /// the files that were made of them.
 pub fn export_mark(generation: u32) -> Trace {
     empty_track(u64::MAX, format!("{EXPORT_NAME}{generation}"))
+}
+
+const BEGIN_NAME: &str = "rocspan begin";
+const END_NAME: &str = "rocspan end";
+
+/// The marks around a file's records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bracket {
+    /// The file is whole only if it has an `End`. rocspan 0.1.0 wrote neither.
+    Begin,
+    End(Option<PieceEnd>),
+}
+
+impl Bracket {
+    pub fn packet(self) -> Trace {
+        match self {
+            Self::Begin => empty_track(u64::MAX - 1, BEGIN_NAME.into()),
+            Self::End(None) => empty_track(u64::MAX - 2, END_NAME.into()),
+            Self::End(Some(PieceEnd { trace, number, is_last })) => {
+                let which = if is_last { "last" } else { "piece" };
+                empty_track(u64::MAX - 2, format!("{END_NAME} {which} {number} of {trace}"))
+            }
+        }
+    }
+
+    pub fn of(track: &TrackDescriptor) -> Option<Self> {
+        if track.uuid() == u64::MAX - 1 && track.name() == BEGIN_NAME {
+            return Some(Self::Begin);
+        }
+        let rest = track.name().strip_prefix(END_NAME).filter(|_| track.uuid() == u64::MAX - 2)?;
+        Some(Self::End(match rest.split_whitespace().collect::<Vec<_>>()[..] {
+            [which, number, "of", trace] => Some(PieceEnd {
+                trace: trace.parse().ok()?,
+                number: number.parse().ok()?,
+                is_last: which == "last",
+            }),
+            _ => None,
+        }))
+    }
 }
 
 fn empty_track(id: u64, name: String) -> Trace {

@@ -3,10 +3,11 @@
 //! To add one, declare its `arguments!`, implement [`SimpleRecord`], and give it a line in [`read`].
 
 use rocspan_collector::record::{
-    CodeObject, Event, Interval, Nanos, Pause, PauseCause, SideContent, SideFile, Text, Tid,
+    CodeObject, Event, Interval, Nanos, Pause, PauseCause, SideContent, SideFile, Text, Tid, Wait,
+    WaitKind,
 };
 
-use super::argument::{Argument, Arguments, Pointer, arguments};
+use super::argument::{Argument, Arguments, NonZero, Pointer, arguments};
 use super::names::Names;
 use super::tracks::TrackKey;
 use crate::pftrace::decoded::{Args, DecodedEvent};
@@ -37,6 +38,7 @@ pub trait SimpleRecord: Arguments {
 pub fn read(event: &DecodedEvent, time: Interval, thread: Option<Tid>) -> Option<Event> {
     match &*event.category {
         Pause::CATEGORY => Pause::read(event, time, thread),
+        Wait::CATEGORY => Wait::read(event, time, thread),
         CodeObject::CATEGORY => CodeObject::read(event, time, thread),
         SideFile::CATEGORY => SideFile::read(event, time, thread),
         _ => None,
@@ -77,6 +79,47 @@ impl Argument<PauseCause> for &'static str {
     fn read(self, args: &Args) -> PauseCause {
         let by_program = args.text(self).is_some_and(|it| &**it == PauseCause::Program.as_str());
         if by_program { PauseCause::Program } else { PauseCause::Schedule }
+    }
+}
+
+arguments! {
+    Wait except (time: Interval) {
+        kind: "waits_for",
+        thread: "thread_id",
+        name: "name",
+        operations: NonZero("operations"),
+        correlation: NonZero("correlation_id"),
+    }
+}
+
+impl SimpleRecord for Wait {
+    const CATEGORY: &str = "wait";
+
+    fn track(&self) -> TrackKey {
+        TrackKey::Named("Long waits")
+    }
+
+    fn name(&self, _: &mut Names) -> Text {
+        self.kind.title(&self.name).as_str().into()
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Slice(self.time)
+    }
+
+    fn read(event: &DecodedEvent, time: Interval, thread: Option<Tid>) -> Option<Event> {
+        thread.is_none().then(|| Event::Wait(Box::new(Self::from_args(&event.args, time))))
+    }
+}
+
+impl Argument<WaitKind> for &'static str {
+    fn write(self, kind: &WaitKind, event: &mut Draft<'_>) {
+        event.text(self, Some(kind.as_str()));
+    }
+
+    fn read(self, args: &Args) -> WaitKind {
+        let is_named = |kind: &WaitKind| args.text(self).is_some_and(|it| &**it == kind.as_str());
+        WaitKind::ALL.into_iter().find(is_named).unwrap_or_default()
     }
 }
 

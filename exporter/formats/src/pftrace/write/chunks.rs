@@ -14,8 +14,9 @@ use flate2::write::ZlibEncoder;
 use prost::Message;
 use rocspan_protos::{Trace, TracePacket};
 
+use crate::import::pieces::PieceEnd;
 use crate::output_file::OutputFile;
-use crate::pftrace::schema::signature::{export_mark, signature};
+use crate::pftrace::schema::signature::{Bracket, export_mark, signature};
 
 /// Perfetto wants a compressed packet to stay under 512 KB.
 const CHUNK_BYTES: usize = 400 << 10;
@@ -45,6 +46,7 @@ impl Chunks {
         if generation > 0 {
             file.write_all(&export_mark(generation).encode_to_vec())?;
         }
+        file.write_all(&Bracket::Begin.packet().encode_to_vec())?;
         let (jobs, queue) = sync_channel(4);
         let worker = std::thread::Builder::new().name("compress".into());
         let stored = Arc::<AtomicU64>::default();
@@ -82,9 +84,12 @@ impl Chunks {
         Ok(())
     }
 
-    pub fn finish(self) -> io::Result<OutputFile> {
+    /// Marks the file as whole.
+    pub fn finish(self, piece: Option<PieceEnd>) -> io::Result<OutputFile> {
         drop(self.jobs);
-        join(self.worker)
+        let mut file = join(self.worker)?;
+        file.write_all(&Bracket::End(piece).packet().encode_to_vec())?;
+        Ok(file)
     }
 
     fn send(&mut self, job: Job) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! Writes what a trace says about itself.
 
-use rocspan_collector::record::{Agent, Anchor, AnchorOrigin, Loss, Process, ProcessEnd};
+use rocspan_collector::record::{Agent, Anchor, AnchorOrigin, Gap, Loss, Process, ProcessEnd};
 use rocspan_protos::track_event::Type;
 
 use super::process::{ProcessWriter, Shared};
@@ -43,6 +43,10 @@ impl ProcessWriter {
 
     pub fn loss(&mut self, loss: &Loss, shared: &mut Shared) {
         info::write_loss(self.info(shared), loss).at(loss.time.max(self.start));
+    }
+
+    pub fn gap(&mut self, gap: &Gap, shared: &mut Shared) {
+        info::write_gap(self.info(shared), gap).at(gap.time.max(self.start));
     }
 
     pub fn end(&mut self, end: &ProcessEnd, shared: &mut Shared) {

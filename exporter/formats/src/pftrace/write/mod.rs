@@ -21,6 +21,7 @@ use process::{ProcessWriter, Shared};
 use rocspan_collector::record::{Event, Process, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
+use crate::import::pieces::PieceEnd;
 use crate::output_file::{OutputFile, Sealed};
 
 /// Writes a Perfetto file, for ui.perfetto.dev and the trace processor. Records are written as they
@@ -72,10 +73,11 @@ impl PerfettoSink {
         Ok(self.chunks.size_bound >= bytes - bytes / 10)
     }
 
-    /// Completes the file, and leaves it to the caller to [`commit`](Sealed::commit) it.
-    pub fn seal(mut self) -> Result<Sealed, SinkError> {
+    /// Completes the file as a piece of a rotated trace, and leaves it to the caller to
+    /// [`commit`](Sealed::commit) it.
+    pub fn seal(mut self, piece: PieceEnd) -> Result<Sealed, SinkError> {
         self.flush()?;
-        Ok(self.chunks.finish()?.seal()?)
+        Ok(self.chunks.finish(Some(piece))?.seal()?)
     }
 
     fn write_record(&mut self, record: &Record) {
@@ -116,7 +118,7 @@ impl Sink for PerfettoSink {
 
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
         self.flush()?;
-        let file = self.chunks.finish()?;
+        let file = self.chunks.finish(None)?;
         let path = file.path().display().to_string();
         let size = indicatif::DecimalBytes(file.commit()?);
         Ok(Report { written: vec![format!("{path} ({size})")], ..Report::default() })

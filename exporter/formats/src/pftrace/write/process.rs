@@ -104,6 +104,8 @@ impl ProcessWriter {
             Event::Clock(anchor) => self.clock(*anchor, shared),
             Event::Pause(pause) => self.simple(pause, shared),
             Event::Loss(loss) => self.loss(loss, shared),
+            Event::Gap(gap) => self.gap(gap, shared),
+            Event::Wait(wait) => self.simple(&**wait, shared),
             Event::ProcessEnd(end) => {
                 self.write_waiting_samples(shared);
                 self.write_breakdowns(shared);

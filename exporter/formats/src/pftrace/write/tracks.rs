@@ -43,7 +43,7 @@ impl Track {
 
 struct AgentTrack {
     id: u64,
-    described: bool,
+    is_named: bool,
 }
 
 #[derive(Default)]
@@ -96,9 +96,9 @@ impl Tracks {
         self.agent_names.insert(agent.id, agent_name(agent));
     }
 
-    /// Describes the agents that were never introduced and have run nothing.
+    /// Names the agents that were never introduced and have run nothing.
     pub fn flush(&mut self, packets: &mut Encoder) {
-        let waiting = self.agents.iter().filter(|(_, track)| !track.described);
+        let waiting = self.agents.iter().filter(|(_, track)| !track.is_named);
         let mut waiting: Vec<_> = waiting.map(|(agent, _)| *agent).collect();
         waiting.sort_unstable();
         for agent in waiting {
@@ -138,20 +138,20 @@ impl Tracks {
         TrackDescriptor { uuid: Some(id), thread, ..Default::default() }
     }
 
-    /// The ID of the agent's track. A track can be named only once, so it is not described until
-    /// the agent is introduced or a `fallback` name is given. Perfetto lets a descriptor follow
-    /// those of its children.
+    /// The ID of the agent's track. That is described at once, so that its children have their
+    /// process in a file that is cut off. But a track can be named only once, so it has no name
+    /// until the agent is introduced or a `fallback` is given.
     fn agent(&mut self, agent: AgentId, fallback: Option<String>, packets: &mut Encoder) -> u64 {
-        let new = || AgentTrack { id: packets.new_track_id(), described: false };
+        let is_new = !self.agents.contains_key(&agent);
+        let new = || AgentTrack { id: packets.new_track_id(), is_named: false };
         let track = self.agents.entry(agent).or_insert_with(new);
-        if !track.described
-            && let Some(name) = self.agent_names.get(&agent).cloned().or(fallback)
-        {
-            track.described = true;
+        let name = self.agent_names.get(&agent).cloned().or(fallback).filter(|_| !track.is_named);
+        if is_new || name.is_some() {
+            track.is_named = name.is_some();
             packets.describe(TrackDescriptor {
                 uuid: Some(track.id),
                 parent_uuid: Some(self.process),
-                name: Some(name),
+                name,
                 child_ordering: Some(ChildTracksOrdering::Explicit.into()),
                 ..Default::default()
             });

@@ -172,6 +172,6 @@ pub fn of(table: Table) -> Vec<&'static str> {
             END_TIMESTAMP,
         ],
         Table::Agents => agents::COLUMNS.split(' ').collect(),
-        Table::Losses => vec![CAUSE, COUNT, TIMESTAMP],
+        Table::Losses | Table::Unfinished => vec![CAUSE, COUNT, TIMESTAMP],
     }
 }

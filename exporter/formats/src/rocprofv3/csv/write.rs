@@ -12,7 +12,7 @@ use crate::rocprofv3::files::{Files, with_ending};
 use crate::rocprofv3::rows::{Dispatch, Head, Row};
 use crate::rocprofv3::spool::Spooled;
 use crate::rocprofv3::tables::{TABLES, Table};
-use crate::rocprofv3::{agents, vocabulary};
+use crate::rocprofv3::{agents, doubts, vocabulary};
 
 /// LDS is handed out in blocks of this size, and rocprofv3 rounds up to it.
 const LDS_BLOCK: u64 = 512;
@@ -75,9 +75,10 @@ impl Tables {
             }
             Row::Memory { memory, .. } => self.memory(memory),
             Row::Sample(sample) => self.sample(sample),
-            Row::Loss(loss) => {
-                row!(self, Table::Losses, loss.cause.as_str(), loss.count, loss.time)
+            Row::Loss { cause, count: Some(count), time } => {
+                row!(self, Table::Losses, *cause, *count, *time)
             }
+            Row::Loss { cause, count: None, time } => row!(self, Table::Losses, *cause, "", *time),
             Row::CodeObject(_) | Row::SideFile(_) => Ok(()),
         }
     }
@@ -164,13 +165,21 @@ impl Tables {
     }
 
     fn row(&mut self, table: Table, cells: &[&dyn Cell]) -> io::Result<()> {
-        let text = self.texts[table as usize].get_or_insert_with(|| {
-            format!("\"{}\"\n", columns::of(table).join("\",\"")).into_bytes().into()
-        });
+        let text =
+            self.texts[table as usize].get_or_insert_with(|| header(table).into_bytes().into());
         cells.iter().try_for_each(|cell| cell.write(&mut text.tail))?;
         text.tail.pop();
         text.tail.write_all(b"\n")
     }
+}
+
+fn header(table: Table) -> String {
+    format!("\"{}\"\n", columns::of(table).join("\",\""))
+}
+
+/// All of [`Table::Unfinished`].
+pub fn unfinished_table() -> String {
+    format!("{}\"{}\",\"\",0\n", header(Table::Unfinished), doubts::UNFINISHED)
 }
 
 /// What fills one cell or several, each with a comma after it.

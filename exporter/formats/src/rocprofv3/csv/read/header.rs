@@ -17,11 +17,12 @@ pub enum Kind {
     Allocations,
     Scratch,
     Samples,
+    Losses,
 }
 
 /// A table is the first of these that it has three of the columns of, so that one which lacks a
 /// column is still known, and the column can be named.
-const SIGNATURES: [(Kind, &[&str]); 8] = [
+const SIGNATURES: [(Kind, &[&str]); 9] = [
     (Kind::Agents, &["Node_Id", "Logical_Node_Id", "Agent_Type", "Simd_Count", "Product_Name"]),
     (
         Kind::Samples,
@@ -69,6 +70,7 @@ const SIGNATURES: [(Kind, &[&str]); 8] = [
         &[columns::OPERATION, columns::ALLOCATION_SIZE, columns::ADDRESS, columns::AGENT_ID],
     ),
     (Kind::Calls, &[columns::DOMAIN, columns::FUNCTION, columns::PROCESS_ID, columns::THREAD_ID]),
+    (Kind::Losses, &[columns::CAUSE, columns::COUNT, columns::TIMESTAMP]),
 ];
 
 /// Later releases write these too, and some of them resemble the tables above.

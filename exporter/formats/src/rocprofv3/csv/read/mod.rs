@@ -46,12 +46,11 @@ fn read_run(
     mut files: Vec<CsvFile>,
     importer: &mut Importer<'_>,
 ) -> Result<(), InputError> {
+    let besides = [Table::Agents, Table::Losses, Table::Unfinished];
+    files.extend(besides.map(|table| unnamed(table, prefix, &files)).into_iter().flatten());
     // The tables that name processes come first, and tell whose the others' rows are.
     files.sort_by_key(|csv| csv.header.kind);
     let mut run = Run::new(prefix, files.iter().any(|csv| csv.header.kind == Kind::Scratch));
-    if let Some(agents) = unnamed_agents(prefix, &files) {
-        run.read(&agents, importer)?;
-    }
     for csv in &files {
         run.read(csv, importer)?;
         importer.done_with(&csv.file);
@@ -60,11 +59,15 @@ fn read_run(
     Ok(())
 }
 
-/// The run's table of agents, where the user named other files of the run but not that.
-fn unnamed_agents(prefix: &str, files: &[CsvFile]) -> Option<CsvFile> {
-    let first = files.first().filter(|csv| csv.header.kind != Kind::Agents)?;
+/// A table that is about the whole run, where the user named other files of the run but not that.
+fn unnamed(table: Table, prefix: &str, files: &[CsvFile]) -> Option<CsvFile> {
+    let is_it = |csv: &CsvFile| match table {
+        Table::Agents => csv.header.kind == Kind::Agents,
+        _ => csv.file.name().to_string().to_ascii_lowercase().contains(table.csv_ending()),
+    };
+    let first = files.first().filter(|_| !files.iter().any(is_it))?;
     ["", ".gz"].iter().find_map(|packed| {
-        let name = format!("{prefix}{}{packed}", Table::Agents.csv_ending());
+        let name = format!("{prefix}{}{packed}", table.csv_ending());
         let path = first.file.path.with_file_name(name);
         let file = InputFile { bytes: 0, ..InputFile::new(&path, &fs::metadata(&path).ok()?) };
         let head = Content::open_text(&path).and_then(|text| text.head(HEAD_BYTES)).ok()?;

@@ -13,14 +13,14 @@ pub fn prefix(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_string_lossy();
     let lower = name.to_ascii_lowercase();
     let lower = lower.strip_suffix(".gz").unwrap_or(&lower);
-    let tables = Table::ALL.into_iter().filter(|table| *table != Table::Losses);
-    let mut endings = tables.map(Table::csv_ending).chain(OTHER_ENDINGS);
+    let mut endings = Table::ALL.into_iter().map(Table::csv_ending).chain(OTHER_ENDINGS);
     let start = endings.find_map(|ending| lower.strip_suffix(ending))?;
     Some(name[..start.len()].to_owned())
 }
 
 /// Whether a file of this name had better be a recording.
 pub fn is_rocprofv3_name(path: &Path) -> bool {
-    // Many programs call a file `results.json`.
-    prefix(path).is_some() && !path.to_string_lossy().contains(JSON_ENDING)
+    // Many programs give their files these names.
+    let common = [JSON_ENDING, Table::Losses.csv_ending(), Table::Unfinished.csv_ending()];
+    prefix(path).is_some() && !common.iter().any(|name| path.to_string_lossy().contains(name))
 }

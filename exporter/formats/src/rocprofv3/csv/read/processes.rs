@@ -72,6 +72,11 @@ impl Processes {
         key
     }
 
+    /// For a row that is about all the files of the run.
+    pub fn first(&mut self, file: &InputFile, importer: &mut Importer<'_>) -> ProcessKey {
+        self.all.first().copied().unwrap_or_else(|| self.infer(0, 0, file, importer))
+    }
+
     fn likely(&self, time: Nanos, importer: &mut Importer<'_>) -> Option<ProcessKey> {
         if let Some(key) = self.prefix_pid.and_then(|pid| self.named.get(&pid)) {
             return Some(*key);

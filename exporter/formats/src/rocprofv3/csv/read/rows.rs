@@ -47,7 +47,22 @@ impl Run {
             Kind::Copies => self.copies(table, importer),
             Kind::Allocations | Kind::Scratch => self.memory(table, importer),
             Kind::Samples => self.samples(table, importer),
+            Kind::Losses => self.losses(table, importer),
         }
+    }
+
+    /// rocspan writes this table, and one set of files for each process.
+    fn losses(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
+        let [cause, count] = [table.required(columns::CAUSE)?, table.required(columns::COUNT)?];
+        while table.next_row()? {
+            let key = self.sources.current().processes.first(&table.csv.file, importer);
+            let cause = self.text(table, cause);
+            match table.maybe(Some(count))? {
+                Some(count) => importer.lose(key, &cause, count),
+                None => importer.gap(key, &cause),
+            }
+        }
+        Ok(())
     }
 
     pub fn finish(self, importer: &mut Importer<'_>) {

@@ -4,6 +4,7 @@
 //! them in another order, the records are passed over, and a second walk comes back for them.
 //! The environment and the command's arguments are in the file, and are never read out of it.
 
+mod account;
 mod markers;
 mod records;
 mod shapes;

@@ -83,6 +83,9 @@ impl<'a, 'b> Reader<'a, 'b> {
                 self.importer.push(self.key, Event::CodeObject(Box::new(code)))?;
             }
         }
+        if let Some(wholeness) = self.tables.wholeness.take() {
+            wholeness.report(self.key, self.importer);
+        }
         let (traced, Tables { pid, program, host, agents, side_files, .. }) =
             (self.importer.traced(self.key), self.tables);
         (traced.process.pid, traced.process.name, traced.process.host) = (pid, program, host);

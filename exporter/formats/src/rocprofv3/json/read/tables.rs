@@ -8,6 +8,7 @@ use rocspan_collector::record::{Agent, AgentId, AgentKind, Interner, Registers, 
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::account::Wholeness;
 use super::markers::Markers;
 use crate::att::RawName;
 use crate::import::conventions;
@@ -34,6 +35,7 @@ pub struct Tables {
     pub source_lines: Vec<Text>,
     pub side_files: Vec<SideFile>,
     pub markers: Markers,
+    pub wholeness: Option<Wholeness>,
     texts: Interner,
 }
 
@@ -120,6 +122,7 @@ impl Tables {
         let filled = |text: &str| (!text.is_empty()).then(|| text.into());
         match key {
             "pid" => self.pid = json.value::<Whole<u32>>()?.0,
+            "rocspan" => self.wholeness = Some(json.value()?),
             "node" => json.object(|json, key| self.metadata(key, json))?,
             "hostname" => self.host = filled(&json.value::<Option<String>>()?.unwrap_or_default()),
             "command" => {

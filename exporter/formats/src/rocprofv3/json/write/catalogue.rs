@@ -104,7 +104,7 @@ impl Catalogue {
             | Row::Memory { .. }
             | Row::Sample(_)
             | Row::CodeObject(_)
-            | Row::Loss(_) => {}
+            | Row::Loss { .. } => {}
         }
     }
 

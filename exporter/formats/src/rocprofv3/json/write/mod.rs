@@ -118,6 +118,7 @@ impl Document {
             counts
                 .into_iter()
                 .chain([("lost".into(), json!(end.account.lost))])
+                .chain([("missing".into(), json!(end.account.gaps))])
                 .collect::<Map<_, _>>()
         });
         json!({

@@ -44,7 +44,7 @@ impl Document {
             }
             Row::Memory { head, memory } => self.memory(head, memory),
             Row::Sample(sample) => self.sample(sample),
-            Row::Agent(_) | Row::CodeObject(_) | Row::SideFile(_) | Row::Loss(_) => Ok(()),
+            Row::Agent(_) | Row::CodeObject(_) | Row::SideFile(_) | Row::Loss { .. } => Ok(()),
         }
     }
 

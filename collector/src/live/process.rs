@@ -1,8 +1,9 @@
 //! What `/proc` says about running processes.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -10,7 +11,12 @@ use procfs::process::{
     MMPermissions, MMapPath, MemoryMap, MemoryMaps, Stat, Status, all_processes,
 };
 use procfs::{FromRead, ProcResult};
-use rocspan_wire::mailbox;
+use rocspan_wire::{mailbox, segment};
+
+/// How the names of the probe's file, and of the libraries that it traces, begin.
+pub const PROBE: [&str; 1] = ["librocspan"];
+pub const ROCM: [&str; 4] =
+    ["libamdhip64", "libhsa-runtime64", "libroctx64", "librocprofiler-sdk-roctx"];
 
 /// A process. Its start time tells it from a later one that gets the same ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +38,12 @@ impl Process {
     /// The process that has this ID or a thread with it.
     pub fn find(id: u32) -> Option<Self> {
         Self::with_pid(Self { pid: id, started: 0 }.status()?.tgid.cast_unsigned())
+    }
+
+    /// The process that has this ID, and the ID of its parent.
+    pub fn with_parent(pid: u32) -> Option<(Self, u32)> {
+        let stat: Stat = Self { pid, started: 0 }.read("stat").ok()?;
+        Some((Self::from_stat(&stat)?, stat.ppid.cast_unsigned()))
     }
 
     pub fn is_alive(self) -> bool {
@@ -90,10 +102,10 @@ impl Process {
         Ok(self.read::<MemoryMaps>("maps")?.into_iter().map(Mapping::from).collect())
     }
 
-    /// Whether it was started with this variable.
-    pub fn has_variable(self, name: &str) -> bool {
-        let variables = self.open().and_then(|process| process.environ());
-        variables.is_ok_and(|variables| variables.contains_key(OsStr::new(name)))
+    /// The session's address that it was started with.
+    pub fn session(self) -> Option<OsString> {
+        let mut variables = self.open().and_then(|process| process.environ()).ok()?;
+        variables.remove(OsStr::from_bytes(segment::VARIABLE.to_bytes()))
     }
 
     /// Whether it sees other System V segments than we do.
@@ -115,7 +127,7 @@ impl Process {
 
     /// The process that has this ID now.
     fn with_pid(pid: u32) -> Option<Self> {
-        Self::from_stat(&Self { pid, started: 0 }.read("stat").ok()?)
+        Some(Self::with_parent(pid)?.0)
     }
 }
 
@@ -167,7 +179,6 @@ pub fn read_text(path: PathBuf) -> io::Result<String> {
 #[cfg(test)]
 mod tests {
     use std::io::{Read, Write};
-    use std::os::unix::ffi::OsStrExt;
     use std::process::{Command, Stdio};
 
     use super::*;
@@ -180,7 +191,7 @@ mod tests {
         // Copied by a child, so that no other test's fork holds the file open for writing.
         assert!(Command::new("cp").arg("/bin/sh").arg(&program).status().unwrap().success());
         let mut command = Command::new(program);
-        command.args(["-c", "read line; echo; read line"]).env("ODD", odd);
+        command.args(["-c", "read line; echo; read line"]).env("ROCSPAN_SESSION", odd);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
         child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
@@ -190,7 +201,7 @@ mod tests {
         assert_eq!(process.user(), Some(crate::live::system::user()));
         assert_eq!(process.threads().collect::<Vec<_>>(), [child.id()]);
         assert!(process.maps().unwrap().iter().any(|it| it.is_code && it.is_of(&["a::b) "])));
-        assert!(process.has_variable("ODD") && !process.has_variable("OD"));
+        assert_eq!(process.session().unwrap(), odd);
         assert!(Process::trees(Process::find(std::process::id())).contains(&process));
 
         child.wait().unwrap();
