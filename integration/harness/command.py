@@ -72,6 +72,12 @@ class Rocspan:
             raise AssertionError(f"rocspan exited with {done.returncode}:\n{done.stderr}")
         return done
 
+    def doubts(self, *inputs: str | Path) -> str:
+        """What `summary --check` finds fault with. It is empty if the check passes."""
+        done = self("summary", "--check", *inputs, check=False)
+        assert done.returncode == 0 or done.stderr
+        return done.stderr if done.returncode else ""
+
     def export(self, *inputs: Path, name: str = "out.pftrace") -> Path:
         """Exports to a file in `folder`, and returns its path."""
         self("export", *inputs, "-o", name)

@@ -70,6 +70,11 @@ class Traced:
         """One of the trace's own counts, over all its processes."""
         return int(sum(self.timeline.facts(count)))
 
+    @property
+    def gaps(self) -> list[str]:
+        """Why the trace says that records are missing, where it has no count of them."""
+        return [it.arguments["cause"] for it in self.named("Missing records", "rocspan")]
+
     def assert_whole(self) -> None:
         """The trace's own account agrees with what it holds, and nothing is lost or missing."""
         assert self.total("records_in") == self.total("records_out") > 0
@@ -78,6 +83,7 @@ class Traced:
         assert self.total("markers") == len(self.timeline.of("roctx"))
         for count in ("records_lost", "unreported", "evicted", "damaged"):
             assert self.total(count) == 0, count
+        assert not self.gaps
 
 
 @dataclass(frozen=True)
@@ -134,6 +140,24 @@ class Live:
     def finish(self, process: "subprocess.Popen[str]", stdin: str = "") -> Traced:
         stdout, stderr = process.communicate(stdin, timeout=TIMEOUT_S)
         return Traced(process.returncode, stdout, stderr, self.trace)
+
+    def untraced(
+        self, program: str | Words, env: Mapping[str, str] | None = None, stdin: str = ""
+    ) -> Traced:
+        """Runs a program by itself, and keeps it out of the device's log."""
+        words = self.program(program) if isinstance(program, str) else program
+        with self.started(list(map(str, words)), env={**(env or {}), "NULLGPU_LOG": ""}) as process:
+            return self.finish(process, stdin)
+
+    def alike(
+        self, program: str | Words, *options: object, env: Mapping[str, str] | None = None
+    ) -> Traced:
+        """Runs a program untraced and traced. It must end well, and print the same both times."""
+        alone, traced = self.untraced(program, env), self(program, *options, env=env)
+        own = [line for line in traced.stderr.splitlines() if not line.startswith("rocspan: ")]
+        assert alone.status == 0, alone.stderr
+        assert (traced.stdout, own) == (alone.stdout, alone.stderr.splitlines())
+        return traced
 
     def __call__(
         self,

@@ -12,6 +12,9 @@ from harness.receiver import taken_port
 from harness.rig import Rig, need_null_gpu
 
 
+KINDS = "Fills", "Copies", "Graph"
+
+
 @pytest.fixture
 def doctor(rocspan):
     """With HIP 6.3, which alone runs on this system's own C library."""
@@ -40,12 +43,20 @@ def test_a_sound_machine(doctor):
         r"ok +GPU 0 +gfx942",
         r"ok +GPU 1 +gfx942",
         r"ok +Source +runtime, hip 6\.3\S*, hsa 1\.14",
+        *(rf"ok +{kind} +16 operations took .* by HIP's events" for kind in KINDS),
+        r"ok +Cost +a launch takes its thread \S+ untraced and \S+ traced",
         r"note +SDK +no rocprofiler-sdk",
         r"ok +Shared memory",
         r"ok +ptrace|note +ptrace .*ptrace_scope",
         r"note +OTLP +no receiver is configured",
     ]:
         assert re.search(f"(?m)^{line}", done.stdout), line
+
+
+def test_work_that_cannot_be_tied_to_its_calls(doctor):
+    done = doctor(env={"AMD_DIRECT_DISPATCH": "0"})
+    assert done.returncode == 1
+    assert re.search(r"(?m)^FAULT +Fills +0 operations were traced", done.stdout)
 
 
 def test_pytorchs_own_rocm_is_found_in_a_python_environment(rocspan, tmp_path):

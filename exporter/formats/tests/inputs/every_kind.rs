@@ -43,18 +43,27 @@ fn anchor(time: Nanos, unix_ns: u64) -> Event {
     Event::Clock(Anchor { time, unix_ns, origin: AnchorOrigin::Recorded })
 }
 
-/// Each batch is flushed, as a live source does, so a link to an earlier batch is a late one.
-pub fn correlate(batches: Vec<Vec<Event>>) -> Vec<Record> {
-    let (mut correlator, mut records) = (Correlator::live(), Vec::new());
-    let process = Process {
+fn process_of_the_sample() -> Process {
+    Process {
         pid: 7,
         name: Some("train".into()),
         host: Some("node1".into()),
         source: "runtime".into(),
         start: 50,
-        job: JobIdentity { job_id: Some("007".into()), rank: Some(3), ..JobIdentity::default() },
-        properties: Fields::from_iter([("hip_version", "7.2")]),
-    };
+        job: JobIdentity { job_id: Some("007".into()), ..JobIdentity::default() },
+        properties: Fields::default(),
+    }
+}
+
+/// Each batch is flushed, as a live source does, so a link to an earlier batch is a late one.
+pub fn correlate(batches: Vec<Vec<Event>>) -> Vec<Record> {
+    let mut process = process_of_the_sample();
+    (process.job.rank, process.properties) = (Some(3), Fields::from_iter([("hip_version", "7.2")]));
+    correlate_in(process, batches)
+}
+
+fn correlate_in(process: Process, batches: Vec<Vec<Event>>) -> Vec<Record> {
+    let (mut correlator, mut records) = (Correlator::live(), Vec::new());
     for batch in
         [vec![Event::Process(Box::new(process)), anchor(60, 1 << 60)]].into_iter().chain(batches)
     {
@@ -78,7 +87,7 @@ pub fn records() -> Vec<Record> {
 
 /// What `format-1.pftrace` was written from. Later kinds go into [`records`].
 pub fn of_the_sample() -> Vec<Record> {
-    correlate(batches_of_the_sample())
+    correlate_in(process_of_the_sample(), batches_of_the_sample())
 }
 
 fn batches_of_the_sample() -> Vec<Vec<Event>> {

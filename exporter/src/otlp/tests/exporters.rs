@@ -122,6 +122,7 @@ fn a_live_run_does_not_wait_for_a_stuck_exporter_and_counts_what_it_drops() {
 fn an_exporter_that_panics_fails_only_its_sink() {
     let (mut run, _) = scripted(false, || panic!("on purpose"));
     run.launch("scale", 1);
+    run.flush();
     let error = Box::new(run.sink).finish().unwrap_err();
     assert_eq!(error.to_string(), "the span exporter panicked");
 }
