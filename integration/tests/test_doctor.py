@@ -11,7 +11,6 @@ from harness.places import installed
 from harness.receiver import taken_port
 from harness.rig import Rig, need_null_gpu
 
-
 KINDS = "Fills", "Copies", "Graph"
 
 

@@ -63,7 +63,9 @@ def test_a_process_without_rocm_gets_no_mapping_thread_or_system_call(live, tmp_
     # With an empty session and no probe, the child is left entirely alone.
     live(["strace", "-f", "-o", log, "-E", "LD_PRELOAD=", "-E", "ROCSPAN_SESSION=", program])
     alone = re.findall(r"(?m)^\d+ +(\w+)\(", log.read_text())
-    assert [it for it in calls(probe) if it not in loader] == [it for it in alone if it not in loader]
+    assert [it for it in calls(probe) if it not in loader] == [
+        it for it in alone if it not in loader
+    ]
 
     seen = live(["cat", "/proc/self/maps", "/proc/self/status"]).stdout
     assert "librocspan" in seen and "SYSV" not in seen and "Threads:\t1\n" in seen
@@ -90,7 +92,9 @@ def test_a_child_on_an_older_glibc_is_traced(live, tmp_path):
     old = [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64"]
     old += [f"-Wl,--disable-new-dtags,-rpath,{root}/lib64:{tmp_path}"]
     roctx = compiled(tmp_path / "libroctx64.so", "void roctxMarkA() {}", "-shared", "-fPIC", *old)
-    source = 'char *gnu_get_libc_version(); main() { roctxMarkA("old"); puts(gnu_get_libc_version()); }'
+    source = (
+        'char *gnu_get_libc_version(); main() { roctxMarkA("old"); puts(gnu_get_libc_version()); }'
+    )
     loader = f"-Wl,--dynamic-linker={root}/lib64/ld-linux-x86-64.so.2"
     program = compiled(tmp_path / "old", source, "-std=gnu99", roctx, loader, *old)
     done = live.alike([program], env={"LD_PRELOAD": "", "LD_BIND_NOW": "1"})
@@ -113,8 +117,12 @@ def test_a_tool_of_the_programs_own_gets_its_calls(live, tmp_path, variable):
 
 @one_runtime
 def test_a_function_of_the_programs_that_is_called_onload_is_its_own(live, tmp_path):
-    library = compiled(tmp_path / "libown.so", "int OnLoad(int n) { return n + 1; }", "-shared", "-fPIC")
-    program = compiled(tmp_path / "own", 'main() { printf("%d", OnLoad(41)); }', "-std=gnu99", library)
+    library = compiled(
+        tmp_path / "libown.so", "int OnLoad(int n) { return n + 1; }", "-shared", "-fPIC"
+    )
+    program = compiled(
+        tmp_path / "own", 'main() { printf("%d", OnLoad(41)); }', "-std=gnu99", library
+    )
     assert live.alike([program]).stdout == "42"
 
 
@@ -209,6 +217,8 @@ def test_a_hip_with_a_function_that_we_do_not_know_is_traced_but_for_that(live, 
     assert renamed != code[symbols_end:]
     (tmp_path / hip.name).write_bytes(code[:symbols_end] + renamed)
     env = {"LD_PRELOAD": f"{Rig(RUNTIMES[0]).env()['LD_PRELOAD']} {tmp_path / hip.name}"}
-    done = live("scripted", env={**env, "LD_LIBRARY_PATH": str(hip.parent)}, stdin="timed:5:1 wait\n")
+    done = live(
+        "scripted", env={**env, "LD_LIBRARY_PATH": str(hip.parent)}, stdin="timed:5:1 wait\n"
+    )
     assert len(done.named("hipLaunchKernel", "hip")) == len(done.timeline.flows) == 5
     assert not done.named("hipDeviceSynchronize", "hip") and "hipDeviceSynchronizX" in done.stderr

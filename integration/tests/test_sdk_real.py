@@ -238,9 +238,7 @@ def test_two_attachments_to_a_dormant_tool_of_the_sdk(live):
             ask(target.process, 2)
             done.assert_whole()
             assert done.timeline.facts("rocspan_source") == ["sdk"]
-            assert (
-                len(done.timeline.flows) == len(done.named("timed_kernel", "kernel")) == launches
-            )
+            assert len(done.timeline.flows) == len(done.named("timed_kernel", "kernel")) == launches
 
 
 def test_an_attachment_cannot_get_rccl_calls_from_the_runtime_source(live):

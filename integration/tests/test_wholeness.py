@@ -38,7 +38,12 @@ def command(live, options, program):
 @one_runtime
 @pytest.mark.parametrize(
     "options",
-    [["-o", "out/app.pftrace"], ["-o", "out/%pid%.pftrace"], [*FILES, "-f", "csv"], [*FILES, "-f", "json"]],
+    [
+        ["-o", "out/app.pftrace"],
+        ["-o", "out/%pid%.pftrace"],
+        [*FILES, "-f", "csv"],
+        [*FILES, "-f", "json"],
+    ],
     ids=["one file", "a file each", "csv", "json"],
 )
 def test_rocspan_is_killed_between_two_children(live, rocspan, options):
@@ -144,7 +149,9 @@ def test_a_short_attachment_has_the_kernels_that_hips_own_thread_submits(live, w
 
 @one_runtime
 def test_a_child_that_outlives_the_command_is_a_doubt(live, rocspan):
-    script = '(echo 1; exec sleep 1000) 2>&- | "$0" 2>&- >said & until [ -s said ]; do sleep 0.1; done'
+    script = (
+        '(echo 1; exec sleep 1000) 2>&- | "$0" 2>&- >said & until [ -s said ]; do sleep 0.1; done'
+    )
     done = live(["sh", "-c", f"exec >&-; {script}", live.rig.path("on_demand")])
     assert "was still running" in rocspan.doubts(done.trace)
 
@@ -197,10 +204,17 @@ def test_whenever_a_kernel_of_the_devices_log_is_absent_the_check_fails(live, ro
             file.unlink()
         else:
             size = file.stat().st_size
-            os.truncate(file, chance.choice([chance.randint(0, size), max(0, size - chance.randint(1, 60))]))
+            os.truncate(
+                file, chance.choice([chance.randint(0, size), max(0, size - chance.randint(1, 60))])
+            )
         judge(harmed)
         format = chance.choice(["pftrace", "csv", "json"])
-        if rocspan("export", harmed, "-d", f"{harmed}.export", "-f", format, check=False).returncode == 0:
+        if (
+            rocspan(
+                "export", harmed, "-d", f"{harmed}.export", "-f", format, check=False
+            ).returncode
+            == 0
+        ):
             judge(f"{harmed}.export")
 
 

@@ -16,9 +16,9 @@ from harness.reference import (
     roctracer,
     rpd,
 )
-from harness.reference.model import Flow, Event, Recording
+from harness.reference.model import Event, Flow, Recording
 
-__all__ = ["Flow", "Event", "Recording", "read"]
+__all__ = ["Event", "Flow", "Recording", "read"]
 
 
 def read(*inputs: Path) -> Recording:
