@@ -89,13 +89,18 @@ class Target:
         return done
 
     def is_asleep(self) -> bool:
-        """Whether the probe is back to its one thread, and that waits with no time-out."""
+        """Whether the probe is back to its one thread, and that waits with no time-out.
+
+        In a program without the threads of HSA it keeps one, to see whether it is the last thread.
+        """
         try:
             ours = [t for t in self.proc.glob("task/*") if (t / "comm").read_text() == "rocspan\n"]
             calls = [(thread / "syscall").read_text().split() for thread in ours]
         except (FileNotFoundError, ProcessLookupError):
             return False
-        return [(call[0], call[2:3], call[4:5]) for call in calls] == [("202", ["0x0"], ["0x0"])]
+        if [call[:1] + call[2:4] for call in calls] != [["202", "0x0", "0x0"]]:
+            return False
+        return calls[0][4] == "0x0" or len(os.listdir(self.proc / "task")) == 2
 
     def footprint(self) -> Footprint:
         wait_until("the probe is asleep", self.is_asleep)

@@ -85,7 +85,7 @@ def test_an_attachment_dumps_on_a_signal_too(live):
 @pytest.mark.parametrize("how", ["segv", "kill"])
 def test_the_last_seconds_are_written_when_the_program_dies(live, how):
     done = live(f"death {how} 20", "--last", "1m", status=None)
-    assert done.status > 128
+    assert done.status < 0
     found = excerpts.load(done.trace)
     assert {"dying", "last words"} <= set(names(found, "roctx"))
     excerpts.assert_holds(found, live.rig.device().kernels)

@@ -85,7 +85,10 @@ def test_hidden_gpus(doctor):
 
 
 def test_a_release_that_is_not_checked(doctor, tmp_path):
-    source = "int hipGetDeviceCount(int *count) { *count = 1; return 0; }"
+    calls = """GetDeviceCount StreamCreate Malloc HostMalloc EventCreate MemsetAsync MemcpyAsync
+        StreamBeginCapture StreamEndCapture GraphInstantiate GraphLaunch EventRecord
+        EventSynchronize EventElapsedTime StreamSynchronize"""
+    source = "".join(f"int hip{name}() {{ return 0; }}" for name in calls.split())
     build = ["cc", "-xc", "-", "-shared", "-o", tmp_path / "libamdhip64.so.99"]
     subprocess.run(build, input=source, text=True, check=True)
     assert "cannot be traced" in fault(doctor(folder=tmp_path))[0]

@@ -1,4 +1,4 @@
-"""A job that hangs, and that its scheduler then kills together with rocspan, leaves its evidence."""
+"""A job that hangs, and is then killed together with rocspan, leaves its evidence."""
 
 import os
 import signal

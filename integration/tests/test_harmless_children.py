@@ -43,7 +43,7 @@ def need(*command):
 
 def test_a_hip_program_runs_under_a_limit_on_its_address_space(live):
     script = f'ulimit -v {64 << 20} && exec "$@"'
-    live.alike(["sh", "-c", script, "sh", *live.program("hsa_copy")])
+    live.alike(["sh", "-c", script, "sh", *live.program("mixed")])
     done = live(["sh", "-c", script, "sh", *live.program("launch_loop 10")])
     assert len(done.timeline.of("kernel")) == 11
     done.assert_whole()
@@ -59,7 +59,17 @@ def test_a_process_without_rocm_gets_no_mapping_thread_or_system_call(live, tmp_
         return re.findall(r"(?m)^\d+ +(\w+)\(", log.read_text())
 
     probe = live(["printenv", "LD_PRELOAD"]).stdout.split(":")[-1].strip()
-    loader = {"openat", "read", "pread64", "newfstatat", "fstat", "mmap", "mprotect", "close"}
+    loader = {
+        "readlink",
+        "openat",
+        "read",
+        "pread64",
+        "newfstatat",
+        "fstat",
+        "mmap",
+        "mprotect",
+        "close",
+    }
     # With an empty session and no probe, the child is left entirely alone.
     live(["strace", "-f", "-o", log, "-E", "LD_PRELOAD=", "-E", "ROCSPAN_SESSION=", program])
     alone = re.findall(r"(?m)^\d+ +(\w+)\(", log.read_text())
@@ -183,7 +193,9 @@ def test_a_worker_that_cannot_be_traced_runs_and_is_named(live, rocspan, tmp_pat
     script = '"$0" 10 >/dev/null && exec "$@"'
     words = ["sh", "-c", script, live.rig.path("launch_loop"), *starter, live.rig.path("scripted")]
     done = live(words, stdin="timed:3:1 wait sleep:3000\n")
-    assert int(done.stdout) and "rocspan: " in done.stderr.splitlines()[0]
+    own = {line for line in done.stderr.splitlines() if not line.startswith("rocspan: ")}
+    alone = live.untraced("scripted", stdin="timed:3:1 wait\n")
+    assert int(done.stdout) and own == set(alone.stderr.splitlines())
     assert len(done.timeline.of("kernel")) == 11
     assert "(scripted) is not traced" in done.stderr
     assert "(scripted) is not traced" in rocspan.doubts(done.trace)

@@ -51,6 +51,20 @@ def test_kernels_that_cannot_are_left_alone_and_counted(live, rocspan, way, caus
         assert min(abs(kernel.start - start) for start in starts) <= TOLERANCE_NS
 
 
+def test_copies_that_share_a_signal_are_left_alone_and_counted(live):
+    done = live("hsa_dispatch 200 counted")
+    assert sum(losses(done).values()) + len(done.timeline.of("kernel")) == 200 + 4
+    assert len(live.rig.device().kernels) == 200 and not done.timeline.of("copy")
+
+
+@pytest.mark.parametrize("kinds", ["--runtime-trace", "--marker-trace"])
+def test_a_graph_may_be_destroyed_before_hip_has_handled_its_launches(live, kinds):
+    """With its handlers in any order, HIP 7.2 crashed in about half of these runs."""
+    assert live.untraced("graph 3 300").status == 0
+    for _ in range(8):
+        live("graph 3 300", kinds)
+
+
 def test_a_copy_of_many_rows_is_one_operation_and_does_not_hold_its_range(live):
     done = live("scripted", stdin="push:rows rows:2000 pop push:after timed:1:1 wait pop\n")
     assert len(done.timeline.of("copy")) + sum(losses(done).values()) == 1
@@ -87,10 +101,10 @@ def test_a_gpu_clock_that_is_off_costs_no_flow_and_no_duration(live, error):
     done.assert_whole()
     kernels, ran = done.timeline.of("kernel"), live.rig.device().kernels
     assert len(done.timeline.flows) == len(kernels) == len(ran) == 200
-    waits = done.named("hipDeviceSynchronize", "hip")
-    for kernel, dispatch, wait in zip(kernels, ran, waits, strict=True):
+    launches = done.named("hipLaunchKernel", "hip")
+    assert all(it.end <= after.start for it, after in zip(kernels, launches[1:], strict=False))
+    for kernel, dispatch in zip(kernels, ran, strict=True):
         assert abs(kernel.end - kernel.start - (dispatch.end - dispatch.start)) <= TOLERANCE_NS
-        assert kernel.end <= wait.end
     [shifts] = [it for track, it in done.timeline.counters.items() if "shift" in track.path[-1]]
     assert "were moved by up to" in done.stderr
     if name != "DRIFT_PPM":

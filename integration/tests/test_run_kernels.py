@@ -68,12 +68,10 @@ def test_a_program_that_uses_hsa_alone(live):
     assert_exact(live, done)
 
 
-@pytest.mark.parametrize(
-    "way", ["store", "swap", "batch", pytest.param("counted", marks=broken_by_the_sdk)]
-)
+@pytest.mark.parametrize("way", ["store", "swap", "batch"])
 def test_each_way_of_using_an_hsa_queue(live, way):
     done = live(f"hsa_dispatch 200 {way}")
-    assert len(done.timeline.of("copy")) == (4 if way == "counted" else 2)
+    assert len(done.timeline.of("copy")) == 2
     assert_exact(live, done, replayed=way == "batch")
 
 

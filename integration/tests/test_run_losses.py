@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from harness import timeline
 from harness.command import binary
 from harness.live import SOURCE, ask, hear, tally
 from harness.receiver import read_spans
@@ -75,7 +76,10 @@ def test_a_full_disk_stops_one_output_and_nothing_else(live, tmp_path):
 
 
 def ranges_in_pieces(folder):
-    return sum(sum(tally(piece).of("roctx").values()) for piece in folder.glob("*.pftrace"))
+    """A range that is open at a cut stands in the next piece too."""
+    pieces = [timeline.load(piece, arguments=True) for piece in folder.glob("*.pftrace")]
+    ranges = [it for piece in pieces for it in piece.of("roctx")]
+    return sum("args.rocspan_first_piece" not in it.arguments for it in ranges)
 
 
 def ranges_in_spans(folder):

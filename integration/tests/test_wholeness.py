@@ -78,9 +78,10 @@ def test_doubts_survive_every_export(live, rocspan, format):
     assert any(CUT in span.attributes.get("rocspan.missing", "") for span in spans)
 
 
-def test_each_piece_of_a_rotated_trace_is_needed(rocspan, tmp_path):
-    rocspan("export", EXAMPLE, "--rotate", "1kB", "-o", "part.pftrace")
-    pieces = sorted(tmp_path.iterdir())
+@one_runtime
+def test_each_piece_of_a_rotated_trace_is_needed(live, rocspan, tmp_path):
+    rocspan("export", live("launch_loop 1000").trace, "--rotate", "10kB", "-o", "part.pftrace")
+    pieces = sorted(tmp_path.glob("part*"))
     assert len(pieces) >= 3 and not rocspan.doubts(*pieces)
     for missing in pieces:
         others = [piece for piece in pieces if piece != missing]
@@ -96,9 +97,10 @@ def test_a_rank_whose_file_is_empty_is_not_overlooked(rocspan, tmp_path):
 
 def test_a_cut_off_file_has_the_records_of_its_whole_chunks(rocspan, tmp_path):
     """The recording never describes the agent that has the memory, so its track is named last."""
-    header = "Kind,Operation,Agent_Id,Allocation_Size,Address,Correlation_Id,Start_Timestamp,End_Timestamp"
+    header = "Kind,Operation,Agent_Id,Allocation_Size,Address,Correlation_Id,"
+    header += "Start_Timestamp,End_Timestamp"
     rows = [
-        f"MEMORY_ALLOCATION,MEMORY_ALLOCATION_ALLOCATE,Agent 7,64,{n * 64:#x},{n},{n * 100},{n * 100 + 9}"
+        f"MEMORY_ALLOCATION,MEMORY_ALLOCATION_ALLOCATE,Agent 7,64,{n * 64:#x},{n},{n}00,{n}09"
         for n in range(1, 30_000)
     ]
     table = tmp_path / "1_memory_allocation_trace.csv"

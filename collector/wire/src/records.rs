@@ -218,7 +218,7 @@ records! {
         start: u64,
         end: u64,
         /// It cannot have run outside these times, which are the host's: from the start of its call,
-        /// or 0, until it was seen to be over.
+        /// or 0, until it was seen to be over, or 0 if its times are not to be moved.
         bounds: [u64; 2],
         correlation: u64,
         /// HIP's handle.
@@ -241,7 +241,7 @@ records! {
         start: u64,
         end: u64,
         /// It cannot have run outside these times, which are the host's: from the start of its call,
-        /// or 0, until it was seen to be over.
+        /// or 0, until it was seen to be over, or 0 if its times are not to be moved.
         bounds: [u64; 2],
         correlation: u64,
         /// HIP's handle.

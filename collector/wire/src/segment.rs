@@ -19,6 +19,7 @@ mod visit;
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
 
 use mapped::MappedRings;
 pub use reader::{Chunk, Reader};
@@ -41,6 +42,7 @@ const PAGE: usize = 4096;
 const TABLE_BYTES: usize = size_of::<Table>().next_multiple_of(PAGE);
 /// After a ring could not be mapped, so many claims fail at once.
 const CLAIMS_SKIPPED: u32 = 4096;
+const GROWTH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A slot goes round these states. A writer makes the first two steps, and the reader the last.
 const FREE: u32 = 0;
@@ -126,6 +128,8 @@ pub struct Segment {
     rings: MappedRings,
     is_kept_from_children: AtomicBool,
     claims_to_skip: AtomicU32,
+    /// The number of rings at which a claim last waited in vain.
+    stuck_at: AtomicU32,
 }
 
 // SAFETY: the table is made of atomics, and each ring has one writer and one reader.
@@ -239,11 +243,8 @@ impl Segment {
             return None;
         }
         let Table { header, slots } = self.table();
-        let ready = slots.iter().take(header.slots_ready.load(Acquire) as usize);
-        let (index, slot) = ready.enumerate().find(|(_, slot)| {
-            slot.state.load(Relaxed) == FREE
-                && slot.state.compare_exchange(FREE, CLAIMED, Acquire, Relaxed).is_ok()
-        })?;
+        let index = self.claim_slot()?;
+        let slot = &slots[index];
         let Some(data) = self.rings.find(index).or_else(|| self.map_ring(index)) else {
             slot.state.store(FREE, Release);
             self.claims_to_skip.store(CLAIMS_SKIPPED, Relaxed);
@@ -266,6 +267,26 @@ impl Segment {
         ready.then(|| Lease { writer: self.ring(index, data).writer(), slot })
     }
 
+    /// When threads start faster than the reader adds rings, they wait for it. If it adds none, as
+    /// when it was killed, only the first claims wait.
+    fn claim_slot(&self) -> Option<usize> {
+        let (Table { header, slots }, began) = (self.table(), Instant::now());
+        loop {
+            let ready = header.slots_ready.load(Acquire);
+            let free = slots.iter().take(ready as usize).position(|slot| {
+                slot.state.load(Relaxed) == FREE
+                    && slot.state.compare_exchange(FREE, CLAIMED, Acquire, Relaxed).is_ok()
+            });
+            if free.is_some() || ready as usize >= SLOTS || self.stuck_at.load(Relaxed) == ready {
+                return free;
+            }
+            if began.elapsed() > GROWTH_TIMEOUT {
+                self.stuck_at.store(ready, Relaxed);
+            }
+            std::thread::sleep(GROWTH_TIMEOUT / 100);
+        }
+    }
+
     fn new(id: i32, base: *mut u8) -> Self {
         Self {
             id,
@@ -274,6 +295,7 @@ impl Segment {
             rings: MappedRings::default(),
             is_kept_from_children: false.into(),
             claims_to_skip: 0.into(),
+            stuck_at: 0.into(),
         }
     }
 

@@ -30,6 +30,8 @@ pub struct Origin {
     pub transfers: bool,
     /// It is of a kind that launches work.
     pub launches: bool,
+    /// It launches a graph.
+    pub replays: bool,
     /// A part of its copy or fill cannot be timed, so the other parts need not be.
     pub is_untimed: bool,
 }
@@ -42,6 +44,7 @@ impl Origin {
         is_hip: false,
         transfers: false,
         launches: false,
+        replays: false,
         is_untimed: false,
     };
 

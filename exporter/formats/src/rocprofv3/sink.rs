@@ -113,7 +113,11 @@ impl Rocprofv3Sink {
 
     fn write_record(&mut self, record: &Record) -> io::Result<()> {
         let key = record.process;
-        let is_timed = record.event.interval().is_some();
+        // A range gets its row when it ends.
+        let is_timed = match &record.event {
+            Event::Range(range) => range.end.is_some(),
+            event => matches!(event, Event::RangeEnd(_)) || event.interval().is_some(),
+        };
         self.taken += u64::from(is_timed);
         match &record.event {
             Event::Process(process) => drop(self.silent.insert(key, (**process).clone())),

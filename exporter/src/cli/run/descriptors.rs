@@ -65,10 +65,11 @@ impl ErrorPipe {
         let identity = |found: io::Result<fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
         let (ours, folder) = (identity(self.path.metadata()), format!("/proc/{}/fd", self.command));
         let Ok(all) = fs::read_dir(&folder) else { return true };
-        let mut all = all.flatten().map(|entry| entry.path()).peekable();
+        // That folder is empty once the main thread has ended, whatever the others hold.
+        let is_visible = fs::read_link(format!("/proc/{}/exe", self.command)).is_ok();
         identity(fs::metadata(format!("{folder}/2"))) == ours
-            || all.peek().is_none()
-            || all.any(|path| identity(fs::metadata(path)) == ours)
+            || !is_visible
+            || all.flatten().any(|entry| identity(fs::metadata(entry.path())) == ours)
     }
 
     /// It would wait for a reader, unless it is opened as non-blocking.

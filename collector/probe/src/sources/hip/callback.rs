@@ -60,8 +60,11 @@ pub unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut TraceData) ->
         return others_answer;
     }
     // A call that is not recorded still gives its work a stream, or keeps it out in a pause.
+    // A graph's launch is always followed, to order its completion handlers.
     let is_wanted = |plan: &&Plan| {
-        capture.any(plan.domain) || plan.domain == Capture::HIP && capture.any(Capture::WORK)
+        capture.any(plan.domain)
+            || plan.replays
+            || plan.domain == Capture::HIP && capture.any(Capture::WORK)
     };
     let Some(plan) = plan(id).filter(is_wanted) else { return others_answer };
     // SAFETY: in this domain `data` is a `TraceData`. A tracer that wants the call sets its phases.
@@ -134,7 +137,8 @@ unsafe fn begin(plan: &Plan, data: *const TraceData) {
     // SAFETY: the plan's offsets are the headers'.
     unsafe {
         let (stream, transfers) = (plan.stream_in(arguments(data)), plan.transfer.is_some());
-        let origin = Origin { stream, is_hip: true, transfers, ..Origin::NONE };
+        let origin =
+            Origin { stream, is_hip: true, transfers, replays: plan.replays, ..Origin::NONE };
         plan.enter(arguments(data), origin, true);
     }
 }

@@ -16,6 +16,7 @@ pub struct Plan {
     /// For a copy or fill: its source and destination.
     pub transfer: Option<[Option<usize>; 2]>,
     pub launches: bool,
+    pub replays: bool,
     pub creates_stream: bool,
     /// After it, the program may know that work has finished.
     pub waits: bool,
@@ -55,6 +56,7 @@ impl Plan {
             texts: all(Kind::Text).collect(),
             transfer: role.is_one_transfer().then(|| function.addresses()),
             launches: role.launches(),
+            replays: role == Role::GraphLaunch,
             creates_stream: role == Role::StreamCreate,
             waits: role.may_see_work_finish(),
             has_status: !["LastError", "ErrorString", "StreamDeviceId"]

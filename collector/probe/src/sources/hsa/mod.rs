@@ -9,6 +9,7 @@ pub mod api;
 mod borrowed;
 mod code;
 mod copies;
+mod handlers;
 mod in_flight;
 pub mod late;
 mod launch;

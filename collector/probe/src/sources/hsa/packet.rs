@@ -1,9 +1,10 @@
 //! The packets in a queue's ring.
 //!
-//! A ring may be in device memory, where each read crosses PCIe. So a packet is read only once.
+//! A ring may be in device memory, where each read crosses PCIe. So a packet is read only once,
+//! eight bytes at a time.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::api::Handle;
 
@@ -17,22 +18,12 @@ const EXTENDED_DISPATCH: [u32; 2] = [3, 4];
 /// of the grid, and other packets share only the header and the signal.
 #[repr(C)]
 pub struct Packet {
-    /// With the two bytes after it, in which a vendor's packet says its format.
-    header: AtomicU32,
-    body: Body,
+    /// The header and the two bytes after it, in which a vendor's packet says its format. Then the
+    /// workgroup, the grid, and the sizes of scratch and LDS.
+    head: [AtomicU64; 4],
+    kernel: AtomicU64,
     arguments_and_reserved: [u64; 2],
     signal: AtomicU64,
-}
-
-#[derive(Clone, Copy)]
-#[repr(C, packed(4))]
-struct Body {
-    workgroup: [u16; 3],
-    reserved: u16,
-    grid: [u32; 3],
-    scratch_bytes: u32,
-    lds_bytes: u32,
-    kernel: u64,
 }
 
 const _: () = assert!(size_of::<Packet>() == 64);
@@ -57,20 +48,23 @@ pub struct Kernel {
 
 impl Packet {
     pub fn is_written(&self) -> bool {
-        self.header.load(Relaxed) & 0xff != TYPE_INVALID
+        self.head[0].load(Relaxed) as u32 & 0xff != TYPE_INVALID
     }
 
     #[inline]
     pub fn read(&self) -> Content {
         // Acquire pairs with the producer's release of the header, which it writes last.
-        let header = self.header.load(Acquire);
+        let [header, workgroup_xy] = halves(self.head[0].load(Acquire));
         let has_clusters = match header & 0xff {
             TYPE_INVALID => return Content::Unwritten,
             TYPE_DISPATCH => false,
             TYPE_VENDOR if EXTENDED_DISPATCH.contains(&(header >> 16 & 0xff)) => true,
             _ => return Content::Other,
         };
-        let Body { workgroup, mut grid, scratch_bytes, lds_bytes, kernel: object, .. } = self.body;
+        let [[workgroup_z, x], [y, z], [scratch_bytes, lds_bytes]] =
+            [1, 2, 3].map(|at| halves(self.head[at].load(Relaxed)));
+        let workgroup = [workgroup_xy, workgroup_xy >> 16, workgroup_z].map(|it| it as u16);
+        let mut grid = [x, y, z];
         if has_clusters {
             let (clusters, sizes) =
                 ([grid[0], grid[1] & 0xffff, grid[1] >> 16], grid[2].to_le_bytes());
@@ -78,7 +72,7 @@ impl Packet {
                 clusters[axis].saturating_mul(u32::from(sizes[axis]) * u32::from(workgroup[axis]))
             });
         }
-        let signal = self.signal.load(Relaxed);
+        let (object, signal) = (self.kernel.load(Relaxed), self.signal.load(Relaxed));
         Content::Kernel(Kernel { object, grid, workgroup, scratch_bytes, lds_bytes, signal })
     }
 
@@ -86,4 +80,9 @@ impl Packet {
     pub fn set_signal(&self, signal: Handle) {
         self.signal.store(signal, Relaxed);
     }
+}
+
+#[inline]
+fn halves(word: u64) -> [u32; 2] {
+    [word as u32, (word >> 32) as u32]
 }

@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::Release;
 use rocspan_wire::capture::Capture;
 
 use super::api::{self, ACTIVE, Root};
-use super::{agents, borrowed, code, copies, memory, queues, signals, traced, unhook, watcher};
+use super::{
+    agents, borrowed, code, copies, handlers, memory, queues, signals, traced, unhook, watcher,
+};
 use crate::base::libraries::Library;
 use crate::base::{output, session, source};
 
@@ -41,6 +43,7 @@ pub fn hook(root: &Root) {
     signals::hook();
     queues::hook();
     copies::hook();
+    handlers::hook();
     code::hook();
     memory::hook(root);
     if session::is_dormant() {
@@ -60,6 +63,7 @@ pub fn shut_down() {
         ACTIVE.clear();
         queues::forget_all();
         borrowed::forget_all();
+        handlers::forget_all();
         code::forget_all();
     }
 }

@@ -17,6 +17,9 @@ use super::{code, samples};
 use crate::base::calls::{self, Origin};
 use crate::base::{attachment, lock, output, pause};
 
+/// The SDK mends skewed times itself, and its PC samples must stay on their kernels' clock.
+const NEVER_SEEN: u64 = 0;
+
 static BEGUN: AtomicBool = AtomicBool::new(false);
 /// Keeps the keys of copies apart from the IDs of dispatches.
 static NEXT_COPY: AtomicU64 = AtomicU64::new(1 << 63);
@@ -118,7 +121,7 @@ pub fn finish(
     let dispatch = Dispatch {
         start,
         end,
-        bounds: [origin.start, rocspan_wire::now()],
+        bounds: [origin.start, NEVER_SEEN],
         correlation: origin.correlation,
         stream: origin.stream,
         dispatch: info.dispatch_id,
@@ -147,7 +150,7 @@ pub fn on_copy(sdk: &Sdk, record: &Record, data: &abi::MemoryCopy, key: &mut u64
     let transfer = Transfer {
         start: data.start_timestamp,
         end: data.end_timestamp,
-        bounds: [origin.start, rocspan_wire::now()],
+        bounds: [origin.start, NEVER_SEEN],
         correlation: origin.correlation,
         stream: origin.stream,
         bytes: data.bytes,
