@@ -56,3 +56,13 @@ def test_a_start_that_fails_changes_no_file(live, fault):
     second = "new.otlp.jsonl" if fault == "no interpreter" else "no/folder.pftrace"
     live([script], "-o", second, status=127 if fault == "no interpreter" else 1)
     assert contents(live.folder) == before
+
+
+def test_a_shorter_rotated_run_sets_all_the_earlier_pieces_aside(live, rocspan):
+    live("launch_loop 3000", "--rotate", "10kB")
+    earlier = contents(live.folder)
+    live("launch_loop 10", "--rotate", "10kB")
+    assert len(earlier) > 2 and not rocspan.doubts(".")
+    assert {f"{name}.~1~": it for name, it in earlier.items()}.items() <= contents(
+        live.folder
+    ).items()

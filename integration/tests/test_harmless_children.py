@@ -181,13 +181,14 @@ def test_a_worker_with_an_environment_of_its_own_is_traced_and_sees_just_that(li
 
 
 @one_runtime
-@pytest.mark.parametrize("how", ["seccomp", "IPC namespace", "system"])
+@pytest.mark.parametrize("how", ["seccomp", "IPC namespace", "no network either", "system"])
 def test_a_worker_that_cannot_be_traced_runs_and_is_named(live, rocspan, tmp_path, how):
     null_gpu = live.rig.env().get("LD_PRELOAD", "")
     clear = f"import os, sys; os.environ['LD_PRELOAD'] = '{null_gpu}'; os.system(sys.argv[1])"
     starter = {
         "seccomp": lambda: [compiled(tmp_path / "filter", NO_SHMAT)],
         "IPC namespace": lambda: need("unshare", "--ipc", "--map-root-user"),
+        "no network either": lambda: need("unshare", "--ipc", "--net", "--map-root-user"),
         "system": lambda: [sys.executable, "-c", clear],
     }[how]()
     script = '"$0" 10 >/dev/null && exec "$@"'
@@ -199,6 +200,31 @@ def test_a_worker_that_cannot_be_traced_runs_and_is_named(live, rocspan, tmp_pat
     assert len(done.timeline.of("kernel")) == 11
     assert "(scripted) is not traced" in done.stderr
     assert "(scripted) is not traced" in rocspan.doubts(done.trace)
+
+
+@one_runtime
+def test_what_a_launcher_without_the_probe_adds_to_the_environment_stays(live, tmp_path):
+    source = 'main(int n, char **words) { setenv("RANK", "3", 1); execv(words[1], words + 1); }'
+    launcher = compiled(tmp_path / "launcher", source, "-std=gnu99", "-static")
+    assert live.alike(["env", "-i", "A=1", launcher, shutil.which("env")]).stdout == "A=1\nRANK=3\n"
+
+
+@one_runtime
+def test_a_filter_that_fails_forks_does_not_hide_a_worker(live, tmp_path):
+    rules = NO_SHMAT.replace("SYS_shmat", "SYS_clone").replace("KILL_PROCESS", "ERRNO | 1")
+    done = live([compiled(tmp_path / "filter", rules), *live.program("launch_loop 10")])
+    assert len(done.timeline.of("kernel")) == 11
+
+
+@one_runtime
+def test_a_thread_that_starts_under_a_new_filter_is_counted_and_not_killed(live, tmp_path):
+    roctx = compiled(tmp_path / "libroctx64.so", "void roctxMarkA() {}", "-shared", "-fPIC")
+    source = NO_SHMAT.replace("int main", 'mark() { roctxMarkA("mark"); }\nint main')
+    source = source.replace("prctl(PR_SET_NO", "long thread; mark(); prctl(PR_SET_NO")
+    start = "pthread_create(&thread, 0, mark, 0) || pthread_join(thread, 0)"
+    source = source.replace("execv(argv[1], argv + 1)", start)
+    found = tally(live.alike([compiled(tmp_path / "late", source, "-std=gnu99", roctx)]).trace)
+    assert (found.of("roctx"), found.lost) == ({"mark": 1}, 1)
 
 
 @one_runtime

@@ -1,6 +1,7 @@
 """Between a shell and the program, `rocspan run` is not noticed; and its faults stop no program."""
 
 import os
+import pty
 import select
 import signal
 import subprocess
@@ -88,6 +89,37 @@ def test_every_signal_is_forwarded(live):
         for number in sorted(signal.valid_signals() - UNCATCHABLE):
             run.send_signal(number)
             assert hear(run) == str(int(number))
+
+
+def test_a_signal_to_the_parent_reaches_it(live):
+    for command in both(live, ["sh", "-c", "kill -USR1 $PPID"]):
+        with live.started(
+            ["sh", "-c", 'trap "echo got" USR1; "$@"; true', "sh", *command]
+        ) as shell:
+            assert live.finish(shell).stdout == "got\n"
+
+
+@pytest.mark.parametrize(("typed", "status"), [(b"line\n", 0), (b"\x03", -signal.SIGINT)])
+def test_a_program_with_its_own_process_group_has_the_terminal(live, typed, status):
+    script = "import os, signal; signal.signal(2, signal.SIG_DFL); os.setpgid(0, 0); input('go')"
+    ours, theirs = pty.openpty()
+    ends = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+    command = ["setsid", "--ctty", *live.command([sys.executable, "-c", script])]
+    with subprocess.Popen(command, env=environment(), **ends) as run:
+        try:
+            assert select.select([ours], [], [], TIMEOUT_S)[0] and os.read(ours, 2) == b"go"
+            os.write(ours, typed)
+            assert run.wait(TIMEOUT_S) == status
+        finally:
+            run.kill()
+            os.close(ours)
+            os.close(theirs)
+
+
+def test_with_a_full_disk_the_program_runs(rocspan, live, tmp_path):
+    (tmp_path / "full.pftrace").symlink_to("/dev/full")
+    done = rocspan("run", "-o", "full.pftrace", "echo", "ran")
+    assert done.stdout == "ran\n" and "No space left" in done.stderr
 
 
 def test_each_of_many_queued_signals_arrives_once(live):

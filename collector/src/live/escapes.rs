@@ -14,7 +14,8 @@ use super::process::{PROBE, Process};
 
 /// A process that uses a GPU has this mapped.
 const HSA: [&str; 1] = ["libhsa-runtime64"];
-/// A process is looked at in each of its first polls, and then in one out of so many.
+/// A process is looked at in each of its first polls, and then in one out of so many if the probe
+/// would report for it.
 const EAGER_POLLS: u64 = 16;
 
 /// Watches a process and its descendants.
@@ -43,15 +44,24 @@ impl EscapeWatch {
                 continue;
             }
             let maps = process.maps().unwrap_or_default();
-            if !maps.iter().any(|mapping| mapping.is_of(&HSA)) {
+            let [has_hsa, has_probe] =
+                [HSA, PROBE].map(|name| maps.iter().any(|mapping| mapping.is_of(&name)));
+            // Its report would not reach us.
+            let is_cut_off = process.has_other("ipc") && process.has_other("net");
+            let why = match (has_probe, is_cut_off) {
+                (false, _) => Some("it was started without the probe"),
+                (true, true) => Some("it has its own IPC and network namespaces"),
+                (true, false) => None,
+            };
+            if !has_hsa {
+                *count = if why.is_some() { 0 } else { *count };
                 continue;
             }
             *polls = None;
             let has_opted_out = process.session().is_some_and(|session| session.is_empty());
-            if !has_opted_out && !maps.iter().any(|mapping| mapping.is_of(&PROBE)) {
+            if let Some(why) = why.filter(|_| !has_opted_out) {
                 let name = process.status_field("Name").unwrap_or_default();
-                let why = "it was started without the probe".into();
-                recorder.drain.report(Escape { pid: process.pid, name, why });
+                recorder.drain.report(Escape { pid: process.pid, name, why: why.into() });
             }
         }
     }

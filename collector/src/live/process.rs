@@ -108,9 +108,10 @@ impl Process {
         variables.remove(OsStr::from_bytes(segment::VARIABLE.to_bytes()))
     }
 
-    /// Whether it sees other System V segments than we do.
-    pub fn has_other_ipc(self) -> bool {
-        let namespaces = [self.path("ns/ipc"), "/proc/self/ns/ipc".into()].map(fs::read_link);
+    /// Whether its namespace of this kind, such as `ipc`, differs from ours.
+    pub fn has_other(self, kind: &str) -> bool {
+        let namespaces = [self.path("ns"), "/proc/self/ns".into()];
+        let namespaces = namespaces.map(|folder| fs::read_link(folder.join(kind)));
         matches!(namespaces, [Ok(its), Ok(ours)] if its != ours)
     }
 

@@ -204,7 +204,7 @@ fn lock(file: &File, path: &Path) -> bool {
 
 /// Gives a file a numbered backup's name, as `mv --backup=numbered` would, and returns that. An
 /// empty file is removed. Through a link, it is the link's target that moves.
-pub(crate) fn set_aside(path: &Path) -> io::Result<Option<PathBuf>> {
+pub fn set_aside(path: &Path) -> io::Result<Option<PathBuf>> {
     let Some(found) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
         return Ok(None);
     };

@@ -87,6 +87,11 @@ impl Mode<'_> {
 }
 
 impl Outputs {
+    /// Whether the user has said where files go.
+    pub fn is_named(&self) -> bool {
+        !self.files.is_empty() || self.directory.is_some()
+    }
+
     /// Opens every output. With none named, it is a new Perfetto file called after `stem`.
     pub fn open(
         &self,

@@ -1,6 +1,7 @@
 //! `rocspan run`.
 
 mod descriptors;
+mod foreground;
 mod sentinel;
 mod stops;
 mod supervisor;
@@ -13,6 +14,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::Context;
 use descriptors::ErrorPipe;
+use foreground::Foreground;
 use nix::sys::prctl;
 use rocspan::live::sdk::Sdk;
 use rocspan::live::{self, EscapeWatch, attach, store_probe};
@@ -67,7 +69,7 @@ impl Run {
         let sdk = self.sdk.choose(&self.options.sdk_context()?, program)?;
         let signals = BlockedSignals::block().context("cannot take over the signals")?;
         let error = match self.trace(sdk, &signals) {
-            Err(error) if is_fault_of_machine(&error) => error,
+            Err(error) if is_fault_of_machine(&error, self.options.outputs.is_named()) => error,
             ended => return ended,
         };
         closing::say(format_args!(
@@ -99,6 +101,7 @@ impl Run {
             Err(error) => return Ok(cannot_start(program, &error)),
         };
         new_files.keep();
+        let foreground = Foreground::find(child.id());
         _ = descriptors::release_inherited();
 
         let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());
@@ -106,9 +109,11 @@ impl Run {
             (EscapeWatch::new(child.id()), ErrorPipe::find(child.id()));
         let status = Supervisor::new(&child, signals, &mut ending).wait(&mut child, || {
             escapes.poll(&recorder);
+            foreground.iter().for_each(Foreground::poll);
             error_pipe.iter_mut().for_each(ErrorPipe::poll);
         });
         error_pipe.into_iter().for_each(ErrorPipe::take_back);
+        foreground.iter().for_each(Foreground::take_back);
         signals.allow_stops();
         let closed = ending.finish(signals, || recorder.stop());
         Ok(end_as(status.context("cannot wait for the command")?, closed.has_refusals))
@@ -116,9 +121,15 @@ impl Run {
 }
 
 /// Whether it is nothing that the user has asked for wrongly, so that the program is to run anyway.
-fn is_fault_of_machine(error: &anyhow::Error) -> bool {
+fn is_fault_of_machine(error: &anyhow::Error, has_named_output: bool) -> bool {
+    use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
     use live::Error::{Memory, Store, Thread};
+    let mut kinds = error.chain().filter_map(|it| it.downcast_ref().map(io::Error::kind));
     matches!(error.downcast_ref(), Some(Memory(_) | Store(_) | Thread(_)))
+        || kinds.any(|kind| {
+            matches!(kind, StorageFull | QuotaExceeded | ReadOnlyFilesystem)
+                || kind == PermissionDenied && !has_named_output
+        })
 }
 
 /// A shell leaves a loop at Ctrl-C only if its child has died of that.

@@ -67,6 +67,8 @@ pub struct FlightRecorder {
     quiet_until: Nanos,
     dumps: Vec<Dump>,
     next_dump: u32,
+    /// Work has been pending for long, and none has finished since. So none is worth waiting for.
+    is_stuck: bool,
     ran_out_of_memory: bool,
     report: Report,
 }
@@ -88,6 +90,7 @@ impl FlightRecorder {
             quiet_until: 0,
             dumps: Vec::new(),
             next_dump: 1,
+            is_stuck: false,
             ran_out_of_memory: false,
             report: Report::default(),
         })
@@ -165,7 +168,8 @@ impl FlightRecorder {
 
     fn close_dumps(&mut self, now: Nanos) {
         let is_done = |dump: &mut Dump| {
-            dump.relinker.launches_in_flight() == 0
+            self.is_stuck
+                || dump.relinker.launches_in_flight() == 0
                 || now.saturating_sub(dump.begun) > DUMP_WORK_TIMEOUT
         };
         for dump in Vec::from_iter(self.dumps.extract_if(.., is_done)) {
@@ -195,6 +199,11 @@ impl Sink for FlightRecorder {
             let history = self.histories.entry(record.process).or_default();
             history.push(record);
             self.now = self.now.max(history.now);
+            match &record.event {
+                Event::Wait(wait) => self.is_stuck |= wait.kind == WaitKind::Work,
+                Event::Work(_) => self.is_stuck = false,
+                _ => {}
+            }
             if let Some(reason) = self.slow_ranges.take(record) {
                 self.trigger_at(self.now.max(self.quiet_until), reason);
             }

@@ -15,7 +15,7 @@ use super::beside;
 use super::context::{Metadata, OpenRanges};
 use super::piece_sink::PieceSink;
 use crate::naming::Placing;
-use crate::output_file::{OutputFile, Sealed};
+use crate::output_file::{OutputFile, Sealed, set_aside};
 use crate::perfetto::{PerfettoSink, PieceEnd};
 
 /// Beyond so many full pieces that wait for work, the oldest gives up.
@@ -190,8 +190,11 @@ impl Sink for Rotation {
 
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
         self.close_full(0)?;
-        let (last, next) =
-            (self.path_of(self.current.number), self.path_of(self.current.number + 1));
+        let last = self.path_of(self.current.number);
+        // An earlier trace of this name may have had more pieces.
+        let further = (self.current.number + 1..u32::MAX).map(|number| self.path_of(number));
+        let stale: Vec<_> =
+            further.take_while(|path| path.exists() && self.placing.check(path).is_ok()).collect();
         self.current.complete()?;
         let count = self.current.number;
         self.closed.push(self.current.seal(self.trace, true)?);
@@ -201,12 +204,8 @@ impl Sink for Rotation {
             1 => format!("{first} ({size})"),
             count => format!("{count} pieces, from {first} to {} ({size})", last.display()),
         }];
-        let stale = format!("{} and any after it are left from an earlier trace", next.display());
-        Ok(Report {
-            written,
-            notes: Vec::from_iter(next.exists().then_some(stale)),
-            ..Report::default()
-        })
+        stale.iter().try_for_each(|path| set_aside(path).map(drop))?;
+        Ok(Report { written, ..Report::default() })
     }
 }
 

@@ -54,7 +54,8 @@ void *host_address(uint64_t address)
 
 enum { BATCH = 256, SPIN_NS = 20000, DOZE_AFTER_NS = 50000000, DOZE_NS = 1000000 };
 
-/* By default, packets become visible only when the doorbell rings, so a forgotten ring hangs the queue. */
+/* By default, packets become visible only when the doorbell rings, so a forgotten ring hangs the
+ * queue. */
 static bool queue_advance(struct queue *q)
 {
     uint64_t *page = engine.doorbells[q->at.gpu];

@@ -60,10 +60,10 @@ struct queue {
     unsigned id;
     bool exists, running;
     enum { UNREAD, OFF, ON } profiling; /* the flag, as it was at the first dispatch since a map */
-    uint64_t read, limit;  /* packet indices for AQL, byte offsets for SDMA */
-    uint64_t started_ns;   /* of the barrier in progress, or 0 */
-    unsigned dependencies; /* one bit for each barrier dependency seen at zero */
-    int64_t request;       /* scratch request that the runtime has yet to answer */
+    uint64_t read, limit;               /* packet indices for AQL, byte offsets for SDMA */
+    uint64_t started_ns;                /* of the barrier in progress, or 0 */
+    unsigned dependencies;              /* one bit for each barrier dependency seen at zero */
+    int64_t request;                    /* scratch request that the runtime has yet to answer */
     unsigned kernel_count;
     struct kernel kernels[MAX_OVERLAP];
 };

@@ -86,7 +86,8 @@ bool sdma_step(struct queue *q)
         break;
     }
     case TIMESTAMP:
-        STORE((uint64_t *)host_pointer(w + 1), gpu_ticks(q->at.gpu, host_ns() - config()->early_ns));
+        STORE((uint64_t *)host_pointer(w + 1),
+              gpu_ticks(q->at.gpu, host_ns() - config()->early_ns));
         words = 3;
         break;
     default: die("unsupported SDMA packet: header 0x%08x", w[0]);

@@ -74,7 +74,7 @@ static void copy(char *to, hsa_agent_t to_agent, char *from, hsa_agent_t from_ag
 static void exercise(unsigned number, const char *folder, long kernels)
 {
     hsa_agent_t gpu = gpus[number];
-    uint64_t object = load_kernel(gpu, folder);
+    uint64_t object = address_of(load_kernel(gpu, folder));
     void *host = allocate(cpu, gpu, 1 << 20), *device = allocate(gpu, gpu, 1 << 20);
     struct order *orders = allocate(cpu, gpu, kernels * sizeof *orders);
     hsa_queue_t *queue;

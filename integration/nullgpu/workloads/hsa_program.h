@@ -59,8 +59,8 @@ static inline void await(hsa_signal_t signal)
     }
 }
 
-/* The address of timed_kernel, from ARCHITECTURE.hsaco in this folder. */
-static inline uint64_t load_kernel(hsa_agent_t gpu, const char *folder)
+/* timed_kernel, from ARCHITECTURE.hsaco in this folder. */
+static inline hsa_executable_symbol_t load_kernel(hsa_agent_t gpu, const char *folder)
 {
     char name[64], *path;
     hsa_code_object_reader_t reader;
@@ -74,7 +74,13 @@ static inline uint64_t load_kernel(hsa_agent_t gpu, const char *folder)
     CHECK(hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, NULL));
     CHECK(hsa_executable_freeze(executable, NULL));
     CHECK(hsa_executable_get_symbol_by_name(executable, "timed_kernel.kd", &gpu, &symbol));
+    return symbol;
+}
+
+static inline uint64_t address_of(hsa_executable_symbol_t symbol)
+{
     uint64_t object;
-    CHECK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &object));
+    CHECK(
+        hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &object));
     return object;
 }

@@ -126,7 +126,7 @@ int main(int argc, char **argv)
     way = argv[1];
     CHECK(hsa_init());
     CHECK(hsa_iterate_agents(note_agent, NULL));
-    object = load_kernel(gpus[0], dirname(argv[0]));
+    object = address_of(load_kernel(gpus[0], dirname(argv[0])));
     orders = allocate(cpu, gpus[0], KERNELS * sizeof *orders);
     CHECK(hsa_queue_create(gpus[0], 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
     (is("counting") ? count_down : is("shared") ? share : one_by_one)(queue);

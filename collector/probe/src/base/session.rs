@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use rocspan_wire::capture::Capture;
 use rocspan_wire::segment::{Lease, RingOwner, Segment};
 
-use super::sys;
+use super::{sandbox, sys};
 
 /// Null, or leaked: any thread may be reading its table.
 static SEGMENT: AtomicPtr<Segment> = AtomicPtr::new(ptr::null_mut());
@@ -34,6 +34,7 @@ pub fn set_dormant(dormant: bool) {
 pub fn enter(segment: Segment) -> &'static Segment {
     let segment = Box::leak(Box::new(segment));
     leave();
+    sandbox::note_join();
     SEGMENT.store(segment, Release);
     segment
 }
@@ -87,11 +88,16 @@ impl Past {
 pub fn claim() -> Option<(RingOwner, Lease)> {
     CLAIMING.fetch_add(1, SeqCst);
     // SAFETY: it is null, or leaked. It is read first, since its epoch is reset before it is set.
-    let claimed = unsafe { SEGMENT.load(SeqCst).as_ref() }.and_then(|segment| {
-        let owner =
-            RingOwner { pid: std::process::id(), process_start: epoch(), thread: sys::thread_id() };
-        Some((owner, segment.claim(owner)?))
-    });
+    let claimed = unsafe { SEGMENT.load(SeqCst).as_ref() }
+        .filter(|_| !sandbox::has_new_filter())
+        .and_then(|segment| {
+            let owner = RingOwner {
+                pid: std::process::id(),
+                process_start: epoch(),
+                thread: sys::thread_id(),
+            };
+            Some((owner, segment.claim(owner)?))
+        });
     CLAIMING.fetch_sub(1, SeqCst);
     claimed
 }

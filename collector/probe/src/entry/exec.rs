@@ -61,11 +61,39 @@ pub fn prepare() {
     next();
     // SAFETY: the program has no thread of its own yet. The array gets shorter as under `unsetenv`.
     unsafe {
-        let all = entries(sys::environ);
-        let (count, first_added) =
-            (all.len(), all.iter().position(|&it| CStr::from_ptr(it) == MARKER));
-        (first_added.unwrap_or(count)..count)
-            .for_each(|at| sys::environ.add(at).write(ptr::null()));
+        let (list, count) = (sys::environ, entries(sys::environ).len());
+        let (mut added, mut kept) = (Added::default(), 0);
+        for at in 0..count {
+            let entry = list.add(at).read();
+            if !added.includes(CStr::from_ptr(entry)) {
+                list.add(kept).write(entry);
+                kept += 1;
+            }
+        }
+        (kept..count).for_each(|at| list.add(at).write(ptr::null()));
+    }
+}
+
+/// Picks the entries that were added out of an environment. A library's constructor, or a launcher
+/// that cannot load the probe, may have put others after them.
+#[derive(Default)]
+struct Added {
+    /// Those that are still to come.
+    expected: &'static [&'static [u8]],
+}
+
+impl Added {
+    fn includes(&mut self, entry: &CStr) -> bool {
+        const AFTER_MARKER: [&[u8]; 3] = [PRELOAD.to_bytes(), SESSION.to_bytes(), ASAN.to_bytes()];
+        let is_named = |name: &&[u8]| {
+            entry.to_bytes().strip_prefix(*name).is_some_and(|rest| matches!(rest, [] | [b'=', ..]))
+        };
+        if entry == MARKER {
+            self.expected = &AFTER_MARKER;
+            return true;
+        }
+        let found = self.expected.iter().position(is_named);
+        found.inspect(|at| self.expected = &self.expected[at + 1..]).is_some()
     }
 }
 

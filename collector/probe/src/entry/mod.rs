@@ -87,11 +87,11 @@ fn set_up() {
     }
     sys::in_forked_child(in_forked_child);
     let address = String::from_utf8_lossy(inherited::get().session.as_bytes());
-    if sandbox::has_own_filter() && !sandbox::survives(Segment::try_system_calls) {
+    if sandbox::has_own_filter() && sandbox::survives(Segment::try_system_calls) == Some(false) {
         sandbox::survives(escape("its seccomp filter forbids shared memory").report(&address));
     } else if !join(&address) {
         if !address.is_empty() {
-            escape("it has another user or IPC namespace, and cannot reach rocspan's memory")
+            escape("its user, IPC namespace or seccomp filter keeps it from rocspan's memory")
                 .report(&address)();
         }
         dormant::enable(true);

@@ -32,7 +32,7 @@ pub fn connect(process: Process, mailboxes: &[(u32, i32)]) -> Result<Connection,
     if !has(&PROBE) && !has(&ROCM) {
         return Ok(Connection::Unrelated);
     }
-    if process.has_other_ipc() {
+    if process.has_other("ipc") {
         return Err(Refusal::Container(process.pid));
     }
     if has(&PROBE) {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::libc::SI_KERNEL;
 use nix::sys::signal::Signal;
 use nix::sys::signalfd::siginfo;
-use nix::unistd::{Pid, getpgid, getpgrp, getsid};
+use nix::unistd::{Pid, getpgid, getpgrp, getppid, getsid};
 use rocspan::live::RequestSignal;
 
 use super::sentinel::SignalSentinel;
@@ -23,7 +23,7 @@ const FORWARD_DELAY: Duration = Duration::from_millis(50);
 /// How often the sentinel is cleared, so that a signal which only it got hides no later one.
 const TICK: Duration = Duration::from_millis(200);
 /// A command that lives this long after SIGTERM may hang, and be killed together with rocspan.
-const DUMP_DELAY: Duration = Duration::from_secs(1);
+const DUMP_DELAY: Duration = Duration::from_millis(500);
 
 pub struct Supervisor<'a> {
     signals: &'a BlockedSignals,
@@ -59,6 +59,8 @@ impl<'a> Supervisor<'a> {
         loop {
             if let Some(status) = child.try_wait()? {
                 self.receive(Duration::ZERO);
+                self.delayed.retain(|(_, sent)| is_for_parent(sent, self.pid));
+                self.forward_due(Instant::now() + FORWARD_DELAY);
                 return Ok(status);
             }
             if let Some(signal) = stops::stopped_by(self.pid) {
@@ -96,7 +98,7 @@ impl<'a> Supervisor<'a> {
                 }
                 _ => {}
             }
-            if self.is_for_child(&sent) {
+            if self.is_for_child(&sent) || is_for_parent(&sent, self.pid) {
                 self.delayed.push_back((Instant::now() + FORWARD_DELAY, sent));
             }
         }
@@ -108,9 +110,14 @@ impl<'a> Supervisor<'a> {
         let child_has = if getpgid(Some(self.pid)) == Ok(getpgrp()) { sent_to_job } else { 0 };
         // Our copy may still be pending, or pending again: `timeout` signals us, then the group.
         self.receive(Duration::ZERO);
-        self.delayed.retain(|(_, sent)| !is_in_mask(sent, child_has));
+        self.delayed.retain(|(_, sent)| {
+            !is_in_mask(sent, if is_for_parent(sent, self.pid) { sent_to_job } else { child_has })
+        });
         while let Some((_, sent)) = self.delayed.pop_front_if(|(due, _)| *due <= now) {
-            bindings::forward(&sent, self.pid);
+            bindings::forward(
+                &sent,
+                if is_for_parent(&sent, self.pid) { getppid() } else { self.pid },
+            );
         }
     }
 
@@ -118,10 +125,13 @@ impl<'a> Supervisor<'a> {
     fn is_for_child(&self, sent: &siginfo) -> bool {
         let signal = signal_of(sent);
         if sent.ssi_code == SI_KERNEL {
-            // A terminal signals its whole foreground group, so the child has those already. Only
-            // its hang-up goes to the leader of the session alone. An alarm outlives `exec`.
+            // A terminal signals its whole foreground group, so a child in ours has those already.
+            // Only its hang-up goes to the leader of the session alone. An alarm outlives `exec`.
             let is_leader = getsid(None) == Ok(Pid::this());
-            return signal == Some(Signal::SIGALRM) || is_leader && signal == Some(Signal::SIGHUP);
+            let has_left = getpgid(Some(self.pid)) != Ok(getpgrp()) && getpgrp() == Pid::this();
+            return has_left && matches!(signal, Some(Signal::SIGINT | Signal::SIGQUIT))
+                || signal == Some(Signal::SIGALRM)
+                || is_leader && signal == Some(Signal::SIGHUP);
         }
         // Our own writes raise SIGPIPE and SIGXFSZ.
         let own = [Some(self.pid.as_raw().cast_unsigned()), Some(std::process::id()), self.waker];
@@ -131,4 +141,10 @@ impl<'a> Supervisor<'a> {
 
 fn is_stop(sent: &siginfo) -> bool {
     signal_of(sent).is_some_and(|signal| STOPS.contains(&signal))
+}
+
+/// A program may tell its parent that it is ready, as Xvfb does.
+fn is_for_parent(sent: &siginfo, child: Pid) -> bool {
+    let is_for_users = matches!(signal_of(sent), Some(Signal::SIGUSR1 | Signal::SIGUSR2) | None);
+    is_for_users && sent.ssi_code <= 0 && sent.ssi_pid == child.as_raw().cast_unsigned()
 }
