@@ -53,8 +53,13 @@ def test_kernels_that_cannot_are_left_alone_and_counted(live, rocspan, way, caus
 
 def test_copies_that_share_a_signal_are_left_alone_and_counted(live):
     done = live("hsa_dispatch 200 counted")
-    assert sum(losses(done).values()) + len(done.timeline.of("kernel")) == 200 + 4
-    assert len(live.rig.device().kernels) == 200 and not done.timeline.of("copy")
+    [(cause, lost)] = losses(done).items()
+    shown, ran = done.timeline.of("kernel"), live.rig.device().kernels
+    assert "one signal" in cause and lost + len(shown) - 4 == len(ran) == 200
+    assert all(abs(it.start - ran[-1].start) <= TOLERANCE_NS for it in shown), (
+        "only the last can be"
+    )
+    assert not done.timeline.of("copy")
 
 
 @pytest.mark.parametrize("kinds", ["--runtime-trace", "--marker-trace"])

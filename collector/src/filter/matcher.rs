@@ -116,7 +116,16 @@ impl Matcher {
             Event::ThreadTrace(trace) => trace.dispatch_id.is_none_or(has_kernel),
             Event::Pause(pause) => overlaps(pause.time),
             Event::Wait(wait) => overlaps(wait.time),
-            _ => true,
+            Event::Process(_)
+            | Event::Thread(_)
+            | Event::Agent(_)
+            | Event::Clock(_)
+            | Event::Counter(_)
+            | Event::SideFile(_)
+            | Event::Loss(_)
+            | Event::Gap(_)
+            | Event::RangeSummary(_)
+            | Event::ProcessEnd(_) => true,
         };
         if wanted && in_window { Verdict::Keep } else { Verdict::Skip }
     }

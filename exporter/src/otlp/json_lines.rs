@@ -5,52 +5,14 @@ use std::io::{self, BufRead, Read};
 use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanData;
-use rocspan_collector::sink::{Report, SinkError};
 
-use super::destination::{Destination, Durability};
-use super::signal::{EncodedRequest, Signal, Traces, counted};
-use crate::output_file::OutputFile;
+use super::signal::{EncodedRequest, Signal, Traces};
 
 /// Several times what the Collector takes in one request.
 const MAX_LINE_BYTES: u64 = 256 << 20;
 
-/// Writes spans to a file.
-pub struct JsonLines {
-    file: OutputFile,
-    spans: u64,
-    /// Reused for each line, which is written in one call.
-    line: Vec<u8>,
-}
-
-impl JsonLines {
-    /// Writes to `file`, and commits it at the end.
-    pub fn new(file: OutputFile) -> Self {
-        Self { file, spans: 0, line: Vec::new() }
-    }
-}
-
-impl Destination for JsonLines {
-    fn export(&mut self, resource: &Resource, spans: Vec<SpanData>) -> Result<(), SinkError> {
-        self.spans += spans.len() as u64;
-        self.line.clear();
-        serde_json::to_writer(&mut self.line, &request_of(resource, spans))?;
-        self.line.push(b'\n');
-        Ok(self.file.write_whole(&self.line)?)
-    }
-
-    fn durability(&self) -> Durability {
-        if self.file.is_staged() { Durability::AtFinish } else { Durability::AtOnce }
-    }
-
-    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
-        let written =
-            format!("{} to {}", counted::<Traces>(self.spans), self.file.path().display());
-        self.file.commit()?;
-        Ok(Report { written: vec![written], ..Report::default() })
-    }
-}
-
 /// The request that `opentelemetry-otlp` makes of these spans. Its own JSON has many lines.
+#[cfg_attr(not(feature = "files"), allow(dead_code))]
 pub(super) fn request_of(resource: &Resource, spans: Vec<SpanData>) -> Traces {
     Traces { resource_spans: group_spans_by_resource_and_scope(spans, &resource.into()) }
 }

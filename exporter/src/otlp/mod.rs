@@ -4,7 +4,7 @@
 //! those in batches to a [`Destination`]:
 //!
 //! - [`Delivery`] sends them to an OTLP receiver, as the HTTP client of `opentelemetry-otlp`.
-//! - [`JsonLines`] writes them to a file.
+//! - `JsonLines` writes them to a file, with the feature `files`.
 //! - [`ExporterThread`] gives them to any `SpanExporter` of your own.
 //!
 //! ```no_run
@@ -30,6 +30,8 @@ pub(crate) mod runtime;
 pub(crate) mod settings;
 mod signal;
 mod sink;
+#[cfg(feature = "files")]
+mod span_file;
 mod spans;
 #[cfg(test)]
 mod tests;
@@ -39,11 +41,13 @@ pub use delivery::{
 };
 pub use destination::{Destination, Durability};
 pub use exporter_thread::ExporterThread;
-pub use json_lines::{JsonLines, LineError, LineFault, read_requests};
+pub use json_lines::{LineError, LineFault, read_requests};
 /// The release of the SDK whose types this module takes.
 pub use opentelemetry_sdk;
 pub use resource::Resources;
 pub use settings::SettingError;
 pub use signal::{EncodedRequest, Signal, Traces};
 pub use sink::{Options, OtlpSink};
+#[cfg(feature = "files")]
+pub use span_file::JsonLines;
 pub use spans::{Detail, Observer};

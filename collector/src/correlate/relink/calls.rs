@@ -84,7 +84,7 @@ impl Calls {
         Some(arrival.launch.correlation)
     }
 
-    /// Which of its call's flows goes to work that is kept. `correlation` is the work's.
+    /// The number of a kept operation's flow, among those of its call. `correlation` is the operation's.
     pub fn flow(
         &self,
         launch: &Launch,

@@ -40,7 +40,7 @@ struct Output {
 }
 
 impl Relinker {
-    /// For when all the work of a call that is kept is kept too.
+    /// For a caller that keeps or leaves out each call together with all its work.
     pub fn of_whole_launches() -> Self {
         Self::default()
     }
@@ -62,8 +62,8 @@ impl Relinker {
             .keep(record.clone(), &mut self.out);
     }
 
-    /// Leaves a record out, and counts it as filtered. For the end of a range that was deferred,
-    /// that is the range.
+    /// Leaves a record out, and counts it as filtered. Skipping the end of a deferred range leaves
+    /// out that range.
     pub fn skip(&mut self, record: &Record) {
         if let Some(process) = self.processes.get_mut(&record.process) {
             process.skip(record, &mut self.out);

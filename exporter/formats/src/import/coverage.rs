@@ -54,7 +54,19 @@ pub fn fingerprint(event: &Event) -> Fingerprint {
         Event::CodeObject(code) => return [0, 0, code.id, Kind::Incidental as u64],
         // They are all alike, so that sorting by fingerprints keeps their order.
         Event::ThreadTrace(_) => (Kind::Untimed, 0, 0),
-        _ => (Kind::Other, 0, 0),
+        Event::Process(_)
+        | Event::Thread(_)
+        | Event::Agent(_)
+        | Event::Clock(_)
+        | Event::Counter(_)
+        | Event::SideFile(_)
+        | Event::Pause(_)
+        | Event::Loss(_)
+        | Event::Gap(_)
+        | Event::Wait(_)
+        | Event::RangeSummary(_)
+        | Event::Unreported(_)
+        | Event::ProcessEnd(_) => (Kind::Other, 0, 0),
     };
     [time.start, end, id, kind as u64]
 }

@@ -148,7 +148,21 @@ impl Rocprofv3Sink {
                         .map_or(Ok(()), OutputFile::remove)?;
                 }
             }
-            _ => {
+            Event::Agent(_)
+            | Event::Call(_)
+            | Event::Range(_)
+            | Event::RangeEnd(_)
+            | Event::RangeSummary(_)
+            | Event::Mark(_)
+            | Event::Work(_)
+            | Event::UntimedKernel(_)
+            | Event::Memory(_)
+            | Event::Sample(_)
+            | Event::CodeObject(_)
+            | Event::SideFile(_)
+            | Event::Loss(_)
+            | Event::Gap(_)
+            | Event::Unreported(_) => {
                 if !self.running.contains_key(&key) {
                     let files = self.start(key)?;
                     self.running.insert(key, files);

@@ -16,8 +16,14 @@ pub fn work(id: u64, start: Nanos, end: Nanos, operation: Operation) -> Event {
     Event::Work(Box::new(Work { time, correlation: id, thread: 7, placement, operation }))
 }
 
+/// A new field gets its value here.
 pub fn kernel() -> Operation {
-    Operation::Kernel(Kernel {
+    Operation::Kernel(kernel_of_the_sample())
+}
+
+/// A new field stays empty here.
+fn kernel_of_the_sample() -> Kernel {
+    Kernel {
         name: "_ZN4demo5scaleEPfj".into(),
         kernel_id: Some(3),
         dispatch_id: Some(4),
@@ -27,7 +33,7 @@ pub fn kernel() -> Operation {
         scratch_bytes: Some(16),
         registers: Registers { vgpr: Some(8), accum_vgpr: Some(0), sgpr: Some(24) },
         counters: vec![CounterValue { name: "SQ_WAVES".into(), value: 0.1 }],
-    })
+    }
 }
 
 pub fn open_range(id: u64, start: Nanos, scope: RangeScope) -> Event {
@@ -81,7 +87,10 @@ pub fn records() -> Vec<Record> {
     };
     let gap = Event::Gap(Gap { cause: "a worker hid".into(), time: 200 });
     let mut batches = batches_of_the_sample();
-    batches.insert(0, WaitKind::ALL.map(wait).into_iter().chain([gap]).collect());
+    batches.insert(
+        0,
+        WaitKind::ALL.map(wait).into_iter().chain([gap, work(0, 80, 90, kernel())]).collect(),
+    );
     correlate(batches)
 }
 
@@ -158,7 +167,7 @@ fn batches_of_the_sample() -> Vec<Vec<Event>> {
         memory(130, Pool::Scratch, MemoryAction::Reclaim, gpu),
         memory(140, Pool::Heap, MemoryAction::Free, None),
         Event::Call(Call { args: args.clone(), result: Some(-2), ..call(3, 200, 210, 3) }),
-        work(3, 300, 400, kernel()),
+        work(3, 300, 400, Operation::Kernel(kernel_of_the_sample())),
         Event::Sample(Box::new(sample)),
         Event::Call(call(4, 220, 260, 0)),
     ];
@@ -187,7 +196,9 @@ fn batches_of_the_sample() -> Vec<Vec<Event>> {
 }
 
 fn untimed() -> Vec<Event> {
-    let Event::Work(counted) = work(0, 0, 0, kernel()) else { return Vec::new() };
+    let Event::Work(counted) = work(0, 0, 0, Operation::Kernel(kernel_of_the_sample())) else {
+        return Vec::new();
+    };
     let file = |name: &str, content| {
         Event::SideFile(Box::new(SideFile { name: name.into(), bytes: Some(9), content }))
     };

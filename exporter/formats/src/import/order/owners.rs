@@ -44,7 +44,7 @@ impl ById {
     }
 
     /// Puts the work, and each owner's count of it, into `by_time`. Returns how many operations
-    /// stood twice.
+    /// were dropped as exact repeats.
     pub fn join(self, by_time: &mut Sorter<6, Timed>) -> io::Result<u64> {
         let mut sorted = self.0.finish()?;
         let mut owners: Vec<(Position, u32, bool)> = Vec::new();

@@ -26,7 +26,7 @@ pub struct Sorter<const N: usize, T> {
     /// Each key, with where its value is in the packer.
     entries: Vec<Entry<N>>,
     packer: Packer,
-    /// It is a thread's while that sorts and writes the last run.
+    /// The runs on disk. While `spilling` sorts and writes the newest run, that thread has them.
     spill: Spill<N>,
     spilling: Option<JoinHandle<io::Result<Spill<N>>>>,
     values: PhantomData<T>,

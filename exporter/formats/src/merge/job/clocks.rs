@@ -10,6 +10,10 @@ use super::wording::{Member, duration, members};
 use crate::import::importer::Traced;
 use crate::merge::dedup::Duplicate;
 
+/// The properties in which a process says how its clock was aligned, and how well.
+pub const BASIS: &str = "clock_basis";
+const ERROR: &str = "clock_error_ns";
+
 /// Two readings of one host's wall clock put its boot no further apart than this.
 const SAME_BOOT: u64 = 100_000;
 /// RCCL's calls return at once, unless they are made to block. Only then do they end together.
@@ -64,8 +68,8 @@ pub struct Alignment {
 }
 
 pub fn align(processes: &mut [Traced], duplicates: &[Option<Duplicate>]) -> Alignment {
-    let stated = |it: &Traced| match it.process.properties.get("clock_basis") {
-        Some(_) => it.process.properties.get("clock_error_ns")?.parse().ok(),
+    let stated = |it: &Traced| match it.process.properties.get(BASIS) {
+        Some(_) => it.process.properties.get(ERROR)?.parse().ok(),
         None => Some(0),
     };
     let errors = processes.iter().map(stated).collect();
@@ -112,7 +116,7 @@ fn groups(processes: &[Traced], duplicates: &[Option<Duplicate>]) -> Vec<Vec<usi
     for (index, duplicate) in duplicates.iter().enumerate() {
         let traced = &processes[duplicate.as_ref().map_or(index, |duplicate| duplicate.of)];
         let Traced { process, file, collectives, .. } = traced;
-        let clock = (process.properties.get("clock_basis"))
+        let clock = (process.properties.get(BASIS))
             .map(|_| Clock::Merged(file.path.clone()))
             .or_else(|| process.node().map(|node| Clock::Host(node.into())))
             .or_else(|| process.job.rank.map(Clock::Rank))
@@ -187,10 +191,10 @@ fn state(traced: &mut Traced, placed: Placed, anchor: Option<Anchor>) {
     let start = traced.coverage.whole().unwrap_or_default().start;
     let drift = placed.shift.drift * 1e6;
     let added = [
-        ("clock_basis", Some(placed.basis.as_str().to_owned())),
+        (BASIS, Some(placed.basis.as_str().to_owned())),
         ("clock_shift_ns", Some(placed.shift.offset_at(start).to_string())),
         ("clock_drift_ppm", (drift != 0.0).then(|| format!("{drift:.4}"))),
-        ("clock_error_ns", placed.error.map(|error| error.to_string())),
+        (ERROR, placed.error.map(|error| error.to_string())),
     ];
     let added = added.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?)));
     let kept = traced.process.properties.iter().filter(|(name, _)| !name.starts_with("clock_"));

@@ -43,7 +43,7 @@ impl Job {
         anchors::settle(processes, Some(unix_ns));
         let aligned = processes.iter_mut().zip(&self.shifts);
         let aligned: Vec<_> =
-            aligned.filter(|(it, _)| it.process.properties.get("clock_basis").is_some()).collect();
+            aligned.filter(|(it, _)| it.process.properties.get(clocks::BASIS).is_some()).collect();
         let starts =
             aligned.iter().filter_map(|(it, shift)| Some(shift.apply(it.coverage.whole()?.start)));
         let anchor = starts.min().map(|time| Anchor { time, unix_ns, origin: AnchorOrigin::Given });
