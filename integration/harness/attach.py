@@ -16,6 +16,7 @@ from harness.waiting import wait_until
 
 # How a program is started: under `rocspan run --dormant`, or with no preparation.
 WAYS = ["dormant", "ptrace"]
+RING_BYTES = 32 << 20
 
 
 class Footprint(NamedTuple):
@@ -23,9 +24,15 @@ class Footprint(NamedTuple):
     descriptors: int
     mappings: int
     segments: int
-    """Of shared memory: the mailbox, and the sessions in which a thread still has a ring."""
+    """Of shared memory: the mailbox, and the table of each session in which a thread has a ring."""
+    rings: int
     address_space_kb: int
     resident_kb: int
+
+
+def mapped_bytes(addresses: str) -> int:
+    start, end = (int(address, 16) for address in addresses.split("-"))
+    return end - start
 
 
 @dataclass
@@ -111,9 +118,11 @@ class Target:
             int(status[k].split()[0]) for k in ("Threads", "VmSize", "VmRSS")
         )
         maps = (self.proc / "maps").read_text().splitlines()
-        segments = len({line.split()[4] for line in maps if "/SYSV" in line})
+        shared = [line.split() for line in maps if "/SYSV" in line]
+        tables = [words for words in shared if mapped_bytes(words[0]) != RING_BYTES]
+        segments, rings = len({words[4] for words in tables}), len(shared) - len(tables)
         descriptors = len(os.listdir(self.proc / "fd"))
-        return Footprint(threads, descriptors, len(maps), segments, size, resident)
+        return Footprint(threads, descriptors, len(maps), segments, rings, size, resident)
 
 
 @contextmanager

@@ -118,6 +118,7 @@ def test_attachments_in_a_row_leave_nothing_behind(live, way):
     assert (last.threads, last.descriptors) == (first.threads, first.descriptors)
     # A thread that sits out an attachment keeps the one before, but some must go.
     assert last.segments < first.segments + 5
+    assert last.rings <= (last.segments - 1) * last.threads
     assert last.resident_kb < first.resident_kb + 32_000
 
 

@@ -54,12 +54,18 @@ def test_kernels_that_cannot_are_left_alone_and_counted(live, rocspan, way, caus
 def test_copies_that_share_a_signal_are_left_alone_and_counted(live):
     done = live("hsa_dispatch 200 counted")
     [(cause, lost)] = losses(done).items()
-    shown, ran = done.timeline.of("kernel"), live.rig.device().kernels
-    assert "one signal" in cause and lost + len(shown) - 4 == len(ran) == 200
-    assert all(abs(it.start - ran[-1].start) <= TOLERANCE_NS for it in shown), (
-        "only the last can be"
-    )
-    assert not done.timeline.of("copy")
+    device = live.rig.device()
+    kernels, copies = done.timeline.of("kernel"), done.timeline.of("copy")
+    assert "one signal" in cause and len(device.kernels) == 200
+    assert lost + len(kernels) + len(copies) == 200 + 4
+    # The last of a signal's operations has it to itself, if the others have ended by its launch.
+    assert all(abs(it.start - device.kernels[-1].start) <= TOLERANCE_NS for it in kernels)
+    second_halves = device.copy_times[1::2]
+    for copy in copies:
+        assert any(
+            copy.start - TOLERANCE_NS <= start <= end <= copy.end + TOLERANCE_NS
+            for start, end in second_halves
+        )
 
 
 @pytest.mark.parametrize("kinds", ["--runtime-trace", "--marker-trace"])

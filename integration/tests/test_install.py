@@ -92,8 +92,11 @@ def test_the_wheel_and_its_probe_need_no_newer_glibc_than_is_promised(from_wheel
     assert "36 in" in run(tmp_path, *old, from_wheel, "summary", EXAMPLE).stdout
 
     [probe] = (tmp_path / "cache/rocspan").glob("*.so")
-    for file in (from_wheel, probe):
-        needs = run(tmp_path, "readelf", "--version-info", "--dynamic", "--wide", file).stdout
-        versions = re.findall(r"Name: GLIBC_(\S+)", needs)
-        assert max(tuple(map(int, version.split("."))) for version in versions) <= OLDEST_GLIBC
-        assert not re.search("RPATH|RUNPATH", needs)
+    needs = [
+        run(tmp_path, "readelf", "--version-info", "--dynamic", "--wide", file).stdout
+        for file in (from_wheel, probe)
+    ]
+    of_command, of_probe = (re.findall(r"Name: GLIBC_(\S+)", it) for it in needs)
+    assert max(tuple(map(int, version.split("."))) for version in of_command) <= OLDEST_GLIBC
+    assert not of_probe, "it takes whichever versions the program's glibc has"
+    assert not re.search("RPATH|RUNPATH", "".join(needs))

@@ -182,13 +182,11 @@ def test_prometheus_scrapes_a_live_rank_with_exemplars_that_lead_to_spans(
         )
 
 
-def test_a_port_that_is_taken_is_said_before_the_program_starts(rocspan, tmp_path):
+def test_a_port_that_is_taken_is_said_and_the_program_runs(rocspan, tmp_path):
     (tmp_path / "old.pftrace").write_text("old")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
-        done = rocspan(
-            "run", "-o", "old.pftrace", "--prometheus", port, "--", "echo", "ran", check=False
-        )
-    assert (done.returncode, done.stdout) == (1, "")
+        done = rocspan("run", "-o", "old.pftrace", "--prometheus", port, "--", "echo", "ran")
+    assert done.stdout == "ran\n"
     assert f"cannot serve metrics on 127.0.0.1:{port}" in done.stderr
-    assert (tmp_path / "old.pftrace").read_text() == "old"
+    assert (tmp_path / "old.pftrace.~1~").read_text() == "old"

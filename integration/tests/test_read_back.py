@@ -1,5 +1,7 @@
 """A Perfetto file of ours is a whole recording."""
 
+import signal
+
 import pytest
 
 from harness import timeline
@@ -36,7 +38,7 @@ def test_a_real_recording(rocspan, corpus, case):
 
 
 @one_runtime
-@pytest.mark.parametrize(("program", "status"), [("mixed", 0), ("death kill", 137)])
+@pytest.mark.parametrize(("program", "status"), [("mixed", 0), ("death kill", -signal.SIGKILL)])
 def test_a_live_trace(rocspan, live, program, status):
     assert_read_back(rocspan, live(program, "--sys-trace", gpus=2, status=status).trace)
 

@@ -10,7 +10,7 @@ use std::fs;
 use rocspan_wire::escape::Escape;
 
 use super::Recorder;
-use super::process::{PROBE, Process};
+use super::process::{Mapping, PROBE, Process};
 
 /// A process that uses a GPU has this mapped.
 const HSA: [&str; 1] = ["libhsa-runtime64"];
@@ -44,6 +44,11 @@ impl EscapeWatch {
                 continue;
             }
             let maps = process.maps().unwrap_or_default();
+            // The list breaks off if the process exits or calls `exec` while it is being read. The
+            // stack comes after all libraries.
+            if !maps.iter().any(Mapping::is_main_stack) {
+                continue;
+            }
             let [has_hsa, has_probe] =
                 [HSA, PROBE].map(|name| maps.iter().any(|mapping| mapping.is_of(&name)));
             // Its report would not reach us.
