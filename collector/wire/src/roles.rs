@@ -96,7 +96,8 @@ const ROLES: &[(&str, &str, Role)] = &[
     ("hipMemset", "", Role::Fill),
     ("hipStreamBeginCapture", "", Role::BeginCapture),
     ("hipStreamEndCapture", "", Role::EndCapture),
-    // The calls that frameworks make around each launch are spared the search for words below.
+    // The calls that come with each launch are spared the search for words below.
+    ("__hip", "", Role::Other),
     ("hipGet", "", Role::Other),
     ("hipSet", "", Role::Other),
     ("hip", "Launch", Role::KernelLaunch),
@@ -129,7 +130,9 @@ impl Role {
     /// The role of the function with this name.
     pub fn of(function: &str) -> Self {
         for (start, word, role) in ROLES {
-            if function.strip_prefix(start).is_some_and(|rest| rest.contains(word)) {
+            // This runs for each call of a recording, and one byte rules out most rows.
+            let may_fit = function.as_bytes().get(start.len() - 1) == start.as_bytes().last();
+            if may_fit && function.strip_prefix(start).is_some_and(|rest| rest.contains(word)) {
                 return *role;
             }
         }
