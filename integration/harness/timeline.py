@@ -96,7 +96,7 @@ def _tracks(rows: list[Row]) -> dict[int, Track]:
 def load(trace: Path, arguments: bool = False) -> Timeline:
     """Loads `trace` once. Only `rocspan` instants get their arguments, unless all are asked for."""
     wanted = ARGUMENTS.format("true" if arguments else "category = 'rocspan'")
-    track_rows, slice_rows, flows, samples, argument_rows, errors = query(
+    track_rows, slice_rows, flow_rows, samples, argument_rows, errors = query(
         trace, TRACKS, SLICES, FLOWS, COUNTERS, wanted, IMPORT_ERRORS
     )
     tracks = _tracks(track_rows)
@@ -125,7 +125,7 @@ def load(trace: Path, arguments: bool = False) -> Timeline:
     }
     flows = [
         (slices[around.get(flow["slice_out"], flow["slice_out"])], slices[flow["slice_in"]])
-        for flow in flows
+        for flow in flow_rows
     ]
     counters: dict[Track, list[tuple[int, float]]] = defaultdict(list)
     for row in samples:
