@@ -355,16 +355,18 @@ pub enum UntimedCause {
     SharedSignal,
     NoTimestamps,
     DirectDoorbell,
+    BatchCopy,
 }
 
 impl UntimedCause {
     /// The cause of loss for the cause with this number.
     pub fn describe(number: u32) -> &'static str {
-        const CAUSES: [&str; 4] = [
+        const CAUSES: [&str; 5] = [
             "timed by another profiler",
             "untimed: one signal counts several operations",
             "untimed: the GPU wrote no times",
             "untimed: packets whose doorbell is written directly",
+            "untimed: copies in a batch",
         ];
         CAUSES.get(number as usize).unwrap_or(&"untimed")
     }

@@ -5,12 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::functions::hsa_index;
-use rocspan_wire::records::{NO_AGENT, Transfer};
+use rocspan_wire::records::{NO_AGENT, Transfer, UntimedCause};
 
 use super::api::{self, Handle, SUCCESS, Status, hook, is_active};
 use super::pending::Pending;
 use super::{agents, borrowed, launch, memory};
-use crate::base::{calls, guard, output};
+use crate::base::calls::{self, Origin};
+use crate::base::{guard, output};
 
 /// `hsa_amd_copy_direction_t`.
 const HOST_TO_DEVICE: u32 = 1;
@@ -25,6 +26,7 @@ pub fn hook() {
     INTERCEPTED.store(api::is_hooked_by_sdk(plain), Relaxed);
     hook!(linear: hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine);
     hook!(rectangle: hsa_amd_memory_async_copy_rect);
+    hook!(batch: hsa_amd_memory_async_batch_copy);
     hook!(keep_profiling: hsa_amd_profiling_async_copy_enable);
     keep_profiling::<0>(true);
 }
@@ -121,6 +123,49 @@ extern "C" fn rectangle<const F: usize>(
     })
 }
 
+/// One operation of a batch may hold many copies on one signal, so each is only counted.
+extern "C" fn batch<const F: usize>(
+    operations: usize,
+    count: u32,
+    after_count: u32,
+    after: usize,
+) -> Status {
+    // SAFETY: that is its type.
+    let batch = unsafe { api::next::<extern "C" fn(usize, u32, u32, usize) -> Status>(F) };
+    let copy = || batch(operations, count, after_count, after);
+    if !is_wanted() {
+        return copy();
+    }
+    let status = launch::launching(F, |origin| {
+        let status = copy();
+        if status == SUCCESS {
+            let work = Pending::Copy(launched_by(origin, Transfer::default()));
+            guard(|| (0..count).for_each(|_| work.count_untimed(UntimedCause::BatchCopy)));
+            calls::credit(count);
+        }
+        Some(status)
+    });
+    status.unwrap_or(SUCCESS)
+}
+
+/// Whether a copy that this thread launches now is to be recorded.
+fn is_wanted() -> bool {
+    is_active()
+        && launch::capture_of_launch().any(Capture::COPIES)
+        && !calls::origin().is_some_and(|origin| origin.is_untimed)
+}
+
+fn launched_by(origin: Origin, transfer: Transfer) -> Transfer {
+    Transfer {
+        bounds: [origin.start, 0],
+        correlation: origin.correlation,
+        stream: origin.stream,
+        thread: output::thread_id(),
+        part: origin.is_part().into(),
+        ..transfer
+    }
+}
+
 /// Runs `copy`, and follows it by its signal.
 fn launch(
     function: usize,
@@ -128,22 +173,12 @@ fn launch(
     describe: impl FnOnce() -> Transfer,
     copy: impl FnOnce() -> Status,
 ) -> Status {
-    let wanted = signal != 0
-        && is_active()
-        && launch::capture_of_launch().any(Capture::COPIES)
-        && !calls::origin().is_some_and(|origin| origin.is_untimed);
+    let wanted = signal != 0 && is_wanted();
     // HSA does nothing for a copy of no bytes, not even to its signal.
     let transfer = wanted.then(|| guard(describe)).flatten().filter(|transfer| transfer.bytes > 0);
     let Some(transfer) = transfer else { return copy() };
     let status = launch::launching(function, |origin| {
-        let work = Pending::Copy(Transfer {
-            bounds: [origin.start, 0],
-            correlation: origin.correlation,
-            stream: origin.stream,
-            thread: output::thread_id(),
-            part: origin.is_part().into(),
-            ..transfer
-        });
+        let work = Pending::Copy(launched_by(origin, transfer));
         let is_intercepted = INTERCEPTED.load(Relaxed);
         // SAFETY: HSA is about to use the signal too.
         let is_followed =

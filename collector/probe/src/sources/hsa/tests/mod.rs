@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use rocspan_wire::capture::Capture;
-use rocspan_wire::records::UntimedCause::{DirectDoorbell, NoTimestamps, SharedSignal};
-use runtime::{BARRIER, DISPATCH, QUEUE_SIZE, Runtime, Signal, store};
+use rocspan_wire::records::UntimedCause::{BatchCopy, DirectDoorbell, NoTimestamps, SharedSignal};
+use runtime::{BARRIER, DISPATCH, QUEUE_SIZE, Runtime, Signal, copy_batch, store};
 
 use super::queues;
 use crate::base::calls::{self, Entry, Origin};
@@ -190,6 +190,14 @@ fn after_a_rescue_packets_are_counted_and_not_held_until_hsa_rings_again() {
     queue.run(ALL);
     assert_eq!(recorded(&mut runtime), [0, 2]);
     assert_eq!(runtime.untimed, [DirectDoorbell as u32]);
+}
+
+#[test]
+fn each_operation_of_an_accepted_batch_of_copies_is_counted() {
+    let mut runtime = Runtime::start();
+    assert_eq!([copy_batch(3), copy_batch(101)], [0, 1]);
+    assert_eq!(recorded(&mut runtime), []);
+    assert_eq!(runtime.untimed, [BatchCopy as u32; 3]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use rocspan_wire::segment::{Reader, Segment};
 
 use crate::base::{lock, output, session};
 use crate::sources::hsa::api::{self, Handle, SUCCESS, Status, Visitor};
-use crate::sources::hsa::{agents, borrowed, queues, signals, watcher};
+use crate::sources::hsa::{agents, borrowed, copies, queues, signals, watcher};
 
 pub const QUEUE_SIZE: u64 = 8;
 pub const INVALID: u64 = 1;
@@ -138,6 +138,14 @@ pub fn store(signal: &Signal, value: i64) {
     store(signal.handle(), value);
 }
 
+/// Asks for a batch of copies as a program does. The runtime refuses one of over 100.
+pub fn copy_batch(operations: u32) -> Status {
+    // SAFETY: that is its type.
+    let copy: extern "C" fn(usize, u32, u32, usize) -> Status =
+        unsafe { entry("hsa_amd_memory_async_batch_copy") };
+    copy(0, operations, 0, 0)
+}
+
 /// What the program's calls of a function go to.
 ///
 /// # Safety
@@ -170,6 +178,7 @@ impl Runtime {
         api::ACTIVE.set();
         signals::hook();
         queues::hook();
+        copies::hook();
         type Create = extern "C" fn(Handle, u32, u32, u64, u64, u32, u32, &mut Option<&Queue>);
         let mut queue = None;
         // SAFETY: that is its type.
@@ -261,6 +270,7 @@ fn root() -> &'static api::Root {
         hsa_signal_store_screlease | hsa_signal_silent_store_relaxed: (signal: &Signal, value: i64) -> i64 {
             signal.value.swap(value, SeqCst)
         }
+        hsa_amd_memory_async_batch_copy: (_operations: usize, count: u32) -> Status { (count > 100).into() }
         hsa_amd_profiling_convert_tick_to_system_domain: (_agent: Handle, tick: u64, time: &mut u64) -> Status {
             *time = tick;
             SUCCESS
