@@ -36,6 +36,8 @@ impl Process {
     pub const AFTER_EXEC: &str = "rocspan.after_exec";
     /// A property that says which records were asked for, where that was not all of them.
     pub const FILTER: &str = "rocspan.filter";
+    /// The first words of the filter that a flight dump adds to that property.
+    pub const DUMP_FILTER: &str = "the last";
     /// The properties of a process in one piece of a rotated trace: the piece's number, from 1.
     pub const PIECE: &str = "rocspan.piece";
     /// And the `start` of the whole process, by which its pieces know each other.

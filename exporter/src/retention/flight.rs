@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rocspan_collector::correlate::relink::Relinker;
-use rocspan_collector::record::{Event, Nanos, ProcessEnd, ProcessKey, Record, WaitKind};
+use rocspan_collector::record::{Event, Nanos, Process, ProcessEnd, ProcessKey, Record, WaitKind};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
+use super::beside;
 use super::history::History;
 use super::slow::{SlowRange, SlowRanges};
-use super::{DUMP_FILTER, beside};
 use crate::output_file::OutputFile;
 use crate::perfetto::PerfettoSink;
 
@@ -133,7 +133,8 @@ impl FlightRecorder {
         let (relinker, begun) = (Relinker::of_any_records(), self.now);
         let ends =
             self.histories.iter().map(|(key, history)| (*key, history.end_so_far())).collect();
-        let filter = format!("{DUMP_FILTER} {:?}, written because {reason}", self.flight.last);
+        let filter =
+            format!("{} {:?}, written because {reason}", Process::DUMP_FILTER, self.flight.last);
         let mut dump = Dump { sink, relinker, ends, begun, reason };
         for (key, history) in &self.histories {
             for record in history.play(*key, &filter, &mut dump.relinker) {

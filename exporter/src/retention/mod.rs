@@ -13,9 +13,6 @@ pub use flight::{Flight, FlightRecorder};
 pub use rotation::Rotation;
 pub use slow::SlowRange;
 
-/// The first words of the filter property of a dump's processes.
-pub(crate) const DUMP_FILTER: &str = "the last";
-
 /// `train.0002.pftrace` for `train.pftrace` and `0002`.
 fn beside(first: &Path, label: &str) -> PathBuf {
     let extension = first.extension().unwrap_or("pftrace".as_ref());

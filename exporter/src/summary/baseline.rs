@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::model::{OTHER_NAMES, Summary};
 use crate::range_text::without_numbers;
-use crate::retention::DUMP_FILTER;
+use crate::record::Process;
 
 /// The row for the kernels together, which shows what a renamed kernel would hide.
 const ALL_KERNELS: &str = "(all kernels)";
@@ -126,7 +126,7 @@ pub struct FilterMismatch {
 /// Each filter once, however often it was applied. A dump is a whole trace of a shorter time.
 fn applied(filters: &BTreeSet<String>) -> BTreeSet<&str> {
     let each = filters.iter().flat_map(|filters| filters.split("; "));
-    each.filter(|filter| !filter.starts_with(DUMP_FILTER)).collect()
+    each.filter(|filter| !filter.starts_with(Process::DUMP_FILTER)).collect()
 }
 
 impl Baseline {
