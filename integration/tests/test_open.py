@@ -2,6 +2,7 @@
 
 Every server here takes a free port. The browser's port 9001 is led there, as SSH would lead it."""
 
+import codecs
 import http.client
 import json
 import os
@@ -116,6 +117,8 @@ def test_it_listens_on_loopback_and_each_link_is_new(tmp_path):
 def test_another_user_who_has_seen_the_link_gets_nothing(tmp_path):
     if os.geteuid() != 0:
         pytest.skip("only root can connect as another user")
+    # Python loads this at its first connection, from a folder that the other user may not read.
+    codecs.lookup("idna")
     with serving(tmp_path, EXAMPLE) as served:
         os.seteuid(65534)
         try:
