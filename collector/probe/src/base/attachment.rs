@@ -39,7 +39,7 @@ pub fn is_earlier_work() -> bool {
     if woke_at == 0 || CLEAR_IN.get() == woke_at {
         return false;
     }
-    let is_seen = calls::origin().is_some_and(|origin| origin.is_hip);
+    let is_seen = calls::is_in_hip();
     let is_earlier = !is_seen && now() < woke_at + LONGEST_EARLIER_CALL && is_in_hip_call();
     if !is_earlier && !is_seen {
         CLEAR_IN.set(woke_at);

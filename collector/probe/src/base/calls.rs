@@ -198,6 +198,12 @@ pub fn origin() -> Option<Origin> {
     STACK.with(|stack| stack.launcher().map(Frame::origin))
 }
 
+/// Whether the thread is inside a HIP call.
+#[inline]
+pub fn is_in_hip() -> bool {
+    STACK.with(|stack| stack.launcher().is_some_and(|frame| frame.origin.get().is_hip))
+}
+
 /// Gives the call of [`origin`] the stream of an inner call that is not put on the stack.
 pub fn pass_stream(stream: u64) {
     let pass = |frame: &&Frame| frame.origin.update(|origin| Origin { stream, ..origin });

@@ -107,7 +107,9 @@ impl Held {
 
     /// Whether the first packet that is held has been written, and so waits only for us.
     pub fn is_ready(&self) -> bool {
-        self.in_reach() > 0 && self.packet(self.first).is_written()
+        !self.slots.is_empty()
+            && self.in_reach(self.read_index()) > 0
+            && self.packet(self.first).is_written()
     }
 
     /// The write index as the program knows it.
@@ -141,8 +143,8 @@ impl Held {
         }
         self.has_rung = false;
         let (index, thread) = (self.write_index(), output::thread_id());
-        let in_hip = calls::origin().is_some_and(|origin| origin.is_hip);
-        let slot = if in_hip { Slot::ReservedByHip(thread) } else { Slot::Reserved(thread) };
+        let slot =
+            if calls::is_in_hip() { Slot::ReservedByHip(thread) } else { Slot::Reserved(thread) };
         (0..count).for_each(|_| self.slots.push_back(slot));
         index
     }
@@ -185,17 +187,18 @@ impl Held {
         }
     }
 
-    /// How many of the slots can have been written. One that is further ahead than the queue is
-    /// long still has an old packet in it.
     #[inline]
-    fn in_reach(&self) -> usize {
-        if self.slots.is_empty() {
-            return 0;
-        }
+    fn read_index(&self) -> u64 {
         // SAFETY: the queue exists while it has slots.
-        let end = unsafe {
-            api::hsa_queue_load_read_index_scacquire(self.queue) + u64::from((*self.queue).size)
-        };
+        unsafe { api::hsa_queue_load_read_index_scacquire(self.queue) }
+    }
+
+    /// How many of the slots can have been written. One that is further ahead of the read index
+    /// than the queue is long still has an old packet in it.
+    #[inline]
+    fn in_reach(&self, read_index: u64) -> usize {
+        // SAFETY: the queue exists while it has slots.
+        let end = read_index + u64::from(unsafe { (*self.queue).size });
         self.slots.len().min(end.saturating_sub(self.first) as usize)
     }
 
@@ -217,10 +220,9 @@ impl Held {
         launcher: impl Fn(u64, Slot) -> Option<u32>,
     ) -> u32 {
         // SAFETY: the queue exists.
-        let (queue, read) =
-            unsafe { (&*self.queue, api::hsa_queue_load_read_index_scacquire(self.queue)) };
+        let (queue, read) = (unsafe { &*self.queue }, self.read_index());
         let mut launched = 0;
-        for offset in 0..self.in_reach() {
+        for offset in 0..self.in_reach(read) {
             let (index, slot) = (self.first + offset as u64, self.slots[offset]);
             let Some(thread) = launcher(index, slot) else { continue };
             let packet = self.packet(index);
@@ -238,13 +240,16 @@ impl Held {
             }
             self.slots[offset] = Slot::Seen;
         }
-        let seen = self.slots.iter().take_while(|slot| **slot == Slot::Seen).count();
+        let mut seen = 0;
+        while self.slots.front() == Some(&Slot::Seen) {
+            self.slots.pop_front();
+            seen += 1;
+        }
         if seen > 0 {
-            self.slots.drain(..seen);
-            self.first += seen as u64;
+            self.first += seen;
             // SAFETY: this is what the producer asked for, a little later.
             unsafe {
-                api::hsa_queue_add_write_index_scacq_screl(self.queue, seen as u64);
+                api::hsa_queue_add_write_index_scacq_screl(self.queue, seen);
                 api::hsa_signal_store_screlease(queue.doorbell, (self.first - 1).cast_signed());
             }
         }

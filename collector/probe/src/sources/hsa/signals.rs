@@ -44,7 +44,7 @@ extern "C" fn wait<const F: usize>(
     // SAFETY: that is its type.
     let wait = unsafe { api::next::<extern "C" fn(Handle, u32, i64, u64, u32) -> i64>(F) };
     let found = wait(signal, test, value, ticks, how);
-    if calls::origin().is_none_or(|origin| !origin.is_hip) {
+    if !calls::is_in_hip() {
         guard(collect);
     }
     found
