@@ -25,6 +25,8 @@ def attach_often(live: Live, way: str, times: int) -> list[Footprint]:
             done.trace.unlink()
             footprints.append(server.footprint())
         assert re.search(r"\d kernels", server.attach("--duration", "2s").stderr), "it has hung"
+        # On a busy machine, only this attachment is long enough for every thread to take part.
+        footprints.append(server.footprint())
     return footprints[WARM_UP:]
 
 
