@@ -40,7 +40,7 @@ pub fn is_earlier_work() -> bool {
         return false;
     }
     let is_seen = calls::is_in_hip();
-    let is_earlier = !is_seen && now() < woke_at + LONGEST_EARLIER_CALL && is_in_hip_call();
+    let is_earlier = !is_seen && now() < woke_at + LONGEST_EARLIER_CALL && stack_shows_hip_call();
     if !is_earlier && !is_seen {
         CLEAR_IN.set(woke_at);
     }
@@ -49,7 +49,7 @@ pub fn is_earlier_work() -> bool {
 
 /// Whether the stack has a frame of HIP's that the program's code has called.
 #[cold]
-fn is_in_hip_call() -> bool {
+fn stack_shows_hip_call() -> bool {
     #[expect(improper_ctypes, reason = "the unwinder only passes the list on")]
     unsafe extern "C" {
         fn _Unwind_Backtrace(

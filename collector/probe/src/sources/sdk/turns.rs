@@ -27,7 +27,7 @@ thread_local! {
 /// The thread is about to reserve slots in the queue that has this doorbell.
 pub fn before_reserving(doorbell: u64) {
     let is_traced = super::sdk().is_some() && session::asked().any(Capture::WORK);
-    if !is_traced || HELD.get() == doorbell || !calls::origin().is_some_and(|it| it.is_hip) {
+    if !is_traced || HELD.get() == doorbell || !calls::is_in_hip() {
         return;
     }
     give_back();
