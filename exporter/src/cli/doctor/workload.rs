@@ -34,13 +34,16 @@ pub fn run(library: &Path) -> anyhow::Result<Measured> {
     let (device, host) = (hip.make(c"hipMalloc", &[BYTES])?, hip.make(c"hipHostMalloc", &[BYTES])?);
     let (start, stop) = (hip.make(c"hipEventCreate", &[])?, hip.make(c"hipEventCreate", &[])?);
     let (fill, copy) = (hip.function(c"hipMemsetAsync")?, hip.function(c"hipMemcpyAsync")?);
-    let fills = || (0..OPERATIONS).try_for_each(|value| fill(&[device, value, BYTES, stream]));
+    let fills = |count| (0..count).try_for_each(|value| fill(&[device, value, BYTES, stream]));
     let copies =
-        || (0..OPERATIONS).try_for_each(|_| copy(&[device, host, BYTES, HOST_TO_DEVICE, stream]));
+        |count| (0..count).try_for_each(|_| copy(&[device, host, BYTES, HOST_TO_DEVICE, stream]));
 
     let mut graph: Word = 0;
     hip.call(c"hipStreamBeginCapture", &[stream, CAPTURE_GLOBAL])?;
-    fills()?;
+    // The events around a graph also time waits for the host, which on a busy machine are longer
+    // than fills alone.
+    fills(OPERATIONS / 2)?;
+    copies(OPERATIONS / 2)?;
     hip.call(c"hipStreamEndCapture", &[stream, (&raw mut graph).expose_provenance()])?;
     let graph = hip.make(c"hipGraphInstantiate", &[graph])?;
     let replay = || hip.call(c"hipGraphLaunch", &[graph, stream]);
@@ -48,7 +51,7 @@ pub fn run(library: &Path) -> anyhow::Result<Measured> {
     let mut measured =
         Measured { between_events: Vec::new(), launch: f64::MAX, launch_and_run: f64::MAX };
     for _ in 0..ROUNDS {
-        for work in [&fills as &dyn Fn() -> _, &copies, &replay] {
+        for work in [&(|| fills(OPERATIONS)) as &dyn Fn() -> _, &|| copies(OPERATIONS), &replay] {
             hip.call(c"hipEventRecord", &[start, stream])?;
             work()?;
             hip.call(c"hipEventRecord", &[stop, stream])?;
