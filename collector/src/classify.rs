@@ -1,15 +1,18 @@
 //! Tells from their names which calls wait for a GPU, and which kernels exchange data with others.
 
+use rocspan_wire::records::{RuntimeTransfer, runtime_transfer};
+
 use crate::cache::Cache;
-use crate::record::{Call, Links, Text};
+use crate::record::{Call, Direction, Links, Operation, Text};
 
 /// Parts of the names of the kernels that run collectives: RCCL's and MSCCL's, and the all-reduce
 /// kernels that vLLM, SGLang and AITER bring.
-const COLLECTIVE_KERNELS: [&str; 8] = [
+const COLLECTIVE_KERNELS: [&str; 9] = [
     "ncclDevKernel",
     "ncclKernel",
     "ncclSymDevKernel",
     "rcclGenericKernel",
+    "rccl_main_kernel",
     "mscclKernel",
     "mscclpp",
     "cross_device_reduce",
@@ -28,17 +31,50 @@ pub fn is_collective(kernel: &str) -> bool {
     COLLECTIVE_KERNELS.iter().any(|part| kernel.contains(part))
 }
 
-/// [`is_collective`] with a memory of recent names, which can be kilobytes long.
-#[derive(Default)]
-pub struct CollectiveKernels(Cache<Text, bool, 4096>);
+/// What an operation keeps a GPU busy with. An earlier one here hides a later one that overlaps it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Activity {
+    /// A fill, or a kernel that is neither of the others.
+    Compute,
+    /// A kernel that exchanges data with other GPUs.
+    Collective,
+    /// A copy, also where HIP makes it with a kernel of its own.
+    Copy,
+}
 
-impl CollectiveKernels {
-    /// Whether the kernel of this name is a collective.
-    pub fn contains(&mut self, kernel: &Text) -> bool {
-        if let Some(known) = self.0.get(kernel) {
+impl Activity {
+    /// The word for it in outputs.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Compute => "compute",
+            Self::Collective => "collective",
+            Self::Copy => "copy",
+        }
+    }
+}
+
+/// Finds each operation's [`Activity`], with a memory of recent names, which can be kilobytes long.
+#[derive(Default)]
+pub struct Activities(Cache<Text, Activity, 4096>);
+
+impl Activities {
+    /// Of one operation.
+    #[inline]
+    pub fn of(&mut self, operation: &Operation) -> Activity {
+        let name = match operation {
+            Operation::Kernel(kernel) => &kernel.name,
+            Operation::Transfer(it) if it.direction == Direction::Fill => return Activity::Compute,
+            Operation::Transfer(_) => return Activity::Copy,
+        };
+        if let Some(known) = self.0.get(name) {
             return *known;
         }
-        *self.0.entry(kernel.clone()).or_insert(is_collective(kernel))
+        let activity = match runtime_transfer(name.as_bytes()) {
+            Some(RuntimeTransfer::Copy) => Activity::Copy,
+            _ if is_collective(name) => Activity::Collective,
+            _ => Activity::Compute,
+        };
+        *self.0.entry(name.clone()).or_insert(activity)
     }
 }
 

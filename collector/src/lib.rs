@@ -8,6 +8,8 @@ pub mod filter;
 pub mod identity;
 pub mod kernel_name;
 pub mod live;
+pub mod range_name;
 pub mod record;
 pub mod sink;
+pub mod split;
 pub mod stalls;

@@ -1,10 +1,10 @@
-//! Sums up program-counter samples: why waves stalled, and where they were most often.
+//! Sums up program-counter samples and thread traces: why waves stalled, and where they were most often.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use crate::record::{Interval, Sample, Text};
+use crate::record::{Interval, Sample, Text, ThreadTrace, WaveEvent};
 
 /// The samples of a dispatch or a kernel.
 #[derive(Default)]
@@ -44,5 +44,36 @@ impl Breakdown {
     /// The count, the instruction and the source line of the place with the most samples.
     pub fn hottest(&self) -> Option<(u64, &str, Option<&str>)> {
         self.places.iter().map(|((text, line), n)| (*n, text.as_str(), line.as_deref())).max()
+    }
+}
+
+/// The sums over a thread trace, or a part of one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WaveTotals {
+    /// The waves that were traced.
+    pub waves: u64,
+    /// The instructions that they ran.
+    pub instructions: u64,
+    /// The cycles that those took.
+    pub cycles: u64,
+    /// The part of those in which they were stalled.
+    pub stall_cycles: u64,
+}
+
+impl WaveTotals {
+    /// Counts an event.
+    pub fn add(&mut self, trace: &ThreadTrace) {
+        match &trace.event {
+            WaveEvent::Wave(_) => self.waves += 1,
+            WaveEvent::Instruction(instruction) => {
+                self.instructions += 1;
+                self.cycles = self.cycles.saturating_add(trace.cycles);
+                self.stall_cycles = self.stall_cycles.saturating_add(instruction.stall_cycles);
+            }
+            WaveEvent::State(_)
+            | WaveEvent::Enter(_)
+            | WaveEvent::Leave(_)
+            | WaveEvent::Counter(_) => {}
+        }
     }
 }

@@ -10,9 +10,6 @@ pub mod busy;
 pub mod metrics;
 #[cfg(feature = "otlp")]
 pub mod otlp;
-#[cfg(any(feature = "otlp", feature = "summary"))]
-#[cfg_attr(not(feature = "otlp"), allow(dead_code))]
-mod range_text;
 #[cfg(feature = "files")]
 pub mod retention;
 #[cfg(feature = "summary")]
@@ -21,7 +18,8 @@ pub mod summary;
 pub mod viewer;
 
 pub use rocspan_collector::{
-    classify, correlate, filter, identity, kernel_name, live, record, sink, stalls,
+    classify, correlate, filter, identity, kernel_name, live, range_name, record, sink, split,
+    stalls,
 };
 #[cfg(feature = "files")]
 pub use rocspan_formats::{naming, output_file, pftrace as perfetto, recording, rocprofv3};

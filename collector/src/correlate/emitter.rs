@@ -2,8 +2,8 @@
 
 use super::window::Window;
 use crate::record::{
-    Correlation, Event, Launch, Links, Nanos, ProcessEnd, ProcessKey, RangeEnd, RangeSummary,
-    Record, RecordCounts, RecordId, Unreported,
+    Correlation, Event, Launch, Links, Nanos, Owners, ProcessEnd, ProcessKey, RangeEnd,
+    RangeSummary, Record, RecordCounts, RecordId, Unreported,
 };
 
 #[derive(Default)]
@@ -46,11 +46,11 @@ impl Emitter {
         correlation: Correlation,
         count: u32,
         launch: Option<Launch>,
-        range: Option<RecordId>,
+        (range, owners): (Option<RecordId>, Owners),
     ) -> Record {
         let missing = Unreported { correlation, count, until: self.now };
         let mut record = self.new_record(Event::Unreported(Box::new(missing)), range);
-        record.links.launch = launch.map(Box::new);
+        (record.links.launch, record.links.owners) = (launch.map(Box::new), owners);
         record
     }
 

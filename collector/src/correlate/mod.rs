@@ -5,18 +5,25 @@
 //! - [`Event::Process`] comes before the process's other records.
 //! - Each thread's calls, ranges and marks come in the order of their starts, the outer one
 //!   first. Disorder costs nesting, and never a link between a call and its work.
+//! - So do those of different threads, for a helper's work to find the ranges that it serves. A
+//!   live source that is in the middle of a launch says so with [`Correlator::begin_launch`].
 //! - [`Call::launched`](crate::record::Call::launched) is exact. The correlator remembers a call
 //!   only until that much work has come, which is what keeps its state small.
 //! - From a recording, work comes after its call. From a live source it may come at any time.
 
 mod allocations;
+mod dependencies;
 mod early_work;
 mod emitter;
 mod hangs;
+mod holds;
+mod open;
 mod outstanding;
 mod process;
 mod ranges;
 pub mod relink;
+mod step_times;
+mod steps;
 mod sums;
 #[cfg(test)]
 mod tests;
@@ -27,9 +34,10 @@ use std::collections::BTreeMap;
 
 pub use outstanding::{Arrival, Outstanding, WorkCount};
 use process::ProcessState;
+pub use steps::{MAX_STEP_NS, MAX_STEP_RECORDS};
 use window::{BATCH, Window};
 
-use crate::record::{Event, Nanos, ProcessEnd, ProcessKey, Record, RecordCounts};
+use crate::record::{Event, Interval, Nanos, ProcessEnd, ProcessKey, Record, RecordCounts, Tid};
 use crate::sink::{Sink, SinkError};
 
 /// The most records that are held back from the sink. They wait because a HIP call learns of its
@@ -98,6 +106,18 @@ impl Correlator {
             self.latest_call = Some(call.time.start);
         }
         self.processes.entry(key).or_insert_with(new).push(record, &mut self.window);
+    }
+
+    /// Says that a thread has entered a launch, whose record comes only after later ones of other
+    /// threads. Its work then belongs to the ranges that are open now.
+    pub fn begin_launch(&mut self, process: ProcessKey, thread: Tid, start: Nanos) {
+        self.processes.entry(process).and_modify(|state| state.begin_launch(thread, start));
+    }
+
+    /// Says that a process was paused at `time`, before its [`Event::Pause`] is whole.
+    pub fn note_paused(&mut self, process: ProcessKey, time: Nanos) {
+        let moment = Interval::new(time.saturating_sub(1), time);
+        self.processes.entry(process).and_modify(|state| state.note_untraced(moment));
     }
 
     /// Gives the sink the batches that are ready.

@@ -1,16 +1,20 @@
 //! The correlation of one process's records.
 
+use foldhash::HashMap;
+
 use super::allocations::Allocations;
+use super::dependencies::{Awaited, Dependencies};
 use super::early_work::EarlyWork;
 use super::emitter::Emitter;
 use super::hangs::HangWatch;
-use super::ranges::Ranges;
-use super::threads::CallStacks;
+use super::ranges::{Node, Ranges};
+use super::sums::Ledger;
+use super::threads::{CallStacks, Frame};
 use super::window::Window;
 use super::{Limits, Outstanding, WorkCount};
 use crate::record::{
-    Correlation, Damage, Event, Interval, Launch, Links, Nanos, ProcessEnd, ProcessKey, Record,
-    RecordCounts, RecordId, Wait, WaitKind,
+    Correlation, Damage, Event, Interval, Launch, Links, Nanos, Owners, ProcessEnd, ProcessKey,
+    Record, RecordCounts, RecordId, Tid, Wait, WaitKind,
 };
 
 /// How long, on the process's clock, live work waits for its call.
@@ -27,14 +31,13 @@ struct Pending {
     /// With the flow of its first work. `None` where a range has the ID.
     launch: Option<Launch>,
     range: Option<RecordId>,
+    owners: Owners,
+    awaited: Option<Awaited>,
 }
 
-impl Pending {
-    /// The launch of the work that comes after `index` others.
-    fn launch_of(self, index: u32) -> Option<Launch> {
-        let launch = self.launch?;
-        Some(Launch { flow: launch.flow.map(|first| first + index), ..launch })
-    }
+/// The launch of the work that comes after `index` others.
+fn nth(launch: Option<Launch>, index: u32) -> Option<Launch> {
+    launch.map(|launch| Launch { flow: launch.flow.map(|first| first + index), ..launch })
 }
 
 #[derive(Default)]
@@ -44,6 +47,10 @@ pub struct ProcessState {
     emitter: Emitter,
     calls: CallStacks,
     ranges: Ranges,
+    ledger: Ledger,
+    /// For each thread that is in the middle of a launch: its start, and its owners.
+    begun: HashMap<Tid, (Nanos, Owners)>,
+    dependencies: Dependencies,
     launches: Outstanding<Correlation, Pending>,
     early: EarlyWork,
     allocations: Allocations,
@@ -68,6 +75,20 @@ impl ProcessState {
             self.evict_beyond(limits, out);
         }
         self.send_summaries(out);
+    }
+
+    pub fn begin_launch(&mut self, thread: Tid, start: Nanos) {
+        if self.begun.get(&thread).is_none_or(|(known, _)| *known != start) {
+            let owners = self.ranges.at(thread, start);
+            self.ranges.holds.hold(&owners);
+            if let Some((_, stale)) = self.begun.insert(thread, (start, owners)) {
+                self.ranges.holds.release(&stale);
+            }
+        }
+    }
+
+    pub fn note_untraced(&mut self, time: Interval) {
+        self.ledger.steps.untraced(time);
     }
 
     /// Stops waiting for what is unlikely to come now.
@@ -106,6 +127,8 @@ impl ProcessState {
         self.emitter.advance_to(end.time);
         self.early.take_oldest(0).into_iter().for_each(|work| self.emitter.send(work, out));
         self.give_up_launches(0, out);
+        self.begun.drain().for_each(|(_, (_, owners))| self.ranges.holds.release(&owners));
+        self.ranges.steps.end();
         self.cut_ranges(0, out);
         self.ranges.pass_all(Nanos::MAX);
         self.send_summaries(out);
@@ -118,12 +141,27 @@ impl ProcessState {
             Event::Call(_) => return self.link_call(record, out),
             Event::Work(_) | Event::Unreported(_) => return self.link_work(record, out),
             Event::Wait(_) => self.hangs.has_blocked_call = true,
+            Event::Thread(thread) => self.ranges.name_thread(thread),
+            Event::Pause(pause) => self.note_untraced(pause.time),
+            Event::Loss(loss) => {
+                let since = if self.limits.is_some() { self.hangs.active_until } else { loss.time };
+                self.note_untraced(Interval::new(
+                    since.min(loss.time).saturating_sub(1),
+                    loss.time,
+                ));
+            }
             Event::Range(range) => {
-                links.range = self.ranges.open(links.id, range);
+                let owner = self.ranges.open(range, links);
+                owner.candidate.iter().for_each(|candidate| self.ledger.steps.open(candidate));
                 let (id, correlation, count) = (links.id, range.correlation, range.launched);
                 self.emitter.send(record, out);
-                let pending = Pending { id, launch: None, range: Some(id) };
-                return self.expect(correlation, count, pending, out);
+                if count > 0 {
+                    let owners = self.ranges.inside(&owner);
+                    let pending =
+                        Pending { id, launch: None, range: Some(id), owners, awaited: None };
+                    self.expect(correlation, count, pending, out);
+                }
+                return;
             }
             Event::RangeEnd(end) => {
                 self.emitter.advance_to(end.time);
@@ -132,14 +170,11 @@ impl ProcessState {
                     return; // its start was lost, or came before the tracing
                 }
             }
-            Event::Mark(mark) => {
-                links.range = self.ranges.around(mark.thread, Interval::at(mark.time));
-            }
+            Event::Mark(mark) => own(links, self.ranges.at(mark.thread, mark.time), mark.thread),
             Event::Memory(memory) => {
                 memory.usage = self.allocations.update(memory);
                 if memory.thread != 0 {
-                    links.range =
-                        self.ranges.around(memory.thread, Interval::at(memory.time.start));
+                    own(links, self.ranges.at(memory.thread, memory.time.start), memory.thread);
                 }
             }
             Event::Clock(anchor) if self.limits.is_some() => self.emitter.advance_to(anchor.time),
@@ -152,29 +187,50 @@ impl ProcessState {
         let Event::Call(call) = &record.event else { return };
         let (id, thread) = (record.links.id, call.thread);
         let (correlation, count) = (call.correlation, call.launched);
-        let range = self.ranges.around(thread, Interval::at(call.time.start));
-        let nesting = self.calls.enter(call, id, out.next_position(), range);
-        record.links.range = range;
-        record.links.caller = nesting.caller;
-        self.emitter.send(record, out);
-        if count == 0 {
-            return;
+        let (ranges, start) = (&mut self.ranges, call.time.start);
+        let begun = if self.begun.is_empty() { None } else { self.begun.remove(&thread) };
+        let owners = |caller: Option<&Frame>| match (caller, &begun) {
+            (Some(it), _)
+                if !ranges.has_begun_since(thread, it.id) && ranges.holds.is_held(&it.owners) =>
+            {
+                it.owners.clone()
+            }
+            (_, Some((begun, owners))) if *begun == start => owners.clone(),
+            _ => ranges.at(thread, start),
+        };
+        let nesting = self.calls.enter(call, id, out.next_position(), owners);
+        let (launcher, is_hip) = (nesting.launcher, call.domain.is_hip());
+        let role = (is_hip && count == 0).then(|| call.role());
+        if let Some(role) = role {
+            self.ledger.expects_kernels |= role.launches_kernels();
+            self.dependencies.call(call, role);
         }
-        let launcher = nesting.launcher;
-        let flow = out.get_mut(launcher.position).map(|Record { links, .. }| {
-            links.expected_work += count;
-            links.expected_work - count
-        });
-        let (name, time, range) = (launcher.name.clone(), launcher.time, launcher.range);
-        let launch = Launch { call: launcher.id, name, thread, time, flow };
-        self.expect(correlation, count, Pending { id, launch: Some(launch), range }, out);
+        let owners = if self.ranges.holds.is_held(&launcher.owners) {
+            &launcher.owners
+        } else {
+            nesting.owners
+        };
+        let owners = (count > 0).then(|| owners.clone());
+        record.links.caller = nesting.caller;
+        own(&mut record.links, nesting.owners.clone(), thread);
+        self.emitter.send(record, out);
+        if let Some(owners) = owners {
+            let flow = out.get_mut(launcher.position).map(|Record { links, .. }| {
+                links.expected_work += count;
+                links.expected_work - count
+            });
+            let awaited = self.dependencies.launch(launcher.id, thread, &launcher.args);
+            let (name, time, range) = (launcher.name.clone(), launcher.time, owners.parent(thread));
+            let launch = Some(Launch { call: launcher.id, name, thread, time, flow });
+            self.expect(correlation, count, Pending { id, launch, range, owners, awaited }, out);
+        }
+        if let Some((_, owners)) = begun {
+            self.ranges.holds.release(&owners);
+        }
     }
 
     fn expect(&mut self, correlation: Correlation, count: u32, pending: Pending, out: &mut Window) {
-        if count == 0 {
-            return;
-        }
-        self.ranges.hold(pending.range);
+        self.ranges.holds.hold(&pending.owners);
         if let Some(superseded) = self.launches.expect(correlation, count, pending) {
             self.give_up(correlation, superseded, out);
         }
@@ -188,21 +244,26 @@ impl ProcessState {
             if self.limits.is_some() && correlation != 0 {
                 return self.early.push(correlation, record);
             }
+            self.ledger.take(&record);
             return self.emitter.send(record, out);
         };
-        let (links, range, is_last) = (&mut record.links, arrival.launch.range, arrival.is_last);
-        links.range = range;
-        links.launch = arrival.launch.into_owned().launch_of(arrival.index).map(Box::new);
-        if let Event::Work(work) = &record.event {
-            if links.launch.as_ref().is_some_and(|launch| work.time.start < launch.time.start) {
+        let (links, index, is_last) = (&mut record.links, arrival.index, arrival.is_last);
+        let Pending { launch, range, owners, awaited, .. } = arrival.launch.into_owned();
+        (links.range, links.owners, links.launch) =
+            (range, owners, nth(launch, index).map(Box::new));
+        if let (Event::Work(work), Some(launch)) = (&record.event, &links.launch) {
+            if work.time.start < launch.time.start {
                 links.damage.get_or_insert(Damage::StartsBeforeLaunch);
             }
-            self.ranges.credit(range, work, links.damage);
+            let awaited = awaited.filter(|_| index == 0);
+            links.dependency = awaited.map(|it| Box::new(self.dependencies.resolve(it)));
+            self.dependencies.work(launch.call, work);
+        }
+        self.ledger.take(&record);
+        if is_last {
+            self.ranges.holds.release(&record.links.owners);
         }
         self.emitter.send(record, out);
-        if is_last {
-            self.ranges.release(range);
-        }
     }
 
     /// Evicts down to half of a limit, so that the search for the oldest is seldom made.
@@ -238,10 +299,12 @@ impl ProcessState {
         (pending, work): (Pending, WorkCount),
         out: &mut Window,
     ) {
-        let (range, launch) = (pending.range, pending.launch_of(work.arrived()));
-        let record = self.emitter.unreported(id, work.remaining(), launch, range);
+        let launch = nth(pending.launch, work.arrived());
+        let record =
+            self.emitter.unreported(id, work.remaining(), launch, (pending.range, pending.owners));
+        self.ledger.take(&record);
+        self.ranges.holds.release(&record.links.owners);
         self.emitter.send(record, out);
-        self.ranges.release(range);
     }
 
     /// Ends all but the `keep` newest ranges that wait for their end, and returns how many that was.
@@ -255,13 +318,23 @@ impl ProcessState {
     }
 
     fn send_summaries(&mut self, out: &mut Window) {
-        if self.ranges.finished.is_empty() {
+        if self.ranges.holds.free.is_empty() {
             return;
         }
-        for (range, summary) in self.ranges.finished.drain(..) {
-            self.emitter.send_summary(range, summary, out);
+        for Node { owner, end, depth, unique_ns, is_cut, .. } in self.ranges.take_finished() {
+            let (id, time) = (owner.id, Interval::new(owner.start, end.unwrap_or(owner.start)));
+            let mut summary = self.ledger.sum_up(owner, time, depth);
+            [summary.of_name.host_ns, summary.of_family.host_ns] = unique_ns;
+            summary.is_known &= !is_cut;
+            self.emitter.counts.evicted += u64::from(is_cut);
+            self.emitter.send_summary(id, summary, out);
         }
     }
+}
+
+#[inline]
+fn own(links: &mut Links, owners: Owners, thread: Tid) {
+    (links.range, links.owners) = (owners.parent(thread), owners);
 }
 
 fn damage(time: Interval) -> Option<Damage> {

@@ -1,87 +1,154 @@
-//! Which range a thread is in, and what each range has launched.
+//! Whose work it is: which ranges a thread's records belong to.
 //!
-//! A range is summed up when nothing holds it: not its thread, not a launch that waits for work,
-//! and not a range inside it.
+//! They belong to every range that is open on the thread. Outside its own annotations, and always
+//! for autograd, they also belong to those of the thread that it serves.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::sums::RangeSums;
+use super::holds::Holds;
+use super::open::OpenRanges;
+use super::steps::Steps;
+use crate::cache::Cache;
+use crate::range_name;
 use crate::record::{
-    Correlation, Damage, Interval, Nanos, Range, RangeScope, RangeSummary, RecordId, Tid, Wait,
-    WaitKind, Work,
+    Correlation, Interval, Links, Nanos, Owner, Owners, Range, RangeKind, RangeScope, RecordId,
+    Text, Thread, Tid, Wait, WaitKind,
 };
 
-/// How many of a thread's newest open ranges are tried as the one around a record.
-const MAX_SEARCHED: usize = 64;
+/// How many of the newest open ranges are tried as the one around a new one.
+const MAX_SEARCHED: usize = 256;
+/// How the names of PyTorch's autograd threads begin.
+const AUTOGRAD_THREAD: &str = "pt_autograd";
 
-struct Node {
-    thread: Tid,
-    scope: RangeScope,
-    parent: Option<RecordId>,
-    holds: u32,
-    sums: RangeSums,
+/// A range that is not yet summed up.
+pub struct Node {
+    pub owner: Arc<Owner>,
+    /// `None` until it is known.
+    pub end: Option<Nanos>,
+    pub depth: u32,
+    /// The host time that it adds to its name, and to its family.
+    pub unique_ns: [u64; 2],
+    /// It was taken off its thread early, and so lacks work.
+    pub is_cut: bool,
+    is_backward: bool,
 }
 
-#[derive(Default)]
-struct OpenOnThread {
-    ranges: BTreeSet<RecordId>,
-    known_ends: BinaryHeap<Reverse<(Nanos, RecordId)>>,
+/// What a range's text says.
+#[derive(Clone)]
+struct Names {
+    name: Text,
+    family: Text,
+    is_backward: bool,
 }
 
 #[derive(Default)]
 pub struct Ranges {
     nodes: HashMap<RecordId, Node>,
-    threads: HashMap<Tid, OpenOnThread>,
+    threads: HashMap<Tid, OpenRanges>,
+    /// The threads that have an annotation open, and those that are inside `backward`, but for
+    /// autograd's own.
+    annotating: BTreeSet<Tid>,
+    in_backward: BTreeSet<Tid>,
+    /// The threads whose ranges are linked to those of another.
+    serving: BTreeSet<Tid>,
+    autograd_threads: HashSet<Tid>,
     /// The ranges that wait for a `RangeEnd`.
     endless: HashMap<Correlation, RecordId>,
-    /// Summaries that are ready to go out.
-    pub finished: Vec<(RecordId, RangeSummary)>,
+    names: Cache<Text, Names, 4096>,
+    pub steps: Steps,
+    pub holds: Holds,
 }
 
 impl Ranges {
-    /// Moves the thread on to `time.start`, and finds the innermost range that holds `time`.
-    pub fn around(&mut self, thread: Tid, time: Interval) -> Option<RecordId> {
-        self.pass(thread, time.start);
-        let newest_first = self.threads.get(&thread)?.ranges.iter().rev().take(MAX_SEARCHED);
-        newest_first.copied().find(|id| self.nodes[id].sums.contains(time))
+    pub fn name_thread(&mut self, thread: &Thread) {
+        match thread.name.starts_with(AUTOGRAD_THREAD) {
+            true => self.autograd_threads.insert(thread.tid),
+            false => self.autograd_threads.remove(&thread.tid),
+        };
     }
 
-    /// Returns the range around the new one.
-    pub fn open(&mut self, id: RecordId, range: &Range) -> Option<RecordId> {
-        let known = Interval::new(range.start, range.end.unwrap_or(range.start)).forward();
-        // Ranges that each start within the one before would otherwise form an endless chain.
-        let may_outlast = range.end.is_none() && range.scope == RangeScope::Process;
-        let parent = self.around(range.thread, known).filter(|_| !may_outlast);
-        self.hold(parent);
-        let sums = RangeSums::new(range, parent.map(|parent| &self.nodes[&parent].sums));
-        let node = Node { thread: range.thread, scope: range.scope, parent, holds: 1, sums };
-        self.nodes.insert(id, node);
-        let thread = self.threads.entry(range.thread).or_default();
-        thread.ranges.insert(id);
+    /// Moves the thread on to `time`, and gives the owners of what it does then.
+    #[inline]
+    pub fn at(&mut self, thread: Tid, time: Nanos) -> Owners {
+        if self.threads.is_empty() {
+            return Owners::default();
+        }
+        self.pass(thread, time);
+        self.before(thread, time, None)
+    }
+
+    /// The owners of work that carries the ID of a range that has just begun.
+    pub fn inside(&mut self, range: &Owner) -> Owners {
+        self.before(range.thread, range.start, None)
+    }
+
+    /// Whether the thread has begun a range after this record, which is still open.
+    pub fn has_begun_since(&self, thread: Tid, id: RecordId) -> bool {
+        self.threads.get(&thread).and_then(OpenRanges::newest).is_some_and(|newest| newest > id)
+    }
+
+    /// Fills in the links of a range that begins, and returns it as an owner.
+    pub fn open(&mut self, range: &Range, links: &mut Links) -> Arc<Owner> {
+        let (id, &Range { thread, start, kind, scope, .. }) = (links.id, range);
+        self.pass(thread, start);
+        let around = self.before(thread, start, Some(range));
+        // One that is begun by start, and whose end is not known, may outlast any other.
+        if range.end.is_some() || scope == RangeScope::Thread {
+            self.nest(range, &around, links);
+        }
+        let Names { name, family, is_backward } = self.names(range);
+        let open = self.threads.entry(thread).or_default();
+        let candidate = (kind == RangeKind::Annotation).then(|| {
+            self.steps.open((id, range), (&name, &family), &around, open.has_family(&family))
+        });
+        let (args, candidate) = (range.args.clone(), candidate.flatten());
+        let text = range.name.clone();
+        let owner =
+            Arc::new(Owner { id, thread, start, text, name, family, kind, scope, args, candidate });
+        open.enter(owner.clone(), is_backward);
         match range.end {
-            Some(end) => thread.known_ends.push(Reverse((end, id))),
+            Some(end) => open.known_ends.push(Reverse((end, id))),
             None => _ = self.endless.insert(range.correlation, id),
         }
-        parent
+        self.holds.open(id, links.range);
+        let depth = links.range.map_or(0, |parent| self.nodes[&parent].depth + 1);
+        links.owners = links.owners.with(&owner, self.holds.new_serial(), [true; 2]);
+        let node = Node {
+            owner: owner.clone(),
+            end: range.end,
+            depth,
+            unique_ns: [0; 2],
+            is_cut: false,
+            is_backward,
+        };
+        self.nodes.insert(id, node);
+        if kind == RangeKind::Annotation || is_backward {
+            self.review(thread);
+        }
+        owner
     }
 
     /// Ends a range that came without an end, if there is one with this ID.
     pub fn end(&mut self, correlation: Correlation, time: Nanos) -> Option<RecordId> {
         let id = self.endless.remove(&correlation)?;
         let node = self.nodes.get_mut(&id)?;
-        node.sums.end = Some(time);
-        let thread = node.thread;
+        node.end = Some(time);
+        let (thread, scope) = (node.owner.thread, node.owner.scope);
         match self.threads.get_mut(&thread) {
             // Another thread may have ended it, ahead of what this one is yet to report.
-            Some(open) if node.scope == RangeScope::Process => {
-                open.known_ends.push(Reverse((time, id)));
-            }
-            _ => self.leave(thread, id),
+            Some(open) if scope == RangeScope::Process => open.known_ends.push(Reverse((time, id))),
+            _ => self.leave(thread, id, time),
         }
         Some(id)
+    }
+
+    /// The ranges for which no more work can come, the inner ones first.
+    pub fn take_finished(&mut self) -> impl Iterator<Item = Node> {
+        self.holds.free.drain(..).filter_map(|id| self.nodes.remove(&id))
     }
 
     pub fn endless_len(&self) -> usize {
@@ -98,9 +165,10 @@ impl Ranges {
     /// The newest ranges that wait for their end, the outer ones first.
     pub fn waits(&self, most: usize, now: Nanos) -> Vec<Wait> {
         let wait = |correlation| {
-            let Node { thread, sums, .. } = &self.nodes[&self.endless[&correlation]];
-            let (name, time) = (sums.name.clone(), Interval::new(sums.start, now));
-            Wait { kind: WaitKind::Range, thread: *thread, name, time, correlation, operations: 0 }
+            let owner = &self.nodes[&self.endless[&correlation]].owner;
+            let (thread, name, time) =
+                (owner.thread, owner.text.clone(), Interval::new(owner.start, now));
+            Wait { kind: WaitKind::Range, thread, name, time, correlation, operations: 0 }
         };
         self.oldest_endless(0).into_iter().take(most).rev().map(wait).collect()
     }
@@ -111,25 +179,100 @@ impl Ranges {
         threads.into_iter().for_each(|thread| self.pass(thread, time));
     }
 
-    /// Keeps the range from being summed up, until [`release`](Self::release).
-    pub fn hold(&mut self, range: Option<RecordId>) {
-        if let Some(node) = range.and_then(|id| self.nodes.get_mut(&id)) {
-            node.holds += 1;
-        }
+    /// The owners of what the thread does at `time`, which is to begin `next` if that is given.
+    fn before(&mut self, thread: Tid, time: Nanos, next: Option<&Range>) -> Owners {
+        let served = self.served_by(thread, time, next);
+        let theirs = served.map(|other| self.link(other, None));
+        self.link(thread, served.zip(theirs))
     }
 
-    pub fn release(&mut self, mut range: Option<RecordId>) {
-        while let Some(id) = range
-            && let Some(node) = self.nodes.get_mut(&id)
-        {
-            node.holds -= 1;
-            range = if node.holds == 0 { self.sum_up(id) } else { None };
+    fn link(&mut self, thread: Tid, served: Option<(Tid, Owners)>) -> Owners {
+        let excess = self.threads.get(&thread).map(OpenRanges::excess).unwrap_or_default();
+        for id in excess {
+            let Some(node) = self.nodes.get_mut(&id) else { continue };
+            node.is_cut = true;
+            let start = node.owner.start;
+            self.take_off(thread, id, start);
         }
+        let Some((other, theirs)) = served else {
+            let open = self.threads.get_mut(&thread);
+            return open.map(|open| open.owners(None, &mut self.holds)).unwrap_or_default();
+        };
+        let [Some(open), Some(other)] = self.threads.get_disjoint_mut([&thread, &other]) else {
+            return theirs;
+        };
+        self.serving.insert(thread);
+        open.owners(Some((other, theirs)), &mut self.holds)
     }
 
-    pub fn credit(&mut self, range: Option<RecordId>, work: &Work, damage: Option<Damage>) {
-        let Some(node) = range.and_then(|id| self.nodes.get_mut(&id)) else { return };
-        node.sums.add_work(work, damage);
+    /// The thread that this one helps at `time`.
+    fn served_by(&mut self, thread: Tid, time: Nanos, next: Option<&Range>) -> Option<Tid> {
+        let is_alone = |threads: &BTreeSet<Tid>| threads.iter().all(|other| *other == thread);
+        if is_alone(&self.annotating) && is_alone(&self.in_backward) {
+            return None;
+        }
+        let (none, name) = (OpenRanges::default(), next.map(|range| range.name.as_str()));
+        let open = self.threads.get(&thread).unwrap_or(&none);
+        if self.autograd_threads.contains(&thread) || open.runs_autograd(name) {
+            if let Some(found) = self.only_other(|this| &this.in_backward, thread, time) {
+                return found;
+            }
+        } else if open.annotations > 0 || next.is_some_and(|it| it.kind == RangeKind::Annotation) {
+            return None;
+        }
+        self.only_other(|this| &this.annotating, thread, time)?
+    }
+
+    /// Of the other threads in a set at `time`: `None` for none, and `Some(None)` for several.
+    fn only_other(
+        &mut self,
+        set: fn(&Self) -> &BTreeSet<Tid>,
+        thread: Tid,
+        time: Nanos,
+    ) -> Option<Option<Tid>> {
+        let (mut found, mut from) = (None, 0);
+        while let Some(&other) = set(self).range(from..).find(|other| **other != thread) {
+            self.pass(other, time);
+            if set(self).contains(&other) && found.replace(other).is_some() {
+                return Some(None);
+            }
+            let Some(next) = other.checked_add(1) else { break };
+            from = next;
+        }
+        found.map(Some)
+    }
+
+    /// Finds the ranges that hold all of a new one.
+    fn nest(&self, range: &Range, around: &Owners, links: &mut Links) {
+        let time = Interval::new(range.start, range.end.unwrap_or(range.start)).forward();
+        let holding = around.links().take(MAX_SEARCHED).filter(|link| {
+            let end = self.nodes.get(&link.owner.id).map_or(Some(0), |node| node.end);
+            Interval::new(link.owner.start, end.unwrap_or(Nanos::MAX)).contains(time)
+        });
+        let mut holding = holding.peekable();
+        links.owners = Owners(holding.peek().copied().cloned());
+        let is_parent = |owner: &&Owner| match owner.kind {
+            RangeKind::Annotation => true,
+            RangeKind::Operator => owner.thread == range.thread,
+            RangeKind::Frame => owner.thread == range.thread && range.kind == RangeKind::Frame,
+        };
+        links.range = holding.map(|link| &*link.owner).find(is_parent).map(|owner| owner.id);
+    }
+
+    fn names(&mut self, Range { name: text, kind, .. }: &Range) -> Names {
+        let new = || {
+            let shared = |it: String| if it == **text { text.clone() } else { it.as_str().into() };
+            let name = shared(range_name::split(text).0);
+            let family = shared(range_name::without_numbers(&name));
+            Names { is_backward: is_backward(&name), name, family }
+        };
+        let mut names = self.names.entry(text.clone()).or_insert_with(new).clone();
+        // The number in a frame's name is its line.
+        if *kind == RangeKind::Frame {
+            names.family = names.name.clone();
+        }
+        names.is_backward &= *kind != RangeKind::Operator;
+        names
     }
 
     fn pass(&mut self, thread: Tid, time: Nanos) {
@@ -138,26 +281,54 @@ impl Ranges {
             && end <= time
         {
             open.known_ends.pop();
-            self.leave(thread, id);
+            self.leave(thread, id, end);
         }
     }
 
-    fn leave(&mut self, thread: Tid, id: RecordId) {
-        if let Some(open) = self.threads.get_mut(&thread) {
-            open.ranges.remove(&id);
-            if open.ranges.is_empty() {
-                self.threads.remove(&thread);
+    fn leave(&mut self, thread: Tid, id: RecordId, end: Nanos) {
+        self.take_off(thread, id, end);
+        if self.threads.get(&thread).is_some_and(OpenRanges::is_empty) {
+            self.threads.remove(&thread);
+            self.serving.remove(&thread);
+        }
+        self.holds.release_range(id);
+    }
+
+    fn take_off(&mut self, thread: Tid, id: RecordId, end: Nanos) {
+        let (Some(open), Some(node)) = (self.threads.get_mut(&thread), self.nodes.get_mut(&id))
+        else {
+            return;
+        };
+        let Some(unique_ns) = open.leave(id, end, node.is_backward, &mut self.holds) else {
+            return;
+        };
+        node.unique_ns = unique_ns;
+        node.owner.candidate.iter().for_each(|candidate| self.steps.leave(candidate));
+        let is_annotation = node.owner.kind == RangeKind::Annotation;
+        if is_annotation && !open.is_serving() {
+            for helper in std::mem::take(&mut self.serving) {
+                self.pass(helper, end);
+                self.threads.entry(helper).and_modify(|it| it.stop_serving(&mut self.holds));
             }
         }
-        self.release(Some(id));
+        if is_annotation || self.nodes[&id].is_backward {
+            self.review(thread);
+        }
     }
 
-    /// Returns the parent, which this range held.
-    fn sum_up(&mut self, id: RecordId) -> Option<RecordId> {
-        let Node { parent, sums, .. } = self.nodes.remove(&id)?;
-        let outer = parent.and_then(|parent| self.nodes.get_mut(&parent));
-        let summary = sums.finish(outer.map(|outer| &mut outer.sums));
-        self.finished.push((id, summary));
-        parent
+    /// Puts the thread among those that others may serve, or takes it out.
+    fn review(&mut self, thread: Tid) {
+        let open = self.threads.get(&thread);
+        let open =
+            open.filter(|it| !it.runs_autograd(None) && !self.autograd_threads.contains(&thread));
+        let counts = open.map_or([0; 2], |open| [open.annotations, open.backwards]);
+        for (set, count) in [&mut self.annotating, &mut self.in_backward].into_iter().zip(counts) {
+            _ = if count > 0 { set.insert(thread) } else { set.remove(&thread) };
+        }
     }
+}
+
+/// Whether a frame or annotation is that of a backward pass: `torch/_tensor.py(570): backward`.
+fn is_backward(name: &str) -> bool {
+    name.split(|it: char| !it.is_alphabetic()).any(|word| word.eq_ignore_ascii_case("backward"))
 }

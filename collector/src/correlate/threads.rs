@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::window::Position;
-use crate::record::{Call, Interval, Nanos, RecordId, Text, Tid};
+use crate::record::{Call, Fields, Interval, Nanos, Owners, RecordId, Text, Tid};
 
 /// A call that later ones may be inside.
 pub struct Frame {
@@ -11,7 +11,8 @@ pub struct Frame {
     pub position: Position,
     pub name: Text,
     pub time: Interval,
-    pub range: Option<RecordId>,
+    pub args: Fields,
+    pub owners: Owners,
     /// The depth of the innermost HIP call around it, or its own if it is one.
     hip: Option<usize>,
 }
@@ -20,6 +21,7 @@ pub struct Frame {
 pub struct Nesting<'a> {
     /// The call that it is inside.
     pub caller: Option<RecordId>,
+    pub owners: &'a Owners,
     /// The call that a person would say launched its work: the HIP call around an HSA call.
     pub launcher: &'a Frame,
 }
@@ -28,12 +30,13 @@ pub struct Nesting<'a> {
 pub struct CallStacks(HashMap<Tid, Vec<Frame>>);
 
 impl CallStacks {
+    /// `owners` finds the call's owners, given the call that it is inside.
     pub fn enter(
         &mut self,
         call: &Call,
         id: RecordId,
         position: Position,
-        range: Option<RecordId>,
+        owners: impl FnOnce(Option<&Frame>) -> Owners,
     ) -> Nesting<'_> {
         let stack = self.0.entry(call.thread).or_default();
         let time = call.time.forward();
@@ -44,9 +47,10 @@ impl CallStacks {
         let caller = stack.last().map(|outer| outer.id);
         let outer_hip = stack.last().and_then(|outer| outer.hip);
         let hip = if call.domain.is_hip() { Some(depth) } else { outer_hip };
-        stack.push(Frame { id, position, name: call.name.clone(), time: call.time, range, hip });
+        let (name, args, owners) = (call.name.clone(), call.args.clone(), owners(stack.last()));
+        stack.push(Frame { id, position, name, time: call.time, args, owners, hip });
         let launcher = hip.filter(|_| call.domain.is_hsa()).unwrap_or(depth);
-        Nesting { caller, launcher: &stack[launcher] }
+        Nesting { caller, owners: &stack[depth].owners, launcher: &stack[launcher] }
     }
 
     /// Forgets the threads that have been in no call since `time`.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
 use regex::Regex;
 
 use super::{Patterns, Selection};
@@ -10,8 +9,8 @@ use crate::cache::Cache;
 use crate::kernel_name::KernelName;
 use crate::live::Capture;
 use crate::record::{
-    Call, Domain, Event, Interval, Links, Nanos, Operation, Pool, ProcessKey, Record, RecordId,
-    Text, Work,
+    Call, Domain, Event, Interval, Links, Nanos, Operation, Owners, Pool, ProcessKey, Record, Text,
+    Work,
 };
 
 const MAX_NAMES: usize = 1 << 14;
@@ -48,8 +47,9 @@ pub struct Matcher {
     pub selection: Selection,
     /// The start of the trace, from which the window is counted.
     pub origin: Option<Nanos>,
-    /// Of the ranges that are not yet summed up.
-    ranges: HashMap<(ProcessKey, RecordId), Matches>,
+    /// Of recent lists of owners, by their serials; and of recent ranges' texts.
+    owners: Cache<(ProcessKey, u64), Matches, MAX_NAMES>,
+    ranges: Cache<Text, Matches, MAX_NAMES>,
     kernels: Cache<Text, bool, MAX_NAMES>,
     skipped_dispatches: BTreeSet<(ProcessKey, u64)>,
 }
@@ -70,19 +70,10 @@ impl Matcher {
     }
 
     pub fn verdict(&mut self, Record { process, event, links }: &Record) -> Verdict {
-        let around = links.range.and_then(|id| self.ranges.get(&(*process, id)).copied());
-        let mut around = around.unwrap_or_default();
-        match event {
-            Event::Process(first) => _ = self.origin.get_or_insert(first.start),
-            Event::Range(range) if !self.selection.ranges.is_empty() => {
-                let own = Matches::of(&self.selection.ranges, |it| it.is_match(&range.name));
-                around.included |= own.included;
-                around.excluded |= own.excluded;
-                self.ranges.insert((*process, links.id), around);
-            }
-            Event::RangeSummary(_) => _ = links.range.map(|id| self.ranges.remove(&(*process, id))),
-            _ => {}
+        if let Event::Process(first) = event {
+            self.origin.get_or_insert(first.start);
         }
+        let around = self.matches(*process, &links.owners);
         let window = self.window();
         let overlaps =
             |time: Interval| time.start <= window.end && window.start <= time.forward().end;
@@ -111,6 +102,7 @@ impl Matcher {
                 in_range && wants(Capture::SCRATCH)
             }
             Event::Memory(_) => in_range && wants(Capture::MEMORY),
+            Event::HostCallback(_) => in_range && wants(Capture::HIP),
             Event::CodeObject(_) => wants(Capture::KERNELS),
             Event::Sample(sample) => has_kernel(sample.dispatch_id),
             Event::ThreadTrace(trace) => trace.dispatch_id.is_none_or(has_kernel),
@@ -128,6 +120,26 @@ impl Matcher {
             | Event::ProcessEnd(_) => true,
         };
         if wanted && in_window { Verdict::Keep } else { Verdict::Skip }
+    }
+
+    fn matches(&mut self, process: ProcessKey, owners: &Owners) -> Matches {
+        let (patterns, mut all) = (&self.selection.ranges, Matches::default());
+        let Some(serial) = owners.serial().filter(|_| !patterns.is_empty()) else { return all };
+        for link in owners.links() {
+            let known = self.owners.get(&(process, link.serial)).copied();
+            let own = |text: &Text| Matches::of(patterns, |it| it.is_match(text));
+            let more = known.unwrap_or_else(|| {
+                *self.ranges.entry(link.owner.text.clone()).or_insert_with_key(own)
+            });
+            all = Matches {
+                included: all.included | more.included,
+                excluded: all.excluded | more.excluded,
+            };
+            if known.is_some() {
+                break;
+            }
+        }
+        *self.owners.entry((process, serial)).or_insert(all)
     }
 
     fn wants_call(&self, call: &Call, links: &Links) -> bool {

@@ -97,6 +97,21 @@ impl Call {
             _ => Role::of(&self.name),
         }
     }
+
+    /// Whether it returned an error, if its status was recorded. Some statuses other than success
+    /// are ordinary answers.
+    pub fn has_failed(&self) -> Option<bool> {
+        const HIP_ERROR_NOT_READY: i32 = 600;
+        const HSA_STATUS_INFO_BREAK: i32 = 1;
+        const NCCL_IN_PROGRESS: i32 = 7;
+        Some(match self.result? {
+            0 => false,
+            HIP_ERROR_NOT_READY => !self.domain.is_hip(),
+            HSA_STATUS_INFO_BREAK => !self.domain.is_hsa(),
+            NCCL_IN_PROGRESS => self.domain != Domain::Rccl,
+            _ => true,
+        })
+    }
 }
 
 /// How a range was made.
@@ -107,6 +122,56 @@ pub enum RangeScope {
     Thread,
     /// By start and stop, so it may overlap others and end on another thread.
     Process,
+}
+
+/// What a range stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RangeKind {
+    /// The program's own: ROCTx, `record_function`, or a profiler step.
+    #[default]
+    Annotation,
+    /// One of PyTorch's operators.
+    Operator,
+    /// A call of a Python function.
+    Frame,
+}
+
+impl RangeKind {
+    /// Each of them.
+    pub const ALL: [Self; 3] = [Self::Annotation, Self::Operator, Self::Frame];
+
+    /// The word for it in outputs.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Annotation => "annotation",
+            Self::Operator => "operator",
+            Self::Frame => "frame",
+        }
+    }
+
+    /// What PyTorch means by a range of this name, for the files that did not keep the kind.
+    pub fn in_pytorch(name: &str) -> Self {
+        let word = name.trim_end_matches(|it: char| it.is_ascii_digit());
+        if name.contains("): ") || name.starts_with("<built-in ") || name.starts_with("nn.Module: ")
+        {
+            Self::Frame
+        } else if name.contains("::") || word.ends_with("Backward") || name == "record_param_comms"
+        {
+            Self::Operator
+        } else {
+            Self::Annotation
+        }
+    }
+}
+
+/// Ties an operator of a forward pass to the one that computes its gradient. Both have one number,
+/// which is unique within their process. 0 is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gradient {
+    /// The number of the pair in which it is the forward operator.
+    pub forward: u32,
+    /// The number of the pair in which it is the backward operator.
+    pub backward: u32,
 }
 
 /// A stretch of time that the program named. What its thread launches meanwhile belongs to it.
@@ -122,6 +187,10 @@ pub struct Range {
     pub end: Option<Nanos>,
     /// How it was made.
     pub scope: RangeScope,
+    /// What it stands for.
+    pub kind: RangeKind,
+    /// For an operator: its partner in the other pass.
+    pub gradient: Gradient,
     /// Its ID, which must be unique among the process's ranges that have no `end`.
     pub correlation: Correlation,
     /// How many [`Work`](super::Work) records carry that ID, as some do when calls are not traced.
@@ -134,10 +203,11 @@ impl Range {
     /// An argument of a range that a piece of a rotated trace repeats: the piece where it began.
     pub const FIRST_PIECE: &str = "rocspan.first_piece";
 
-    /// A whole range that nests on its thread.
+    /// A whole annotation that nests on its thread.
     pub fn new(thread: Tid, time: Interval, name: Text, correlation: Correlation) -> Self {
         let (start, end, scope) = (time.start, Some(time.end), RangeScope::Thread);
-        Self { thread, name, start, end, scope, correlation, launched: 0, args: Fields::default() }
+        let (kind, gradient, launched, args) = Default::default();
+        Self { thread, name, start, end, scope, kind, gradient, correlation, launched, args }
     }
 }
 
@@ -163,4 +233,22 @@ pub struct Mark {
     pub time: Nanos,
     /// Its ID.
     pub correlation: Correlation,
+}
+
+/// The run of a function that the program put into a stream, which stood still meanwhile.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HostCallback {
+    /// From its entry to its return.
+    pub time: Interval,
+    /// The runtime's thread that ran it.
+    pub thread: Tid,
+    /// HIP's stream, where 0 is the default stream.
+    pub stream: Option<u64>,
+    /// The ID of the call that put it there.
+    pub correlation: Correlation,
+}
+
+impl HostCallback {
+    /// What it is called in outputs.
+    pub const NAME: &str = "Host callback";
 }

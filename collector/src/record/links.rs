@@ -1,8 +1,12 @@
 //! What the correlator adds to the records.
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
-use super::{Correlation, Interval, Nanos, Operation, Placement, Text, Tid, Work};
+use super::{
+    Correlation, Interval, Nanos, Operation, Owner, Owners, Placement, RangeKind, RangeScope,
+    StepTime, Text, Tid, Work,
+};
 
 /// Numbers a process's records in the order in which they reached the correlator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,8 +23,12 @@ impl Default for RecordId {
 pub struct Links {
     /// This record.
     pub id: RecordId,
-    /// The innermost range that it belongs to. For work, that is the range of its launch.
+    /// The innermost annotation or operator that it belongs to, or for a frame the innermost range
+    /// of any kind. For work, that is the range of its launch. It may be of another thread.
     pub range: Option<RecordId>,
+    /// Every range that it belongs to, also those that a filter has left out. For a range, that is
+    /// itself and those around it.
+    pub owners: Owners,
     /// For a call: the call that it was made inside.
     pub caller: Option<RecordId>,
     /// For a call: how many records follow with it as their [`Launch`], not counting late ones.
@@ -28,10 +36,22 @@ pub struct Links {
     pub expected_work: u32,
     /// For work: the call that launched it.
     pub launch: Option<Box<Launch>>,
+    /// For work: what its stream was told to wait for before it.
+    pub dependency: Option<Box<Dependency>>,
     /// What is wrong with its times.
     pub damage: Option<Damage>,
-    /// For a kernel in recordings of several ranks: the collective that it is a part of.
+    /// In recordings of several ranks: the collective that a kernel is a part of, or RCCL's call
+    /// where kernels were not traced.
     pub collective: Option<Box<Collective>>,
+}
+
+impl Links {
+    /// From the start of the launch to that of its work, if both were read and can be true.
+    pub fn launch_delay(&self, work: &Work) -> Option<u64> {
+        let launch =
+            self.launch.as_ref().filter(|it| self.damage.is_none() && it.time.start != 0)?;
+        work.time.start.checked_sub(launch.time.start)
+    }
 }
 
 /// One collective, over all the ranks that took part.
@@ -47,6 +67,17 @@ pub struct Collective {
     pub came_last: bool,
     /// From the first of the kernels' starts to the last.
     pub arrivals: Interval,
+    /// How long the first waited for the last. It is 0 where the clocks' error may explain that.
+    pub late_ns: u64,
+}
+
+/// What a stream was told to wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dependency {
+    /// An event. Where that is known: the stream and the end of the work that it was recorded after.
+    Event(Option<(Placement, Nanos)>),
+    /// A host callback.
+    HostCallback,
 }
 
 /// The call that launched a piece of work. Where an HSA call inside a HIP call has the work's ID,
@@ -96,8 +127,8 @@ impl Damage {
     }
 }
 
-/// A finished range with the GPU work that it and the ranges inside it launched. The record's
-/// [`Links::range`] is that range, and it comes after the summaries of those inside.
+/// A finished range with the GPU work that belongs to it. The record's [`Links::range`] is that
+/// range, and it comes after the summaries of those inside.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RangeSummary {
     /// The range's text.
@@ -108,8 +139,44 @@ pub struct RangeSummary {
     pub depth: u32,
     /// The work, summed.
     pub totals: GpuTotals,
+    /// The part of it that other threads launched.
+    pub from_other_threads: GpuTotals,
+    /// Whether the totals mean anything. They do not while no kernel of the process has been tied
+    /// to a launch or a range, as when kernels or calls are not traced.
+    pub is_known: bool,
     /// The work, for each stream that it ran on.
     pub extents: Vec<Extent>,
+    /// The range.
+    pub owner: Arc<Owner>,
+    /// What it adds to a row for its name.
+    pub of_name: Unique,
+    /// What it adds to a row for its family.
+    pub of_family: Unique,
+    /// Its time as a step, if it may be one.
+    pub step: Option<StepTime>,
+}
+
+impl RangeSummary {
+    /// What it stands for.
+    pub fn kind(&self) -> RangeKind {
+        self.owner.kind
+    }
+
+    /// Whether it was pushed inside another of its family, which counts its time.
+    pub fn is_nested(&self) -> bool {
+        let has_time = self.time.usable_duration().is_some_and(|ns| ns > 0);
+        self.owner.scope == RangeScope::Thread && has_time && self.of_family.host_ns == 0
+    }
+}
+
+/// The part of a range that no other range of the same name counts, so that sums by name have
+/// everything once, however the ranges nest or overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Unique {
+    /// Of the time on its thread.
+    pub host_ns: u64,
+    /// Of its work.
+    pub work: GpuTotals,
 }
 
 /// Counts and sums over GPU work. Overlapping work counts in full.
@@ -128,6 +195,11 @@ pub struct GpuTotals {
 }
 
 impl GpuTotals {
+    /// The sum of all durations.
+    pub fn ns(self) -> u64 {
+        self.kernel_ns.saturating_add(self.copy_ns)
+    }
+
     /// Of one operation. One that has no start adds no time.
     pub fn of(work: &Work) -> Self {
         let ns = work.time.usable_duration().unwrap_or(0);

@@ -10,8 +10,10 @@ mod host;
 mod job;
 mod links;
 mod memory;
+mod owners;
 mod pause;
 mod process;
+mod step;
 mod text;
 mod time;
 mod wait;
@@ -22,15 +24,21 @@ pub use gpu::{
     Counter, CounterValue, Direction, Kernel, Operation, Placement, Registers, Sample, Transfer,
     WaveState, Work,
 };
-pub use host::{Call, Domain, Mark, Range, RangeEnd, RangeScope};
+pub use host::{
+    Call, Domain, Gradient, HostCallback, Mark, Range, RangeEnd, RangeKind, RangeScope,
+};
 pub use job::JobIdentity;
 pub use links::{
-    Collective, Damage, Extent, GpuTotals, Launch, Links, RangeSummary, RecordId, Unreported,
+    Collective, Damage, Dependency, Extent, GpuTotals, Launch, Links, RangeSummary, RecordId,
+    Unique, Unreported,
 };
 pub use memory::{CodeObject, Memory, MemoryAction, Pool, Usage};
+pub(crate) use owners::Link;
+pub use owners::{Owner, Owners};
 pub use pause::{Pause, PauseCause};
 pub use process::{Agent, AgentId, AgentKind, Process, ProcessEnd, ProcessKey, Thread, Tid};
 pub use rocspan_wire::roles::Role;
+pub use step::{Candidate, Split, Step, StepTime, Undecided};
 pub use text::{Fields, FieldsBuilder, Interner, RawFields, Text};
 pub use time::{Anchor, AnchorOrigin, Interval, Nanos};
 pub use wait::{Wait, WaitKind};
@@ -79,6 +87,8 @@ pub enum Event {
     RangeEnd(RangeEnd),
     /// A ROCTx mark.
     Mark(Mark),
+    /// A function of the program that ran in a stream.
+    HostCallback(HostCallback),
     /// A kernel, copy or fill.
     Work(Box<Work>),
     /// An allocation or release of memory or scratch.
@@ -120,6 +130,7 @@ impl Event {
             Self::Call(call) => call.time,
             Self::Range(range) => Interval::new(range.start, range.end.unwrap_or(range.start)),
             Self::Mark(mark) => Interval::at(mark.time),
+            Self::HostCallback(callback) => callback.time,
             Self::Work(work) => work.time,
             Self::Memory(memory) => memory.time,
             Self::CodeObject(code) => Interval::at(code.time),
@@ -154,6 +165,7 @@ impl Event {
             }
             Self::RangeEnd(end) => end.time = moved(end.time),
             Self::Mark(mark) => mark.time = moved(mark.time),
+            Self::HostCallback(callback) => both(&mut callback.time),
             Self::Work(work) => both(&mut work.time),
             Self::Memory(memory) => both(&mut memory.time),
             Self::CodeObject(code) => code.time = moved(code.time),

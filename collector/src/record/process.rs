@@ -31,6 +31,8 @@ pub struct Process {
 }
 
 impl Process {
+    /// The `source` of PyTorch's traces.
+    pub const PYTORCH: &str = "kineto";
     /// A property of a program that took the place of an earlier one of the trace through `exec`.
     /// The two share their `pid` and nothing else.
     pub const AFTER_EXEC: &str = "rocspan.after_exec";

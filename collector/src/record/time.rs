@@ -43,6 +43,11 @@ impl Interval {
         Self::new(self.start.min(other.start), self.end.max(other.end))
     }
 
+    /// The length of what both hold.
+    pub fn overlap(self, other: Self) -> u64 {
+        self.end.min(other.end).saturating_sub(self.start.max(other.start))
+    }
+
     /// Whether `other` lies inside, the ends included.
     pub fn contains(self, other: Self) -> bool {
         self.start <= other.start && other.end <= self.end

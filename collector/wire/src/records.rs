@@ -345,6 +345,17 @@ records! {
 
     /// An unknown number of records is missing. The tail says which, and why.
     Definition Gap {}
+
+    /// A function that the program put into a stream has returned, on the thread that ran it.
+    Ordinary HostCallback {
+        start: u64,
+        end: u64,
+        /// Of the call that put it there.
+        correlation: u64,
+        stream: u64,
+        thread: u32,
+        unused: u32,
+    }
 }
 
 /// Why work is [`Untimed`].

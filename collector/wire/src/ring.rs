@@ -158,7 +158,7 @@ impl Writer<'_> {
     #[inline(always)]
     pub fn write(&mut self, kind: u32, priority: Priority, body: &[u8], tail: &[u8]) -> bool {
         let length = body.len() + tail.len();
-        let total = HEADER_BYTES + length.next_multiple_of(8);
+        let total = record_bytes(length);
         if !self.has_room(total, priority) {
             if priority == Priority::Ordinary {
                 self.count_drop();
@@ -255,6 +255,12 @@ pub fn split(mut bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
         bytes = rest.get(length.next_multiple_of(8)..)?;
         Some((header as u32, &rest[..length]))
     })
+}
+
+/// The room that a record with so much content takes.
+#[inline]
+pub fn record_bytes(content: usize) -> usize {
+    HEADER_BYTES + content.next_multiple_of(8)
 }
 
 #[cfg(test)]

@@ -67,6 +67,12 @@ pub enum Role {
     Query,
     /// Gives something back, which waits for the work that uses it.
     Release,
+    /// Puts an event into a stream.
+    RecordEvent,
+    /// Makes a stream wait for an event.
+    WaitEvent,
+    /// Loads GPU code.
+    LoadCode,
     /// Makes a stream.
     StreamCreate,
     /// From here on, launches into a stream are put into a graph and run nothing.
@@ -85,6 +91,7 @@ pub enum Role {
 const ROLES: &[(&str, &str, Role)] = &[
     ("hipLaunchHostFunc", "", Role::HostFunctionLaunch),
     ("hipLaunch", "", Role::KernelLaunch),
+    ("hipStreamAddCallback", "", Role::HostFunctionLaunch),
     ("hipGraphLaunch", "", Role::GraphLaunch),
     ("hipMemcpy", "Batch", Role::BatchCopy),
     ("hipMemcpy", "Async", Role::AsyncCopy),
@@ -96,6 +103,10 @@ const ROLES: &[(&str, &str, Role)] = &[
     ("hipMemset", "", Role::Fill),
     ("hipStreamBeginCapture", "", Role::BeginCapture),
     ("hipStreamEndCapture", "", Role::EndCapture),
+    ("hipEventRecord", "", Role::RecordEvent),
+    ("hipStreamWaitEvent", "", Role::WaitEvent),
+    ("hipModuleLoad", "", Role::LoadCode),
+    ("hipLibraryLoad", "", Role::LoadCode),
     // The calls that come with each launch are spared the search for words below.
     ("__hip", "", Role::Other),
     ("hipGet", "", Role::Other),
@@ -109,6 +120,8 @@ const ROLES: &[(&str, &str, Role)] = &[
     ("hip", "Free", Role::Release),
     ("hip", "Destroy", Role::Release),
     ("hip", "Reset", Role::Release),
+    ("hsa_executable_load", "", Role::LoadCode),
+    ("hsa_executable_freeze", "", Role::LoadCode),
     ("hsa_signal_store", "", Role::HsaSubmit),
     ("hsa_amd_memory_async_copy", "", Role::HsaSubmit),
     ("hsa_signal_wait", "", Role::Wait),
@@ -184,7 +197,7 @@ mod tests {
             ("hipMemcpy3DBatchAsync", Role::BatchCopy),
             ("hipMemsetD8Async", Role::AsyncFill),
             ("hipStreamSynchronize_spt", Role::Wait),
-            ("hipStreamWaitEvent", Role::Other),
+            ("hipStreamWaitEvent", Role::WaitEvent),
             ("hipHostFree", Role::Release),
             ("hipFreeAsync", Role::Other),
             ("hsa_amd_profiling_async_copy_enable", Role::Other),

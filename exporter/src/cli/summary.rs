@@ -43,6 +43,10 @@ pub struct Summary {
     #[arg(long, value_name = "ROWS", default_value_t = Layout::default().rows)]
     top: usize,
 
+    /// List the Python frames of a PyTorch trace among the ranges
+    #[arg(long)]
+    frames: bool,
+
     /// Fail if records are known to be missing or damaged
     #[arg(long)]
     check: bool,
@@ -68,8 +72,9 @@ pub struct Summary {
 impl Summary {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let selection = self.filters.selection()?;
-        let baseline = self.baseline.as_deref().map(|old| baseline(old, &selection)).transpose()?;
-        let summary = summarise(&self.inputs, &selection)?;
+        let summarise = |paths: &[PathBuf]| summarise(paths, &selection, self.frames);
+        let baseline = self.baseline.as_deref().map(|old| baseline(old, summarise)).transpose()?;
+        let summary = summarise(&self.inputs)?;
         baseline.iter().try_for_each(|old| old.check_filters(&summary))?;
         let percent = self.threshold.unwrap_or(NOTICEABLE);
         let threshold = Threshold { percent, min_share_percent: self.min_share };
@@ -103,19 +108,27 @@ impl Summary {
     }
 }
 
-fn summarise(paths: &[PathBuf], selection: &Selection) -> anyhow::Result<summary::Summary> {
-    let mut sink = Filter::new(selection.clone(), SummarySink::default());
+fn summarise(
+    paths: &[PathBuf],
+    selection: &Selection,
+    frames: bool,
+) -> anyhow::Result<summary::Summary> {
+    let sink = if frames { SummarySink::with_frames() } else { SummarySink::default() };
+    let mut sink = Filter::new(selection.clone(), sink);
     let played = recordings::play_even_if_empty(Inputs::find(paths)?, &mut sink)?;
     played.notes.iter().for_each(closing::say);
     Ok(sink.into_inner().into_summary())
 }
 
-fn baseline(path: &Path, selection: &Selection) -> anyhow::Result<Baseline> {
+fn baseline(
+    path: &Path,
+    summarise: impl Fn(&[PathBuf]) -> anyhow::Result<summary::Summary>,
+) -> anyhow::Result<Baseline> {
     let old = if is_summary(path) {
         let saved = serde_json::from_reader(BufReader::new(File::open(path)?));
         saved.with_context(|| format!("{}: the summary is damaged", path.display()))?
     } else {
-        Baseline::from(&summarise(&[path.into()], selection)?)
+        Baseline::from(&summarise(&[path.into()])?)
     };
     if !old.doubts().is_empty() {
         closing::say(format_args!("the baseline is in doubt: {}", old.doubts().join("; ")));
@@ -130,7 +143,8 @@ fn is_summary(path: &Path) -> bool {
         && File::open(path).and_then(|it| it.take(64).read_to_end(&mut head)).is_ok();
     let head = String::from_utf8_lossy(&head);
     let first = head.trim_start().strip_prefix('{').and_then(|rest| rest.split('"').nth(1));
-    read && first.is_some_and(|key| ["rocspan_summary", "comparison", "copies"].contains(&key))
+    read && first
+        .is_some_and(|key| ["rocspan_summary", "calls", "comparison", "copies"].contains(&key))
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {

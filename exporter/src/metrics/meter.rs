@@ -4,15 +4,16 @@ use foldhash::{HashMap, HashSet};
 use opentelemetry::{SpanId, TraceId};
 use rocspan_collector::classify::is_synchronisation;
 use rocspan_collector::record::{
-    Event, Fields, JobIdentity, Operation, Process, ProcessKey, Record, Text,
+    Candidate, Event, Fields, JobIdentity, Operation, Process, ProcessKey, RangeKind, Record,
+    StepTime, Text, Undecided,
 };
 
-use super::Options;
 use super::catalogue::Metric;
 use super::names::{self, NameLimiter};
 use super::process::ProcessState;
 use super::readings::Measurer;
 use super::series::{Exemplar, Key, Series};
+use super::{Options, steps};
 use crate::busy::Busy;
 use crate::otlp::Backlog;
 
@@ -30,6 +31,7 @@ pub struct Meter {
     owners: HashSet<Fields>,
     busy: HashMap<Key, Busy>,
     measurer: Measurer,
+    steps: Undecided<(Key, StepTime)>,
     /// The labels of the metrics about rocspan's own queues: those of the first process.
     own_labels: Option<Fields>,
     /// Limits the values of the labels `function` and `cause`.
@@ -46,6 +48,7 @@ impl Meter {
             owners: HashSet::default(),
             busy: HashMap::default(),
             measurer: Measurer::new(options, series.other.clone()),
+            steps: Undecided::default(),
             series,
             own_labels: None,
             words: NameLimiter::new(MAX_WORDS),
@@ -87,11 +90,18 @@ impl Meter {
                 }
                 readings.into_iter().flatten().for_each(|(key, value)| series.at(key).add(value));
             }
-            Event::RangeSummary(range) => {
+            Event::RangeSummary(range) if range.kind() != RangeKind::Frame => {
                 let (key, value) = measurer.range(state, range, true);
-                let on_gpu = range.totals.kernel_ns.saturating_add(range.totals.copy_ns);
-                series.at(Key { metric: Metric::RangeGpuTime, ..key.clone() }).add(on_gpu);
-                series.at(key).add(value);
+                if range.is_known {
+                    let on_gpu = range.of_family.work.ns();
+                    series.at(Key { metric: Metric::RangeGpuTime, ..key.clone() }).add(on_gpu);
+                }
+                if let (Some(candidate), Some(step)) = (&range.owner.candidate, &range.step) {
+                    self.steps.push(candidate, (key.clone(), step.clone()), count_steps(series));
+                }
+                if !range.is_nested() {
+                    series.at(key).add(value);
+                }
             }
             Event::Memory(memory) => state.set_memory_usage(memory, series, &measurer.gpus_on_host),
             Event::Loss(loss) => {
@@ -102,8 +112,11 @@ impl Meter {
             }
             Event::Agent(agent) => state.add_agent(agent),
             Event::Clock(anchor) => state.anchor = Some(*anchor),
-            Event::ProcessEnd(_) if self.live => {
-                state.release_memory(series);
+            Event::ProcessEnd(_) => {
+                self.steps.release(count_steps(series));
+                if self.live {
+                    state.release_memory(series);
+                }
             }
             // These count at most as records. A range is measured from its summary.
             Event::Call(_)
@@ -120,7 +133,8 @@ impl Meter {
             | Event::Pause(_)
             | Event::Gap(_)
             | Event::Wait(_)
-            | Event::ProcessEnd(_) => {}
+            | Event::HostCallback(_)
+            | Event::RangeSummary(_) => {}
         }
     }
 
@@ -187,6 +201,7 @@ impl Meter {
 
     /// The series, after updating those of the queues.
     pub fn current(&mut self) -> &mut Series {
+        self.steps.release(count_steps(&mut self.series));
         let (true, Some(owner)) = (self.live, &self.own_labels) else { return &mut self.series };
         for (signal, backlog) in &self.queues {
             let values =
@@ -198,5 +213,13 @@ impl Meter {
             }
         }
         &mut self.series
+    }
+}
+
+fn count_steps(series: &mut Series) -> impl FnMut((Key, StepTime), &Candidate, Option<&Candidate>) {
+    |(key, time), own, step| {
+        if own.is(step) {
+            steps::count(&key, &time, series);
+        }
     }
 }

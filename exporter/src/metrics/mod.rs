@@ -23,6 +23,7 @@ mod readings;
 mod series;
 mod server;
 mod sink;
+mod steps;
 #[cfg(test)]
 mod tests;
 

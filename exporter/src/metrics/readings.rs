@@ -1,6 +1,6 @@
 //! Which histograms a kernel, copy or range goes into.
 
-use rocspan_collector::classify::CollectiveKernels;
+use rocspan_collector::classify::{Activities, Activity};
 use rocspan_collector::record::{Direction, Links, Operation, RangeSummary, Text, Work};
 
 use super::catalogue::Metric;
@@ -9,12 +9,11 @@ use super::process::ProcessState;
 use super::series::Key;
 use super::{Options, gpu_id};
 use crate::kernel_name::KernelNames;
-use crate::range_text;
 
 pub struct Measurer {
     pub gpus_on_host: Vec<String>,
     kernel_names: KernelNames,
-    collectives: CollectiveKernels,
+    activities: Activities,
     kernels: NameLimiter,
     ranges: NameLimiter,
     pub other: Text,
@@ -28,7 +27,7 @@ impl Measurer {
         Self {
             gpus_on_host: if options.live { gpu_id::on_this_host() } else { Vec::new() },
             kernel_names: KernelNames::default(),
-            collectives: CollectiveKernels::default(),
+            activities: Activities::default(),
             kernels: NameLimiter::new(options.max_names),
             ranges: NameLimiter::new(options.max_names),
             other,
@@ -59,10 +58,8 @@ impl Measurer {
         let has_series =
             if is_new { self.kernels.count(&name, time) } else { self.kernels.has(&name) };
         let name = if has_series { name } else { self.other.clone() };
-        let launch =
-            links.launch.as_ref().filter(|it| links.damage.is_none() && it.time.start != 0);
-        let delay = launch.map(|launch| work.time.start.saturating_sub(launch.time.start));
-        let is_collective = self.collectives.contains(&kernel.name);
+        let delay = links.launch_delay(work);
+        let is_collective = self.activities.of(&work.operation) == Activity::Collective;
         [
             Some(reading(Metric::KernelDuration, Some(name), time)),
             delay.map(|delay| reading(Metric::LaunchDelay, None, delay)),
@@ -77,7 +74,7 @@ impl Measurer {
         is_new: bool,
     ) -> (Key, u64) {
         let time = range.time.usable_duration().unwrap_or(0);
-        let name = names::shortened(&range_text::kind(&range.name).as_str().into());
+        let name = names::shortened(&range.owner.family);
         let has_series =
             if is_new { self.ranges.count(&name, time) } else { self.ranges.has(&name) };
         let name = if has_series { name } else { self.other.clone() };

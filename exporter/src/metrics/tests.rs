@@ -83,7 +83,7 @@ fn ranges_are_named_without_what_changes_from_run_to_run() {
         ("layers.12.conv2d fp16 3x3", "layers.N.conv2d fp16 3x3"),
         (&format!("decode {parent}"), "decode"),
     ] {
-        assert_eq!(crate::range_text::kind(text), kind);
+        assert_eq!(crate::range_name::without_numbers(text), kind);
     }
 }
 

@@ -25,6 +25,7 @@ mod destination;
 mod exporter_thread;
 mod failures;
 mod json_lines;
+mod range_text;
 mod resource;
 pub(crate) mod runtime;
 pub(crate) mod settings;

@@ -3,7 +3,7 @@
 use opentelemetry::trace::SpanContext;
 use percent_encoding::percent_decode_str;
 
-use crate::range_text::traceparent;
+use crate::otlp::range_text::traceparent;
 
 /// A setting that cannot be used. No message quotes a value that may be a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::model::{OTHER_NAMES, Summary};
-use crate::range_text::without_numbers;
+use crate::range_name::without_numbers;
 use crate::record::Process;
 
 /// The row for the kernels together, which shows what a renamed kernel would hide.
@@ -104,7 +104,11 @@ impl From<&Summary> for Baseline {
         };
         Self {
             kernels: summary.kernels.iter().map(|kernel| entry(kernel, 0)).collect(),
-            ranges: summary.ranges.iter().map(|range| entry(&range.host, range.gpu_ns)).collect(),
+            ranges: summary
+                .ranges
+                .iter()
+                .map(|range| entry(&range.host, range.gpu_ns.unwrap_or(0)))
+                .collect(),
             trust: Caveats {
                 doubts: summary.trust.doubts.clone(),
                 filters: summary.trust.filters.clone(),

@@ -22,7 +22,7 @@ impl Activity {
         if gap.next.is_some_and(|next| next.thread != self.thread) {
             return 0;
         }
-        self.time.end.min(gap.time.end).saturating_sub(self.time.start.max(gap.time.start))
+        self.time.overlap(gap.time)
     }
 
     fn explains(&self, gap: &Gap) -> bool {

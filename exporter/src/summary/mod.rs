@@ -14,18 +14,24 @@
 //! ```
 
 mod baseline;
+mod calls;
 mod copies;
+mod counters;
 mod durations;
 mod gaps;
 mod host_log;
+mod idle;
 mod model;
+mod operators;
 mod process;
 mod ranges;
 mod samples;
+mod steps;
 mod table;
 #[cfg(test)]
 mod tests;
 mod text;
+mod thread_traces;
 mod trust;
 mod usage;
 
@@ -33,16 +39,20 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 pub use baseline::{Baseline, Change, Comparison, FilterMismatch, Measure, Threshold};
+use calls::Calls;
 use copies::Copies;
+use counters::Counters;
 pub use model::*;
+use operators::Operators;
 use process::ProcessState;
 use ranges::Ranges;
 use rocspan_collector::classify::is_synchronisation;
-use rocspan_collector::record::{Event, GpuTotals, Operation, ProcessKey, Record, Text};
+use rocspan_collector::record::{Event, Kernel, Operation, ProcessKey, RangeKind, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 use samples::SampleCounts;
-use table::Table;
+use table::{Nothing, Table};
 pub use text::{Layout, harmless};
+use thread_traces::Waves;
 
 use crate::kernel_name::KernelName;
 
@@ -54,19 +64,31 @@ const GAPS: usize = 100;
 pub struct SummarySink {
     kernels: Table,
     waits: Table,
+    calls: Calls,
     ranges: Ranges,
+    operators: Operators,
     copies: Copies,
+    counters: Counters,
+    waves: Waves,
     samples: SampleCounts,
     processes: BTreeMap<ProcessKey, ProcessState>,
     /// What is known of the processes that have ended.
     ended: Summary,
-    live: bool,
+    /// One of those has ranges whose work cannot be known.
+    has_unknown_ranges: bool,
+    is_brief: bool,
+    has_frames: bool,
 }
 
 impl SummarySink {
-    /// One for a run that may last for days, which remembers less.
+    /// One for a run that may last for days. It gathers only what [`Summary::brief`] prints.
     pub fn live() -> Self {
-        Self { ranges: Ranges::live(), live: true, ..Self::default() }
+        Self { is_brief: true, ..Self::default() }
+    }
+
+    /// One that lists Python frames among the ranges too.
+    pub fn with_frames() -> Self {
+        Self { has_frames: true, ..Self::default() }
     }
 
     /// The summary of all that was written. Processes are counted once they have ended, as all
@@ -74,68 +96,97 @@ impl SummarySink {
     pub fn into_summary(mut self) -> Summary {
         self.ended.trust.list_doubts();
         self.ended.gpus.sort_by_key(|gpu| gpu.place.rank);
+        self.ended.steps.sort_by_key(|steps| steps.rank);
+        self.ended.stragglers.sort_by_key(|it| Reverse(it.late_ns));
         // One kernel may have been recorded both mangled and not.
         let kernels = self.kernels.renamed(|name| KernelName::new(name).full);
-        let ranges = self.ranges.into_table();
-        let errors = [&kernels, &ranges, &self.waits].map(Table::percentile_error);
+        let errors = [&kernels, &self.waits].map(Table::percentile_error);
+        let more_errors = [self.ranges.percentile_error(), self.calls.0.percentile_error()];
         Summary {
-            percentile_error: errors.into_iter().fold(0.0, f64::max),
+            percentile_error: errors.into_iter().chain(more_errors).fold(0.0, f64::max),
             kernels: kernels.rows(|timings, _| timings),
-            ranges: ranges.rows(ranges::row),
+            calls: self.calls.rows(),
+            ranges: self.ranges.rows(!self.has_unknown_ranges),
+            operators: self.operators.rows(!self.has_unknown_ranges),
             synchronisation: self.waits.rows(|timings, _| timings),
             copies: self.copies.rows(),
+            counters: self.counters.rows(),
+            thread_traces: self.waves.into_totals(),
             samples: self.samples.into_samples(),
             ..self.ended
         }
     }
 
-    #[deny(clippy::wildcard_enum_match_arm)]
     fn take(&mut self, record: &Record) {
-        let mut kernel = |name: &Text, ns| self.kernels.add(name, ns, GpuTotals::default());
         match &record.event {
-            Event::Work(work) => match &work.operation {
-                Operation::Kernel(found) => kernel(&found.name, work.time.usable_duration()),
-                Operation::Transfer(transfer) => {
-                    self.copies.add(transfer, work.time.usable_duration())
-                }
-            },
-            Event::UntimedKernel(work) => {
-                if let Operation::Kernel(found) = &work.operation {
-                    kernel(&found.name, None);
+            Event::Work(work) | Event::UntimedKernel(work) => {
+                if let Operation::Kernel(kernel) = &work.operation {
+                    self.kernels.add(&kernel.name, work.time.usable_duration(), Nothing);
                 }
             }
-            Event::Call(call) if is_synchronisation(call, &record.links) => {
-                self.waits.add(&call.name, call.time.usable_duration(), GpuTotals::default());
-            }
-            Event::RangeSummary(range) => self.ranges.add(range),
-            Event::Sample(sample) => self.samples.add(sample),
             Event::ProcessEnd(end) => {
                 let state = self.processes.remove(&record.process).unwrap_or_default();
+                self.has_unknown_ranges |= !state.knows_work_of_ranges(&end.account);
                 state.end(&end.account, &mut self.ended);
                 self.ended.idle_gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
                 return self.ended.idle_gaps.truncate(GAPS);
             }
+            _ => {}
+        }
+        if !self.is_brief {
+            self.take_details(record);
+        }
+        let new = if self.is_brief { ProcessState::brief } else { ProcessState::default };
+        self.processes.entry(record.process).or_insert_with(new).take(record);
+    }
+
+    #[deny(clippy::wildcard_enum_match_arm)]
+    fn take_details(&mut self, Record { process, event, links }: &Record) {
+        match event {
+            Event::Work(work) | Event::UntimedKernel(work) => {
+                self.operators.work(*process, work, links);
+                match &work.operation {
+                    Operation::Kernel(Kernel { name, counters, .. }) => {
+                        counters.iter().for_each(|it| self.counters.add(it, Some(name)));
+                    }
+                    Operation::Transfer(copy) => self.copies.add(copy, work.time.usable_duration()),
+                }
+            }
+            Event::Call(call) => {
+                self.calls.add(call);
+                if is_synchronisation(call, links) {
+                    self.waits.add(&call.name, call.time.usable_duration(), Nothing);
+                }
+            }
+            Event::RangeSummary(range) => {
+                if range.kind() == RangeKind::Operator {
+                    self.operators.end(*process, range);
+                }
+                if range.kind() != RangeKind::Frame || self.has_frames {
+                    self.ranges.add(range);
+                }
+            }
+            Event::Counter(counter) => self.counters.add(&counter.reading, None),
+            Event::ThreadTrace(trace) => self.waves.add(trace),
+            Event::Sample(sample) => self.samples.add(sample),
             Event::Process(_)
             | Event::Thread(_)
             | Event::Agent(_)
             | Event::Clock(_)
-            | Event::Call(_)
             | Event::Range(_)
             | Event::RangeEnd(_)
             | Event::Mark(_)
+            | Event::HostCallback(_)
             | Event::Memory(_)
             | Event::CodeObject(_)
-            | Event::Counter(_)
-            | Event::ThreadTrace(_)
             | Event::SideFile(_)
             | Event::Pause(_)
             | Event::Loss(_)
             | Event::Gap(_)
             | Event::Wait(_)
-            | Event::Unreported(_) => {}
+            | Event::Unreported(_)
+            | Event::ProcessEnd(_) => {}
         }
-        let new = if self.live { ProcessState::live } else { ProcessState::default };
-        self.processes.entry(record.process).or_insert_with(new).take(record);
     }
 }
 

@@ -1,115 +1,185 @@
-//! One process's use of its GPUs.
+//! One process's steps, and its use of its GPUs.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use rocspan_collector::classify::CollectiveKernels;
+use rocspan_collector::classify::{Activities, Activity};
 use rocspan_collector::record::{
-    Agent, AgentId, AgentKind, Event, Links, Operation, Process, Record, RecordCounts, RecordId,
-    Tid, Work,
+    Agent, AgentId, AgentKind, Event, GpuTotals, Links, Process, RangeKind, Record, RecordCounts,
+    Work,
 };
 
 use super::GAPS;
 use super::gaps::{Gap, Next};
 use super::host_log::HostLog;
-use super::model::{Gpu, HostActivity, IdleGap, Place, Summary};
-use super::trust::Launches;
+use super::idle::{GpuTime, Host};
+use super::model::{Gpu, HostActivity, IdleCause, IdleGap, Place, Straggler, Summary};
+use super::steps::StepTable;
+use super::trust::Evidence;
 use super::usage::Usage;
 
 #[derive(Default)]
 pub struct ProcessState {
     process: Process,
+    /// Only the busy time is wanted.
+    is_brief: bool,
     agents: HashMap<AgentId, Agent>,
-    gpus: BTreeMap<AgentId, Usage>,
+    gpus: BTreeMap<AgentId, (Usage, GpuTime)>,
     /// A GPU that has run nothing, and has only been through the pauses.
     unused: Usage,
     calls: HostLog,
     ranges: HostLog,
-    /// The threads of the ranges that are not yet summed up.
-    range_threads: HashMap<RecordId, Tid>,
-    collectives: CollectiveKernels,
-    launches: Launches,
+    host: Host,
+    steps: StepTable,
+    work: GpuTotals,
+    lateness: Straggler,
+    activities: Activities,
+    evidence: Evidence,
+    /// Whether it has ranges, and whether work has been tied to a launch or a range.
+    has_ranges: bool,
+    has_tied_work: bool,
 }
 
 impl ProcessState {
-    pub fn live() -> Self {
-        Self { unused: Usage::live(), ..Self::default() }
+    pub fn brief() -> Self {
+        Self { unused: Usage::live(), is_brief: true, ..Self::default() }
     }
 
     pub fn take(&mut self, Record { event, links, .. }: &Record) {
-        let gaps = self.gpus.values().map(|gpu| &gpu.gaps);
+        self.evidence.take(event, links);
         match event {
             Event::Process(process) => self.process = (**process).clone(),
             Event::Agent(agent) => _ = self.agents.insert(agent.id, (**agent).clone()),
-            Event::Call(call) if links.caller.is_none() => {
-                self.launches.call(call, links);
-                self.calls.add((call.thread, call.time, &call.name), gaps);
-            }
-            Event::Range(range) => _ = self.range_threads.insert(links.id, range.thread),
-            Event::RangeSummary(range) => {
-                let thread = links.range.and_then(|id| self.range_threads.remove(&id));
-                self.ranges.add((thread.unwrap_or(0), range.time, &range.name), gaps);
-            }
             Event::Work(work) => self.work(work, links),
             Event::Pause(pause) if pause.time.duration() > 0 => {
-                self.gpus
-                    .values_mut()
-                    .chain([&mut self.unused])
-                    .for_each(|it| it.pause(pause.time));
+                let gpus = self.gpus.values_mut().map(|(usage, _)| usage);
+                gpus.chain([&mut self.unused]).for_each(|it| it.pause(pause.time));
             }
             _ => {}
+        }
+        if !self.is_brief {
+            self.take_host(event, links);
+        }
+    }
+
+    /// Whether the work of its ranges is known, so that one without any has none.
+    pub fn knows_work_of_ranges(&self, account: &RecordCounts) -> bool {
+        !self.has_ranges || self.has_tied_work && self.evidence.has_kernels_traced(account)
+    }
+
+    fn take_host(&mut self, event: &Event, links: &Links) {
+        self.host.take(event, links);
+        let gaps = self.gpus.values().map(|(gpu, _)| &gpu.gaps);
+        match event {
+            Event::Call(call) if links.caller.is_none() => {
+                self.calls.add((call.thread, call.time, &call.name), gaps);
+            }
+            Event::RangeSummary(range) if range.kind() != RangeKind::Frame => {
+                self.has_ranges = true;
+                self.ranges.add((range.owner.thread, range.time, &range.name), gaps);
+                self.steps.range(range);
+            }
+            _ => {}
+        }
+        if let Some(collective) = &links.collective {
+            let late_ns = if collective.came_last { collective.late_ns } else { 0 };
+            self.lateness.collectives += 1;
+            self.lateness.came_last += u64::from(late_ns > 0);
+            self.lateness.late_ns = self.lateness.late_ns.saturating_add(late_ns);
         }
     }
 
     fn work(&mut self, work: &Work, links: &Links) {
+        if !self.is_brief {
+            self.steps.work(work, links);
+            self.work += GpuTotals::of(work);
+            self.has_tied_work |= links.launch.is_some() || links.range.is_some();
+        }
         if work.time.start == 0 || work.time.duration() == 0 {
             return;
         }
-        let is_collective = match &work.operation {
-            Operation::Kernel(kernel) => self.collectives.contains(&kernel.name),
-            Operation::Transfer(_) => false,
-        };
+        let activity = self.activities.of(&work.operation);
         let next =
             links.launch.as_ref().map(|it| Next { thread: it.thread, launched: it.time.end });
-        let gpu = self.gpus.entry(work.placement.agent).or_insert_with(|| self.unused.clone());
-        gpu.work(work.time, is_collective, next);
+        let new = || (self.unused.clone(), GpuTime::default());
+        let (usage, time) = self.gpus.entry(work.placement.agent).or_insert_with(new);
+        usage.work(work.time, activity == Activity::Collective, next);
+        if !self.is_brief {
+            time.work(work, links, activity, &self.host);
+        }
     }
 
     /// Adds what is known of the process to `summary`.
-    pub fn end(self, account: &RecordCounts, summary: &mut Summary) {
-        let missing = summary.trust.add(&self.process, account, &self.launches);
+    pub fn end(mut self, account: &RecordCounts, summary: &mut Summary) {
+        let missing = summary.trust.add(&self.process, account, &self.evidence);
         summary.trust.paused_ns =
             summary.trust.paused_ns.saturating_add(self.unused.busy_or_paused_ns());
-        for (id, gpu) in &self.gpus {
-            let agent = self.agents.get(id);
+        let (host, pid, rank) =
+            (self.process.node().map(String::from), self.process.pid, self.process.job.rank);
+        let steps = std::mem::take(&mut self.steps).rows(&self.process);
+        if let Some(in_steps) =
+            steps.iter().filter_map(|it| it.total.gpu_ns).reduce(u64::saturating_add)
+        {
+            let outside = summary.outside_steps_ns.get_or_insert(0);
+            *outside = outside.saturating_add(self.work.ns().saturating_sub(in_steps));
+        }
+        summary.steps.extend(steps);
+        if self.lateness.came_last > 0 {
+            summary.stragglers.push(Straggler {
+                host: host.clone(),
+                pid,
+                rank,
+                ..self.lateness.clone()
+            });
+        }
+        let is_known = self.evidence.has_kernels_traced(account);
+        for (id, (gpu, time)) in std::mem::take(&mut self.gpus) {
+            let agent = self.agents.get(&id);
             if agent.is_some_and(|agent| agent.kind != AgentKind::Gpu) {
                 continue;
             }
-            let place = Place {
-                host: self.process.node().map(Into::into),
-                pid: self.process.pid,
-                rank: self.process.job.rank,
-                gpu: agent.map_or_else(|| format!("Agent {}", id.0), Agent::label),
-            };
-            let gaps = gpu.longest_gaps(GAPS);
-            summary.idle_gaps.extend(gaps.map(|gap| self.explained(&gap, &place, account)));
+            let label = agent.map_or_else(|| format!("Agent {}", id.0), Agent::label);
+            let place = Place { host: host.clone(), pid, rank, gpu: label };
+            let time = (is_known && !self.is_brief).then(|| time.finish(&self.host));
+            for (time, gap) in
+                time.iter().flat_map(|time| gpu.longest_gaps(GAPS).map(move |gap| (time, gap)))
+            {
+                summary.idle_gaps.push(self.explained(
+                    &gap,
+                    time.cause_of(gap.time),
+                    &place,
+                    account,
+                ));
+            }
+            let split = time.as_ref().map(|time| time.split);
             summary.gpus.push(Gpu {
                 place,
                 name: agent.map(|agent| agent.name.to_string()).filter(|name| !name.is_empty()),
                 pci_address: agent.and_then(|agent| agent.pci_address.as_deref()).map(Into::into),
                 span_ns: gpu.span_ns(),
-                busy_ns: gpu.busy.total(),
-                collective_ns: gpu.collectives.total(),
-                incomplete: missing,
+                busy_ns: is_known.then(|| gpu.busy.total()),
+                collective_ns: is_known.then(|| gpu.collectives.total()),
+                compute_ns: split.map(|it| it.compute_ns),
+                exposed_collective_ns: split.map(|it| it.exposed_collective_ns),
+                exposed_copy_ns: split.map(|it| it.exposed_copy_ns),
+                idle_by_cause: time.map(|time| time.idle_by_cause),
+                incomplete: missing || !is_known,
             });
         }
     }
 
-    fn explained(&self, gap: &Gap, place: &Place, account: &RecordCounts) -> IdleGap {
+    fn explained(
+        &self,
+        gap: &Gap,
+        cause: IdleCause,
+        place: &Place,
+        account: &RecordCounts,
+    ) -> IdleGap {
         let host = match self.calls.longest_in(gap) {
             _ if gap.next.is_some_and(|next| next.launched <= gap.time.start) => {
                 HostActivity::Ahead
             }
+            _ if cause == IdleCause::HostCallback => HostActivity::HostCallback,
             Some(it) => HostActivity::InCall { call: it.name.to_string(), call_ns: it.covers(gap) },
             None if account.calls == 0 => HostActivity::NotTraced,
             None => HostActivity::NoLongCall,
@@ -119,6 +189,7 @@ impl ProcessState {
             start_ns: gap.time.start,
             offset_ns: gap.time.start.saturating_sub(self.process.start),
             duration_ns: gap.time.duration(),
+            cause,
             host,
             range: self.ranges.innermost_around(gap).map(|range| range.name.to_string()),
         }

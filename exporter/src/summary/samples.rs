@@ -1,9 +1,9 @@
 //! Samples by stall reason and by instruction.
 
-use rocspan_collector::record::{GpuTotals, Sample};
+use rocspan_collector::record::Sample;
 
 use super::model::{SampleCount, Samples};
-use super::table::Table;
+use super::table::{Nothing, Table};
 
 #[derive(Default)]
 pub struct SampleCounts {
@@ -18,11 +18,11 @@ impl SampleCounts {
         self.count += 1;
         match &sample.wave {
             Some(wave) if wave.issued => self.issued += 1,
-            Some(wave) => self.stall_reasons.add(&wave.stall_reason, None, GpuTotals::default()),
+            Some(wave) => self.stall_reasons.add(&wave.stall_reason, None, Nothing),
             None => {}
         }
         if let Some(instruction) = &sample.instruction {
-            self.instructions.add(instruction, None, GpuTotals::default());
+            self.instructions.add(instruction, None, Nothing);
         }
     }
 

@@ -1,7 +1,9 @@
 //! Durations by name, in bounded memory.
 
+use std::ops::AddAssign;
+
 use foldhash::HashMap;
-use rocspan_collector::record::{GpuTotals, Text};
+use rocspan_collector::record::Text;
 
 use super::durations::{Durations, FULL_PRECISION};
 use super::model::{OTHER_NAMES, Timings};
@@ -10,15 +12,25 @@ use super::model::{OTHER_NAMES, Timings};
 const ROW_BYTES: usize = 256;
 
 #[derive(Default)]
-struct Row {
+struct Row<T> {
     durations: Durations,
-    work: GpuTotals,
+    sums: T,
 }
 
+/// For a table that sums up nothing but durations.
+#[derive(Default)]
+pub struct Nothing;
+
+impl AddAssign for Nothing {
+    fn add_assign(&mut self, _: Self) {}
+}
+
+/// Each row has a `T` of further sums.
+///
 /// Once the names fill their room, new ones share one row, so the named rows and the sum over all
 /// rows stay exact. Once the buckets fill theirs, percentiles lose a bit of precision.
-pub struct Table {
-    rows: HashMap<Text, Row>,
+pub struct Table<T = Nothing> {
+    rows: HashMap<Text, Row<T>>,
     other_names: Text,
     /// In bytes.
     room_for_names: usize,
@@ -27,13 +39,13 @@ pub struct Table {
     precision: u32,
 }
 
-impl Default for Table {
+impl<T: Default + AddAssign> Default for Table<T> {
     fn default() -> Self {
         Self::within(64 << 20, 1 << 21)
     }
 }
 
-impl Table {
+impl<T: Default + AddAssign> Table<T> {
     pub fn within(room_for_names: usize, max_buckets: usize) -> Self {
         let (rows, other_names) = (HashMap::default(), OTHER_NAMES.into());
         let precision = FULL_PRECISION;
@@ -52,10 +64,10 @@ impl Table {
         2.0 / f64::from(1u32 << self.precision)
     }
 
-    pub fn add(&mut self, name: &Text, ns: Option<u64>, work: GpuTotals) {
+    pub fn add(&mut self, name: &Text, ns: Option<u64>, sums: T) {
         self.update(name, |row, precision| {
             row.durations.add(ns, precision);
-            row.work += work;
+            row.sums += sums;
         });
     }
 
@@ -75,24 +87,24 @@ impl Table {
     }
 
     /// The rows, with the longest total first.
-    pub fn rows<T>(self, make: impl Fn(Timings, GpuTotals) -> T) -> Vec<T> {
+    pub fn rows<R>(self, make: impl Fn(Timings, T) -> R) -> Vec<R> {
         let rows =
-            self.rows.into_iter().map(|(name, row)| (row.durations.timings(&name), row.work));
+            self.rows.into_iter().map(|(name, row)| (row.durations.timings(&name), row.sums));
         let mut rows: Vec<_> = rows.collect();
         rows.sort_unstable_by(|(a, _), (b, _)| {
             (b.total_ns, b.calls, &a.name).cmp(&(a.total_ns, a.calls, &b.name))
         });
-        rows.into_iter().map(|(timings, work)| make(timings, work)).collect()
+        rows.into_iter().map(|(timings, sums)| make(timings, sums)).collect()
     }
 
-    fn merge(&mut self, name: &Text, other: Row) {
+    fn merge(&mut self, name: &Text, other: Row<T>) {
         self.update(name, |row, precision| {
             row.durations.merge(other.durations, precision);
-            row.work += other.work;
+            row.sums += other.sums;
         });
     }
 
-    fn update(&mut self, name: &Text, change: impl FnOnce(&mut Row, u32)) {
+    fn update(&mut self, name: &Text, change: impl FnOnce(&mut Row<T>, u32)) {
         let row = match self.rows.get_mut(name) {
             Some(row) => row,
             None => {

@@ -2,17 +2,17 @@ use std::cmp::Reverse;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use rocspan_collector::record::{GpuTotals, Interval, Text};
+use rocspan_collector::record::{Interval, Text};
 
 use super::gaps::Gaps;
 use super::host_log::HostLog;
-use super::table::Table;
+use super::table::{Nothing, Table};
 use super::usage::Usage;
 use super::{OTHER_NAMES, Timings};
 
 fn rows(mut table: Table, durations: &[(u8, u64)]) -> (f64, Vec<Timings>) {
     for (name, ns) in durations {
-        table.add(&name.to_string().as_str().into(), Some(*ns), GpuTotals::default());
+        table.add(&name.to_string().as_str().into(), Some(*ns), Nothing);
     }
     (table.percentile_error(), table.rows(|timings, _| timings))
 }

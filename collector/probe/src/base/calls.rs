@@ -32,6 +32,8 @@ pub struct Origin {
     pub launches: bool,
     /// It launches a graph.
     pub replays: bool,
+    /// It puts a function of the program into a stream.
+    pub calls_back: bool,
     /// A part of its copy or fill cannot be timed, so the other parts need not be.
     pub is_untimed: bool,
 }
@@ -45,6 +47,7 @@ impl Origin {
         transfers: false,
         launches: false,
         replays: false,
+        calls_back: false,
         is_untimed: false,
     };
 

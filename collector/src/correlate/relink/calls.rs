@@ -4,7 +4,7 @@ use super::Output;
 use crate::cache::Cache;
 use crate::correlate::Outstanding;
 use crate::correlate::window::Position;
-use crate::record::{Call, Correlation, Event, Launch, Links, RecordId, Tid};
+use crate::record::{Call, Correlation, Event, Launch, Links, Owners, RecordId, Tid};
 
 /// Threads come and go without notice, so their stacks are forgotten beyond this.
 const MAX_THREADS: usize = 1 << 16;
@@ -15,6 +15,7 @@ pub struct InFlight {
     pub launch: Launch,
     pub correlation: Correlation,
     pub range: Option<RecordId>,
+    pub owners: Owners,
     /// Where it is held in the window, if its work is counted anew.
     held_at: Option<Position>,
 }
@@ -51,6 +52,7 @@ impl Calls {
                 launch: Launch { call: links.id, name, thread, time, flow: None },
                 correlation: call.correlation,
                 range: links.range,
+                owners: links.owners.clone(),
                 held_at: out.recounts.then(|| out.window.next_position()),
             };
             out.holds.waiting.extend(in_flight.held_at);

@@ -33,12 +33,15 @@ impl ProcessState {
                     return;
                 }
                 if let Some(range) = self.ranges.sent(id) {
-                    range.sums.end = Some(end.time);
+                    range.end = Some(end.time);
                 }
                 self.emitter.advance_to(end.time);
             }
             Event::RangeSummary(summary) => {
-                let Some(anew) = links.range.and_then(|id| self.ranges.sum_up(id)) else { return };
+                let Some(anew) = links.range.and_then(|id| self.ranges.sum_up(id, Some(summary)))
+                else {
+                    return;
+                };
                 **summary = anew;
             }
             _ => links.range = self.admit(links.range, out),
@@ -49,14 +52,12 @@ impl ProcessState {
                 links.caller = self.calls.enter(call, links, true);
                 self.calls.expect(call, links, out);
             }
-            Event::Work(work) => {
-                self.link(&mut work.correlation, 1, links, out);
-                if let Some(range) = self.ranges.sent(links.range) {
-                    range.sums.add_work(work, links.damage);
-                }
-            }
+            Event::Work(work) => self.link(&mut work.correlation, 1, links, out),
             Event::Unreported(it) => self.link(&mut it.correlation, it.count, links, out),
             _ => {}
+        }
+        if record.event.operations().is_some() {
+            self.ranges.ledger.take(&record);
         }
         self.emitter.advance_to(record.event.interval().unwrap_or_default().forward().end);
         self.emitter.send(record, &mut out.window);
@@ -77,6 +78,7 @@ impl ProcessState {
         }
         if let Some((correlation, count)) = event.operations() {
             self.orphans.arrive(correlation, count);
+            self.ranges.ledger.steps.lack_work(links);
             if let Some(launch) = &links.launch {
                 self.calls.arrive(launch, count, out);
             }
@@ -105,18 +107,22 @@ impl ProcessState {
         let mut missing: Vec<_> =
             self.calls.in_flight.iter().map(|(call, work)| (call.clone(), work)).collect();
         missing.sort_unstable_by_key(|(call, _)| call.launch.call);
-        for (InFlight { launch, correlation, range, .. }, work) in missing {
+        for (InFlight { launch, correlation, range, owners, .. }, work) in missing {
             let launch = Launch { flow: Some(work.arrived()), ..launch };
-            let record =
-                self.emitter.unreported(correlation, work.remaining(), Some(launch), range);
+            let record = self.emitter.unreported(
+                correlation,
+                work.remaining(),
+                Some(launch),
+                (range, owners),
+            );
             self.keep(record, out);
         }
         for id in self.ranges.innermost_first() {
-            if let Some(range) = self.ranges.sent(Some(id)).filter(|it| it.sums.end.is_none()) {
+            if let Some(range) = self.ranges.sent(Some(id)).filter(|it| it.end.is_none()) {
                 let record = self.emitter.forced_end(range.correlation, Some(id));
                 self.keep(record, out);
             }
-            if let Some(summary) = self.ranges.sum_up(id) {
+            if let Some(summary) = self.ranges.sum_up(id, None) {
                 self.emitter.send_summary(id, summary, &mut out.window);
             }
         }

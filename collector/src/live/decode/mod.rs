@@ -13,6 +13,7 @@ mod streams;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod turns;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -112,7 +113,7 @@ impl Decoder {
     /// Reads this batch's definitions, and the rest of the batch before.
     pub fn decode(
         &mut self,
-        batch: Batch,
+        mut batch: Batch,
         correlator: &mut Correlator,
         sink: &mut dyn Sink,
     ) -> Result<(), SinkError> {
@@ -126,10 +127,16 @@ impl Decoder {
                 process.define(chunk.owner.thread, message, &mut self.shared, correlator);
             }
         }
+        let early =
+            batch.chunks.iter_mut().filter_map(|it| turns::take_until(it, self.waiting.time));
+        self.waiting.chunks.extend(early);
         let batch = std::mem::replace(&mut self.waiting, batch);
-        for chunk in &batch.chunks {
-            if let Some(process) = self.processes.get_mut(&process_of(chunk)) {
-                process.read(chunk, batch.time, &mut self.shared, correlator);
+        let mut chunks: Vec<_> = batch.chunks.iter().collect();
+        chunks.sort_by_key(|chunk| process_of(chunk));
+        for chunks in chunks.chunk_by(|one, other| process_of(one) == process_of(other)) {
+            let Some(process) = self.processes.get_mut(&process_of(chunks[0])) else { continue };
+            for (index, part) in turns::turns(chunks) {
+                process.read(chunks[index], part, batch.time, &mut self.shared, correlator);
                 correlator.drain(sink)?;
             }
         }

@@ -17,9 +17,9 @@ use crate::identity;
 use crate::live::drain::ProcessId;
 use crate::live::sdk::ProcessFiles;
 use crate::record::{
-    AgentId, CodeObject, Correlation, CounterValue, Event, Fields, Interval, Loss, Mark, Memory,
-    MemoryAction, Nanos, PauseCause, Pool, Process, ProcessEnd, ProcessKey, Range, RangeEnd,
-    RangeScope, Text, Thread, Tid,
+    AgentId, CodeObject, Correlation, CounterValue, Event, Fields, HostCallback, Interval, Loss,
+    Mark, Memory, MemoryAction, Nanos, PauseCause, Pool, Process, ProcessEnd, ProcessKey, Range,
+    RangeEnd, RangeScope, Text, Thread, Tid,
 };
 
 /// How many batches the stop of a range waits for its start, which may have been dropped. The start
@@ -109,6 +109,7 @@ impl ProcessState {
             | Message::Start(..)
             | Message::Mark(..)
             | Message::Dispatch(..)
+            | Message::HostCallback(..)
             | Message::Sample(..)
             | Message::Transfer(..)
             | Message::Untimed(..)
@@ -152,23 +153,32 @@ impl ProcessState {
         out.push(Event::Thread(Thread { tid, name: fact("thread").unwrap_or_default() }));
     }
 
-    /// Reads all but the definitions. `time` is when the chunk was taken.
-    pub fn read(&mut self, chunk: &Chunk, time: Nanos, shared: &mut Shared, to: &mut Correlator) {
+    /// Reads a part of a chunk, but for the definitions. `time` is when the chunk was taken.
+    pub fn read(
+        &mut self,
+        chunk: &Chunk,
+        part: std::ops::Range<usize>,
+        time: Nanos,
+        shared: &mut Shared,
+        to: &mut Correlator,
+    ) {
         let tid = chunk.owner.thread;
         self.gpus.now = time;
         let mut thread = self.threads.remove(&tid).unwrap_or_default();
         let (out, mut damaged) = (&mut self.out(to), 0);
-        for (kind, content) in ring::split(&chunk.bytes) {
+        let is_over = part.end == chunk.bytes.len();
+        for (kind, content) in ring::split(&chunk.bytes[part]) {
             let message = Message::read(kind, content);
             let read = message.and_then(|it| self.record(it, tid, &mut thread, shared, out));
             damaged += u64::from(read.is_none());
         }
-        if chunk.last {
+        if chunk.last && is_over {
             thread.end(time, out);
         } else {
+            thread.tell_of_launch(out);
             self.threads.insert(tid, thread);
         }
-        self.lose("ring full", chunk.dropped, time, to);
+        self.lose("ring full", if is_over { chunk.dropped } else { 0 }, time, to);
         self.lose("overwritten in the ring", damaged, time, to);
         while let Some((cause, count)) = self.gpus.untimed.pop_first() {
             self.lose(cause, count, time, to);
@@ -238,6 +248,12 @@ impl ProcessState {
                 shared.sdk.has_counters |= !counters.is_empty();
                 self.gpus.dispatch(&dispatch, counters, &mut self.streams, out);
             }
+            Message::HostCallback(it, _) => out.push(Event::HostCallback(HostCallback {
+                time: Interval::new(it.start, it.end),
+                thread: tid,
+                stream: self.streams.number(it.stream, it.thread, it.start),
+                correlation: it.correlation,
+            })),
             Message::Sample(it, _) => {
                 out.push(shared.sdk.sample(&it, &mut self.files, &mut shared.texts))
             }

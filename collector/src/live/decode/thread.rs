@@ -5,7 +5,7 @@ use std::mem::take;
 
 use super::Out;
 use super::calls::OpenCall;
-use crate::record::{Call, Correlation, Event, Interval, Nanos, Range, RangeEnd, Wait};
+use crate::record::{Call, Correlation, Domain, Event, Interval, Nanos, Range, RangeEnd, Wait};
 
 /// With more than this inside one call, the nesting is given up to bound the memory.
 const MAX_WAITING: usize = 1 << 16;
@@ -61,7 +61,19 @@ impl ThreadState {
     }
 
     pub fn pop_in_pause(&mut self, time: Nanos, out: &mut Out) -> Option<()> {
-        self.begun_in_pause.pop().map(drop).or_else(|| self.pop_range(time, false, out))
+        self.begun_in_pause.pop().map(drop).or_else(|| {
+            out.correlator.note_paused(out.key, time);
+            self.pop_range(time, false, out)
+        })
+    }
+
+    /// For when other threads are read next: a launch that is under way belongs where it began.
+    pub fn tell_of_launch(&self, out: &mut Out) {
+        if let Some(call) = self.calls.first().map(|(open, _)| open.so_far())
+            && (call.role().launches() || call.domain == Domain::Rccl)
+        {
+            out.correlator.begin_launch(out.key, call.thread, call.time.start);
+        }
     }
 
     /// Emits the ranges that began in a pause and are still open, now that the thread records again.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rocspan_collector::classify::CollectiveKernels;
-use rocspan_collector::record::{Event, Interval, Operation, Placement, Role};
+use rocspan_collector::classify::{Activities, Activity};
+use rocspan_collector::record::{Event, Interval, Placement, Role};
 
 /// The most collectives that are kept, of all processes together. Each takes 20 bytes.
 const MAX_KEPT: usize = 1 << 22;
@@ -43,14 +43,14 @@ impl Streams {
 
 /// Fills each process's [`Streams`], and keeps all of them together within [`MAX_KEPT`].
 pub struct Gatherer {
-    kernels: CollectiveKernels,
+    activities: Activities,
     kept: usize,
     max_per_stream: usize,
 }
 
 impl Default for Gatherer {
     fn default() -> Self {
-        Self { kernels: CollectiveKernels::default(), kept: 0, max_per_stream: MAX_KEPT }
+        Self { activities: Activities::default(), kept: 0, max_per_stream: MAX_KEPT }
     }
 }
 
@@ -58,12 +58,9 @@ impl Gatherer {
     #[inline]
     pub fn take(&mut self, event: &Event, index: usize, processes: &mut [impl AsMut<Streams>]) {
         let (line, time) = match event {
-            Event::Work(work) => match &work.operation {
-                Operation::Kernel(kernel) if self.kernels.contains(&kernel.name) => {
-                    (Some(work.placement.line()), work.time)
-                }
-                _ => return,
-            },
+            Event::Work(work) if self.activities.of(&work.operation) == Activity::Collective => {
+                (Some(work.placement.line()), work.time)
+            }
             Event::Call(call) if call.role() == Role::Collective && !call.unfinished => {
                 (None, call.time)
             }

@@ -51,6 +51,7 @@ pub fn fingerprint(event: &Event) -> Fingerprint {
         Event::Memory(_) => (Kind::Allocation, time.end, 0),
         Event::Sample(sample) => (Kind::Sample, 0, sample.correlation),
         Event::RangeEnd(end) => (Kind::Incidental, end.time, end.correlation),
+        Event::HostCallback(callback) => (Kind::Incidental, time.end, callback.correlation),
         Event::CodeObject(code) => return [0, 0, code.id, Kind::Incidental as u64],
         // They are all alike, so that sorting by fingerprints keeps their order.
         Event::ThreadTrace(_) => (Kind::Untimed, 0, 0),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use rocspan_collector::record::{
-    Anchor, Event, Gap, Interval, Loss, Process, ProcessEnd, ProcessKey, Work,
+    Anchor, Event, Gap, Gradient, Interval, Loss, Nanos, Process, ProcessEnd, ProcessKey, Tid, Work,
 };
 
 use super::collectives::{Gatherer, Streams};
@@ -198,6 +198,16 @@ impl<'a> Importer<'a> {
         self.traced(key).coverage.cover(&event);
         self.gatherer.take(&event, key.0 as usize, &mut self.processes);
         self.order.push(key, event)
+    }
+
+    /// Ties the operator that begins on this thread at this time to its partner in the other pass.
+    pub fn push_gradient(
+        &mut self,
+        key: ProcessKey,
+        at: (Tid, Nanos),
+        gradient: Gradient,
+    ) -> io::Result<()> {
+        self.order.push_gradient(key, at, gradient)
     }
 
     /// Takes a kernel as a file of counters gives it. Its counters join the record of the same

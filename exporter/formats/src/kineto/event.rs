@@ -23,6 +23,8 @@ pub struct TraceEvent<'a> {
     pub name: Str<'a>,
     pub pid: Option<&'a RawValue>,
     pub tid: Option<&'a RawValue>,
+    /// Of a flow.
+    pub id: Option<&'a RawValue>,
     ts: Option<&'a RawValue>,
     dur: Option<&'a RawValue>,
     #[serde(default)]

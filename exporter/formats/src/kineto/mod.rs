@@ -1,4 +1,5 @@
-//! Reads the traces of PyTorch's profiler, Kineto. Operators and annotations become ranges.
+//! Reads the traces of PyTorch's profiler, Kineto. Operators, annotations and Python frames become
+//! ranges.
 
 mod event;
 mod micros;
@@ -7,8 +8,9 @@ mod ranks;
 use event::{Args, TraceEvent, signed};
 use ranks::{Header, Rank, Ranks};
 use rocspan_collector::record::{
-    AgentId, Call, Counter, CounterValue, Direction, Event, Fields, FieldsBuilder, Interner,
-    Kernel, Mark, Operation, Placement, ProcessKey, Range, Thread, Transfer, Work,
+    AgentId, Call, Counter, CounterValue, Direction, Event, Fields, FieldsBuilder, Gradient,
+    Interner, Kernel, Mark, Operation, Placement, ProcessKey, Range, RangeKind, Thread, Transfer,
+    Work,
 };
 
 use crate::import::importer::{Importer, InputFile};
@@ -95,7 +97,11 @@ impl Reader<'_, '_> {
             ("X", "kernel" | "gpu_memcpy" | "gpu_memset" | "memcpy" | "memset", _) => {
                 self.work(event, &category, rank, pid)
             }
-            // Projections and flows are made afresh, and the rest is the profiler's own.
+            ("s" | "f", "fwdbwd", Some(pid)) => {
+                let key = self.ranks.of_host((rank, pid), self.file, self.importer);
+                self.gradient(event, key)
+            }
+            // Projections and launches' flows are made afresh, and the rest is the profiler's own.
             (_, "gpu_user_annotation" | "overhead", _) | ("s" | "t" | "f", ..) | (.., None) => {
                 Ok(())
             }
@@ -107,7 +113,9 @@ impl Reader<'_, '_> {
                         self.ranks.latest.insert(rank, key);
                         self.call(event, key)
                     }
-                    ("X", _) => self.range(event, key),
+                    ("X", "cpu_op" | "operator") => self.range(event, key, RangeKind::Operator),
+                    ("X", "python_function") => self.range(event, key, RangeKind::Frame),
+                    ("X", _) => self.range(event, key, RangeKind::Annotation),
                     ("i" | "I", _) => self.instant(event, key),
                     _ => {
                         self.importer.lose(key, "events of a kind that Kineto does not write", 1);
@@ -139,10 +147,22 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    fn range(&mut self, event: &TraceEvent<'_>, key: ProcessKey) -> Read {
+    fn gradient(&mut self, event: &TraceEvent<'_>, key: ProcessKey) -> Read {
+        let Some(id) = event.id.and_then(signed) else { return Ok(()) };
+        // It counts from 1 in each trace.
+        let id = id as u32;
+        let (forward, backward) = if &*event.ph == "s" { (id, 0) } else { (0, id) };
+        let at = (event.thread(), event.time()?.start);
+        Ok(self.importer.push_gradient(key, at, Gradient { forward, backward })?)
+    }
+
+    fn range(&mut self, event: &TraceEvent<'_>, key: ProcessKey, kind: RangeKind) -> Read {
+        // A profiler step is one, whatever category a file gives it.
+        let kind =
+            if event.name.starts_with("ProfilerStep#") { RangeKind::Annotation } else { kind };
         let range = Range::new(event.thread(), event.time()?, self.texts.intern(&event.name), 0);
         let args = self.fields(&event.args, |name| !is_among(&BOOKKEEPING, name));
-        Ok(self.importer.push(key, Event::Range(Range { args, ..range }))?)
+        Ok(self.importer.push(key, Event::Range(Range { args, kind, ..range }))?)
     }
 
     fn instant(&mut self, event: &TraceEvent<'_>, key: ProcessKey) -> Read {

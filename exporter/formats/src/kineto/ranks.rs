@@ -80,7 +80,7 @@ impl Ranks {
         importer: &mut Importer<'_>,
     ) -> ProcessKey {
         let key = self.processes.get(&(rank, pid)).copied().unwrap_or_else(|| {
-            let new = || Process { source: "kineto".into(), ..Process::default() };
+            let new = || Process { source: Process::PYTORCH.into(), ..Process::default() };
             let unnamed = self.processes.remove(&(rank, 0));
             let key = unnamed.unwrap_or_else(|| importer.add_process(new(), file));
             importer.traced(key).process.pid = pid;

@@ -168,6 +168,7 @@ impl Rows {
             | Event::ThreadTrace(_)
             | Event::Pause(_)
             | Event::Wait(_)
+            | Event::HostCallback(_)
             | Event::ProcessEnd(_) => return None,
         })
     }

@@ -51,6 +51,7 @@ struct LeftOut {
     readings: u64,
     pauses: u64,
     waits: u64,
+    callbacks: u64,
 }
 
 impl LeftOut {
@@ -63,6 +64,7 @@ impl LeftOut {
             ),
             (self.pauses, "pause", "pauses"),
             (self.waits, "long wait", "long waits"),
+            (self.callbacks, "host callback", "host callbacks"),
         ];
         let counts =
             counts.into_iter().filter(|(count, ..)| *count > 0).map(|(count, one, many)| {
@@ -125,6 +127,7 @@ impl Rocprofv3Sink {
             Event::Counter(_) | Event::ThreadTrace(_) => self.left_out.readings += 1,
             Event::Pause(_) => self.left_out.pauses += 1,
             Event::Wait(_) => self.left_out.waits += 1,
+            Event::HostCallback(_) => self.left_out.callbacks += 1,
             Event::ProcessEnd(end) => {
                 self.silent.remove(&key);
                 // It stays if it cannot be closed, so that its unwritten records are counted.

@@ -25,6 +25,18 @@ fn meaning(records: &[Record]) -> Vec<String> {
             Event::Range(range) => {
                 Event::Range(Range { end: range.end.or(ends.get(&links.id).copied()), ..range })
             }
+            // It names its range by an ID, which depends on the order of the file.
+            Event::RangeSummary(it) => {
+                let sums =
+                    (it.totals, it.of_name, &it.extents, it.step.as_ref().map(|it| it.split));
+                return Some(format!(
+                    "{} {:?} {} {:?} {sums:?}",
+                    it.name,
+                    it.time,
+                    it.depth,
+                    it.kind()
+                ));
+            }
             other => other,
         };
         let launch = links.launch.as_ref().map(|launch| launch.time);
@@ -76,7 +88,7 @@ fn the_trace_of_every_kind_has_every_kind() {
     assert_has! {
         Process, Thread, Agent, Clock, Call, Range, RangeEnd, Mark, Work, Memory, CodeObject, Counter,
         Sample, UntimedKernel, ThreadTrace, SideFile, Pause, Loss, RangeSummary, Unreported, ProcessEnd,
-        Gap, Wait
+        Gap, Wait, HostCallback
     }
 }
 

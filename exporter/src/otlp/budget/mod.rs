@@ -11,17 +11,15 @@ mod token_bucket;
 use durations::StepDurations;
 use foldhash::HashMap;
 use indicatif::HumanCount;
-use rocspan_collector::record::{Event, Links, Nanos, ProcessKey, Record, RecordId};
+use rocspan_collector::correlate::{self, MAX_STEP_NS};
+use rocspan_collector::record::{Event, Links, ProcessKey, Record, RecordId};
 use steps::{Step, Steps};
 use token_bucket::TokenBucket;
 
 use super::Detail;
-use crate::range_text::RangeText;
+use crate::otlp::range_text::RangeText;
 
-/// A range with more records than this is too large to be a step.
-const MAX_STEP_RECORDS: usize = 100_000;
-/// So is one that lasts longer than this, unless earlier ranges of its kind were steps.
-const MAX_STEP_NS: Nanos = 5_000_000_000;
+const MAX_STEP_RECORDS: usize = correlate::MAX_STEP_RECORDS as usize;
 /// How many records all steps may hold. Beyond that, the largest is kept even if it is not slow.
 const MAX_HELD: usize = 400_000;
 

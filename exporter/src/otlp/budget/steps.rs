@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
-use rocspan_collector::record::{Event, Nanos, Record, RecordId};
-
-use super::durations;
+use rocspan_collector::record::{Event, Nanos, Record, RecordId, Text};
 
 /// How many stretches of kept and left-out calls are remembered for work that comes late.
 const MAX_STRETCHES: usize = 4096;
 
 pub struct Step {
-    pub kind: String,
+    pub kind: Text,
     pub start: Nanos,
     pub records: usize,
     /// Its records so far, or `None` if they are passed on as they come.
@@ -45,7 +43,7 @@ impl Steps {
         let id = around.unwrap_or(links.id);
         self.step_of.insert(links.id, id);
         let step = self.open.entry(id).or_insert_with(|| Step {
-            kind: durations::kind(&range.name),
+            kind: links.owners.innermost().map_or(&range.name, |it| &it.family).clone(),
             start: range.start,
             records: 0,
             held: hold.then(Vec::new),

@@ -7,7 +7,7 @@ use rocspan_collector::record::{
 };
 
 use super::draft::{Attributes, Draft, Moment, Role};
-use super::host::{CATEGORY, CORRELATION};
+use super::host::{CATEGORY, CORRELATION, add_collective};
 use crate::kernel_name::KernelNames;
 
 #[derive(Default)]
@@ -36,10 +36,8 @@ impl Agents {
         attributes.known("rocm.stream", work.placement.stream);
         attributes.known("rocm.queue", work.placement.queue);
         attributes.known(CORRELATION, Some(work.correlation).filter(|it| *it != 0));
-        if let (Some(launch), None) = (&links.launch, links.damage) {
-            attributes
-                .known("rocm.launch_delay_ns", work.time.start.checked_sub(launch.time.start));
-        }
+        attributes.known("rocm.launch_delay_ns", links.launch_delay(work));
+        add_collective(&mut attributes, links);
         let time = attributes.times(work.time, links.damage);
         match &work.operation {
             Operation::Kernel(kernel) => add_kernel(&mut attributes, kernel),

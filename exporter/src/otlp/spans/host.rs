@@ -2,12 +2,12 @@
 
 use rocspan_collector::cache::Cache;
 use rocspan_collector::record::{
-    Call, Domain, Fields, Gap, GpuTotals, Interval, Launch, Links, Loss, Mark, Nanos, Pause, Range,
-    RangeSummary, RecordCounts, RecordId, Text, Thread, Tid, Wait,
+    Call, Fields, Gap, GpuTotals, HostCallback, Interval, Launch, Links, Loss, Mark, Nanos, Pause,
+    Range, RangeKind, RangeSummary, RecordCounts, RecordId, Text, Thread, Tid, Wait,
 };
 
 use super::draft::{Attributes, Draft, MAX_LINKS, Moment, Role};
-use crate::range_text::RangeText;
+use crate::otlp::range_text::RangeText;
 
 pub const CATEGORY: &str = "rocm.category";
 pub const CORRELATION: &str = "rocm.correlation_id";
@@ -15,7 +15,7 @@ pub const CORRELATION: &str = "rocm.correlation_id";
 pub const CONTINUATION: &str = "rocspan.continuation";
 
 /// A bound on what a range's span gains when it ends.
-pub const SUMMARY_BYTES: usize = 400;
+pub const SUMMARY_BYTES: usize = 640;
 
 const MAX_THREAD_NAMES: usize = 1 << 16;
 
@@ -35,9 +35,10 @@ impl Threads {
         if call.unfinished {
             attributes.flag("rocspan.unfinished");
         }
+        add_collective(&mut attributes, links);
         let time = attributes.times(call.time, links.damage);
         let draft = Draft::new(Role::Record(links.id), &call.name, time, attributes);
-        Draft { failed: call.result.is_some_and(|it| is_error(&call.domain, it)), ..draft }
+        Draft { failed: call.has_failed() == Some(true), ..draft }
     }
 
     /// A copy of the call that launched the record `work`, for when the call's span has been sent.
@@ -51,6 +52,9 @@ impl Threads {
     pub fn range(&self, range: &Range, text: &RangeText, links: &Links) -> Draft {
         let mut attributes = self.on(range.thread, range.correlation);
         attributes.word(CATEGORY, "roctx");
+        if range.kind != RangeKind::Annotation {
+            attributes.word("rocm.range.kind", range.kind.as_str());
+        }
         add_args(&mut attributes, &range.args);
         if text.requests.len() > 1 {
             attributes.number("rocm.requests", text.requests.len() as u64);
@@ -76,6 +80,14 @@ impl Threads {
         }
     }
 
+    pub fn host_callback(&self, callback: &HostCallback, links: &Links) -> Draft {
+        let mut attributes = self.on(callback.thread, callback.correlation);
+        attributes.word(CATEGORY, "host_callback");
+        attributes.known("rocm.stream", callback.stream);
+        let time = attributes.times(callback.time, links.damage);
+        Draft::new(Role::Record(links.id), HostCallback::NAME, time, attributes)
+    }
+
     pub fn mark(&self, mark: &Mark) -> Moment {
         let mut attributes = self.on(mark.thread, mark.correlation);
         attributes.word(CATEGORY, "roctx");
@@ -98,27 +110,41 @@ fn add_args(attributes: &mut Attributes, args: &Fields) {
     args.iter().for_each(|(name, value)| attributes.text(["rocm.arg.", name].concat(), value));
 }
 
-/// Some statuses other than success are ordinary answers.
-fn is_error(domain: &Domain, status: i32) -> bool {
-    const HIP_ERROR_NOT_READY: i32 = 600;
-    const HSA_STATUS_INFO_BREAK: i32 = 1;
-    const NCCL_IN_PROGRESS: i32 = 7;
-    match status {
-        0 => false,
-        HIP_ERROR_NOT_READY => !domain.is_hip(),
-        HSA_STATUS_INFO_BREAK => !domain.is_hsa(),
-        NCCL_IN_PROGRESS => *domain != Domain::Rccl,
-        _ => true,
-    }
-}
-
 pub fn add_summary(range: &mut Draft, summary: &RangeSummary) {
     if range.time.end == Nanos::MAX {
         range.time = summary.time.forward();
     }
+    if let Some(step) = &summary.step
+        && summary.owner.candidate.as_ref().is_some_and(|it| it.is_step() != Some(false))
+    {
+        range.attributes.number("rocm.step.duration_ns", step.time.duration());
+        let is_partial = step.split.unknown_ns > 0;
+        let parts = step.split.parts().into_iter().filter(|(part, ns)| match *part {
+            "unknown_ns" => is_partial,
+            _ => !is_partial || *ns > 0,
+        });
+        parts.for_each(|(part, ns)| range.attributes.number(["rocm.step.", part].concat(), ns));
+    }
+    if !summary.is_known {
+        return;
+    }
     add_totals(&mut range.attributes, summary.totals);
+    let helped = Some(summary.from_other_threads.ns()).filter(|ns| *ns > 0);
+    range.attributes.known("rocm.gpu.from_other_threads_ns", helped);
     let on_gpus = summary.extents.iter().map(|extent| extent.time).reduce(Interval::hull);
     range.attributes.known("rocm.gpu.extent_ns", on_gpus.map(Interval::duration));
+}
+
+/// Says who came last to the collective that a kernel or call is a part of.
+pub fn add_collective(attributes: &mut Attributes, links: &Links) {
+    let Some(collective) = &links.collective else { return };
+    attributes.number("rocm.collective.number", collective.number);
+    attributes.number("rocm.collective.ranks", collective.members);
+    attributes.text("rocm.collective.came_last", &collective.last);
+    attributes.number("rocm.collective.late_by_ns", collective.arrivals.duration());
+    if collective.came_last && collective.late_ns > 0 {
+        attributes.flag("rocm.collective.is_straggler");
+    }
 }
 
 pub fn add_totals(attributes: &mut Attributes, totals: GpuTotals) {

@@ -24,25 +24,25 @@ use opentelemetry_sdk::Resource;
 use part::Out;
 use rocspan_collector::record::{
     Anchor, AnchorOrigin, Call, Event, GpuTotals, Interval, Links, Nanos, Pool, Process,
-    ProcessEnd, Record, RecordId, Role, Unreported, Work,
+    ProcessEnd, RangeKind, Record, RecordId, Role, Unreported, Work,
 };
 use samples::Samples;
 pub use shared::{Observer, Shared};
 
 use super::batch::Batch;
 use super::budget::Verdict;
-use crate::range_text::RangeText;
+use crate::otlp::range_text::RangeText;
 
 /// What becomes a span.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Detail {
-    /// Each ROCTx range, with the totals of its GPU work
+    /// Each annotation and operator, with the totals of its GPU work
     Ranges,
     /// Also each kernel and copy, under the call that launched it
     #[default]
     Gpu,
-    /// Also every other call
+    /// Also every other call, and Python frames
     All,
 }
 
@@ -121,6 +121,11 @@ impl ProcessSpans {
             Event::Thread(thread) => self.threads.name(thread),
             Event::Agent(agent) => self.agents.add(agent),
             Event::Clock(anchor) => self.layout.anchor = *anchor,
+            Event::Range(range) if range.kind == RangeKind::Frame && detail != Detail::All => {
+                self.omit(record, shared);
+            }
+            Event::RangeSummary(range)
+                if range.kind() == RangeKind::Frame && detail != Detail::All => {}
             Event::Range(range) => {
                 let text = RangeText::new(&range.name);
                 let draft = self.threads.range(range, &text, links);
@@ -148,6 +153,10 @@ impl ProcessSpans {
             Event::Wait(wait) => {
                 self.begin(wait.time, shared);
                 let spans = vec![self.threads.wait(wait, links)];
+                self.launches.whole.push(Unit { spans, ..Unit::default() });
+            }
+            Event::HostCallback(callback) if has_gpu_detail => {
+                let spans = vec![self.threads.host_callback(callback, links)];
                 self.launches.whole.push(Unit { spans, ..Unit::default() });
             }
             Event::Work(work) if has_gpu_detail => self.add_work(work, record, shared),
@@ -178,6 +187,7 @@ impl ProcessSpans {
             // These need a higher level of detail.
             Event::Work(_)
             | Event::Call(_)
+            | Event::HostCallback(_)
             | Event::Unreported(_)
             | Event::Memory(_)
             | Event::UntimedKernel(_)

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rocspan_collector::record::{Nanos, SideContent, SideFile, ThreadTrace, WaveEvent};
+use rocspan_collector::record::{Nanos, SideContent, SideFile, ThreadTrace};
+use rocspan_collector::stalls::WaveTotals;
 
 use super::draft::{Attributes, Moment};
 
@@ -20,34 +21,14 @@ pub fn side_file(file: &SideFile, start: Nanos) -> Moment {
     Moment::new(name, start, attributes)
 }
 
-#[derive(Default)]
-struct Totals {
-    waves: u64,
-    instructions: u64,
-    cycles: u64,
-    stall_cycles: u64,
-}
-
 /// The totals of each dispatch's thread trace. It counts cycles and not nanoseconds, so it makes
 /// no spans.
 #[derive(Default)]
-pub struct ThreadTraces(BTreeMap<Option<u64>, Totals>);
+pub struct ThreadTraces(BTreeMap<Option<u64>, WaveTotals>);
 
 impl ThreadTraces {
     pub fn add(&mut self, trace: &ThreadTrace) {
-        let totals = self.0.entry(trace.dispatch_id).or_default();
-        match &trace.event {
-            WaveEvent::Wave(_) => totals.waves += 1,
-            WaveEvent::Instruction(instruction) => {
-                totals.instructions += 1;
-                totals.cycles = totals.cycles.saturating_add(trace.cycles);
-                totals.stall_cycles = totals.stall_cycles.saturating_add(instruction.stall_cycles);
-            }
-            WaveEvent::State(_)
-            | WaveEvent::Enter(_)
-            | WaveEvent::Leave(_)
-            | WaveEvent::Counter(_) => {}
-        }
+        self.0.entry(trace.dispatch_id).or_default().add(trace);
     }
 
     pub fn pop(&mut self, start: Nanos) -> Option<Moment> {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::range_text::RangeText;
+use crate::otlp::range_text::RangeText;
 
 pub fn traceparent(n: u16) -> String {
     format!("00-{n:032x}-{n:016x}-01")

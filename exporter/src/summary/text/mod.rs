@@ -1,8 +1,12 @@
 //! A summary for people.
 
 mod changes;
+mod deep;
+mod gpus;
 mod page;
+mod places;
 mod sections;
+mod steps;
 mod trust;
 mod units;
 
@@ -45,12 +49,19 @@ impl Summary {
     /// Every section that has something to say.
     pub fn text(&self, layout: Layout) -> String {
         let mut page = Page::new(layout);
+        page.steps(&self.steps);
         page.kernels(&self.kernels);
+        page.operators(&self.operators);
         page.gpus(&self.gpus);
+        page.stragglers(&self.stragglers);
+        page.idle_by_cause(&self.gpus);
         page.idle_gaps(self);
         page.copies(&self.copies);
         page.synchronisation(&self.synchronisation);
+        page.calls(&self.calls);
         page.ranges(&self.ranges);
+        page.counters(&self.counters);
+        page.thread_traces(&self.thread_traces);
         page.samples(&self.samples);
         page.trust(&self.trust);
         page.into_text()

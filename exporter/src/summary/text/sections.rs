@@ -1,19 +1,14 @@
-//! The sections that say where the time went.
+//! The sections that list times by name.
 
 use console::Style;
+use rocspan_collector::record::RangeKind;
 
 use super::page::{Name, Page};
-use super::units::{bytes, count, duration, mean, optional, share};
-use crate::summary::{
-    CopyTotals, Gpu, HostActivity, IdleGap, Place, RangeTimings, Samples, Summary, Timings,
-};
-
-const BAR: usize = 20;
-/// The gaps get fewer rows than other tables, since the sixth longest seldom adds anything.
-const GAP_SHARE_OF_ROWS: usize = 2;
+use super::units::{UNKNOWN, bytes, count, duration, mean, optional, share};
+use crate::summary::{CallTimings, CopyTotals, Operator, RangeTimings, Timings};
 
 impl Page {
-    fn section(&mut self, title: &str, remark: &str) {
+    pub fn section(&mut self, title: &str, remark: &str) {
         self.heading(title, Style::new(), remark);
     }
 
@@ -29,56 +24,6 @@ impl Page {
             (cells, Name::Kernel(kernel.name.clone()))
         });
         self.table(&["Share", "Total", "Calls", "Mean", "p50", "p99", "Name"], rows);
-    }
-
-    pub fn gpus(&mut self, gpus: &[Gpu]) {
-        if gpus.is_empty() {
-            return;
-        }
-        let mut shown: Vec<_> = gpus.iter().collect();
-        let remark = if gpus.len() > self.layout.rows {
-            shown.sort_by(|a, b| a.busy_share().total_cmp(&b.busy_share()));
-            let most = shown.last().map_or(0.0, |gpu| gpu.busy_share() * 100.0);
-            format!("the least busy first; the busiest is at {most:.1}%")
-        } else {
-            "busy time, from the first operation to the last".into()
-        };
-        self.section("GPUs", &remark);
-        let any_collective = gpus.iter().any(|gpu| gpu.collective_ns > 0);
-        let labels = Labels::of(gpus);
-        let rows = shown.into_iter().map(|gpu| {
-            let filled = ((gpu.busy_share() * BAR as f64).round() as usize).min(BAR);
-            let at_least = if gpu.incomplete { "≥" } else { "" };
-            let mut cells = vec![
-                "█".repeat(filled) + &"░".repeat(BAR - filled),
-                format!("{at_least}{}", share(gpu.busy_ns, gpu.span_ns)),
-                duration(gpu.span_ns),
-            ];
-            cells.extend(any_collective.then(|| share(gpu.collective_ns, gpu.span_ns)));
-            let name = gpu.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
-            (cells, Name::Plain(labels.label(&gpu.place) + &name))
-        });
-        let collectives = any_collective.then_some("Collectives");
-        let titles = ["", "Busy", "Of"].into_iter().chain(collectives).chain(["GPU"]);
-        self.table(&titles.collect::<Vec<_>>(), rows);
-    }
-
-    pub fn idle_gaps(&mut self, Summary { idle_gaps, gpus, .. }: &Summary) {
-        if idle_gaps.is_empty() {
-            return;
-        }
-        let remark = match gpus.iter().any(|gpu| gpu.incomplete) {
-            true => "work that is missing from the trace may have run in them",
-            false => "and what the thread that ended each was doing",
-        };
-        self.section("Longest idle gaps", remark);
-        let labels = Labels::of(gpus);
-        let shown = idle_gaps.iter().take(self.layout.rows.div_ceil(GAP_SHARE_OF_ROWS));
-        let rows = shown.map(|gap| {
-            let at = format!("{:.3}s", gap.offset_ns as f64 / 1e9);
-            (vec![duration(gap.duration_ns), at, labels.label(&gap.place)], Name::Plain(host(gap)))
-        });
-        self.table(&["Idle", "At", "GPU", "Host"], rows);
     }
 
     pub fn copies(&mut self, copies: &[CopyTotals]) {
@@ -108,84 +53,89 @@ impl Page {
         self.table(&["Total", "Calls", "Mean", "p50", "p99", "Function"], rows);
     }
 
-    pub fn ranges(&mut self, ranges: &[RangeTimings]) {
-        if ranges.is_empty() {
+    pub fn calls(&mut self, calls: &[CallTimings]) {
+        if calls.is_empty() {
             return;
         }
-        self.section("Ranges", "time on the host, and of the GPU work that they launched");
-        let rows = ranges.iter().map(|range| {
-            let mut cells = Vec::from(figures(&range.host));
-            cells.push(duration(range.gpu_ns));
-            (cells, Name::Plain(range.host.name.clone()))
+        let (all, total_ns) = sums(calls.iter().map(|it| &it.time));
+        let failed = calls.iter().filter_map(|it| it.failed).reduce(u64::saturating_add);
+        let failed = failed
+            .map_or("their results were not recorded".into(), |it| format!("{} failed", count(it)));
+        self.section("HIP calls", &format!("{} in {}; {failed}", count(all), duration(total_ns)));
+        // A function that failed is shown however little time it took.
+        let mut shown: Vec<_> = calls.iter().collect();
+        shown.sort_by_key(|it| it.failed.unwrap_or(0) == 0);
+        let rows = shown.into_iter().map(|it| {
+            let mut cells = Vec::from(figures(&it.time));
+            cells.push(optional(it.failed, count));
+            (cells, Name::Plain(it.time.name.clone()))
         });
-        self.table(&["Total", "Calls", "Mean", "p50", "p99", "GPU", "Name"], rows);
+        self.table(&["Total", "Calls", "Mean", "p50", "p99", "Failed", "Function"], rows);
     }
 
-    pub fn samples(&mut self, samples: &Samples) {
-        let (all, issued) = (count(samples.count), share(samples.issued, samples.count));
-        let stalls = format!("of {all} samples, {issued} issued their instruction");
-        for (title, remark, column, rows) in [
-            ("Stall reasons", stalls, "Reason", &samples.stall_reasons),
-            (
-                "Sampled instructions",
-                format!("{all} samples"),
-                "Instruction",
-                &samples.instructions,
-            ),
-        ] {
-            if !rows.is_empty() {
-                self.section(title, &remark);
-                let rows = rows.iter().map(|it| {
-                    let cells = vec![share(it.samples, samples.count), count(it.samples)];
-                    (cells, Name::Plain(it.name.clone()))
-                });
-                self.table(&["Share", "Samples", column], rows);
+    pub fn operators(&mut self, operators: &[Operator]) {
+        let mut shapes: Vec<_> = operators
+            .iter()
+            .flat_map(|it| it.shapes.iter().map(move |shape| (it, shape)))
+            .collect();
+        if shapes.is_empty() {
+            return;
+        }
+        let total_ns = shapes.iter().fold(0u64, |all, (_, it)| all.saturating_add(it.gpu_ns));
+        let cells = |ns, calls| vec![share(ns, total_ns), duration(ns), count(calls)];
+        self.section(
+            "Operators",
+            &format!("the {} of GPU work that they launched themselves", duration(total_ns)),
+        );
+        let working: Vec<_> = operators.iter().filter(|it| !it.shapes.is_empty()).collect();
+        let rows = working
+            .iter()
+            .map(|it| (cells(it.gpu_ns.unwrap_or(0), it.calls), Name::Plain(it.name.clone())));
+        self.table(&["Share", "GPU", "Calls", "Name"], rows);
+        shapes.retain(|(_, shape)| shape.input_dims.is_some());
+        shapes.sort_by_key(|(_, shape)| std::cmp::Reverse(shape.gpu_ns));
+        if !shapes.is_empty() {
+            self.section("Shapes", "the same by the sizes of the inputs");
+            let rows = shapes.iter().map(|(operator, shape)| {
+                // An input that is no tensor has no sizes.
+                let dims = shape.input_dims.as_deref().unwrap_or_default().replace(",[]", "");
+                let types = shape.input_types.as_deref().and_then(|all| all.split('"').nth(1));
+                let name = format!("{} {dims} {}", operator.name, types.unwrap_or_default());
+                (cells(shape.gpu_ns, shape.calls), Name::Plain(name.trim_end().into()))
+            });
+            self.table(&["Share", "GPU", "Calls", "Operator, sizes and type"], rows);
+        }
+    }
+
+    pub fn ranges(&mut self, ranges: &[RangeTimings]) {
+        for (kind, title) in
+            [(RangeKind::Annotation, "Ranges"), (RangeKind::Frame, "Python frames")]
+        {
+            let ranges: Vec<_> = ranges.iter().filter(|it| it.kind == kind.as_str()).collect();
+            if ranges.is_empty() {
+                continue;
             }
+            let remark = match ranges.iter().any(|range| range.gpu_ns.is_some()) {
+                true => "time on the host, and of the GPU work that they launched",
+                false => "time on the host; their GPU work is unknown",
+            };
+            self.section(title, remark);
+            let rows = ranges.iter().map(|range| {
+                let mut cells = Vec::from(figures(&range.host));
+                cells.push(range.gpu_ns.map_or(UNKNOWN.into(), duration));
+                (cells, Name::Plain(range.host.name.clone()))
+            });
+            self.table(&["Total", "Calls", "Mean", "p50", "p99", "GPU", "Name"], rows);
         }
     }
 }
 
-fn sums(rows: &[Timings]) -> (u64, u64) {
-    rows.iter()
+fn sums<'a>(rows: impl IntoIterator<Item = &'a Timings>) -> (u64, u64) {
+    rows.into_iter()
         .fold((0, 0), |(calls, ns), row| (calls + row.calls, ns.saturating_add(row.total_ns)))
 }
 
 fn figures(it: &Timings) -> [String; 5] {
     let [p50, p99] = [it.p50_ns, it.p99_ns].map(|ns| optional(ns, duration));
     [duration(it.total_ns), count(it.calls), optional(it.mean_ns, mean), p50, p99]
-}
-
-fn host(gap: &IdleGap) -> String {
-    let doing = match &gap.host {
-        HostActivity::NotTraced => "calls not traced".into(),
-        HostActivity::Ahead => "ahead: work was queued".into(),
-        HostActivity::NoLongCall => "no long call".into(),
-        HostActivity::InCall { call, call_ns } => {
-            format!("{call} ({:.0}%)", *call_ns as f64 * 100.0 / gap.duration_ns as f64)
-        }
-    };
-    gap.range.iter().fold(doing, |doing, range| format!("{doing}, in {range}"))
-}
-
-/// Labels a GPU with just those of host, rank and process that tell it from the others.
-struct Labels {
-    hosts_differ: bool,
-    processes_differ: bool,
-}
-
-impl Labels {
-    fn of(gpus: &[Gpu]) -> Self {
-        let pairs = || gpus.windows(2).map(|pair| (&pair[0].place, &pair[1].place));
-        Self {
-            hosts_differ: pairs().any(|(a, b)| a.host != b.host),
-            processes_differ: pairs().any(|(a, b)| (a.pid, a.rank) != (b.pid, b.rank)),
-        }
-    }
-
-    fn label(&self, Place { host, pid, rank, gpu }: &Place) -> String {
-        let process = rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank}"));
-        let host = host.as_deref().filter(|_| self.hosts_differ && rank.is_none());
-        let parts = [host, self.processes_differ.then_some(&*process), Some(gpu)];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
-    }
 }

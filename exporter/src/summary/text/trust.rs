@@ -17,9 +17,16 @@ impl Page {
         let mut fact = |name: &str, value: String| self.fact(name, &value);
         fact("Records", count(trust.records));
         let (linked, operations) = (count(trust.linked), count(trust.operations));
-        let untraced = trust.linked + trust.work_without_launch < trust.operations;
+        let untraced =
+            trust.linked + trust.launched_earlier + trust.work_without_launch < trust.operations;
         let why = if untraced { " (launches not traced)" } else { "" };
         fact("Linked to a launch", format!("{linked} of {operations} operations{why}"));
+        if trust.launched_earlier > 0 {
+            fact(
+                "Launched earlier",
+                format!("{}, before the recording began", count(trust.launched_earlier)),
+            );
+        }
         fact("Launches without work", count(trust.launches_without_work));
         fact("Work without a launch", count(trust.work_without_launch));
         for (cause, lost) in &trust.lost {
@@ -36,6 +43,12 @@ impl Page {
             fact("Filtered out", count(trust.filtered));
         }
         trust.filters.iter().for_each(|filter| fact("Filter", filter.clone()));
+        if trust.stretched > 0 {
+            fact(
+                "Stretched kernels",
+                format!("{}, over later ones of their stream", count(trust.stretched)),
+            );
+        }
         fact("Damaged times", count(trust.damaged));
         fact(
             "Paused",

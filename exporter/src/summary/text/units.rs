@@ -3,6 +3,26 @@
 use indicatif::HumanCount;
 
 pub const NOTHING: &str = "-";
+pub const UNKNOWN: &str = "unknown";
+
+/// `+1.20ms`.
+pub fn difference(ns: i64) -> String {
+    format!("{}{}", if ns < 0 { '-' } else { '+' }, duration(ns.unsigned_abs()))
+}
+
+/// A counter's value.
+pub fn number(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        ..0.01 | 1e18.. => format!("{value:.1e}"),
+        ..99.95 => format!("{value:.2}"),
+        size => format!(
+            "{}{}",
+            if value < 0.0 { "-" } else { "" },
+            scaled(size, &["", "k", "M", "G", "T", "P"])
+        ),
+    }
+}
 
 pub fn count(count: u64) -> String {
     HumanCount(count).to_string()

@@ -137,8 +137,9 @@ unsafe fn begin(plan: &Plan, data: *const TraceData) {
     // SAFETY: the plan's offsets are the headers'.
     unsafe {
         let (stream, transfers) = (plan.stream_in(arguments(data)), plan.transfer.is_some());
+        let Plan { replays, calls_back, .. } = *plan;
         let origin =
-            Origin { stream, is_hip: true, transfers, replays: plan.replays, ..Origin::NONE };
+            Origin { stream, is_hip: true, transfers, replays, calls_back, ..Origin::NONE };
         plan.enter(arguments(data), origin, true);
     }
 }

@@ -17,6 +17,7 @@ pub struct Plan {
     pub transfer: Option<[Option<usize>; 2]>,
     pub launches: bool,
     pub replays: bool,
+    pub calls_back: bool,
     pub creates_stream: bool,
     /// After it, the program may know that work has finished.
     pub waits: bool,
@@ -57,6 +58,7 @@ impl Plan {
             transfer: role.is_one_transfer().then(|| function.addresses()),
             launches: role.launches(),
             replays: role == Role::GraphLaunch,
+            calls_back: role == Role::HostFunctionLaunch,
             creates_stream: role == Role::StreamCreate,
             waits: role.may_see_work_finish(),
             has_status: !["LastError", "ErrorString", "StreamDeviceId"]

@@ -8,11 +8,12 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::api::{self, Handle, SUCCESS, Status, hook, is_active};
+use super::callbacks::{AWAITED_VALUE, register_timed};
 use super::signal_state::Signal;
 use crate::base::{calls, guard, lock};
 
 /// It returns whether it is to be called again.
-type Function = extern "C" fn(i64, usize) -> bool;
+pub type Function = extern "C" fn(i64, usize) -> bool;
 
 const LESS_THAN: u32 = 2;
 /// How many earlier handlers are looked at. A launch registers a few.
@@ -45,8 +46,14 @@ extern "C" fn register<const F: usize>(
     // SAFETY: that is its type.
     let next =
         unsafe { api::next::<extern "C" fn(Handle, u32, i64, Function, usize) -> Status>(F) };
-    let is_ours = is_active() && calls::origin().is_some_and(|origin| origin.replays);
-    if !is_ours || (test, value) != (LESS_THAN, 1) {
+    let origin = calls::origin().filter(|_| is_active());
+    if let Some(origin) = origin.filter(|it| it.calls_back && it.correlation != 0)
+        && (test, value) == (LESS_THAN, AWAITED_VALUE)
+    {
+        let register = |function, argument| next(signal, test, value, function, argument);
+        return register_timed(origin, (function, argument), register);
+    }
+    if !origin.is_some_and(|origin| origin.replays) || (test, value) != (LESS_THAN, 1) {
         return next(signal, test, value, function, argument);
     }
     let mut waiting = lock(&WAITING);

@@ -7,6 +7,7 @@ mod agents;
 mod alarm;
 pub mod api;
 mod borrowed;
+mod callbacks;
 mod code;
 mod copies;
 mod handlers;

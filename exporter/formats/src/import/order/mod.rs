@@ -10,11 +10,14 @@ mod packed_events;
 mod runs;
 pub mod sorter;
 
+use std::collections::BTreeMap;
 use std::io;
 
 use owners::ById;
 use pack::{Pack, Packer, Unpacker, pack_enum};
-use rocspan_collector::record::{Correlation, Event, Interval, Nanos, ProcessKey, Tid, Work};
+use rocspan_collector::record::{
+    Correlation, Event, Gradient, Interval, Nanos, ProcessKey, RangeKind, Tid, Work,
+};
 use sorter::{Sorted, Sorter};
 
 /// Of two events with the same times, the one that comes first here is taken to be around the other.
@@ -89,9 +92,11 @@ enum Timed {
     /// How much work the next event owns.
     Launched(u32),
     Event(Event),
+    /// Belongs to the first operator that begins at its time on this thread.
+    Gradient((Tid, Gradient)),
 }
 
-pack_enum!(Timed: 0 Launched(count), 1 Event(event));
+pack_enum!(Timed: 0 Launched(count), 1 Event(event), 2 Gradient(gradient));
 
 pub struct Order {
     by_id: ById,
@@ -123,6 +128,16 @@ impl Order {
         self.by_time.push(position.key(EVENT_STEP), &Timed::Event(event))
     }
 
+    pub fn push_gradient(
+        &mut self,
+        process: ProcessKey,
+        (thread, start): (Tid, Nanos),
+        gradient: Gradient,
+    ) -> io::Result<()> {
+        self.by_time
+            .push([process.0.into(), start, 0, 0, 0, 0], &Timed::Gradient((thread, gradient)))
+    }
+
     pub fn push_counted(&mut self, process: ProcessKey, kernel: Box<Work>) -> io::Result<()> {
         self.len += 1;
         self.by_id.push_work(process, kernel, true)
@@ -136,7 +151,7 @@ impl Order {
     pub fn finish_renumbered(mut self, new: impl Fn(u64) -> u64) -> io::Result<Ordered> {
         let repeats = self.by_id.join(&mut self.by_time)?;
         let sorted = self.by_time.finish_renumbered(new)?;
-        Ok(Ordered { sorted, alike: Vec::new(), repeats })
+        Ok(Ordered { sorted, alike: Vec::new(), gradients: Default::default(), repeats })
     }
 }
 
@@ -144,6 +159,8 @@ pub struct Ordered {
     sorted: Sorted<6, Timed>,
     /// The events so far that have the key which comes next.
     alike: Vec<Event>,
+    /// A time, and what its operators have not yet taken, by thread.
+    gradients: (Nanos, BTreeMap<Tid, Gradient>),
     /// How many events were dropped because they stood twice.
     pub repeats: u64,
 }
@@ -163,6 +180,15 @@ impl Ordered {
                     launched += count;
                     continue;
                 }
+                Timed::Gradient((thread, Gradient { forward, backward })) => {
+                    if self.gradients.0 != key[1] {
+                        self.gradients = (key[1], BTreeMap::new());
+                    }
+                    let both = self.gradients.1.entry(thread).or_default();
+                    (both.forward, both.backward) =
+                        (both.forward.max(forward), both.backward.max(backward));
+                    continue;
+                }
                 Timed::Event(event) => event,
             };
             let repeated = self.alike.contains(&event);
@@ -177,7 +203,13 @@ impl Ordered {
             }
             match &mut event {
                 Event::Call(call) => call.launched = call.launched.max(launched),
-                Event::Range(range) => range.launched = range.launched.max(launched),
+                Event::Range(range) => {
+                    range.launched = range.launched.max(launched);
+                    if (range.kind, range.start) == (RangeKind::Operator, self.gradients.0) {
+                        range.gradient =
+                            self.gradients.1.remove(&range.thread).unwrap_or(range.gradient);
+                    }
+                }
                 _ => {}
             }
             return Ok(Some(event));

@@ -1,8 +1,9 @@
 //! Brings each piece of work to the call or range that owns it.
 
+use std::collections::BTreeMap;
 use std::io;
 
-use rocspan_collector::record::{Event, Interval, Operation, ProcessKey, Tid, Work};
+use rocspan_collector::record::{Correlation, Event, Interval, Operation, ProcessKey, Tid, Work};
 
 use super::pack::{Pack, Packer, Unpacker, pack_enum};
 use super::sorter::{Sorted, Sorter};
@@ -24,13 +25,21 @@ pack_enum!(Entry: 0 Owner(owner), 1 Work(work), 2 Counted(work));
 /// Sorted by process and correlation ID. Owners come first, by start; then the work, with the
 /// entries of one operation side by side.
 #[derive(Default)]
-pub struct ById(Sorter<5, Entry>);
+pub struct ById {
+    entries: Sorter<5, Entry>,
+    /// The lowest ID of each process's HIP calls.
+    first_calls: BTreeMap<ProcessKey, Correlation>,
+}
 
 impl ById {
     pub fn push_owner(&mut self, owner: Position, launches: bool) -> io::Result<()> {
         let Position { process, time, nesting, thread, correlation } = owner;
+        if nesting == Nesting::HipCall {
+            let first = self.first_calls.entry(process).or_insert(correlation);
+            *first = correlation.min(*first);
+        }
         let key = [process.0.into(), correlation, 0, time.start, time.end];
-        self.0.push(key, &Entry::Owner(((nesting, thread), launches)))
+        self.entries.push(key, &Entry::Owner(((nesting, thread), launches)))
     }
 
     pub fn push_work(&mut self, key: ProcessKey, work: Box<Work>, counted: bool) -> io::Result<()> {
@@ -40,13 +49,13 @@ impl ById {
         };
         let class_and_thread = class << 32 | u64::from(work.thread);
         let key = [key.0.into(), work.correlation, class_and_thread, operation, counted.into()];
-        self.0.push(key, &if counted { Entry::Counted(work) } else { Entry::Work(work) })
+        self.entries.push(key, &if counted { Entry::Counted(work) } else { Entry::Work(work) })
     }
 
     /// Puts the work, and each owner's count of it, into `by_time`. Returns how many operations
     /// were dropped as exact repeats.
     pub fn join(self, by_time: &mut Sorter<6, Timed>) -> io::Result<u64> {
-        let mut sorted = self.0.finish()?;
+        let mut sorted = self.entries.finish()?;
         let mut owners: Vec<(Position, u32, bool)> = Vec::new();
         let mut operations = Vec::new();
         let mut repeats = 0;
@@ -75,6 +84,15 @@ impl ById {
                             Some((position, count, _)) => {
                                 *count = count.saturating_add(1);
                                 position.key(step)
+                            }
+                            // It was launched before the recording began, and so comes first.
+                            None if is_timed
+                                && self
+                                    .first_calls
+                                    .get(&process)
+                                    .is_some_and(|first| (1..*first).contains(&key[1])) =>
+                            {
+                                [key[0], 0, 0, 1, key[1], step]
                             }
                             None => Position::of(process, &event).key(EVENT_STEP),
                         };

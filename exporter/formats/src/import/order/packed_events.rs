@@ -1,17 +1,17 @@
 //! How the events of a timeline are packed.
 
 use rocspan_collector::record::{
-    AgentId, Call, CodeObject, Counter, CounterValue, Direction, Domain, Event, Instruction,
-    Interval, Kernel, Mark, Memory, MemoryAction, Operation, Placement, Pool, Range, RangeEnd,
-    RangeScope, Registers, Sample, ThreadTrace, Transfer, Usage, WaveEvent, WaveSite, WaveState,
-    Work,
+    AgentId, Call, CodeObject, Counter, CounterValue, Direction, Domain, Event, Gradient,
+    HostCallback, Instruction, Interval, Kernel, Mark, Memory, MemoryAction, Operation, Placement,
+    Pool, Range, RangeEnd, RangeKind, RangeScope, Registers, Sample, ThreadTrace, Transfer, Usage,
+    WaveEvent, WaveSite, WaveState, Work,
 };
 
 use super::pack::{Pack, Packer, Unpacker, pack_as, pack_enum, pack_struct};
 
 pack_enum!(Event: 0 Call(call), 1 Range(range), 2 RangeEnd(end), 3 Mark(mark), 4 Work(work),
     5 Memory(memory), 6 CodeObject(code), 7 Counter(counter), 8 Sample(sample),
-    9 UntimedKernel(work), 10 ThreadTrace(trace);
+    9 UntimedKernel(work), 10 ThreadTrace(trace), 11 HostCallback(callback);
     // These are never sorted: `Importer::push` keeps them with their process, or no reader makes them.
     Event::Process(_) | Event::Thread(_) | Event::Agent(_) | Event::Clock(_) | Event::SideFile(_)
     | Event::Pause(_) | Event::Loss(_) | Event::Gap(_) | Event::Wait(_) | Event::RangeSummary(_) | Event::Unreported(_)
@@ -28,7 +28,10 @@ pack_as!(AgentId, u32, |agent| agent.0, AgentId);
 pack_struct!(Call: thread, time, domain, name, correlation, launched, args, result, unfinished);
 pack_enum!(Domain: 0 Hip, 1 HipCompiler, 2 Hsa, 3 HsaAmd, 4 HsaImage, 5 HsaFinalize, 6 Rccl,
     7 Other(name));
-pack_struct!(Range: thread, name, start, end, scope, correlation, launched, args);
+pack_struct!(Range: thread, name, start, end, scope, kind, gradient, correlation, launched, args);
+pack_enum!(RangeKind: 0 Annotation, 1 Operator, 2 Frame);
+pack_struct!(Gradient: forward, backward);
+pack_struct!(HostCallback: time, thread, stream, correlation);
 pack_enum!(RangeScope: 0 Thread, 1 Process);
 pack_struct!(RangeEnd: correlation, time, unfinished);
 pack_struct!(Mark: thread, name, time, correlation);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rocspan_collector::record::{Collective, Interval, Nanos, Operation, Text, Work};
+use rocspan_collector::record::{Collective, Domain, Event, Interval, Nanos, Operation, Text};
 
 use super::fit::{Shift, nearest};
 use super::wording::{Member, duration};
@@ -28,6 +28,12 @@ struct Instance {
     last: usize,
     /// The largest error of the members' clocks.
     error: u64,
+}
+
+impl Instance {
+    fn late_ns(&self) -> u64 {
+        Some(self.last_arrival - self.first_arrival).filter(|wait| *wait > self.error).unwrap_or(0)
+    }
 }
 
 /// A stream's collectives on the common clock, each with its instance or [`UNMATCHED`].
@@ -131,21 +137,29 @@ impl Collectives {
         }
     }
 
-    /// What is known of the collective that `work`, on the common clock, is a part of.
+    /// What is known of the collective that a kernel or call, on the common clock, is a part of.
     #[inline]
-    pub fn of(&self, process: usize, work: &Work) -> Option<Collective> {
-        let line = Some(work.placement.line());
-        let by_process = self.by_process.get(process)?.iter().find(|it| it.stream.line == line)?;
+    pub fn of(&self, process: usize, event: &Event) -> Option<Collective> {
+        let streams = self.by_process.get(process)?;
+        let (line, time) = match event {
+            Event::Work(work) if matches!(work.operation, Operation::Kernel(_)) => {
+                (Some(work.placement.line()), work.time)
+            }
+            Event::Call(call) if call.domain == Domain::Rccl => (None, call.time),
+            _ => return None,
+        };
+        let by_process = streams.iter().find(|it| it.stream.line == line)?;
         let order = |time: &Interval| (time.start, time.end);
-        let at = by_process.stream.times.binary_search_by_key(&order(&work.time), order).ok()?;
+        let at = by_process.stream.times.binary_search_by_key(&order(&time), order).ok()?;
         let index = by_process.instances[at];
         let instance = self.all.get(index as usize).filter(|instance| instance.members > 1)?;
-        matches!(work.operation, Operation::Kernel(_)).then(|| Collective {
+        Some(Collective {
             number: index + 1,
             members: instance.members,
             last: self.members[instance.last].1.clone(),
             came_last: instance.last == process,
             arrivals: Interval::new(instance.first_arrival, instance.last_arrival),
+            late_ns: instance.late_ns(),
         })
     }
 
@@ -154,8 +168,7 @@ impl Collectives {
         let matched = || self.all.iter().filter(|instance| instance.members > 1);
         let mut blame: BTreeMap<Member, (u64, u64)> = BTreeMap::new();
         for instance in matched() {
-            let wait = instance.last_arrival - instance.first_arrival;
-            if wait > instance.error {
+            if let wait @ 1.. = instance.late_ns() {
                 let (waited, count) = blame.entry(self.members[instance.last].0).or_default();
                 (*waited, *count) = (waited.saturating_add(wait), *count + 1);
             }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use rocspan_collector::classify::{CollectiveKernels, is_collective};
+use rocspan_collector::classify::{Activities, Activity, is_collective};
 use rocspan_collector::record::{
     Call, Correlation, Domain, Event, Fields, Nanos, Operation, Process, Role, Text, Tid, Work,
 };
@@ -28,7 +28,7 @@ struct Outcome {
 
 #[derive(Default)]
 pub struct Hangs {
-    kernels: CollectiveKernels,
+    kernels: Activities,
     current: Watched,
     outcomes: BTreeMap<Outcome, Vec<Member>>,
 }
@@ -146,13 +146,13 @@ impl Watched {
         }
     }
 
-    fn work(&mut self, work: &Work, kernels: &mut CollectiveKernels) {
+    fn work(&mut self, work: &Work, kernels: &mut Activities) {
         if self.waiting.last().is_some_and(|last| last.correlation == work.correlation) {
             self.waiting.pop();
         }
         let Operation::Kernel(kernel) = &work.operation else { return };
         self.has_kernels = true;
-        if !kernels.contains(&kernel.name) {
+        if kernels.of(&work.operation) != Activity::Collective {
             return;
         }
         self.finished_kernels += 1;

@@ -60,9 +60,7 @@ impl Job {
             event.move_times(|time| shift.apply(time));
         }
         let mut record = Record::new(key, event);
-        if let Event::Work(work) = &record.event {
-            record.links.collective = self.collectives.of(index, work).map(Box::new);
-        }
+        record.links.collective = self.collectives.of(index, &record.event).map(Box::new);
         record
     }
 

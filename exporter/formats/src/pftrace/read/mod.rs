@@ -17,7 +17,8 @@ pub use packets::leading_packets;
 use packets::{Packets, damaged};
 use prost::Message;
 use rocspan_collector::record::{
-    Counter, CounterValue, Event, Process, ProcessKey, Range, RangeEnd, Text, Thread, Tid,
+    Counter, CounterValue, Event, Process, ProcessKey, Range, RangeEnd, RangeKind, Text, Thread,
+    Tid,
 };
 use rocspan_protos::TrackDescriptor;
 use rocspan_protos::track_event::Type;
@@ -227,7 +228,15 @@ impl Trace {
         let begin = self.open.get_mut(&end.track).and_then(Vec::pop).ok_or_else(damaged)?;
         let time = end.args.int(common::RECORDED_END).unwrap_or(end.time);
         let unfinished = end.args.has(host::UNFINISHED);
-        match events::slice(&begin, time, thread) {
+        let mut event = events::slice(&begin, time, thread);
+        if let Some(Event::Range(range)) = &mut event
+            && !begin.args.has(host::KIND)
+            && let Some(key) = self.inherited(end.track, |track| track.process)
+            && &*importer.traced(key).process.source == Process::PYTORCH
+        {
+            range.kind = RangeKind::in_pytorch(&range.name);
+        }
+        match event {
             Some(Event::Range(range)) if self.share(end.track, &range, unfinished, importer) => {
                 Ok(())
             }

@@ -1,7 +1,9 @@
 //! What is worked out from the records for the viewer's sake. None of it is read back: the
 //! correlator, the merging of ranks and the writer work it out again.
 
-use rocspan_collector::record::{Collective, Extent, Launch, Text, Unreported};
+use rocspan_collector::record::{
+    Collective, Extent, Interval, Launch, RangeSummary, StepTime, Text, Unreported,
+};
 use rocspan_collector::stalls::Breakdown;
 
 use super::gpu::FULL_NAME;
@@ -23,6 +25,43 @@ pub fn write_projection<'a>(event: Draft<'a>, name: &Text, extent: &Extent) -> D
     let mut event = event.named("gpu_range", name);
     event.int("operations", Some(extent.operations));
     event
+}
+
+/// A step, with where its time went.
+pub fn write_step<'a>(event: Draft<'a>, step: &RangeSummary, time: &StepTime) -> Draft<'a> {
+    let mut event = event.named("step", &step.owner.name);
+    event.int("gpu_ns", step.is_known.then(|| step.totals.ns()));
+    for (part, ns) in time.split.parts() {
+        event.int(part, Some(ns).filter(|ns| *ns > 0));
+    }
+    event
+}
+
+/// The same on its thread's time.
+pub fn write_host_step<'a>(event: Draft<'a>, step: &RangeSummary) -> Draft<'a> {
+    event.named("host_step", &step.owner.name)
+}
+
+/// Operations that ran close together, with the share of `time` that they cover: `Compute 93%`.
+pub fn write_stretch<'a>(
+    event: Draft<'a>,
+    title: &str,
+    time: Interval,
+    busy_ns: u64,
+    operations: u64,
+) -> Draft<'a> {
+    let percent = (u128::from(busy_ns) * 100 / u128::from(time.duration().max(1))).min(100);
+    let mut event = event.named("gpu_activity", &format!("{title} {percent}%").as_str().into());
+    event.int("operations", Some(operations));
+    event
+}
+
+/// An end of the flow from the work before an event to the work that waited for it.
+pub fn write_event_wait<'a>(event: Draft<'a>, is_start: bool, names: &mut Names) -> Draft<'a> {
+    event.named(
+        "event_wait",
+        names.fixed(if is_start { "Event reached" } else { "Waited for event" }),
+    )
 }
 
 /// An instant inside a call, from which a flow starts that the call itself does not carry.
@@ -47,7 +86,7 @@ pub fn write_unreported<'a>(
 
 /// Adds to a kernel's arguments the collective that it is part of.
 pub fn write_collective(event: &mut Draft<'_>, collective: &Collective) {
-    let Collective { number, members, last, came_last: _, arrivals } = collective;
+    let Collective { number, members, last, came_last: _, arrivals, late_ns: _ } = collective;
     event.int("collective_number", Some(*number));
     event.int("collective_ranks", Some(*members));
     event.text("came_last", Some(last));

@@ -1,12 +1,13 @@
 //! Calls, ranges and marks. A call's category is its library: `hip`, `hsa`, `rccl` and so on.
 
 use rocspan_collector::record::{
-    Call, Correlation, Damage, Domain, Interval, Mark, Nanos, Range, RangeScope, Text, Tid,
+    Call, Correlation, Damage, Domain, Gradient, Interval, Mark, Nanos, Range, RangeKind,
+    RangeScope, Text, Tid,
 };
 
-use super::argument::{Argument, Arguments, Flag, NonZero, arguments};
+use super::argument::{Argument, Arguments, Flag, Flatten, NonZero, arguments};
 use super::common::{read_correlation, write_correlation, write_damage};
-use crate::pftrace::decoded::DecodedEvent;
+use crate::pftrace::decoded::{Args, DecodedEvent};
 use crate::pftrace::encoder::Draft;
 
 /// The category of ranges, which are slices, and of marks, which are instants.
@@ -18,6 +19,8 @@ pub const UNFINISHED: &str = "rocspan.unfinished";
 pub const BEGUN_OPEN: &str = "rocspan.begun_open";
 const LAUNCHED: &str = "rocspan.launched";
 const API_TABLE: &str = "api_table";
+/// Files of rocspan 0.1.0 do not have it.
+pub const KIND: &str = "kind";
 const SCOPE: &str = "scope";
 
 arguments! {
@@ -38,16 +41,17 @@ pub fn write_call<'a>(
     call: &Call,
     damage: Option<Damage>,
     flows: std::ops::Range<u64>,
+    to_callback: Option<u64>,
 ) -> Draft<'a> {
     let mut event = event.named(call.domain.library(), &call.name);
     event.text(API_TABLE, api_table(&call.domain));
     call.write_args(&mut event);
     write_damage(&mut event, damage, call.time);
     // Most calls have one flow for each operation, and need not repeat their number.
-    if flows.end - flows.start != u64::from(call.launched) {
+    if flows.end - flows.start != u64::from(call.launched) || to_callback.is_some() {
         LAUNCHED.write(&call.launched, &mut event);
     }
-    flows.for_each(|id| event.flow(id));
+    flows.chain(to_callback).for_each(|id| event.flow(id));
     write_correlation(&mut event, call.correlation);
     event
 }
@@ -83,8 +87,29 @@ arguments! {
         thread: Tid, name: Text, start: Nanos, end: Option<Nanos>, scope: RangeScope,
         correlation: Correlation
     ) {
+        kind: KIND,
         args: "args",
+        gradient: Flatten,
         launched: NonZero(LAUNCHED),
+    }
+}
+
+arguments! {
+    Gradient {
+        forward: NonZero("forward_of"),
+        backward: NonZero("backward_of"),
+    }
+}
+
+impl Argument<RangeKind> for &'static str {
+    #[inline]
+    fn write(self, kind: &RangeKind, event: &mut Draft<'_>) {
+        event.text(self, Some(kind.as_str()));
+    }
+
+    fn read(self, args: &Args) -> RangeKind {
+        let is_named = |kind: &RangeKind| args.text(self).is_some_and(|it| &**it == kind.as_str());
+        RangeKind::ALL.into_iter().find(is_named).unwrap_or_default()
     }
 }
 

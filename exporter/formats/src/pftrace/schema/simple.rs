@@ -3,8 +3,8 @@
 //! To add one, declare its `arguments!`, implement [`SimpleRecord`], and give it a line in [`read`].
 
 use rocspan_collector::record::{
-    CodeObject, Event, Interval, Nanos, Pause, PauseCause, SideContent, SideFile, Text, Tid, Wait,
-    WaitKind,
+    CodeObject, Event, HostCallback, Interval, Nanos, Pause, PauseCause, SideContent, SideFile,
+    Text, Tid, Wait, WaitKind,
 };
 
 use super::argument::{Argument, Arguments, NonZero, Pointer, arguments};
@@ -38,6 +38,7 @@ pub trait SimpleRecord: Arguments {
 pub fn read(event: &DecodedEvent, time: Interval, thread: Option<Tid>) -> Option<Event> {
     match &*event.category {
         Pause::CATEGORY => Pause::read(event, time, thread),
+        HostCallback::CATEGORY => HostCallback::read(event, time, thread),
         Wait::CATEGORY => Wait::read(event, time, thread),
         CodeObject::CATEGORY => CodeObject::read(event, time, thread),
         SideFile::CATEGORY => SideFile::read(event, time, thread),
@@ -79,6 +80,34 @@ impl Argument<PauseCause> for &'static str {
     fn read(self, args: &Args) -> PauseCause {
         let by_program = args.text(self).is_some_and(|it| &**it == PauseCause::Program.as_str());
         if by_program { PauseCause::Program } else { PauseCause::Schedule }
+    }
+}
+
+arguments! {
+    HostCallback except (time: Interval) {
+        thread: "thread_id",
+        stream: "stream_id",
+        correlation: NonZero("correlation_id"),
+    }
+}
+
+impl SimpleRecord for HostCallback {
+    const CATEGORY: &str = "host_callback";
+
+    fn track(&self) -> TrackKey {
+        TrackKey::Named("Host callbacks")
+    }
+
+    fn name(&self, names: &mut Names) -> Text {
+        names.fixed(Self::NAME).clone()
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Slice(self.time)
+    }
+
+    fn read(event: &DecodedEvent, time: Interval, thread: Option<Tid>) -> Option<Event> {
+        thread.is_none().then(|| Event::HostCallback(Self::from_args(&event.args, time)))
     }
 }
 

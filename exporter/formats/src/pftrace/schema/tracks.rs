@@ -166,6 +166,12 @@ pub fn process_name(process: &Process, shown_pid: u32) -> String {
     }
 }
 
+/// `Rank 3`, or `train 4711`.
+pub fn short_process_name(process: &Process) -> String {
+    let name = process.name.as_deref().unwrap_or("Process");
+    rank_label(process).unwrap_or_else(|| format!("{name} {}", process.pid))
+}
+
 /// `Rank 007`, as wide as the job's other ranks, since older viewers sort processes by name.
 fn rank_label(process: &Process) -> Option<String> {
     let job = &process.job;

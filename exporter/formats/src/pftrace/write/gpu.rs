@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use rocspan_collector::record::{
-    Counter, Damage, Extent, Kernel, Launch, Links, Memory, Operation, Pool, RangeSummary, Text,
-    Unreported, Work,
+    Counter, Damage, Dependency, Extent, Kernel, Launch, Links, Memory, Nanos, Operation,
+    Placement, Pool, RangeKind, RangeSummary, Text, Unreported, Work,
 };
 use rocspan_protos::track_event::Type;
 
@@ -35,7 +35,9 @@ impl ProcessWriter {
         });
         let Shared { packets, names, job, .. } = shared;
         let time = work.time.forward();
-        let slot = self.tracks.for_slice(&TrackKey::Work(work.placement.line()), time, packets);
+        let line = self.tracks.line(work.placement, matches!(work.operation, Operation::Kernel(_)));
+        let slot = self.tracks.for_slice(&TrackKey::Work(line), time, packets);
+        self.overview.work(work, packets);
         let begin = packets.event(Type::SliceBegin, slot);
         let mut begin = gpu::write_work(begin, work, links.damage, names);
         if let Some(collective) = &links.collective {
@@ -52,6 +54,31 @@ impl ProcessWriter {
         }
         if let Operation::Kernel(kernel) = &work.operation {
             self.measure(work, kernel, slot, shared);
+        }
+        if let Some(&Dependency::Event(Some((source, reached)))) = links.dependency.as_deref()
+            && source.line() != work.placement.line()
+            && (1..=time.start).contains(&reached)
+        {
+            let source = self.tracks.line_so_far(source.line());
+            self.event_wait([(source, reached), (line, time.start)], shared);
+        }
+    }
+
+    /// Draws a flow between two streams. Its ends are instants, so that the only flow into a kernel
+    /// is that from its launch.
+    fn event_wait(&mut self, ends: [(Placement, Nanos); 2], shared: &mut Shared) {
+        let Shared { packets, names, flow_ids, .. } = shared;
+        let id = flow_ids.take(1).start;
+        for ((line, time), is_start) in ends.into_iter().zip([true, false]) {
+            let slot = self.tracks.for_point(&TrackKey::Work(line), packets);
+            let mut end =
+                derived::write_event_wait(packets.event(Type::Instant, slot), is_start, names);
+            if is_start {
+                end.flow(id)
+            } else {
+                end.terminating_flow(id)
+            }
+            end.at(time);
         }
     }
 
@@ -118,7 +145,14 @@ impl ProcessWriter {
     }
 
     pub fn project(&mut self, range: &RangeSummary, shared: &mut Shared) {
-        let project = |&extent| Projection { name: range.name.clone(), depth: range.depth, extent };
+        if range.kind() == RangeKind::Frame {
+            return;
+        }
+        self.overview.range(range, &mut shared.packets);
+        let project = |extent: &Extent| {
+            let extent = Extent { line: self.tracks.line_so_far(extent.line), ..*extent };
+            Projection { name: range.name.clone(), depth: range.depth, extent }
+        };
         self.projections.extend(range.extents.iter().map(project));
         if self.projections.len() >= PROJECTIONS_HELD {
             self.write_projections(shared);

@@ -1,10 +1,11 @@
 //! Calls, ranges and marks, on their threads.
 
 use rocspan_collector::record::{
-    Call, Interval, Links, Mark, Nanos, Range, RangeEnd, RangeScope, RecordId,
+    Call, HostCallback, Interval, Links, Mark, Nanos, Range, RangeEnd, RangeScope, RecordId, Role,
 };
 use rocspan_protos::track_event::Type;
 
+use super::flows::Pair;
 use super::lanes::Place;
 use super::process::{ProcessWriter, Shared};
 use crate::pftrace::schema::tracks::TrackKey;
@@ -24,7 +25,9 @@ impl ProcessWriter {
         let slot = self.tracks.for_slice(&TrackKey::Thread(call.thread), time, packets);
         let flows = self.flows.leave(links.id, links.expected_work, flow_ids);
         let begin = packets.event(Type::SliceBegin, slot);
-        host::write_call(begin, call, links.damage, flows).at(time.start);
+        let calls_back = links.expected_work == 0 && call.role() == Role::HostFunctionLaunch;
+        let callback = calls_back.then(|| self.flows.id_of(Pair::Callback(call.correlation)));
+        host::write_call(begin, call, links.damage, flows, callback).at(time.start);
         packets.event(Type::SliceEnd, slot).at(time.end);
     }
 
@@ -40,7 +43,14 @@ impl ProcessWriter {
         };
         let slot = track.slot(place, packets);
         let begin = packets.event(Type::SliceBegin, slot);
-        host::write_range(begin, range, links.damage).at(range.start);
+        let mut begin = host::write_range(begin, range, links.damage);
+        if range.gradient.backward != 0 {
+            begin.terminating_flow(self.flows.id_of(Pair::Gradient(range.gradient.backward)));
+        }
+        if range.gradient.forward != 0 {
+            begin.flow(self.flows.id_of(Pair::Gradient(range.gradient.forward)));
+        }
+        begin.at(range.start);
         if range.end.is_some() {
             return packets.event(Type::SliceEnd, slot).at(recorded.forward().end);
         }
@@ -79,6 +89,11 @@ impl ProcessWriter {
             common::write_moved_end(&mut end, Interval::new(start, time));
         }
         end.at(drawn);
+    }
+
+    pub fn host_callback(&mut self, callback: &HostCallback, shared: &mut Shared) {
+        let flow = self.flows.id_of(Pair::Callback(callback.correlation));
+        self.simple_after(callback, Some(flow), shared);
     }
 
     pub fn mark(&mut self, mark: &Mark, links: &Links, shared: &mut Shared) {

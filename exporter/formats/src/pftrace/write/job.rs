@@ -36,8 +36,7 @@ impl JobTracks {
             return;
         }
         let track = self.waits.get_or_insert_with(|| Track::global(derived::COLLECTIVE_WAITS));
-        let place = track.lanes.place(collective.arrivals);
-        let slot = track.slot(place, packets);
+        let slot = track.for_slice(collective.arrivals, packets);
         let begin = packets.event(Type::SliceBegin, slot);
         derived::write_collective_wait(begin, collective).at(collective.arrivals.start);
         packets.event(Type::SliceEnd, slot).at(collective.arrivals.end);

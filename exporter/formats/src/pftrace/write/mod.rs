@@ -7,6 +7,7 @@ mod host;
 mod info;
 mod job;
 mod lanes;
+mod overview;
 mod process;
 mod samples;
 mod simple;
@@ -63,7 +64,11 @@ impl PerfettoSink {
     /// after a flush, so this flushes whenever the limit may be near: a few dozen times a file.
     pub fn is_near(&mut self, bytes: u64) -> io::Result<bool> {
         const BYTES_PER_PROJECTION: u64 = 24;
-        let held: usize = self.processes.values().map(|writer| writer.projections.len()).sum();
+        let held: usize = self
+            .processes
+            .values()
+            .map(|writer| writer.projections.len() + writer.overview.held())
+            .sum();
         let bytes = bytes.saturating_sub(held as u64 * BYTES_PER_PROJECTION);
         let packets = &mut self.shared.packets.bytes;
         if self.chunks.size_bound + (packets.len() as u64) < bytes {

@@ -8,12 +8,13 @@ use super::flows::{FlowIds, Flows};
 use super::gpu::Projection;
 use super::host::OpenRange;
 use super::job::JobTracks;
+use super::overview::Overview;
 use super::samples::Samples;
 use super::thread_trace::ThreadTraces;
 use super::tracks::Tracks;
 use crate::pftrace::encoder::Encoder;
 use crate::pftrace::schema::names::Names;
-use crate::pftrace::schema::tracks::process_name;
+use crate::pftrace::schema::tracks::{process_name, short_process_name};
 
 /// Above any ID that Linux gives to a process.
 const FIRST_SUBSTITUTE_PID: u32 = 5_000_000;
@@ -48,6 +49,7 @@ pub struct ProcessWriter {
     pub latest: Nanos,
     pub tracks: Tracks,
     pub flows: Flows,
+    pub overview: Overview,
     pub open_ranges: HashMap<RecordId, OpenRange>,
     /// For each thread, its open ranges that nest, the outermost first.
     pub open_stacks: HashMap<u32, Vec<RecordId>>,
@@ -72,7 +74,8 @@ impl ProcessWriter {
             ..Default::default()
         });
         let (start, tracks) = (process.start, Tracks::new(uuid, pid.cast_signed()));
-        let mut writer = Self { start, latest: start, tracks, ..Self::default() };
+        let (flows, overview) = (Flows::new(uuid), Overview::new(short_process_name(process)));
+        let mut writer = Self { start, latest: start, tracks, flows, overview, ..Self::default() };
         writer.introduce(process, shared);
         writer
     }
@@ -86,6 +89,7 @@ impl ProcessWriter {
             Event::Range(range) => self.range(range, links, shared),
             Event::RangeEnd(end) => self.range_end(end, links, shared),
             Event::Mark(mark) => self.mark(mark, links, shared),
+            Event::HostCallback(callback) => self.host_callback(callback, shared),
             Event::Work(work) => self.work(work, links, shared),
             Event::Unreported(missing) => self.unreported(missing, links, shared),
             Event::RangeSummary(summary) => self.project(summary, shared),
@@ -100,7 +104,10 @@ impl ProcessWriter {
             Event::Thread(thread) => {
                 self.tracks.name_thread(thread.tid, &thread.name, &mut shared.packets);
             }
-            Event::Agent(agent) => self.agent(agent, shared),
+            Event::Agent(agent) => {
+                self.overview.agent(agent);
+                self.agent(agent, shared);
+            }
             Event::Clock(anchor) => self.clock(*anchor, shared),
             Event::Pause(pause) => self.simple(pause, shared),
             Event::Loss(loss) => self.loss(loss, shared),
@@ -118,6 +125,7 @@ impl ProcessWriter {
     /// Writes what was held back.
     pub fn flush(&mut self, shared: &mut Shared) {
         self.write_projections(shared);
+        self.overview.flush(&mut shared.packets);
         self.write_waiting_samples(shared);
         self.tracks.flush(&mut shared.packets);
     }

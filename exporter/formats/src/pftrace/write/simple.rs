@@ -8,6 +8,16 @@ use crate::pftrace::schema::simple::{Shape, SimpleRecord};
 
 impl ProcessWriter {
     pub fn simple<R: SimpleRecord>(&mut self, record: &R, shared: &mut Shared) {
+        self.simple_after(record, None, shared);
+    }
+
+    /// The same, as the end of a flow.
+    pub fn simple_after<R: SimpleRecord>(
+        &mut self,
+        record: &R,
+        flow: Option<u64>,
+        shared: &mut Shared,
+    ) {
         let Shared { packets, names, .. } = shared;
         let key = record.track();
         let (kind, time, slot) = match record.shape() {
@@ -24,6 +34,7 @@ impl ProcessWriter {
         };
         let mut event = packets.event(kind, slot).named(R::CATEGORY, &record.name(names));
         record.write_args(&mut event);
+        flow.into_iter().for_each(|id| event.terminating_flow(id));
         event.at(time.start);
         if kind == Type::SliceBegin {
             packets.event(Type::SliceEnd, slot).at(time.end);

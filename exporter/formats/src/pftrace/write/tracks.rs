@@ -1,7 +1,7 @@
 //! The tracks that one process has in the file. Each is described when it is first used.
 
 use foldhash::HashMap;
-use rocspan_collector::record::{Agent, AgentId, Interval, Tid};
+use rocspan_collector::record::{Agent, AgentId, Interval, Placement, Tid};
 use rocspan_protos::track_descriptor::ChildTracksOrdering;
 use rocspan_protos::{CounterDescriptor, ThreadDescriptor, TrackDescriptor};
 
@@ -10,6 +10,9 @@ use crate::pftrace::encoder::{Encoder, Slot};
 use crate::pftrace::schema::tracks::{
     Parent, TrackKey, agent_name, unknown_agent_name, unknown_gpu_name,
 };
+
+/// So many streams of a GPU get their track from a copy.
+const MAX_COPYING_STREAMS: u64 = 8;
 
 /// What the viewer shows as one track. In the file each lane is a track of its own, and Perfetto
 /// merges them since they are siblings of one name.
@@ -26,6 +29,33 @@ impl Track {
     pub fn global(name: &str) -> Self {
         let descriptor = TrackDescriptor { name: Some(name.into()), ..Default::default() };
         Self { lanes: Lanes::flat(), ids: Vec::new(), descriptor }
+    }
+
+    /// One that belongs to no process, and may have others under it. Its further lanes are such.
+    pub fn top(name: String, further_lanes: &str, packets: &mut Encoder) -> Self {
+        let id = packets.new_track_id();
+        packets.describe(TrackDescriptor {
+            uuid: Some(id),
+            name: Some(name),
+            ..Default::default()
+        });
+        let mut track = Self::global(further_lanes);
+        (track.ids, track.descriptor.parent_uuid) = (vec![id], Some(id));
+        track
+    }
+
+    /// One under a [`top`](Self::top) track.
+    pub fn child(&self, name: &str) -> Self {
+        let mut track = Self::global(name);
+        track.descriptor.parent_uuid = self.ids.first().copied();
+        track
+    }
+
+    /// Where a slice can be written whole.
+    #[inline]
+    pub fn for_slice(&mut self, time: Interval, packets: &mut Encoder) -> Slot {
+        let place = self.lanes.place(time);
+        self.slot(place, packets)
     }
 
     pub fn slot(&mut self, place: Place, packets: &mut Encoder) -> Slot {
@@ -55,6 +85,8 @@ pub struct Tracks {
     indices: HashMap<TrackKey, usize>,
     agents: HashMap<AgentId, AgentTrack>,
     agent_names: HashMap<AgentId, String>,
+    /// How often each GPU has had a copy on a stream without a track.
+    copying_streams: HashMap<AgentId, u64>,
 }
 
 impl Tracks {
@@ -75,9 +107,26 @@ impl Tracks {
     /// Where a slice can be written whole.
     #[inline]
     pub fn for_slice(&mut self, key: &TrackKey, time: Interval, packets: &mut Encoder) -> Slot {
-        let track = self.get(key, packets);
-        let place = track.lanes.place(time);
-        track.slot(place, packets)
+        self.get(key, packets).for_slice(time, packets)
+    }
+
+    /// The stream on whose track work is drawn. Libraries make hundreds of streams for a copy or
+    /// two, so those after the first few share one track until they run a kernel.
+    #[inline]
+    pub fn line(&mut self, placement: Placement, is_kernel: bool) -> Placement {
+        let line = placement.line();
+        if is_kernel || line.stream.is_none() || self.indices.contains_key(&TrackKey::Work(line)) {
+            return line;
+        }
+        let count = self.copying_streams.entry(line.agent).or_default();
+        *count += 1;
+        if *count <= MAX_COPYING_STREAMS { line } else { Placement { stream: None, ..line } }
+    }
+
+    /// The stream on whose track the work of `line` has been drawn so far.
+    pub fn line_so_far(&self, line: Placement) -> Placement {
+        let shared = Placement { stream: None, ..line };
+        if self.indices.contains_key(&TrackKey::Work(line)) { line } else { shared }
     }
 
     /// Where an instant or a counter's value can be written.

@@ -1,8 +1,15 @@
 //! What a summary holds. The names of the fields are those of its JSON.
 
+mod deep;
+mod gpus;
+mod steps;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use deep::*;
+pub use gpus::*;
 use serde::Serialize;
+pub use steps::*;
 
 /// The version of the JSON, which it gives as `rocspan_summary`.
 pub const VERSION: u32 = 1;
@@ -13,6 +20,10 @@ pub const OTHER_NAMES: &str = "(other names)";
 /// The sums over a trace. Lists have their largest entry first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Summary {
+    /// Each kind of step, once for each process that has it, in the order of the ranks.
+    pub steps: Vec<Steps>,
+    /// The sum of the durations of the work that is in no step, if there are steps.
+    pub outside_steps_ns: Option<u64>,
     /// The kernels, by demangled name.
     pub kernels: Vec<Timings>,
     /// Each GPU, once for each process that used it, in the order of the ranks.
@@ -23,8 +34,18 @@ pub struct Summary {
     pub copies: Vec<CopyTotals>,
     /// The calls that wait for a GPU, by function.
     pub synchronisation: Vec<Timings>,
+    /// HIP's calls, by function.
+    pub calls: Vec<CallTimings>,
     /// The ranges, by name.
     pub ranges: Vec<RangeTimings>,
+    /// PyTorch's operators, by name.
+    pub operators: Vec<Operator>,
+    /// The ranks that kept others waiting at collectives.
+    pub stragglers: Vec<Straggler>,
+    /// The counters, each once for every kernel that it was read for.
+    pub counters: Vec<CounterTotals>,
+    /// The thread traces.
+    pub thread_traces: ThreadTraces,
     /// The samples of the program counter.
     pub samples: Samples,
     /// How far a percentile may be off, as a share of its value.
@@ -56,97 +77,78 @@ pub struct Timings {
     pub max_ns: Option<u64>,
 }
 
-/// The ranges of one name, with the work that they and the ranges inside them launched.
+/// The calls of one function.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct CallTimings {
+    /// Their time.
+    #[serde(flatten)]
+    pub time: Timings,
+    /// How many returned an error, if their results were recorded.
+    pub failed: Option<u64>,
+}
+
+/// The ranges of one name, with the work that belongs to them. Where they nest or overlap, their
+/// work and their `total_ns` count once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct RangeTimings {
     /// Their time on the host.
     #[serde(flatten)]
     pub host: Timings,
-    /// The number of kernels.
-    pub kernels: u64,
+    /// `annotation`, `operator` or `frame`.
+    pub kind: &'static str,
+    /// The number of kernels. It and the next are `None` where they cannot be known.
+    pub kernels: Option<u64>,
     /// The number of copies and fills.
-    pub copies: u64,
+    pub copies: Option<u64>,
     /// The sum of the durations of both.
+    pub gpu_ns: Option<u64>,
+    /// The part of that which other threads launched.
+    pub from_other_threads_ns: Option<u64>,
+    /// Some of them lie inside others, or overlap them.
+    pub nests: bool,
+}
+
+/// The operators of one name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Operator {
+    /// The name.
+    pub name: String,
+    /// How many there were.
+    pub calls: u64,
+    /// The time of the work whose innermost operator it is, if that can be known.
+    pub gpu_ns: Option<u64>,
+    /// The same for each set of inputs that launched work.
+    pub shapes: Vec<Shape>,
+}
+
+/// The calls of an operator that had the same inputs, and launched work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Shape {
+    /// The inputs' sizes, as PyTorch wrote them, if it did.
+    pub input_dims: Option<String>,
+    /// Their types.
+    pub input_types: Option<String>,
+    /// How many calls there were.
+    pub calls: u64,
+    /// The time of their own work.
     pub gpu_ns: u64,
 }
 
-/// A GPU, as one process knows it.
+/// A process that came last to collectives.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Place {
+pub struct Straggler {
     /// The host's name.
     pub host: Option<String>,
     /// The process's ID.
     pub pid: u32,
     /// The process's rank in its job.
     pub rank: Option<u32>,
-    /// What the process calls the GPU: `GPU 0`.
-    pub gpu: String,
-}
-
-/// One process's use of one GPU.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Gpu {
-    /// Which GPU, and whose use of it.
-    #[serde(flatten)]
-    pub place: Place,
-    /// The architecture, such as `gfx942`.
-    pub name: Option<String>,
-    /// The PCI address.
-    pub pci_address: Option<String>,
-    /// From the start of the first operation to the end of the last, without paused time.
-    pub span_ns: u64,
-    /// The part of that in which any operation ran.
-    pub busy_ns: u64,
-    /// The part of it in which a collective ran.
-    pub collective_ns: u64,
-    /// Some of the process's work is not in the trace, so the GPU may have been busier.
-    pub incomplete: bool,
-}
-
-impl Gpu {
-    /// The busy part of the span, from 0 to 1.
-    pub fn busy_share(&self) -> f64 {
-        self.busy_ns as f64 / self.span_ns.max(1) as f64
-    }
-}
-
-/// A stretch between two operations in which a process ran nothing on a GPU.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct IdleGap {
-    /// Which GPU.
-    #[serde(flatten)]
-    pub place: Place,
-    /// When it began, on the recording's clock.
-    pub start_ns: u64,
-    /// When it began, from the start of its process's trace.
-    pub offset_ns: u64,
-    /// How long it was.
-    pub duration_ns: u64,
-    /// What the thread that launched the next operation was doing.
-    #[serde(flatten)]
-    pub host: HostActivity,
-    /// The innermost range that it was in for at least half of the gap.
-    pub range: Option<String>,
-}
-
-/// What a thread was doing while a GPU was idle.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(tag = "activity", rename_all = "snake_case")]
-pub enum HostActivity {
-    /// The trace has no calls.
-    #[default]
-    NotTraced,
-    /// It had launched the next operation already, which waited for something else.
-    Ahead,
-    /// It was in one call for at least a tenth of the gap.
-    InCall {
-        /// The function.
-        call: String,
-        /// How much of the gap it covers.
-        call_ns: u64,
-    },
-    /// It was in its own code, or in many short calls.
-    NoLongCall,
+    /// How many of its collectives were found on other ranks too.
+    pub collectives: u64,
+    /// To how many of those it came last, by more than the clocks' error.
+    pub came_last: u64,
+    /// How long the first to come had waited by then, in all.
+    pub late_ns: u64,
 }
 
 /// The transfers of one direction.
@@ -164,28 +166,6 @@ pub struct CopyTotals {
     pub bytes_per_second: Option<f64>,
 }
 
-/// Where waves were when they were sampled.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Samples {
-    /// How many samples there are.
-    pub count: u64,
-    /// Those in which the wave issued its instruction.
-    pub issued: u64,
-    /// Those in which it did not, by reason.
-    pub stall_reasons: Vec<SampleCount>,
-    /// All of them, by instruction.
-    pub instructions: Vec<SampleCount>,
-}
-
-/// The samples that have something in common.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct SampleCount {
-    /// What they have in common.
-    pub name: String,
-    /// How many there are.
-    pub samples: u64,
-}
-
 /// What speaks for and against a trace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Trust {
@@ -201,6 +181,10 @@ pub struct Trust {
     pub launches_without_work: u64,
     /// Operations whose launch is not in the trace, in processes whose calls were traced.
     pub work_without_launch: u64,
+    /// Operations that were launched before the recording began, which is no fault.
+    pub launched_earlier: u64,
+    /// Kernels whose time covers later ones of their stream, which cannot have run meanwhile.
+    pub stretched: u64,
     /// Records that were lost, by cause.
     pub lost: BTreeMap<String, u64>,
     /// Why records are missing that nobody could count.

@@ -1,0 +1,138 @@
+//! Which annotations are steps: the outermost that repeat.
+//!
+//! The second of a family shows that the first was a step too. One that holds others for long is
+//! an epoch or a serving loop, and one that overlaps its like is a request. Neither is a step.
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+use crate::record::{Candidate, Nanos, Owners, Range, RangeScope, RecordId, Step, Text};
+
+/// An annotation with others in it is no step if it has more records than this.
+pub const MAX_STEP_RECORDS: u64 = 100_000;
+/// Nor if it lasts longer than this, unless earlier ones of its family were steps.
+pub const MAX_STEP_NS: Nanos = 5_000_000_000;
+/// Inside so many undecided annotations, no further one may be a step.
+const MAX_DEPTH: usize = 8;
+/// With more families than this, those that have not repeated are taken never to.
+const MAX_FAMILIES: usize = 4096;
+
+enum Family {
+    /// It has been seen once.
+    First {
+        candidate: Arc<Candidate>,
+        start: Nanos,
+        is_open: bool,
+    },
+    Steps,
+    Overlaps,
+}
+
+#[derive(Default)]
+pub struct Steps {
+    families: HashMap<Text, Family>,
+    /// How many candidates had none around them.
+    at_top: u64,
+}
+
+impl Steps {
+    /// Takes an annotation that begins inside `around`. `is_nested` says that one of its family is
+    /// open on its thread.
+    pub fn open(
+        &mut self,
+        (id, range): (RecordId, &Range),
+        (name, family): (&Text, &Text),
+        around: &Owners,
+        is_nested: bool,
+    ) -> Option<Arc<Candidate>> {
+        if is_nested {
+            if range.scope == RangeScope::Process {
+                self.settle(family, Family::Overlaps);
+            }
+            return None;
+        }
+        let undecided = || around.candidate().into_iter().flat_map(|it| it.outwards());
+        for outer in undecided().filter(|it| it.repeats.get().is_none()) {
+            if let Some(Family::First { start, is_open: true, .. }) =
+                self.families.get(&outer.family)
+                && (range.start.saturating_sub(*start) > MAX_STEP_NS
+                    || id.0.get() - outer.id.0.get() > MAX_STEP_RECORDS)
+            {
+                _ = outer.repeats.set(false);
+                self.families.remove(&outer.family);
+            }
+        }
+        let outer = match around.step() {
+            Step::In(_) => return None,
+            Step::None => None,
+            Step::Undecided if undecided().count() >= MAX_DEPTH => return None,
+            Step::Undecided => around.candidate().cloned(),
+        };
+        self.at_top += u64::from(outer.is_none());
+        let (name, family) = (name.clone(), family.clone());
+        let candidate = Arc::new(Candidate { id, name, family, outer, repeats: OnceLock::new() });
+        match self.families.get(&candidate.family) {
+            Some(Family::Overlaps) => return None,
+            Some(Family::Steps) => _ = candidate.repeats.set(true),
+            None if !is_called_step(&candidate.family) => {
+                let first = Family::First {
+                    candidate: candidate.clone(),
+                    start: range.start,
+                    is_open: true,
+                };
+                self.settle(&candidate.family, first);
+            }
+            _ => {
+                self.settle(&candidate.family, Family::Steps);
+                _ = candidate.repeats.set(true);
+            }
+        }
+        Some(candidate)
+    }
+
+    /// Notes that a candidate has ended on its thread.
+    pub fn leave(&mut self, ended: &Candidate) {
+        if ended.repeats.get().is_none()
+            && let Some(Family::First { is_open, .. }) = self.families.get_mut(&ended.family)
+        {
+            *is_open = false;
+        }
+    }
+
+    /// Decides all that is left. In a trace of one step, that is the only annotation at the top.
+    pub fn end(&mut self) {
+        let any_repeats = self.families.values().any(|family| matches!(family, Family::Steps));
+        self.give_up(!any_repeats && self.at_top == 1);
+    }
+
+    fn give_up(&mut self, top_is_step: bool) {
+        for (_, family) in self.families.drain() {
+            if let Family::First { candidate, .. } = family {
+                _ = candidate.repeats.set(top_is_step && candidate.outer.is_none());
+            }
+        }
+    }
+
+    fn settle(&mut self, family: &Text, state: Family) {
+        if self.families.len() >= MAX_FAMILIES && !self.families.contains_key(family) {
+            let steps = self.families.extract_if(|_, it| matches!(it, Family::Steps));
+            let steps: Vec<_> = steps.take(MAX_FAMILIES / 2).collect();
+            self.give_up(false);
+            self.families.extend(steps);
+        }
+        let repeats = matches!(state, Family::Steps);
+        if let Some(Family::First { candidate, .. }) = self.families.insert(family.clone(), state) {
+            _ = candidate.repeats.set(repeats);
+        }
+    }
+}
+
+/// Whether a family's last word says that it is a step, as that of `ProfilerStep#N` does. Such a
+/// one is a step even if it is long, or the only one.
+fn is_called_step(family: &str) -> bool {
+    let mut words = family.split(|it: char| !it.is_alphabetic());
+    let last = words.rfind(|word| !matches!(*word, "" | "N")).unwrap_or_default();
+    let last = last.to_ascii_lowercase();
+    last.ends_with("step") || last == "iter" || last == "iteration"
+}
