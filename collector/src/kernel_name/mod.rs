@@ -1,10 +1,19 @@
 //! Kernel names as people read them.
 
+mod outline;
+mod telling;
+mod template;
+mod term;
+#[cfg(test)]
+mod tests;
+
 use std::sync::LazyLock;
 
 use cpp_demangle::Symbol;
 use foldhash::HashMap;
+pub use outline::Outline;
 use regex::{Captures, Regex};
+use template::Template;
 
 use crate::record::Text;
 
@@ -19,13 +28,13 @@ use crate::record::Text;
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct KernelName {
-    /// Without return type and parameters, and with long template arguments cut.
+    /// Without return type and parameters, and with long template arguments cut to what tells most.
     pub short: Text,
     /// Demangled, where that can be done.
     pub full: Text,
 }
 
-/// Template arguments are dropped, innermost first, until a name has no more bytes than this.
+/// Template arguments are cut, the functor last, until a name has no more bytes than this.
 const SHORT: usize = 100;
 
 impl KernelName {
@@ -91,17 +100,19 @@ impl std::fmt::Write for Bounded {
 }
 
 fn shorten(full: &str) -> String {
+    let name = bare(full);
+    if name.len() <= SHORT {
+        return name;
+    }
+    Template::new(&name).map(|template| template.within(SHORT)).unwrap_or(name)
+}
+
+/// Without return type and parameters.
+fn bare(full: &str) -> String {
     let plain = full.replace("(anonymous namespace)::", "");
     let name = without_parameters(&plain);
     let name = name.strip_prefix("void ").unwrap_or(name);
-    if name.is_empty() {
-        return full.into();
-    }
-    if name.len() <= SHORT {
-        return name.into();
-    }
-    let mut cuts = [3, 2, 1].into_iter().map(|depth| without_templates_below(name, depth));
-    cuts.find(|cut| cut.len() <= SHORT).unwrap_or_else(|| without_templates_below(name, 0))
+    if name.is_empty() { full } else { name }.into()
 }
 
 /// Cuts the parentheses that `name` ends in.
@@ -119,63 +130,4 @@ fn without_parameters(name: &str) -> &str {
         }
     }
     name
-}
-
-/// Writes `<…>` for each list of template arguments that is inside `keep` others.
-fn without_templates_below(name: &str, keep: usize) -> String {
-    let mut cut = String::new();
-    let mut depth = 0usize;
-    for character in name.chars() {
-        if character == '>' {
-            depth = depth.saturating_sub(1);
-        }
-        if depth <= keep {
-            cut.push(character);
-        }
-        if character == '<' {
-            if depth == keep {
-                cut.push('…');
-            }
-            depth += 1;
-        }
-    }
-    cut
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn short(recorded: &str) -> String {
-        KernelName::new(&recorded.into()).short.to_string()
-    }
-
-    #[test]
-    fn literals_are_spelled_as_rocm_spells_them() {
-        let name = KernelName::new(&"_Z1kILj32ELm7ELln2ELy1ELi5EEvv".into());
-        assert_eq!(&*name.short, "k<32u, 7ul, -2l, 1ull, 5>");
-    }
-
-    #[test]
-    fn plain_names_stay() {
-        for name in ["f", "i", "_Znot_mangled", "Cijk_Ailk_Bljk_SB_MT64x64x16", "(odd)", "a)"] {
-            assert_eq!(short(name), name);
-        }
-    }
-
-    #[test]
-    fn parameters_and_the_return_type_go() {
-        assert_eq!(short("mat_mult(float*, void (*)(int))"), "mat_mult");
-        assert_eq!(short("void (anonymous namespace)::scan<(Mode)1>(int*)"), "scan<(Mode)1>");
-    }
-
-    #[test]
-    fn long_names_keep_their_outer_template_arguments() {
-        let torch = "_ZN2at6native29vectorized_elementwise_kernelILi8ENS0_11FillFunctorIN3c108BFloat16EEESt5arrayIPcLm1EEEEviT0_T1_";
-        assert_eq!(
-            short(torch),
-            "at::native::vectorized_elementwise_kernel<8, at::native::FillFunctor<…>, std::array<…> >"
-        );
-        assert_eq!(short(&format!("void gemm<{}>(int)", "int, ".repeat(50))), "gemm<…>");
-    }
 }
