@@ -3,6 +3,7 @@
 mod changes;
 mod deep;
 mod gpus;
+mod names;
 mod page;
 mod places;
 mod sections;

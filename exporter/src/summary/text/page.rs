@@ -2,19 +2,16 @@
 
 use console::{Alignment, Style, measure_text_width, pad_str, truncate_str};
 
+pub use super::names::Name;
+use super::names::labels;
 use super::{Layout, harmless};
-use crate::kernel_name::KernelName;
 
 const INDENT: &str = "  ";
 const FACT_NAME: usize = 22;
-/// A name gets so many columns even if the line is then too long.
-const NARROWEST_NAME: usize = 12;
-
-/// A table's last cell, which takes the room that the figures leave.
-pub enum Name {
-    Kernel(String),
-    Plain(String),
-}
+/// With less room than this for the names, it is the lines that are cut.
+const NARROWEST_NAME: usize = 6;
+/// Names are also told from those of so many rows that are left out.
+const UNSEEN_ROWS: usize = 1000;
 
 pub type Row = (Vec<String>, Name);
 
@@ -58,12 +55,13 @@ impl Page {
     }
 
     /// The first rows, and how many are left. `titles` has one for the name too.
-    pub fn table(&mut self, titles: &[&str], rows: impl ExactSizeIterator<Item = Row>) {
+    pub fn table(&mut self, titles: &[&str], mut rows: impl ExactSizeIterator<Item = Row>) {
         let left_out = rows.len().saturating_sub(self.layout.rows);
-        let rows: Vec<_> = rows.take(self.layout.rows).collect();
+        let (shown, mut names): (Vec<_>, Vec<_>) = rows.by_ref().take(self.layout.rows).unzip();
+        names.extend(rows.take(UNSEEN_ROWS).map(|(_, name)| name));
         let Some((name_title, titles)) = titles.split_last() else { return };
         let widths = titles.iter().enumerate().map(|(column, title)| {
-            let cells = rows.iter().map(|(cells, _)| measure_text_width(&harmless(&cells[column])));
+            let cells = shown.iter().map(|cells| measure_text_width(&harmless(&cells[column])));
             cells.fold(title.len(), usize::max)
         });
         let widths: Vec<_> = widths.collect();
@@ -76,8 +74,8 @@ impl Page {
         let header = figures(&mut titles.iter().copied());
         let room = self.layout.width.saturating_sub(header.len()).max(NARROWEST_NAME);
         self.push(&self.styled(&(header + name_title), Style::new().dim()));
-        for (cells, name) in &rows {
-            self.push(&(figures(&mut cells.iter().map(String::as_str)) + &name.within(room)));
+        for (cells, label) in shown.iter().zip(labels(&names, room)) {
+            self.push(&(figures(&mut cells.iter().map(String::as_str)) + &label));
         }
         if left_out > 0 {
             self.line(&format!("and {} more", super::units::count(left_out as u64)));
@@ -92,30 +90,4 @@ impl Page {
         self.text += &truncate_str(line.trim_end(), self.layout.width, "…");
         self.text.push('\n');
     }
-}
-
-impl Name {
-    fn within(&self, room: usize) -> String {
-        let name = match self {
-            Self::Plain(name) => harmless(name),
-            Self::Kernel(name) => {
-                let short = harmless(&KernelName::new(&name.as_str().into()).short);
-                if measure_text_width(&short) <= room { short } else { without_scopes(&short) }
-            }
-        };
-        if measure_text_width(&name) <= room {
-            return name;
-        }
-        // Names that begin alike often differ at their ends.
-        let reversed: String = name.chars().rev().collect();
-        let end: String = truncate_str(&reversed, room / 4, "").chars().rev().collect();
-        format!("{}{end}", truncate_str(&name, room - measure_text_width(&end), "…"))
-    }
-}
-
-/// `gemm<Tile>` for `ck::gemm<ck::Tile>`.
-fn without_scopes(name: &str) -> String {
-    let is_word = |character: char| character.is_alphanumeric() || character == '_';
-    let (scoped, last) = name.rsplit_once("::").unwrap_or(("", name));
-    scoped.split("::").map(|part| part.trim_end_matches(is_word)).chain([last]).collect()
 }
