@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from harness.places import ROOT
 
@@ -71,6 +72,11 @@ class Rocspan:
         if check and done.returncode != 0:
             raise AssertionError(f"rocspan exited with {done.returncode}:\n{done.stderr}")
         return done
+
+    def summary(self, *args: str | Path) -> dict[str, Any]:
+        """The JSON of `rocspan summary`."""
+        found: dict[str, Any] = json.loads(self("summary", "--json", *args).stdout)
+        return found
 
     def doubts(self, *inputs: str | Path) -> str:
         """What `summary --check` finds fault with. It is empty if the check passes."""

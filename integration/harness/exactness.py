@@ -18,6 +18,10 @@ DERIVED = (
     "kernel_stalls",
     "code_object",
     "collective",
+    "step",
+    "host_step",
+    "gpu_activity",
+    "event_wait",
 )
 UNTIMED = ("untimed_kernel", "file", "wave", "instruction", "wave_state")
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from harness.command import binary, environment
 from harness.places import installed
 from harness.ports import free_ports
 from harness.waiting import wait_until
@@ -24,6 +25,24 @@ def get(url: str, headers: Mapping[str, str] | None = None) -> str:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(urllib.request.Request(url, headers=dict(headers or {})), timeout=60) as reply:
         return str(reply.read().decode())
+
+
+def served_url(process: "subprocess.Popen[str]") -> str:
+    for line in process.stderr or []:
+        if found := re.search(r"serving metrics at (\S+)", line):
+            return found[1]
+    raise AssertionError("nothing was served")
+
+
+@contextmanager
+def exported(*arguments: str | Path) -> Iterator[str]:
+    """The URL at which `rocspan export` serves a recording's metrics."""
+    command = [binary(), "export", *arguments, "--prometheus", "0"]
+    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as export:
+        try:
+            yield served_url(export)
+        finally:
+            export.kill()
 
 
 def samples(text: str, name: str) -> list[tuple[Labels, float]]:

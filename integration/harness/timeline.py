@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +28,9 @@ COUNTERS = "select track_id, ts, value from counter order by ts, id"
 ARGUMENTS = """
     select arg_set_id, substr(key, 7) as key, coalesce(string_value, int_value, real_value) as value
     from args where key glob 'debug.*' and arg_set_id in (select arg_set_id from slice where {})"""
+
+NO_WORK = ("roctx", "event_wait", "host_callback")
+"""The categories in which a flow ends that is not from a launch to its work."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,12 @@ class Timeline:
     slices: list[Slice]
     """In the order of their starts."""
     flows: list[tuple[Slice, Slice]]
-    """One that leaves from a `rocspan` instant is listed as leaving from the slice around it."""
+    """Those from launches. One that leaves from a `rocspan` instant is listed as leaving from the
+    slice around it."""
     counters: dict[Track, list[tuple[int, float]]]
     import_errors: list[Row]
+    other_flows: list[tuple[Slice, Slice]] = field(default_factory=list)
+    """Those that end in one of `NO_WORK`."""
 
     def of(self, *categories: str) -> list[Slice]:
         return [found for found in self.slices if found.category in categories]
@@ -130,4 +136,6 @@ def load(trace: Path, arguments: bool = False) -> Timeline:
     counters: dict[Track, list[tuple[int, float]]] = defaultdict(list)
     for row in samples:
         counters[tracks[row["track_id"]]].append((row["ts"], row["value"]))
-    return Timeline(list(slices.values()), flows, dict(counters), errors)
+    launches = [flow for flow in flows if flow[1].category not in NO_WORK]
+    others = [flow for flow in flows if flow[1].category in NO_WORK]
+    return Timeline(list(slices.values()), launches, dict(counters), errors, others)

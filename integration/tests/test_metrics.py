@@ -1,18 +1,14 @@
 """Metrics hold every record, whichever way they leave."""
 
-import re
 import socket
-import subprocess
 import time
-from contextlib import contextmanager
 
 import pytest
 from pytest import approx
 
 from harness import metrics
-from harness.command import binary, environment
 from harness.live import Live, hear
-from harness.metrics import get, lint, samples, union
+from harness.metrics import exported, get, lint, samples, union
 from harness.places import EXAMPLE
 from harness.receiver import attributes, free_ports
 from harness.rig import RUNTIMES, Rig
@@ -26,23 +22,6 @@ SECOND = 10**9
 def newest(tmp_path):
     """`rocspan run` on one runtime, since metrics do not depend on it."""
     return Live(Rig(RUNTIMES[-1], tmp_path / "device.log"), tmp_path)
-
-
-def served_url(process):
-    for line in process.stderr:
-        if found := re.search(r"serving metrics at (\S+)", line):
-            return found[1]
-    raise AssertionError("nothing was served")
-
-
-@contextmanager
-def exported(*arguments):
-    command = [binary(), "export", *arguments, "--prometheus", "0"]
-    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as export:
-        try:
-            yield served_url(export)
-        finally:
-            export.kill()
 
 
 def points(receiver, name):

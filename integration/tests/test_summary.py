@@ -47,7 +47,11 @@ def test_kernels_equal_rocprofv3s_statistics(rocspan, corpus, case):
     assert ours == {row["Name"]: tuple(int(row[it]) for it in figures) for row in rows(stats)}
 
 
-@cases("rocprofv3-csv/[mr]*", "rocpd/*", "same-run/*/*.db")
+def has_kernels(path):
+    return "api-scratch" not in path.name
+
+
+@cases("rocprofv3-csv/[mr]*", "rocpd/*", "same-run/*/*.db", keep=has_kernels)
 def test_busy_time_and_gaps_equal_those_of_the_sorted_recording(rocspan, corpus, case):
     work = reference.read(corpus / case).work
     found = summary(rocspan, corpus / case)

@@ -19,6 +19,8 @@ mod hangs;
 mod holds;
 mod open;
 mod outstanding;
+#[cfg(test)]
+mod ownership_tests;
 mod process;
 mod ranges;
 pub mod relink;

@@ -32,7 +32,8 @@ pub struct OpenRanges {
     stale_from: Option<RecordId>,
     /// The owners that the thread takes over from the one that it serves.
     served: Owners,
-    pub known_ends: BinaryHeap<Reverse<(Nanos, RecordId)>>,
+    /// The earliest is on top, and of equal ones the innermost.
+    pub known_ends: BinaryHeap<(Reverse<Nanos>, RecordId)>,
     /// By name, and by family.
     alike: [HashMap<Text, Alike>; 2],
     pub annotations: u32,

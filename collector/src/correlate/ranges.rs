@@ -102,16 +102,38 @@ impl Ranges {
         }
         let Names { name, family, is_backward } = self.names(range);
         let open = self.threads.entry(thread).or_default();
-        let candidate = (kind == RangeKind::Annotation).then(|| {
-            self.steps.open((id, range), (&name, &family), &around, open.has_family(&family))
-        });
-        let (args, candidate) = (range.args.clone(), candidate.flatten());
+        let has_like = open.has_family(&family);
+        let is_nested = has_like
+            && scope == RangeScope::Thread
+            && links.owners.iter().take(MAX_SEARCHED).any(|outer| outer.family == family);
+        let candidate = match kind {
+            RangeKind::Annotation if !has_like => {
+                self.steps.open((id, range), (&name, &family), &around)
+            }
+            RangeKind::Annotation if !is_nested => {
+                self.steps.note_overlap(&family);
+                None
+            }
+            _ => None,
+        };
+        let args = range.args.clone();
         let text = range.name.clone();
-        let owner =
-            Arc::new(Owner { id, thread, start, text, name, family, kind, scope, args, candidate });
+        let owner = Arc::new(Owner {
+            id,
+            thread,
+            start,
+            text,
+            name,
+            family,
+            kind,
+            scope,
+            args,
+            is_nested,
+            candidate,
+        });
         open.enter(owner.clone(), is_backward);
         match range.end {
-            Some(end) => open.known_ends.push(Reverse((end, id))),
+            Some(end) => open.known_ends.push((Reverse(end), id)),
             None => _ = self.endless.insert(range.correlation, id),
         }
         self.holds.open(id, links.range);
@@ -140,7 +162,7 @@ impl Ranges {
         let (thread, scope) = (node.owner.thread, node.owner.scope);
         match self.threads.get_mut(&thread) {
             // Another thread may have ended it, ahead of what this one is yet to report.
-            Some(open) if scope == RangeScope::Process => open.known_ends.push(Reverse((time, id))),
+            Some(open) if scope == RangeScope::Process => open.known_ends.push((Reverse(time), id)),
             _ => self.leave(thread, id, time),
         }
         Some(id)
@@ -277,7 +299,7 @@ impl Ranges {
 
     fn pass(&mut self, thread: Tid, time: Nanos) {
         while let Some(open) = self.threads.get_mut(&thread)
-            && let Some(&Reverse((end, id))) = open.known_ends.peek()
+            && let Some(&(Reverse(end), id)) = open.known_ends.peek()
             && end <= time
         {
             open.known_ends.pop();

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use crate::record::{Candidate, Nanos, Owners, Range, RangeScope, RecordId, Step, Text};
+use crate::record::{Candidate, Nanos, Owners, Range, RecordId, Step, Text};
 
 /// An annotation with others in it is no step if it has more records than this.
 pub const MAX_STEP_RECORDS: u64 = 100_000;
@@ -37,21 +37,14 @@ pub struct Steps {
 }
 
 impl Steps {
-    /// Takes an annotation that begins inside `around`. `is_nested` says that one of its family is
-    /// open on its thread.
+    /// Takes an annotation that begins inside `around`, while none of its family is open on its
+    /// thread.
     pub fn open(
         &mut self,
         (id, range): (RecordId, &Range),
         (name, family): (&Text, &Text),
         around: &Owners,
-        is_nested: bool,
     ) -> Option<Arc<Candidate>> {
-        if is_nested {
-            if range.scope == RangeScope::Process {
-                self.settle(family, Family::Overlaps);
-            }
-            return None;
-        }
         let undecided = || around.candidate().into_iter().flat_map(|it| it.outwards());
         for outer in undecided().filter(|it| it.repeats.get().is_none()) {
             if let Some(Family::First { start, is_open: true, .. }) =
@@ -64,8 +57,11 @@ impl Steps {
             }
         }
         let outer = match around.step() {
-            Step::In(_) => return None,
             Step::None => None,
+            Step::In(_) => return None,
+            Step::Undecided if undecided().any(|it| it.repeats.get() == Some(&true)) => {
+                return None;
+            }
             Step::Undecided if undecided().count() >= MAX_DEPTH => return None,
             Step::Undecided => around.candidate().cloned(),
         };
@@ -89,6 +85,11 @@ impl Steps {
             }
         }
         Some(candidate)
+    }
+
+    /// Notes that an annotation overlaps another of this family, and is not inside it.
+    pub fn note_overlap(&mut self, family: &Text) {
+        self.settle(family, Family::Overlaps);
     }
 
     /// Notes that a candidate has ended on its thread.

@@ -4,8 +4,8 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use super::{
-    Correlation, Interval, Nanos, Operation, Owner, Owners, Placement, RangeKind, RangeScope,
-    StepTime, Text, Tid, Work,
+    Correlation, Interval, Nanos, Operation, Owner, Owners, Placement, RangeKind, StepTime, Text,
+    Tid, Work,
 };
 
 /// Numbers a process's records in the order in which they reached the correlator.
@@ -160,12 +160,6 @@ impl RangeSummary {
     /// What it stands for.
     pub fn kind(&self) -> RangeKind {
         self.owner.kind
-    }
-
-    /// Whether it was pushed inside another of its family, which counts its time.
-    pub fn is_nested(&self) -> bool {
-        let has_time = self.time.usable_duration().is_some_and(|ns| ns > 0);
-        self.owner.scope == RangeScope::Thread && has_time && self.of_family.host_ns == 0
     }
 }
 

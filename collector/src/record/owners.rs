@@ -26,6 +26,8 @@ pub struct Owner {
     pub scope: RangeScope,
     /// Its arguments.
     pub args: Fields,
+    /// It was pushed inside another of its family, which counts its time.
+    pub is_nested: bool,
     /// Set if it may be a step.
     pub candidate: Option<Arc<Candidate>>,
 }
@@ -52,6 +54,10 @@ impl Owners {
     /// The same with one more range inside them.
     pub(crate) fn with(&self, owner: &Arc<Owner>, serial: u64, is_outermost: [bool; 2]) -> Self {
         let own = |kind| (owner.kind == kind).then_some(owner);
+        // A range that has outlasted the candidate around it must not keep later ones inside that.
+        let is_in_place = |it: &&Arc<Candidate>| {
+            it.outer.as_ref().is_none_or(|outer| outer.is(self.candidate().map(|it| &**it)))
+        };
         let link = Link {
             serial,
             owner: owner.clone(),
@@ -59,7 +65,7 @@ impl Owners {
             is_outermost,
             operator: own(RangeKind::Operator).or(self.operator(owner.thread)).cloned(),
             annotation: own(RangeKind::Annotation).or(self.annotation()).cloned(),
-            candidate: owner.candidate.as_ref().or(self.candidate()).cloned(),
+            candidate: owner.candidate.as_ref().filter(is_in_place).or(self.candidate()).cloned(),
         };
         Self(Some(Arc::new(link)))
     }

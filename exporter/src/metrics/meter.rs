@@ -99,7 +99,7 @@ impl Meter {
                 if let (Some(candidate), Some(step)) = (&range.owner.candidate, &range.step) {
                     self.steps.push(candidate, (key.clone(), step.clone()), count_steps(series));
                 }
-                if !range.is_nested() {
+                if !range.owner.is_nested {
                     series.at(key).add(value);
                 }
             }

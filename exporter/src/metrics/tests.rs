@@ -2,6 +2,7 @@ use rocspan_collector::correlate::Correlator;
 use rocspan_collector::record::*;
 
 use super::*;
+use crate::range_name;
 
 fn kernel(name: &str, start: u64, end: u64) -> Event {
     let operation = Operation::Kernel(Kernel { name: name.into(), ..Kernel::default() });
@@ -83,7 +84,7 @@ fn ranges_are_named_without_what_changes_from_run_to_run() {
         ("layers.12.conv2d fp16 3x3", "layers.N.conv2d fp16 3x3"),
         (&format!("decode {parent}"), "decode"),
     ] {
-        assert_eq!(crate::range_name::without_numbers(text), kind);
+        assert_eq!(range_name::without_numbers(&range_name::split(text).0), kind);
     }
 }
 

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use foldhash::HashMap;
+use rocspan_collector::cache::Cache;
 use rocspan_collector::classify::{Activity, is_synchronisation};
 use rocspan_collector::record::{
-    Dependency, Event, Interval, Links, Nanos, Role, Split, Tid, Work,
+    Dependency, Event, Interval, Links, Nanos, Operation, Role, Split, Text, Tid, Work,
 };
 use rocspan_collector::split::Splitter;
 
@@ -15,6 +16,9 @@ use super::model::IdleCause;
 
 /// Queued work that starts within this time has waited for nothing but its dispatch.
 const DISPATCH_NS: u64 = 20_000;
+/// HIP loads a kernel's code at its first launch. Where loads were not recorded, a first launch
+/// that takes this long is taken for one.
+const LOADING_NS: u64 = 1_000_000;
 /// Of each kind of stretch, a process remembers so many.
 const MAX_STRETCHES: usize = 1 << 17;
 
@@ -22,6 +26,8 @@ const MAX_STRETCHES: usize = 1 << 17;
 pub struct Next {
     launch: Option<(Tid, Interval)>,
     waits_for: Option<IdleCause>,
+    /// Its kernel has not run on this GPU before.
+    is_new: bool,
 }
 
 /// Stretches of time that do not overlap, in their order.
@@ -108,10 +114,11 @@ impl Host {
                 if is_unseen { IdleCause::HostCallback } else { IdleCause::Synchronisation };
             blame(for_waits, rest.take(waits.within(gap)));
         }
-        blame(
-            IdleCause::CodeLoading,
-            rest.take(self.code_loads.within(launch).take(1).map(|_| launch)),
-        );
+        let loads_code = match self.code_loads.0.is_empty() {
+            true => next.is_new && launch.duration() >= LOADING_NS,
+            false => self.code_loads.within(launch).next().is_some(),
+        };
+        blame(IdleCause::CodeLoading, rest.take(loads_code.then_some(launch)));
         blame(IdleCause::HostLate, rest.take([late]));
         causes
     }
@@ -166,6 +173,7 @@ impl Found {
 pub struct GpuTime {
     splitter: Splitter<Next>,
     found: Found,
+    kernels: Cache<Text, (), MAX_STRETCHES>,
 }
 
 /// And when that is done.
@@ -182,7 +190,12 @@ impl GpuTime {
             Dependency::Event(_) => IdleCause::EventWait,
             Dependency::HostCallback => IdleCause::HostCallback,
         });
-        let next = Next { launch: launch.map(|it| (it.thread, it.time.forward())), waits_for };
+        let is_new = matches!(&work.operation, Operation::Kernel(it) if self.kernels.get(&it.name).is_none());
+        if let (true, Operation::Kernel(kernel)) = (is_new, &work.operation) {
+            self.kernels.entry(kernel.name.clone()).or_default();
+        }
+        let next =
+            Next { is_new, launch: launch.map(|it| (it.thread, it.time.forward())), waits_for };
         self.splitter.add(work.time, activity, next, |gap, next| {
             self.found.add(gap, host.explain(gap, &next))
         });

@@ -112,7 +112,14 @@ proptest! {
         let (all, mut relinker, mut out) = (correlated(&steps), Relinker::of_whole_launches(), vec![]);
         all.iter().for_each(|record| relinker.keep(record));
         relinker.drain(&mut out).unwrap();
-        prop_assert_eq!(out, all);
+        // What has turned out to be no step is not split any further.
+        let settled = |mut record: Record| {
+            if let Event::RangeSummary(it) = &mut record.event {
+                it.step.take_if(|_| it.owner.candidate.as_ref().and_then(|it| it.is_step()) != Some(true));
+            }
+            record
+        };
+        prop_assert!(out.into_iter().map(settled).eq(all.into_iter().map(settled)));
     }
 
     #[test]

@@ -37,13 +37,17 @@ fn decode(sweeps: Vec<Vec<(u32, Vec<Vec<u8>>)>>) -> (Vec<Record>, RecordCounts) 
     let hello = vec![record(wire::Hello {}, &[]), record(wire::Agents {}, &agents("", 1))];
     let (mut decoder, mut correlator, mut out) =
         (Decoder::new(None), Correlator::live(), Vec::new());
+    let mut time = 1;
     for sweep in [vec![(1, hello)]].into_iter().chain(sweeps) {
         let chunk = |(thread, records): (u32, Vec<Vec<u8>>)| {
             let owner = RingOwner { pid: 7, process_start: 1, thread };
             Chunk { owner, bytes: records.concat(), dropped: 0, last: false }
         };
-        let batch =
-            Batch { time: 900, chunks: sweep.into_iter().map(chunk).collect(), ..Batch::default() };
+        // A sweep ends after all that it has taken.
+        let chunks: Vec<_> = sweep.into_iter().map(chunk).collect();
+        let times = chunks.iter().flat_map(|chunk| super::turns::times(&chunk.bytes));
+        time = times.map(|(time, _)| time).fold(time, u64::max);
+        let batch = Batch { time, chunks, ..Batch::default() };
         decoder.decode(batch, &mut correlator, &mut out).unwrap();
     }
     decoder.finish(&mut correlator, &mut out).unwrap();
@@ -124,6 +128,32 @@ fn size_and_direction_come_from_the_owners_the_name_and_the_arguments() {
         let (records, _) = decode(vec![vec![(1, call)]]);
         let transfer = transfers(&records)[0].2;
         assert_eq!((transfer.bytes, transfer.direction), (Some(bytes), direction), "{name}");
+    }
+}
+
+#[test]
+fn a_helpers_launch_is_in_the_step_in_which_it_began_however_the_rings_are_swept() {
+    let step = |name: &[u8], time| {
+        vec![record(wire::Push { time }, name), record(wire::Pop { time: time + 10 }, &[])]
+    };
+    let main = [step(b"first", 10), step(b"second", 30), step(b"third", 50)].concat();
+    // It returns only after the next step is over too.
+    let helper = vec![enter("hipGraphLaunch", 1, 35, &[0, 0]), exit(65, 1, [0; 2])];
+    let dispatch = wire::Dispatch { start: 70, end: 77, correlation: 1, ..Default::default() };
+    let done = vec![(3, vec![record(dispatch, &[])])];
+    let (main, helper) = ((1, main), (2, helper));
+    for sweeps in [
+        vec![vec![main.clone(), helper.clone()]],
+        vec![vec![helper.clone(), main.clone()]],
+        vec![vec![helper.clone()], vec![main.clone()]],
+        vec![vec![main.clone()], vec![helper.clone()]],
+    ] {
+        let (records, _) = decode(sweeps.into_iter().chain([done.clone()]).collect());
+        let working = records.iter().filter_map(|record| match &record.event {
+            Event::RangeSummary(it) if it.totals.ns() > 0 => Some((&*it.name, it.totals.ns())),
+            _ => None,
+        });
+        assert_eq!(working.collect::<Vec<_>>(), [("second", 7)]);
     }
 }
 

@@ -12,7 +12,7 @@ use rocspan_wire::segment::Chunk;
 use crate::record::Nanos;
 
 /// Each record that has a place in its thread's time, with that time and the offset of its end.
-fn times(bytes: &[u8]) -> impl Iterator<Item = (Nanos, usize)> {
+pub fn times(bytes: &[u8]) -> impl Iterator<Item = (Nanos, usize)> {
     let mut offset = 0;
     ring::split(bytes).filter_map(move |(kind, content)| {
         offset += ring::record_bytes(content.len());

@@ -86,9 +86,19 @@ pub fn records() -> Vec<Record> {
         Event::Wait(Box::new(Wait { kind, thread: 7, name, time, correlation: 3, operations: 2 }))
     };
     let gap = Event::Gap(Gap { cause: "a worker hid".into(), time: 200 });
+    let time = Interval::new(60, 70);
+    let callback = HostCallback { time, thread: 9, stream: Some(2), correlation: 11 };
+    let gradient = Gradient { forward: 3, backward: 4 };
+    let ranges = [(RangeKind::Frame, Gradient::default()), (RangeKind::Operator, gradient)].map(
+        |(kind, gradient)| {
+            let time = Interval::new(50, 70 + kind as u64);
+            Event::Range(Range { kind, gradient, ..Range::new(7, time, kind.as_str().into(), 0) })
+        },
+    );
     let mut batches = batches_of_the_sample();
+    batches.insert(0, ranges.into_iter().chain([Event::HostCallback(callback)]).collect());
     batches.insert(
-        0,
+        1,
         WaitKind::ALL.map(wait).into_iter().chain([gap, work(0, 80, 90, kernel())]).collect(),
     );
     correlate(batches)

@@ -1,6 +1,8 @@
 //! What is worked out from the records for the viewer's sake. None of it is read back: the
 //! correlator, the merging of ranks and the writer work it out again.
 
+use std::time::Duration;
+
 use rocspan_collector::record::{
     Collective, Extent, Interval, Launch, RangeSummary, StepTime, Text, Unreported,
 };
@@ -27,9 +29,10 @@ pub fn write_projection<'a>(event: Draft<'a>, name: &Text, extent: &Extent) -> D
     event
 }
 
-/// A step, with where its time went.
+/// A step, with its duration in its name, and with where its time went.
 pub fn write_step<'a>(event: Draft<'a>, step: &RangeSummary, time: &StepTime) -> Draft<'a> {
-    let mut event = event.named("step", &step.owner.name);
+    let title = format!("{}: {:.1?}", step.owner.name, Duration::from_nanos(time.time.duration()));
+    let mut event = event.named("step", &title.as_str().into());
     event.int("gpu_ns", step.is_known.then(|| step.totals.ns()));
     for (part, ns) in time.split.parts() {
         event.int(part, Some(ns).filter(|ns| *ns > 0));
@@ -39,7 +42,7 @@ pub fn write_step<'a>(event: Draft<'a>, step: &RangeSummary, time: &StepTime) ->
 
 /// The same on its thread's time.
 pub fn write_host_step<'a>(event: Draft<'a>, step: &RangeSummary) -> Draft<'a> {
-    event.named("host_step", &step.owner.name)
+    event.named("host_step", &format!("{} on the host", step.owner.name).as_str().into())
 }
 
 /// Operations that ran close together, with the share of `time` that they cover: `Compute 93%`.
