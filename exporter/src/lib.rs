@@ -22,4 +22,6 @@ pub use rocspan_collector::{
     stalls,
 };
 #[cfg(feature = "files")]
-pub use rocspan_formats::{naming, output_file, pftrace as perfetto, recording, rocprofv3};
+pub use rocspan_formats::{
+    naming, output_file, parquet, pftrace as perfetto, recording, rocprofv3,
+};

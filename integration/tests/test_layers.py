@@ -39,6 +39,6 @@ def test_a_recorder_brings_no_file_format_and_no_command():
         tree = ["cargo", "tree", "-p", "rocspan", "--edges=normal", "--prefix=none", *options]
         return set(subprocess.check_output(tree, cwd=ROOT, text=True).split())
 
-    heavy = {"rusqlite", "csv", "prost", "clap", "tokio", "reqwest"}
+    heavy = {"rusqlite", "csv", "parquet", "prost", "clap", "tokio", "reqwest"}
     assert heavy <= crates()
     assert not heavy & crates("--no-default-features")

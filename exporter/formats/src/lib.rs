@@ -8,6 +8,7 @@ mod kineto;
 mod merge;
 pub mod naming;
 pub mod output_file;
+pub mod parquet;
 pub mod pftrace;
 pub mod recording;
 mod rocpd;

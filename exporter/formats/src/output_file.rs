@@ -2,11 +2,12 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 const PERFETTO_EXTENSIONS: [&str; 2] = ["pftrace", "perfetto-trace"];
 const SPANS_EXTENSION: &str = "jsonl";
+const PARQUET_EXTENSION: &str = "parquet";
 
 /// A file that a sink writes. It is not buffered, and its errors name it.
 pub struct OutputFile {
@@ -134,6 +135,19 @@ impl OutputFile {
         self.write_all(bytes).inspect_err(|_| _ = self.file.set_len(before))
     }
 
+    /// Writes `new` in the place of `old`, which the file ends in. If that fails, `old` is put back
+    /// as far as it can be. It is for files that are written in no other way.
+    pub(crate) fn replace_end(&mut self, old: &[u8], new: &[u8]) -> io::Result<()> {
+        let start = self.bytes - old.len() as u64;
+        let end_in = |bytes: &[u8]| {
+            self.file.write_all_at(bytes, start)?;
+            self.file.set_len(start + bytes.len() as u64)
+        };
+        end_in(new).inspect_err(|_| _ = end_in(old)).map_err(|error| named(&self.path, error))?;
+        self.bytes = start + new.len() as u64;
+        Ok(())
+    }
+
     /// Puts the file in its place, and returns its size.
     pub fn commit(self) -> io::Result<u64> {
         self.seal()?.commit()
@@ -236,6 +250,11 @@ pub fn has_spans_name(path: &Path) -> bool {
     has_extension(path, SPANS_EXTENSION)
 }
 
+/// Whether the name ends as those of Parquet files do.
+pub fn has_parquet_name(path: &Path) -> bool {
+    has_extension(path, PARQUET_EXTENSION)
+}
+
 fn has_extension(path: &Path, extension: &str) -> bool {
     path.to_string_lossy().to_ascii_lowercase().ends_with(&format!(".{extension}"))
 }
@@ -258,7 +277,13 @@ pub(crate) fn numbered(path: &Path, number: u32) -> PathBuf {
 /// `path` with `suffix` before the endings that say its format, as in `a-2.otlp.jsonl`.
 pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let (mut stem, mut endings) = (path.to_path_buf(), Vec::new());
-    let ours = [PERFETTO_EXTENSIONS[0], PERFETTO_EXTENSIONS[1], SPANS_EXTENSION, "otlp"];
+    let ours = [
+        PERFETTO_EXTENSIONS[0],
+        PERFETTO_EXTENSIONS[1],
+        SPANS_EXTENSION,
+        "otlp",
+        PARQUET_EXTENSION,
+    ];
     while let Some(ending) = stem.extension()
         && ours.iter().any(|it| ending.eq_ignore_ascii_case(it))
     {

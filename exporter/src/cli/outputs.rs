@@ -7,7 +7,10 @@ use anyhow::{bail, ensure};
 use rocspan::identity;
 use rocspan::naming::{ByName, Placing, Template, rank_to_add, with_rank};
 use rocspan::otlp::Options;
-use rocspan::output_file::{OutputFile, has_perfetto_name, has_spans_name, is_stream};
+use rocspan::output_file::{
+    OutputFile, has_parquet_name, has_perfetto_name, has_spans_name, is_stream,
+};
+use rocspan::parquet::ParquetSink;
 use rocspan::rocprofv3::{self, Formats, PERFETTO_ENDING, Rocprofv3Sink, with_ending};
 use rocspan::sink::{FanOut, Sink};
 
@@ -24,9 +27,10 @@ const DEFAULT_NAME: &str = "%hostname%/%pid%";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Outputs")]
 pub struct Outputs {
-    /// Write FILE.pftrace, for ui.perfetto.dev, or FILE.otlp.jsonl, with spans; may be repeated.
-    /// With -d or -f, it is what the files' names start with. %pid%, %hostname%, %tag%, %rank% and
-    /// the like are filled in [default: a new Perfetto file in the current folder]
+    /// Write FILE.pftrace, for ui.perfetto.dev, FILE.otlp.jsonl, with spans, or FILE.parquet, with
+    /// a row for each GPU operation; may be repeated. With -d or -f, it is what the files' names
+    /// start with. %pid%, %hostname%, %tag%, %rank% and the like are filled in [default: a new
+    /// Perfetto file in the current folder]
     #[arg(short = 'o', long = "output-file", visible_alias = "output", value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -73,6 +77,7 @@ pub enum Mode<'a> {
 enum FileKind {
     Perfetto,
     Spans,
+    Parquet,
     /// The path is what their names start with.
     Rocprofv3(Formats),
 }
@@ -144,6 +149,7 @@ impl Outputs {
             let open = move |file| -> anyhow::Result<Box<dyn Sink>> {
                 Ok(match kind {
                     FileKind::Spans => Box::new(otlp.to_file(file, live)?),
+                    FileKind::Parquet => Box::new(ParquetSink::new(file)?),
                     _ => retention.perfetto(file, &pieces, generation)?,
                 })
             };
@@ -225,12 +231,15 @@ fn kind(path: &Path) -> anyhow::Result<FileKind> {
     if has_spans_name(path) {
         return Ok(FileKind::Spans);
     }
+    if has_parquet_name(path) {
+        return Ok(FileKind::Parquet);
+    }
     if has_perfetto_name(path) || is_stream(path) {
         return Ok(FileKind::Perfetto);
     }
     bail!(
-        "cannot tell what to write to {}: end its name in .pftrace or .otlp.jsonl, or add \
-         --output-format",
+        "cannot tell what to write to {}: end its name in .pftrace, .otlp.jsonl or .parquet, or \
+         add --output-format",
         path.display()
     )
 }

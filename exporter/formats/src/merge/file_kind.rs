@@ -71,6 +71,9 @@ fn binary(head: &[u8]) -> Option<FileKind> {
     if head.starts_with(b"SQLite format 3\0") {
         return Some(FileKind::Database);
     }
+    if head.starts_with(b"PAR1") {
+        return Some(FileKind::Derived("a Parquet table"));
+    }
     if head.get(257..262) == Some(b"ustar") {
         return Some(FileKind::Foreign("a tar archive, and must be unpacked first"));
     }

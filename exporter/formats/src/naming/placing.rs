@@ -4,7 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::output_file::{OutputFile, make_folders_above};
+use crate::output_file::{OutputFile, has_parquet_name, make_folders_above};
+use crate::parquet::is_of_live_run;
 use crate::pftrace::read::Signature;
 
 /// How an output takes its place.
@@ -52,5 +53,8 @@ impl Placing {
 }
 
 fn is_recording(path: &Path) -> bool {
-    path.is_file() && Signature::of(path).is_some_and(|signature| signature.generation == 0)
+    let is_first = |signature: Signature| signature.generation == 0;
+    path.is_file()
+        && (Signature::of(path).is_some_and(is_first)
+            || has_parquet_name(path) && is_of_live_run(path))
 }
