@@ -51,12 +51,12 @@ pub struct Summary {
     #[arg(long)]
     check: bool,
 
-    /// Say what got slower or faster since this trace, or since this output of --json
+    /// Say what got slower or faster, and why, since this trace or this output of --json
     #[arg(long, value_name = "OLD")]
     baseline: Option<PathBuf>,
 
-    /// Fail if a kernel or range takes longer for each call by more than this [default: list
-    /// changes of more than 5%, and do not fail]
+    /// Fail if the run, a step, or each call of a kernel or range takes longer by more than this
+    /// [default: list changes of more than 5%, and do not fail]
     #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = percent)]
     threshold: Option<f64>,
 
@@ -99,11 +99,11 @@ impl Summary {
             comparison.compared() > 0,
             "the baseline has no kernel or range in common with the trace: is it of this program?"
         );
-        if comparison.slower.is_empty() {
+        let regressions = comparison.regressions();
+        if regressions.is_empty() {
             return Ok(ExitCode::SUCCESS);
         }
-        let (slower, all) = (comparison.slower.len(), comparison.compared());
-        closing::say(format_args!("slower by more than {percent}%: {slower} of {all}"));
+        closing::say(format_args!("slower by more than {percent}%: {}", regressions.join(", ")));
         Ok(SLOWER.into())
     }
 }

@@ -38,7 +38,7 @@ mod usage;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-pub use baseline::{Baseline, Change, Comparison, FilterMismatch, Measure, Threshold};
+pub use baseline::*;
 use calls::Calls;
 use copies::Copies;
 use counters::Counters;
