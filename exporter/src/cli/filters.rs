@@ -32,7 +32,7 @@ struct Names {
     #[arg(long, value_name = "REGEX")]
     kernel_exclude_regex: Option<Regex>,
 
-    /// Keep only the ROCTx ranges in whose name this is found, what is inside them, and the GPU
+    /// Keep only the ranges in whose name this is found, what is inside them, and the GPU
     /// work that they launched
     #[arg(long, value_name = "REGEX")]
     range_include_regex: Option<Regex>,

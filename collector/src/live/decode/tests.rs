@@ -50,6 +50,7 @@ fn decode(sweeps: Vec<Vec<(u32, Vec<Vec<u8>>)>>) -> (Vec<Record>, RecordCounts) 
         let batch = Batch { time, chunks, ..Batch::default() };
         decoder.decode(batch, &mut correlator, &mut out).unwrap();
     }
+    decoder.decode(Batch { time: 900, ..Batch::default() }, &mut correlator, &mut out).unwrap();
     decoder.finish(&mut correlator, &mut out).unwrap();
     let account = correlator.finish(&mut out).unwrap();
     (out, account)
