@@ -56,7 +56,7 @@ def test_work_that_was_never_reported(rocspan, live):
 
 def test_a_file_that_is_cut_off(rocspan, tmp_path):
     whole = rocspan.export(EXAMPLE, name="whole.pftrace")
-    (tmp_path / "cut").write_bytes(whole.read_bytes()[:-2000])
+    (tmp_path / "cut").write_bytes(whole.read_bytes()[: whole.stat().st_size * 3 // 4])
     assert "cut off" in rocspan("export", "cut", "-o", "out.pftrace").stderr
     saved, all = (
         {(item.name, item.start, item.end) for item in timeline.load(trace).of("hip", "kernel")}

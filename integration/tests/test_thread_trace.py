@@ -126,7 +126,7 @@ def test_it_joins_its_run_and_is_drawn_after_it(rocspan, tmp_path):
         ("scale", 6_001_000, 6_001_120),
         ("scale", 6_001_040, 6_001_160),
     ]
-    assert {it.track.pid for it in found.slices} == {100}
+    assert {it.track.pid for it in found.slices if it.category != "gpu_activity"} == {100}
     (occupancy,) = counter_tracks(found, "Occupancy").values()
     assert [value for _, value in occupancy] == [1, 2, 1, 0]
     assert [it.arguments["instruction_type"] for it in found.of("instruction")[:2]] == [

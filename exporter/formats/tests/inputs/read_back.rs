@@ -27,8 +27,12 @@ fn meaning(records: &[Record]) -> Vec<String> {
             }
             // It names its range by an ID, which depends on the order of the file.
             Event::RangeSummary(it) => {
-                let sums =
-                    (it.totals, it.of_name.work, &it.extents, it.step.as_ref().map(|it| it.split.busy_ns()));
+                let sums = (
+                    it.totals,
+                    it.of_name.work,
+                    &it.extents,
+                    it.step.as_ref().map(|it| it.split.busy_ns()),
+                );
                 return Some(format!(
                     "{} {:?} {} {:?} {sums:?}",
                     it.name,
