@@ -131,6 +131,14 @@ def test_work_from_before_the_window_is_no_fault_and_no_idle_time(rocspan, tmp_p
     assert "work without a launch: 1" in rocspan.doubts(profile.write(trace))
 
 
+def test_a_wait_for_work_that_is_not_in_the_trace_is_no_idle_time(rocspan, tmp_path):
+    profile = Profile()
+    profile.annotation("execute", 0, 50)
+    profile.launch(10, 8000, 8100)
+    [steps] = rocspan.summary(profile.write(tmp_path / "in.json"))["steps"]
+    assert (steps["duration_ns"], steps["idle_ns"]) == (100_000, 0)
+
+
 def test_pytorchs_launches_without_kernels_are_a_fault(rocspan, tmp_path):
     profile = training()
     profile.events = [it for it in profile.events if it["cat"] not in ("kernel", "gpu_memcpy")]

@@ -10,6 +10,8 @@ use crate::split::Splitter;
 
 /// How many stretches of untraced time are remembered. Beyond that, neighbours are joined.
 const MAX_UNTRACED: usize = 1 << 12;
+/// A GPU's first operation that was queued for this long has waited for work from before the trace.
+const BEHIND_UNSEEN_NS: u64 = 1_000_000;
 
 #[derive(Default)]
 struct Gathered {
@@ -44,6 +46,10 @@ impl StepTimes {
         let until = self.busy_until.entry(work.placement.agent).or_default();
         let earlier = std::mem::replace(until, work.time.end.max(*until));
         let Some(innermost) = links.owners.candidate() else { return };
+        let queued =
+            links.launch.as_ref().map_or(0, |it| work.time.start.saturating_sub(it.time.end));
+        let earlier =
+            if earlier == 0 && queued >= BEHIND_UNSEEN_NS { work.time.start } else { earlier };
         let activity = self.activities.of(&work.operation);
         for candidate in innermost.outwards().filter(|it| it.repeats.get() != Some(&false)) {
             let Some(step) = self.open.get_mut(&candidate.id) else { continue };
