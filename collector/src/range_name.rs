@@ -55,20 +55,25 @@ pub fn split(text: &str) -> (String, Vec<Traceparent>) {
     (name, requests)
 }
 
-/// `step N` for `step 17`. Digits within a word stay, as in `conv2d`, unless the word is in
-/// parentheses, where vLLM gives the sizes of each step.
+/// `step N` for `step 17`. Digits within a word stay, as in `conv2d`, unless they count
+/// steps, as in `iter3`, or are in parentheses, where vLLM gives the sizes of each step.
 ///
 /// ```
 /// use rocspan_collector::range_name::without_numbers;
 ///
 /// assert_eq!(without_numbers("conv2d of layer_12"), "conv2d of layer_N");
+/// assert_eq!(without_numbers("epoch2 Step40"), "epochN StepN");
 /// assert_eq!(without_numbers("generation_32(sq32sk5120)"), "generation_N(sqNskN)");
 /// ```
 pub fn without_numbers(name: &str) -> String {
     let (mut family, mut depth) = (String::with_capacity(name.len()), 0usize);
     for word in name.split_inclusive(|c: char| !c.is_alphanumeric()) {
         let rest = word.trim_start_matches(|c: char| c.is_ascii_digit());
-        if depth > 0 || !rest.starts_with(char::is_alphanumeric) {
+        let stem = word.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+        let counts = ["step", "iter", "iteration", "epoch", "batch"]
+            .iter()
+            .any(|it| stem.eq_ignore_ascii_case(it));
+        if depth > 0 || counts || !rest.starts_with(char::is_alphanumeric) {
             let mut in_number = false;
             for character in word.chars() {
                 let was_in_number = std::mem::replace(&mut in_number, character.is_ascii_digit());

@@ -166,3 +166,17 @@ def test_a_launch_without_a_start_gives_no_delay(rocspan, receiver, tmp_path):
     rocspan("export", run.write(tmp_path / "in"), "--otlp", receiver.http)
     [kernel] = of_category(receiver.spans(), "kernel")
     assert "rocm.launch_delay_ns" not in kernel.attributes
+
+
+@pytest.mark.parametrize("lost", ["kernel", "cuda_runtime", None])
+def test_a_step_that_lacks_a_record_is_not_idle_and_an_empty_one_is(rocspan, tmp_path, lost):
+    profile = Profile()
+    for step in range(4):
+        profile.annotation(f"ProfilerStep#{step}", 1000 * step, 1000 * step + 900)
+        if step:
+            profile.launch(1000 * step + 10, 1000 * step + 20, 1000 * step + 120)
+        if step == 2:
+            profile.events[-2:] = [it for it in profile.events[-2:] if it["cat"] != lost]
+    [steps] = rocspan.summary(profile.write(tmp_path / "in.json"))["steps"]
+    idle = {it["name"][-1]: it["idle_ns"] for it in steps["slowest"]}
+    assert idle == {"0": 900_000, "1": 800_000, "2": None if lost else 800_000, "3": 800_000}

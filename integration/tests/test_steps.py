@@ -237,3 +237,49 @@ def test_live_steps_have_the_work_of_their_helpers(live, rocspan, receiver, mode
         assert ranges["serve"]["gpu_ns"] == ranges["request"]["gpu_ns"] == sum(kernels)
     if mode == "autograd":
         assert (ranges["backward"]["kernels"], ranges["load data"]["kernels"]) == (50, 0)
+
+
+def test_a_prefetch_does_not_make_the_wait_for_earlier_steps_idle(rocspan, tmp_path):
+    profile = Profile()
+    for step in range(10):
+        profile.annotation(f"ProfilerStep#{step}", 100 * step, 100 * step + 90)
+        profile.launch(100 * step + 1, 100 * step + 10, 100 * step + 30, "Memcpy HtoD", stream=3)
+        profile.launch(100 * step + 20, 1000 * step + 30, 1000 * step + 1030)
+    trace = profile.write(tmp_path / "in.json")
+    [steps] = rocspan.summary(trace)["steps"]
+    assert (steps["usual"]["duration_ns"], steps["idle_ns"]) == (1020 * US, 10 * US)
+    assert len({it.track for it in timeline.load(rocspan.export(trace)).of("step")}) == 1
+
+
+@pytest.mark.parametrize("linked", [True, False])
+def test_autograd_serves_the_training_thread_and_not_a_loader(rocspan, tmp_path, linked):
+    profile = training()
+    profile.events = [it for it in profile.events if linked or it["cat"] != "fwdbwd"]
+    profile.annotation("load", 0, 5000, tid=300)
+    profile.launch(2, 5, 8, "augment" if linked else "Memcpy HtoD", tid=300, stream=9)
+    [steps] = rocspan.summary(profile.write(tmp_path / "in.json"))["steps"]
+    assert (steps["name"], steps["gpu_ns"]) == ("ProfilerStep#N", 3 * STEP["gpu_ns"])
+
+
+@pytest.mark.parametrize("name", ["step{}", "decode {}"])
+def test_a_range_that_covers_only_its_start_leaves_a_step_whole(rocspan, tmp_path, name):
+    run = Run()
+    for step, at in enumerate(range(1000, 6000, 1000), 1):
+        run.range(100 + step, at, at + 900, name.format(step))
+        run.call(step, at + 50, at + 60)
+        run.kernel(step, at + 70, at + 870)
+    run.range(200, 3950, 4020, "save checkpoint")
+    [steps] = rocspan.summary(run.write(tmp_path / "in"))["steps"]
+    assert (steps["name"], steps["count"], steps["compute_ns"]) == (name.format("N"), 5, 4000)
+
+
+def test_an_operator_and_an_annotation_of_one_name_are_apart(rocspan, tmp_path):
+    profile = Profile()
+    profile.annotation("attention", 0, 100)
+    profile.operator("attention", 10, 90)
+    profile.launch(20, 30, 40)
+    found = rocspan.summary(profile.write(tmp_path / "in.json"))["ranges"]
+    assert [(it["total_ns"], it["gpu_ns"]) for it in found] == [
+        (100 * US, 10 * US),
+        (80 * US, 10 * US),
+    ]

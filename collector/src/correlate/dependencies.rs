@@ -46,11 +46,9 @@ pub struct Dependencies {
 }
 
 impl Dependencies {
-    /// Takes a call that launched nothing.
+    /// Takes a call that launched nothing, and did not fail.
     pub fn call(&mut self, call: &Call, role: Role) {
-        let is_ours =
-            matches!(role, Role::RecordEvent | Role::WaitEvent | Role::HostFunctionLaunch);
-        if !is_ours || call.has_failed() == Some(true) {
+        if !matches!(role, Role::RecordEvent | Role::WaitEvent | Role::HostFunctionLaunch) {
             return;
         }
         let (stream, event) =

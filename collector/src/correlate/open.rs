@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::holds::Holds;
-use crate::record::{Nanos, Owner, Owners, RangeKind, RecordId, Text};
+use crate::record::{Candidate, Nanos, Owner, Owners, RangeKind, RecordId, Text};
 
 /// What PyTorch's autograd engine calls each of its tasks.
 const AUTOGRAD_TASK: &str = "autograd::engine::evaluate_function";
@@ -16,6 +16,15 @@ const AUTOGRAD_TASK: &str = "autograd::engine::evaluate_function";
 /// When a range ends before later ones, their links are made anew. Beyond so many of those, the
 /// oldest stop gathering work, so that the time stays in proportion.
 const MAX_RELINKED: usize = 4096;
+
+/// The signs that a thread is the one that autograd serves, the surest first: it is inside
+/// `backward`; or it has an annotation open, and has run a forward operator, has launched kernels,
+/// or neither. Other helpers go by the last.
+pub const SIGNS: usize = 4;
+
+fn keys(owner: &Owner) -> [(RangeKind, Text); 2] {
+    [&owner.name, &owner.family].map(|name| (owner.kind, name.clone()))
+}
 
 /// The open ranges of one name, or of one family.
 struct Alike {
@@ -35,10 +44,13 @@ pub struct OpenRanges {
     /// The earliest is on top, and of equal ones the innermost.
     pub known_ends: BinaryHeap<(Reverse<Nanos>, RecordId)>,
     /// By name, and by family.
-    alike: [HashMap<Text, Alike>; 2],
+    alike: [HashMap<(RangeKind, Text), Alike>; 2],
     pub annotations: u32,
     /// How many of them say that the thread is inside `backward`.
-    pub backwards: u32,
+    backwards: u32,
+    /// Since it last had no range open.
+    pub ran_forward: bool,
+    pub launched_kernels: bool,
     /// How many are no frames, and the outermost of those if it is a task of autograd.
     named: u32,
     task: Option<RecordId>,
@@ -53,8 +65,24 @@ impl OpenRanges {
         self.ranges.last_key_value().map(|(id, _)| *id)
     }
 
-    pub fn has_family(&self, family: &Text) -> bool {
-        self.alike[1].contains_key(family)
+    pub fn has_family(&self, kind: RangeKind, family: &Text) -> bool {
+        self.alike[1].contains_key(&(kind, family.clone()))
+    }
+
+    /// The candidates that were begun after this range.
+    pub fn candidates_after(&self, id: RecordId) -> impl Iterator<Item = &Candidate> {
+        self.ranges.range(id..).filter_map(|(_, (owner, _))| owner.candidate.as_deref())
+    }
+
+    /// Which of the [`SIGNS`] it shows.
+    pub fn signs(&self) -> [bool; SIGNS] {
+        let annotates = self.annotations > 0;
+        [
+            self.backwards > 0,
+            annotates && self.ran_forward,
+            annotates && self.launched_kernels,
+            annotates,
+        ]
     }
 
     /// Whether the thread does nothing but a task of autograd, or is about to begin one.
@@ -64,9 +92,9 @@ impl OpenRanges {
     }
 
     pub fn enter(&mut self, owner: Arc<Owner>, is_backward: bool) {
-        for (alike, key) in self.alike.iter_mut().zip([&owner.name, &owner.family]) {
+        for (alike, key) in self.alike.iter_mut().zip(keys(&owner)) {
             let first = Alike { count: 0, since: owner.start, outermost: None };
-            alike.entry(key.clone()).or_insert(first).count += 1;
+            alike.entry(key).or_insert(first).count += 1;
         }
         if owner.kind != RangeKind::Frame {
             if self.named == 0 && owner.name.starts_with(AUTOGRAD_TASK) {
@@ -95,9 +123,9 @@ impl OpenRanges {
         self.task.take_if(|task| *task == id);
         self.annotations -= u32::from(owner.kind == RangeKind::Annotation);
         self.backwards -= u32::from(is_backward);
-        let keys = [&owner.name, &owner.family];
-        Some([0, 1].map(|index| {
-            let Entry::Occupied(mut alike) = self.alike[index].entry(keys[index].clone()) else {
+        let mut tables = self.alike.iter_mut();
+        Some(keys(&owner).map(|key| {
+            let Some(Entry::Occupied(mut alike)) = tables.next().map(|it| it.entry(key)) else {
                 return 0;
             };
             alike.get_mut().outermost.take_if(|outermost| *outermost == id);
@@ -133,13 +161,13 @@ impl OpenRanges {
         }
         let Some(from) = self.stale_from.take() else { return owners };
         for (id, (owner, link)) in self.ranges.range_mut(from..) {
-            let keys = [&owner.name, &owner.family];
+            let keys = keys(owner);
             let is_outermost = [0, 1].map(|index| {
                 let first = self.alike[index]
-                    .get_mut(keys[index])
+                    .get_mut(&keys[index])
                     .map(|it| *it.outermost.get_or_insert(*id));
                 first == Some(*id)
-                    && other.is_none_or(|it| !it.alike[index].contains_key(keys[index]))
+                    && other.is_none_or(|it| !it.alike[index].contains_key(&keys[index]))
             });
             owners = holds.link(&owners, owner, is_outermost);
             *link = owners.clone();

@@ -211,6 +211,17 @@ fn a_step_is_the_annotation_that_repeats_at_the_top() {
 }
 
 #[test]
+fn a_started_range_that_holds_steps_is_a_request() {
+    let mut trace = Trace::default();
+    for at in [100, 200, 300] {
+        trace = trace.annotation(1, "request", at, at + 90);
+        trace.ranges.last_mut().unwrap().scope = RangeScope::Process;
+        trace = trace.annotation(1, "step", at + 1, at + 9).annotation(1, "step", at + 11, at + 19);
+    }
+    assert_eq!(steps(&trace), ["step"; 6]);
+}
+
+#[test]
 fn a_long_annotation_is_a_loop_unless_it_is_called_a_step() {
     for (outer, expected) in [("epoch", &["batch"; 4][..]), ("train_step", &["train_step"; 2])] {
         let mut trace = Trace::default();

@@ -14,7 +14,7 @@ use super::window::Window;
 use super::{Limits, Outstanding, WorkCount};
 use crate::record::{
     Correlation, Damage, Event, Interval, Launch, Links, Nanos, Owners, ProcessEnd, ProcessKey,
-    Record, RecordCounts, RecordId, Tid, Wait, WaitKind,
+    Record, RecordCounts, RecordId, Role, Tid, Wait, WaitKind,
 };
 
 /// How long, on the process's clock, live work waits for its call.
@@ -51,6 +51,8 @@ pub struct ProcessState {
     /// For each thread that is in the middle of a launch: its start, and its owners.
     begun: HashMap<Tid, (Nanos, Owners)>,
     dependencies: Dependencies,
+    /// The streams that are being captured into graphs, where a launch runs nothing.
+    captures: u32,
     launches: Outstanding<Correlation, Pending>,
     early: EarlyWork,
     allocations: Allocations,
@@ -201,9 +203,15 @@ impl ProcessState {
         let nesting = self.calls.enter(call, id, out.next_position(), owners);
         let (launcher, is_hip) = (nesting.launcher, call.domain.is_hip());
         let role = (is_hip && count == 0).then(|| call.role());
-        if let Some(role) = role {
-            self.ledger.expects_kernels |= role.launches_kernels();
+        let mut is_silent = false;
+        if let Some(role) = role.filter(|_| call.has_failed() != Some(true)) {
+            self.captures += u32::from(role == Role::BeginCapture);
+            self.captures = self.captures.saturating_sub((role == Role::EndCapture).into());
+            is_silent = role.launches_kernels() && self.captures == 0;
+            self.ledger.expects_kernels |= is_silent;
             self.dependencies.call(call, role);
+        } else if count > 0 {
+            self.ranges.note_launch(thread, &launcher.name);
         }
         let owners = if self.ranges.holds.is_held(&launcher.owners) {
             &launcher.owners
@@ -213,6 +221,9 @@ impl ProcessState {
         let owners = (count > 0).then(|| owners.clone());
         record.links.caller = nesting.caller;
         own(&mut record.links, nesting.owners.clone(), thread);
+        if is_silent {
+            self.ledger.steps.silent_launch(&record.links);
+        }
         self.emitter.send(record, out);
         if let Some(owners) = owners {
             let flow = out.get_mut(launcher.position).map(|Record { links, .. }| {

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::holds::Holds;
-use super::open::OpenRanges;
+use super::open::{OpenRanges, SIGNS};
 use super::steps::Steps;
 use crate::cache::Cache;
 use crate::range_name;
 use crate::record::{
     Correlation, Interval, Links, Nanos, Owner, Owners, Range, RangeKind, RangeScope, RecordId,
-    Text, Thread, Tid, Wait, WaitKind,
+    Role, Text, Thread, Tid, Wait, WaitKind,
 };
 
 /// How many of the newest open ranges are tried as the one around a new one.
@@ -49,10 +49,8 @@ struct Names {
 pub struct Ranges {
     nodes: HashMap<RecordId, Node>,
     threads: HashMap<Tid, OpenRanges>,
-    /// The threads that have an annotation open, and those that are inside `backward`, but for
-    /// autograd's own.
-    annotating: BTreeSet<Tid>,
-    in_backward: BTreeSet<Tid>,
+    /// The threads that show each of the [`SIGNS`], but for autograd's own.
+    servable: [BTreeSet<Tid>; SIGNS],
     /// The threads whose ranges are linked to those of another.
     serving: BTreeSet<Tid>,
     autograd_threads: HashSet<Tid>,
@@ -86,6 +84,18 @@ impl Ranges {
         self.before(range.thread, range.start, None)
     }
 
+    /// Notes that the thread has launched work with this function.
+    #[inline]
+    pub fn note_launch(&mut self, thread: Tid, function: &str) {
+        if let Some(open) = self.threads.get_mut(&thread)
+            && !open.launched_kernels
+            && Role::of(function).launches_kernels()
+        {
+            open.launched_kernels = true;
+            self.review(thread);
+        }
+    }
+
     /// Whether the thread has begun a range after this record, which is still open.
     pub fn has_begun_since(&self, thread: Tid, id: RecordId) -> bool {
         self.threads.get(&thread).and_then(OpenRanges::newest).is_some_and(|newest| newest > id)
@@ -102,10 +112,14 @@ impl Ranges {
         }
         let Names { name, family, is_backward } = self.names(range);
         let open = self.threads.entry(thread).or_default();
-        let has_like = open.has_family(&family);
+        let has_like = open.has_family(kind, &family);
         let is_nested = has_like
             && scope == RangeScope::Thread
-            && links.owners.iter().take(MAX_SEARCHED).any(|outer| outer.family == family);
+            && links
+                .owners
+                .iter()
+                .take(MAX_SEARCHED)
+                .any(|outer| outer.kind == kind && outer.family == family);
         let candidate = match kind {
             RangeKind::Annotation if !has_like => {
                 self.steps.open((id, range), (&name, &family), &around)
@@ -132,6 +146,8 @@ impl Ranges {
             candidate,
         });
         open.enter(owner.clone(), is_backward);
+        let begins_forward =
+            range.gradient.forward != 0 && !std::mem::replace(&mut open.ran_forward, true);
         match range.end {
             Some(end) => open.known_ends.push((Reverse(end), id)),
             None => _ = self.endless.insert(range.correlation, id),
@@ -148,7 +164,7 @@ impl Ranges {
             is_backward,
         };
         self.nodes.insert(id, node);
-        if kind == RangeKind::Annotation || is_backward {
+        if kind == RangeKind::Annotation || is_backward || begins_forward {
             self.review(thread);
         }
         owner
@@ -229,33 +245,28 @@ impl Ranges {
 
     /// The thread that this one helps at `time`.
     fn served_by(&mut self, thread: Tid, time: Nanos, next: Option<&Range>) -> Option<Tid> {
-        let is_alone = |threads: &BTreeSet<Tid>| threads.iter().all(|other| *other == thread);
-        if is_alone(&self.annotating) && is_alone(&self.in_backward) {
+        const ANNOTATES: usize = SIGNS - 1;
+        let is_alone = |sign: usize| self.servable[sign].iter().all(|other| *other == thread);
+        if is_alone(ANNOTATES) && is_alone(0) {
             return None;
         }
         let (none, name) = (OpenRanges::default(), next.map(|range| range.name.as_str()));
         let open = self.threads.get(&thread).unwrap_or(&none);
         if self.autograd_threads.contains(&thread) || open.runs_autograd(name) {
-            if let Some(found) = self.only_other(|this| &this.in_backward, thread, time) {
-                return found;
-            }
-        } else if open.annotations > 0 || next.is_some_and(|it| it.kind == RangeKind::Annotation) {
+            return (0..SIGNS).find_map(|sign| self.only_other(sign, thread, time))?;
+        }
+        if open.annotations > 0 || next.is_some_and(|it| it.kind == RangeKind::Annotation) {
             return None;
         }
-        self.only_other(|this| &this.annotating, thread, time)?
+        self.only_other(ANNOTATES, thread, time)?
     }
 
-    /// Of the other threads in a set at `time`: `None` for none, and `Some(None)` for several.
-    fn only_other(
-        &mut self,
-        set: fn(&Self) -> &BTreeSet<Tid>,
-        thread: Tid,
-        time: Nanos,
-    ) -> Option<Option<Tid>> {
+    /// Of the other threads with a sign at `time`: `None` for none, and `Some(None)` for several.
+    fn only_other(&mut self, sign: usize, thread: Tid, time: Nanos) -> Option<Option<Tid>> {
         let (mut found, mut from) = (None, 0);
-        while let Some(&other) = set(self).range(from..).find(|other| **other != thread) {
+        while let Some(&other) = self.servable[sign].range(from..).find(|other| **other != thread) {
             self.pass(other, time);
-            if set(self).contains(&other) && found.replace(other).is_some() {
+            if self.servable[sign].contains(&other) && found.replace(other).is_some() {
                 return Some(None);
             }
             let Some(next) = other.checked_add(1) else { break };
@@ -325,7 +336,9 @@ impl Ranges {
             return;
         };
         node.unique_ns = unique_ns;
-        node.owner.candidate.iter().for_each(|candidate| self.steps.leave(candidate));
+        if let Some(ended) = &node.owner.candidate {
+            self.steps.leave(ended, open.candidates_after(id));
+        }
         let is_annotation = node.owner.kind == RangeKind::Annotation;
         if is_annotation && !open.is_serving() {
             for helper in std::mem::take(&mut self.serving) {
@@ -343,9 +356,10 @@ impl Ranges {
         let open = self.threads.get(&thread);
         let open =
             open.filter(|it| !it.runs_autograd(None) && !self.autograd_threads.contains(&thread));
-        let counts = open.map_or([0; 2], |open| [open.annotations, open.backwards]);
-        for (set, count) in [&mut self.annotating, &mut self.in_backward].into_iter().zip(counts) {
-            _ = if count > 0 { set.insert(thread) } else { set.remove(&thread) };
+        for (set, shows) in
+            self.servable.iter_mut().zip(open.map(OpenRanges::signs).unwrap_or_default())
+        {
+            _ = if shows { set.insert(thread) } else { set.remove(&thread) };
         }
     }
 }

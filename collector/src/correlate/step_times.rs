@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
-use crate::classify::Activities;
+use crate::classify::{Activities, Activity};
 use crate::record::{AgentId, Candidate, Interval, Links, Nanos, RecordId, Split, StepTime, Work};
 use crate::split::Splitter;
 
@@ -13,21 +11,57 @@ const MAX_UNTRACED: usize = 1 << 12;
 /// A GPU's first operation that was queued for this long has waited for work from before the trace.
 const BEHIND_UNSEEN_NS: u64 = 1_000_000;
 
+/// A step's work on one GPU.
+#[derive(Default)]
+struct OnGpu {
+    /// When the work that was launched before the step was over.
+    ready: Nanos,
+    /// From the first start to the last end of its own.
+    hull: Option<Interval>,
+    splitter: Splitter<()>,
+    /// The gaps in its own before it was `ready`.
+    waited_ns: u64,
+}
+
+impl OnGpu {
+    fn add(&mut self, time: Interval, activity: Activity) {
+        self.hull = Some(self.hull.unwrap_or(time).hull(time));
+        let earlier = Interval::new(0, self.ready);
+        self.splitter.add(time, activity, (), |gap, ()| self.waited_ns += gap.overlap(earlier));
+    }
+
+    /// Its busy time, and the length of `whole` without the time in which it only waited.
+    fn finish(self, whole: Interval) -> Option<(Split, u64)> {
+        let Self { ready, hull, splitter, mut waited_ns } = self;
+        let (hull, earlier) = (hull?, Interval::new(0, ready));
+        let split = splitter.finish(|gap, ()| waited_ns += gap.overlap(earlier));
+        let around = [Interval::new(whole.start, hull.start), Interval::new(hull.end, whole.end)];
+        waited_ns += around.iter().map(|time| time.overlap(earlier)).sum::<u64>();
+        Some((split, whole.duration().saturating_sub(waited_ns)))
+    }
+}
+
 #[derive(Default)]
 struct Gathered {
-    gpus: BTreeMap<AgentId, Splitter<()>>,
-    /// From the first start to the last end of its work, and when the work that came before it
-    /// was over.
-    work: Option<(Interval, Nanos)>,
+    gpus: BTreeMap<AgentId, OnGpu>,
+    /// The first launch that no work has come for, if no later one has had any.
+    silent_launch: Option<RecordId>,
     lacks_work: bool,
+}
+
+impl Gathered {
+    fn wait_until(&mut self, gpu: AgentId, time: Nanos) {
+        let gpu = self.gpus.entry(gpu).or_default();
+        gpu.ready = time.max(gpu.ready);
+    }
 }
 
 #[derive(Default)]
 pub struct StepTimes {
-    open: HashMap<RecordId, Gathered>,
+    open: BTreeMap<RecordId, Gathered>,
     /// The latest end so far on each GPU.
     busy_until: BTreeMap<AgentId, Nanos>,
-    /// When launches may have gone unrecorded.
+    /// When work may have been launched, or has run, that no range knows of.
     untraced: Vec<Interval>,
     activities: Activities,
 }
@@ -35,7 +69,8 @@ pub struct StepTimes {
 impl StepTimes {
     /// Takes a candidate that begins.
     pub fn open(&mut self, candidate: &Candidate) {
-        self.open.insert(candidate.id, Gathered::default());
+        let step = self.open.entry(candidate.id).or_default();
+        self.busy_until.iter().for_each(|(gpu, time)| step.wait_until(*gpu, *time));
     }
 
     #[inline]
@@ -43,32 +78,40 @@ impl StepTimes {
         if work.time.usable_duration().is_none() {
             return self.lack_work(links);
         }
-        let until = self.busy_until.entry(work.placement.agent).or_default();
-        let earlier = std::mem::replace(until, work.time.end.max(*until));
+        let (gpu, launch) = (work.placement.agent, links.launch.as_deref());
+        let until = self.busy_until.entry(gpu).or_default();
+        let is_first = std::mem::replace(until, work.time.end.max(*until)) == 0;
+        // Live work is reported after later steps have begun. Each of those tells the next.
+        if let Some((_, next)) = launch.and_then(|it| self.open.range_mut(it.call..).next()) {
+            next.wait_until(gpu, work.time.end);
+        }
         let Some(innermost) = links.owners.candidate() else { return };
-        let queued =
-            links.launch.as_ref().map_or(0, |it| work.time.start.saturating_sub(it.time.end));
-        let earlier =
-            if earlier == 0 && queued >= BEHIND_UNSEEN_NS { work.time.start } else { earlier };
         let activity = self.activities.of(&work.operation);
+        let queued_ns = launch.map_or(0, |it| work.time.start.saturating_sub(it.time.end));
         for candidate in innermost.outwards().filter(|it| it.repeats.get() != Some(&false)) {
             let Some(step) = self.open.get_mut(&candidate.id) else { continue };
-            let (hull, _) = step.work.get_or_insert((work.time, earlier));
-            *hull = hull.hull(work.time);
-            step.gpus.entry(work.placement.agent).or_default().add(
-                work.time,
-                activity,
-                (),
-                |_, ()| {},
-            );
+            if is_first && queued_ns >= BEHIND_UNSEEN_NS {
+                step.wait_until(gpu, work.time.start);
+            }
+            step.gpus.entry(gpu).or_default().add(work.time, activity);
+            // A launch inside the silent one may have had its work. Else a later one ran before it.
+            if let Some(silent) =
+                step.silent_launch.take_if(|it| launch.is_some_and(|own| own.call >= *it))
+            {
+                step.lacks_work |= launch.is_some_and(|own| own.call != silent);
+            }
         }
+    }
+
+    /// Takes a call whose name says that it launches kernels, and that has none. That is no loss if
+    /// it is among the step's last, whose work may have run after the recording had ended.
+    pub fn silent_launch(&mut self, links: &Links) {
+        self.each(links, |step| _ = step.silent_launch.get_or_insert(links.id));
     }
 
     /// Notes that work with these links has no times, or never came.
     pub fn lack_work(&mut self, links: &Links) {
-        for candidate in links.owners.candidate().into_iter().flat_map(|it| it.outwards()) {
-            self.make_partial(candidate.id);
-        }
+        self.each(links, |step| step.lacks_work = true);
     }
 
     /// Notes that some work of this range is not known.
@@ -76,7 +119,7 @@ impl StepTimes {
         self.open.entry(range).and_modify(|step| step.lacks_work = true);
     }
 
-    /// Notes a time in which launches may have gone unrecorded.
+    /// Notes a time in which work may have been launched, or has run, that no range knows of.
     pub fn untraced(&mut self, time: Interval) {
         if self.untraced.len() == MAX_UNTRACED {
             self.untraced.sort_unstable_by_key(|time| time.start);
@@ -92,35 +135,40 @@ impl StepTimes {
         host: Interval,
         is_known: bool,
     ) -> Option<StepTime> {
-        let Gathered { gpus, work, lacks_work } = self.open.remove(&candidate.id)?;
+        let Gathered { gpus, silent_launch, lacks_work } = self.open.remove(&candidate.id)?;
+        if let Some((_, next)) = self.open.range_mut(candidate.id..).next() {
+            gpus.iter().for_each(|(gpu, it)| next.wait_until(*gpu, it.ready));
+        }
         if candidate.is_step() == Some(false) || host.usable_duration().is_none() {
             return None;
         }
-        let time = work.map_or(host, |(work, ready)| {
-            Interval::new(host.start.max(ready).min(work.start), host.end.max(work.end))
-        });
-        let touches = |it: &Interval| it.start < host.end && host.start < it.end;
-        let is_whole = is_known && !lacks_work && !self.untraced.iter().any(touches);
-        let filled = |busy: Split| {
-            let rest = time.duration().saturating_sub(busy.busy_ns());
-            if is_whole {
-                Split { idle_ns: rest, ..busy }
-            } else {
-                Split { unknown_ns: rest, ..busy }
-            }
-        };
-        let gpus: Vec<_> =
-            gpus.into_iter().map(|(gpu, it)| (gpu, filled(it.finish(|_, ()| {})))).collect();
+        let whole = gpus.values().filter_map(|gpu| gpu.hull).fold(host, Interval::hull);
+        let used: Vec<_> = gpus.into_values().filter_map(|gpu| gpu.finish(whole)).collect();
+        let duration = used.iter().map(|(_, ns)| *ns).max().unwrap_or(whole.duration());
+        let time = Interval::new(whole.end - duration, whole.end);
+        let touches =
+            |it: &Interval| [host, time].iter().any(|own| it.start < own.end && own.start < it.end);
+        let is_partial = lacks_work
+            || used.is_empty() && silent_launch.is_some()
+            || self.untraced.iter().any(touches);
         let mean = |part: fn(&Split) -> u64| {
-            let sum: u128 = gpus.iter().map(|(_, split)| u128::from(part(split))).sum();
-            (sum / gpus.len().max(1) as u128) as u64
+            let sum: u128 = used.iter().map(|(split, _)| u128::from(part(split))).sum();
+            (sum / used.len().max(1) as u128) as u64
         };
-        let split = filled(Split {
+        let mut split = Split {
             compute_ns: mean(|it| it.compute_ns),
             exposed_collective_ns: mean(|it| it.exposed_collective_ns),
             exposed_copy_ns: mean(|it| it.exposed_copy_ns),
             ..Split::default()
-        });
-        Some(StepTime { time, gpus, split })
+        };
+        let rest = duration.saturating_sub(split.busy_ns());
+        *if is_known && !is_partial { &mut split.idle_ns } else { &mut split.unknown_ns } = rest;
+        Some(StepTime { time, split, is_partial })
+    }
+
+    fn each(&mut self, links: &Links, mut change: impl FnMut(&mut Gathered)) {
+        for candidate in links.owners.candidate().into_iter().flat_map(|it| it.outwards()) {
+            self.open.entry(candidate.id).and_modify(&mut change);
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use crate::record::{Candidate, Nanos, Owners, Range, RecordId, Step, Text};
+use crate::record::{Candidate, Nanos, Owners, Range, RangeScope, RecordId, Step, Text};
 
 /// An annotation with others in it is no step if it has more records than this.
 pub const MAX_STEP_RECORDS: u64 = 100_000;
@@ -56,7 +56,13 @@ impl Steps {
                 self.families.remove(&outer.family);
             }
         }
+        let is_called_step = is_called_step(family);
+        let is_request = |it: &Candidate| is_called_step && it.may_be_request;
+        undecided()
+            .filter(|it| is_request(it))
+            .for_each(|request| self.note_overlap(&request.family));
         let outer = match around.step() {
+            Step::In(step) if is_request(step) => None,
             Step::None => None,
             Step::In(_) => return None,
             Step::Undecided if undecided().any(|it| it.repeats.get() == Some(&true)) => {
@@ -66,12 +72,13 @@ impl Steps {
             Step::Undecided => around.candidate().cloned(),
         };
         self.at_top += u64::from(outer.is_none());
-        let (name, family) = (name.clone(), family.clone());
-        let candidate = Arc::new(Candidate { id, name, family, outer, repeats: OnceLock::new() });
+        let (name, family, repeats) = (name.clone(), family.clone(), OnceLock::new());
+        let may_be_request = range.scope == RangeScope::Process && !is_called_step;
+        let candidate = Arc::new(Candidate { id, name, family, outer, repeats, may_be_request });
         match self.families.get(&candidate.family) {
             Some(Family::Overlaps) => return None,
             Some(Family::Steps) => _ = candidate.repeats.set(true),
-            None if !is_called_step(&candidate.family) => {
+            None if !is_called_step => {
                 let first = Family::First {
                     candidate: candidate.clone(),
                     start: range.start,
@@ -92,8 +99,13 @@ impl Steps {
         self.settle(family, Family::Overlaps);
     }
 
-    /// Notes that a candidate has ended on its thread.
-    pub fn leave(&mut self, ended: &Candidate) {
+    /// Notes that a candidate has ended on its thread, where the `later` ones are still open. Of two
+    /// that overlap like that, one is no step.
+    pub fn leave<'a>(&mut self, ended: &Candidate, later: impl Iterator<Item = &'a Candidate>) {
+        for inner in later.filter(|it| ended.is(it.outer.as_deref())) {
+            let inner_stays = inner.repeats.get() == Some(&true) || ended.may_be_request;
+            self.note_overlap(if inner_stays { &ended.family } else { &inner.family });
+        }
         if ended.repeats.get().is_none()
             && let Some(Family::First { is_open, .. }) = self.families.get_mut(&ended.family)
         {
@@ -134,6 +146,7 @@ impl Steps {
 fn is_called_step(family: &str) -> bool {
     let mut words = family.split(|it: char| !it.is_alphabetic());
     let last = words.rfind(|word| !matches!(*word, "" | "N")).unwrap_or_default();
-    let last = last.to_ascii_lowercase();
+    let last =
+        last.strip_suffix('N').filter(|it| !it.ends_with('O')).unwrap_or(last).to_ascii_lowercase();
     last.ends_with("step") || last == "iter" || last == "iteration"
 }

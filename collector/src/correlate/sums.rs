@@ -77,6 +77,13 @@ impl Ledger {
         self.steps.add(work, links);
         let is_copy = matches!(work.operation, Operation::Transfer(_));
         self.has_linked[usize::from(is_copy)] |= links.launch.is_some() || links.range.is_some();
+        if self.has_linked[0]
+            && links.launch.is_none()
+            && links.range.is_none()
+            && links.damage.is_none()
+        {
+            self.steps.untraced(work.time);
+        }
         let Some(link) = &links.owners.0 else { return };
         if !self.links.contains_key(&link.serial) {
             self.enter(link);

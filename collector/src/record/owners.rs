@@ -56,7 +56,10 @@ impl Owners {
         let own = |kind| (owner.kind == kind).then_some(owner);
         // A range that has outlasted the candidate around it must not keep later ones inside that.
         let is_in_place = |it: &&Arc<Candidate>| {
-            it.outer.as_ref().is_none_or(|outer| outer.is(self.candidate().map(|it| &**it)))
+            let outer = it.outwards().skip(1).find(|outer| outer.repeats.get() != Some(&false));
+            outer.is_none_or(|outer| {
+                self.candidate().is_some_and(|it| it.outwards().any(|it| it.id == outer.id))
+            })
         };
         let link = Link {
             serial,

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{AgentId, Interval, RecordId, Text};
+use super::{Interval, RecordId, Text};
 
 /// An annotation that may be a step. A step is the annotation that repeats at the top, so the first
 /// of a family is known to be one only later. The correlator decides by the end of the process.
@@ -17,6 +17,8 @@ pub struct Candidate {
     /// The candidate around it, which is the step if both repeat.
     pub(crate) outer: Option<Arc<Candidate>>,
     pub(crate) repeats: OnceLock<bool>,
+    /// It was begun by start, and its name does not say that it is a step.
+    pub(crate) may_be_request: bool,
 }
 
 /// The step that something is in.
@@ -114,13 +116,13 @@ impl<T, const MAX: usize> Undecided<T, MAX> {
 /// The time of a step.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepTime {
-    /// From its start until both it and its work are over. If its work had to wait for earlier
-    /// work, it counts from the end of that, so steps that follow one another add up to the run.
+    /// It ends when both the range and its work are over. Its length leaves out the time in which
+    /// the step only waited for earlier work, so steps that follow one another add up to the run.
     pub time: Interval,
-    /// That time on each GPU that it used.
-    pub gpus: Vec<(AgentId, Split)>,
-    /// The mean over those, which adds up to `time`.
+    /// The mean over the GPUs that it used, which adds up to that length.
     pub split: Split,
+    /// Some of its work is known to be missing, or may be.
+    pub is_partial: bool,
 }
 
 /// A stretch of one GPU's time. Each nanosecond is in the first part that fits.

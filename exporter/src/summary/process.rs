@@ -116,7 +116,8 @@ impl ProcessState {
             summary.trust.paused_ns.saturating_add(self.unused.busy_or_paused_ns());
         let (host, pid, rank) =
             (self.process.node().map(String::from), self.process.pid, self.process.job.rank);
-        let steps = std::mem::take(&mut self.steps).rows(&self.process);
+        let knows_work = self.knows_work_of_ranges(account);
+        let steps = std::mem::take(&mut self.steps).rows(&self.process, knows_work);
         if let Some(in_steps) =
             steps.iter().filter_map(|it| it.total.gpu_ns).reduce(u64::saturating_add)
         {

@@ -1,10 +1,11 @@
 //! One process's steps by kind, and how the slowest differ from the others.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use rocspan_collector::record::{
-    Candidate, Links, Operation, Process, RangeSummary, RecordId, Text, Undecided, Work,
+    Candidate, GpuTotals, Links, Operation, Process, RangeSummary, RecordId, Text, Undecided, Work,
 };
 
 use super::durations::{Durations, FULL_PRECISION};
@@ -16,6 +17,7 @@ const SLOWEST: usize = 5;
 const KERNELS: usize = 3;
 /// Further kinds share a row.
 const MAX_KINDS: usize = 1024;
+const MAX_UNSURE: usize = 1 << 16;
 /// Further kernels of a step, or of a kind, are not compared.
 const MAX_KERNELS: usize = 4096;
 
@@ -52,6 +54,8 @@ pub struct StepTable {
     /// The kernels of the candidates that are not yet summed up.
     open: HashMap<RecordId, Kernels>,
     undecided: Undecided<Step>,
+    /// The steps that launched nothing before any kernel had shown that work is traced.
+    unsure: Vec<(Arc<Candidate>, Step)>,
     kinds: HashMap<Text, Kind>,
 }
 
@@ -83,11 +87,22 @@ impl StepTable {
             unknown_ns: Some(split.unknown_ns),
         };
         let step = Step { name: candidate.name.clone(), start: range.time.start, figures, kernels };
+        let is_empty = range.totals == GpuTotals::default() && !time.is_partial;
+        if !range.is_known && is_empty && self.unsure.len() < MAX_UNSURE {
+            return self.unsure.push((candidate.clone(), step));
+        }
         self.undecided.push(candidate, step, count(&mut self.kinds));
     }
 
-    /// The kind that took longest comes first.
-    pub fn rows(mut self, process: &Process) -> Vec<Steps> {
+    /// The kind that took longest comes first. `is_known` says that work was tied to ranges.
+    pub fn rows(mut self, process: &Process, is_known: bool) -> Vec<Steps> {
+        for (candidate, mut step) in self.unsure {
+            if is_known {
+                let (duration_ns, idle_ns) = (step.figures.duration_ns, step.figures.duration_ns);
+                step.figures = StepFigures { duration_ns, idle_ns, ..[Some(0); 7].into() };
+            }
+            self.undecided.push(&candidate, step, count(&mut self.kinds));
+        }
         self.undecided.release(count(&mut self.kinds));
         let rows = self.kinds.into_iter().map(|(name, kind)| {
             let timings = kind.figures.each_ref().map(|it| it.timings(""));

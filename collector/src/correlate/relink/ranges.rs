@@ -102,7 +102,7 @@ impl Ranges {
             self.ledger.sum_up(whole?.owner.clone(), Interval::default(), 0);
             return None;
         };
-        if whole.is_none_or(|it| it.step.as_ref().is_some_and(|step| step.split.unknown_ns > 0)) {
+        if whole.is_none_or(|it| it.step.as_ref().is_some_and(|step| step.is_partial)) {
             self.ledger.steps.make_partial(id);
         }
         let time = Interval::new(owner.start, end.unwrap_or(owner.start));

@@ -49,6 +49,7 @@ pub struct Overview {
     steps: Vec<RangeSummary>,
     /// For the steps until their work is done, and for the same on the host.
     step_rows: Option<[Track; 2]>,
+    steps_until: Nanos,
 }
 
 impl Overview {
@@ -107,10 +108,14 @@ impl Overview {
                 let host = whole.child("On the host");
                 [whole, host]
             });
-            let slot = whole.for_slice(time.time, packets);
-            derived::write_step(packets.event(Type::SliceBegin, slot), &step, time)
-                .at(time.time.start);
-            packets.event(Type::SliceEnd, slot).at(time.time.end);
+            // A step whose first work is hidden by the one before it is drawn after that one.
+            let Interval { start, end } = time.time;
+            let follows = (start..start.midpoint(end)).contains(&self.steps_until);
+            let drawn = Interval::new(if follows { self.steps_until } else { start }, end);
+            self.steps_until = end;
+            let slot = whole.for_slice(drawn, packets);
+            derived::write_step(packets.event(Type::SliceBegin, slot), &step, time).at(drawn.start);
+            packets.event(Type::SliceEnd, slot).at(drawn.end);
             let slot = host.for_slice(step.time, packets);
             derived::write_host_step(packets.event(Type::SliceBegin, slot), &step)
                 .at(step.time.start);
