@@ -54,8 +54,7 @@ impl Trace {
             events.push(((start, u64::MAX), Event::Call(Call { launched: 1, ..call })));
             let (time, operation) =
                 (Interval::new(start, start + ns), Operation::Kernel(Kernel::default()));
-            let work =
-                Work { time, correlation, thread, placement: Placement::default(), operation };
+            let work = Work::new(time, correlation, thread, Placement::default(), operation);
             events.push((
                 (if live { Nanos::MAX } else { start }, u64::MAX),
                 Event::Work(Box::new(work)),

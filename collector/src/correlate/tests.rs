@@ -13,7 +13,7 @@ fn call(domain: Domain, correlation: u64, start: u64, end: u64, launched: u32) -
 fn kernel(correlation: u64, start: u64, end: u64) -> Event {
     let (time, operation) = (Interval::new(start, end), Operation::Kernel(Kernel::default()));
     let placement = Placement::default();
-    Event::Work(Box::new(Work { time, correlation, thread: 0, placement, operation }))
+    Event::Work(Box::new(Work::new(time, correlation, 0, placement, operation)))
 }
 
 fn range(name: &str, correlation: u64, start: u64, end: Option<u64>) -> Event {

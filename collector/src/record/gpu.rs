@@ -1,6 +1,6 @@
 //! What GPUs do, and what is measured on them.
 
-use super::{AgentId, Correlation, Interval, Nanos, Text, Tid};
+use super::{AgentId, Context, Correlation, Interval, Nanos, Text, Tid};
 
 /// One operation on a GPU.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,21 @@ pub struct Work {
     pub placement: Placement,
     /// What it was.
     pub operation: Operation,
+    /// What asked for it.
+    pub context: Context,
+}
+
+impl Work {
+    /// Work of which no context is known.
+    pub fn new(
+        time: Interval,
+        correlation: Correlation,
+        thread: Tid,
+        placement: Placement,
+        operation: Operation,
+    ) -> Self {
+        Self { time, correlation, thread, placement, operation, context: Context::default() }
+    }
 }
 
 /// Where work ran.

@@ -3,6 +3,8 @@
 //! A source makes [`Record`]s whose [`Links`] are blank. The correlator fills those in, and adds
 //! the events that only it can know.
 
+mod collectives;
+mod context;
 mod counts;
 mod deep;
 mod gpu;
@@ -13,11 +15,14 @@ mod memory;
 mod owners;
 mod pause;
 mod process;
+mod stack;
 mod step;
 mod text;
 mod time;
 mod wait;
 
+pub use collectives::*;
+pub use context::{Context, GraphNode};
 pub use counts::{Gap, Loss, RecordCounts};
 pub use deep::{Cycles, Instruction, SideContent, SideFile, ThreadTrace, WaveEvent, WaveSite};
 pub use gpu::{
@@ -38,6 +43,7 @@ pub use owners::{Owner, Owners};
 pub use pause::{Pause, PauseCause};
 pub use process::{Agent, AgentId, AgentKind, Process, ProcessEnd, ProcessKey, Thread, Tid};
 pub use rocspan_wire::roles::Role;
+pub use stack::*;
 pub use step::{Candidate, Split, Step, StepTime, Undecided};
 pub use text::{Fields, FieldsBuilder, Interner, RawFields, Text};
 pub use time::{Anchor, AnchorOrigin, Interval, Nanos};

@@ -32,6 +32,13 @@ impl Capture {
     /// Calls of AMD's extension of HSA.
     pub const HSA_AMD: Self = Self(1 << 9);
 
+    /// With each launch, its Python stack.
+    pub const PYTHON_STACKS: Self = Self(1 << 10);
+    /// With each launch, its stack of C and C++ frames.
+    pub const NATIVE_STACKS: Self = Self(1 << 11);
+    /// One record for each replay of a graph, in place of one for each of its nodes.
+    pub const WHOLE_GRAPHS: Self = Self(1 << 12);
+
     /// All HSA calls. The probe hooks them only if some are asked for when HSA starts.
     pub const HSA: Self = Self(Self::HSA_CORE.0 | Self::HSA_AMD.0);
     /// What GPUs do.

@@ -6,8 +6,10 @@
 
 pub mod capture;
 pub mod choice;
+pub mod collectives;
 pub mod escape;
 pub mod functions;
+pub mod graphs;
 mod layout;
 #[allow(unsafe_code)]
 pub mod mailbox;
@@ -19,6 +21,7 @@ pub mod roles;
 pub mod sdk;
 #[allow(unsafe_code)]
 pub mod segment;
+pub mod stacks;
 #[allow(unsafe_code)]
 mod sys;
 

@@ -229,6 +229,14 @@ records! {
         agent: u32,
         kernel: u32,
         grid: [u32; 3],
+        /// Its [`StackDefined`], or 0.
+        stack: u32,
+        /// Its [`CollectivesDefined`], or 0.
+        collectives: u32,
+        /// The [`Replay`] that it is part of, or 0.
+        replay: u32,
+        /// Its place in that, from 0, or [`Replay::WHOLE`].
+        node: u32,
         lds_bytes: u32,
         scratch_bytes: u32,
         workgroup: [u16; 3],
@@ -252,8 +260,12 @@ records! {
         thread: u32,
         source: u32,
         destination: u32,
-        /// As in [`Dispatch`].
+        /// These are as in [`Dispatch`].
         part: u32,
+        stack: u32,
+        collectives: u32,
+        replay: u32,
+        node: u32,
     }
 
     /// Memory was taken or, if `bytes` is 0, given back.
@@ -339,8 +351,10 @@ records! {
         correlation: u64,
         /// An [`UntimedCause`].
         cause: u32,
-        /// As in [`Dispatch`].
+        /// These are as in [`Dispatch`].
         part: u32,
+        replay: u32,
+        node: u32,
     }
 
     /// An unknown number of records is missing. The tail says which, and why.
@@ -355,6 +369,62 @@ records! {
         stream: u64,
         thread: u32,
         unused: u32,
+    }
+
+    /// What launches with this stack's ID were made from. See [`crate::stacks`] for the tail.
+    Definition StackDefined {
+        id: u32,
+    }
+
+    /// What the launch with this ID does for RCCL. See [`crate::collectives`] for the tail.
+    Definition CollectivesDefined {
+        id: u32,
+    }
+
+    /// A call has added to a capture, and run nothing. For a kernel, the tail is its name if HIP
+    /// tells that.
+    Ordinary Captured {
+        /// HIP's handles.
+        stream: u64,
+        event: u64,
+        capture: u32,
+        /// A [`crate::graphs::Action`].
+        action: u32,
+        /// A kernel's [`crate::graphs::shape`], or 0.
+        shape: u32,
+        /// These are as in [`Dispatch`].
+        stack: u32,
+        collectives: u32,
+        unused: u32,
+    }
+
+    /// The tail has the next [`crate::graphs::Node`]s of the thread's next [`Replay`]. They are
+    /// sent only where they differ from those of the graph's replay before.
+    Ordinary Nodes {
+        /// How many were sent before these.
+        first: u32,
+    }
+
+    /// A graph has been launched.
+    Ordinary Replay {
+        /// A hash of its [`Nodes`].
+        order: u64,
+        id: u32,
+        /// Numbers the executable graphs, from 1.
+        graph: u32,
+        /// The capture that it was made of, or 0.
+        capture: u32,
+        /// How often the graph had been launched since it was made or updated.
+        number: u32,
+        nodes: u32,
+        /// How many records will carry its ID.
+        timed: u32,
+    }
+
+    /// No graph is left of this capture, or this executable graph is gone. The other is 0.
+    Ordinary GraphGone {
+        capture: u32,
+        graph: u32,
     }
 }
 
@@ -381,6 +451,11 @@ impl UntimedCause {
         ];
         CAUSES.get(number as usize).unwrap_or(&"untimed")
     }
+}
+
+impl Replay {
+    /// In place of a node: the operation is timed only for the start or end of its replay.
+    pub const WHOLE: u32 = u32::MAX;
 }
 
 impl FileSaved {

@@ -148,13 +148,13 @@ impl Reader<'_, '_> {
             }
         };
         let agent = AgentId(whole(7).unwrap_or(0) as u32);
-        let work = Work {
-            time: row.interval(3)?,
-            correlation: row.maybe(2)?.unwrap_or(0),
-            thread: whole(9).unwrap_or(0) as u32,
-            placement: Placement { agent, stream: None, queue: whole(8) },
+        let work = Work::new(
+            row.interval(3)?,
+            row.maybe(2)?.unwrap_or(0),
+            whole(9).unwrap_or(0) as u32,
+            Placement { agent, stream: None, queue: whole(8) },
             operation,
-        };
+        );
         Ok(self.importer.push(key, Event::Work(Box::new(work)))?)
     }
 

@@ -1,6 +1,6 @@
 //! The options that `run` and `attach` share.
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use rocspan::filter::Filter;
 use rocspan::live::sdk::Sdk;
 use rocspan::live::{Capture, Recorder, Settings};
@@ -12,12 +12,37 @@ use super::outputs::Outputs;
 use super::sdk::SdkContext;
 use super::timing::TimingOptions;
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Stacks {
+    /// The frames of CPython 3.10 to 3.14
+    Python,
+    /// C and C++ frames
+    Native,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum GraphTrace {
+    /// Each kernel and copy
+    #[default]
+    Node,
+    /// Only the whole, which leaves the GPU nearly alone
+    Graph,
+}
+
 #[derive(Args)]
 pub struct LiveOptions {
     /// The most megabytes in each thread's ring; raise it if records are lost to a full ring
     #[arg(long, value_name = "MB", default_value_t = (Settings::default().ring_bytes >> 20) as u16,
         value_parser = clap::value_parser!(u16).range(1..=1024))]
     ring_size: u16,
+
+    /// Record the stack of each launch
+    #[arg(long, value_name = "LANGUAGE", value_enum, ignore_case = true)]
+    stacks: Option<Stacks>,
+
+    /// What to time of a graph's replay
+    #[arg(long, value_name = "UNIT", value_enum, ignore_case = true, default_value_t)]
+    graph_trace: GraphTrace,
 
     #[command(flatten)]
     filters: FilterOptions,
@@ -43,7 +68,20 @@ impl LiveOptions {
 
     /// All the kinds of record that may be asked for.
     pub fn kinds(&self) -> anyhow::Result<Capture> {
-        Ok(self.filters.selection()?.needs().0)
+        Ok(self.filters.selection()?.needs().0 | self.details())
+    }
+
+    /// What is asked for about the work, beyond its kinds.
+    fn details(&self) -> Capture {
+        let stacks = match self.stacks {
+            None => Capture::NOTHING,
+            Some(Stacks::Python) => Capture::PYTHON_STACKS,
+            Some(Stacks::Native) => Capture::NATIVE_STACKS,
+        };
+        match self.graph_trace {
+            GraphTrace::Node => stacks,
+            GraphTrace::Graph => stacks | Capture::WHOLE_GRAPHS,
+        }
     }
 
     /// What these options mean for the choice of a source.
@@ -64,7 +102,8 @@ impl LiveOptions {
     ) -> anyhow::Result<(Recorder<Filter<LiveOutputs>>, NewFiles)> {
         let selection = self.filters.selection()?;
         let ring_bytes = usize::from(self.ring_size) << 20;
-        let settings = Settings { ring_bytes, sdk, ..self.timing.settings(&selection)? };
+        let capture = self.kinds()?;
+        let settings = Settings { capture, ring_bytes, sdk, ..self.timing.settings(&selection)? };
         self.outputs.retention.flight = self.timing.flight.start();
         self.outputs.otlp.budget = self.otlp_budget.try_into().ok();
         let mut new_files = NewFiles::default();

@@ -7,7 +7,7 @@ use crate::range_name;
 fn kernel(name: &str, start: u64, end: u64) -> Event {
     let operation = Operation::Kernel(Kernel { name: name.into(), ..Kernel::default() });
     let (time, placement) = (Interval::new(start, end), Placement::default());
-    Event::Work(Box::new(Work { time, correlation: 0, thread: 0, placement, operation }))
+    Event::Work(Box::new(Work::new(time, 0, 0, placement, operation)))
 }
 
 fn process() -> Event {

@@ -15,6 +15,7 @@
 
 mod baseline;
 mod calls;
+mod collectives;
 mod copies;
 mod counters;
 mod durations;
@@ -26,6 +27,7 @@ mod operators;
 mod process;
 mod ranges;
 mod samples;
+mod source_lines;
 mod steps;
 mod table;
 #[cfg(test)]
@@ -40,6 +42,7 @@ use std::collections::BTreeMap;
 
 pub use baseline::*;
 use calls::Calls;
+use collectives::CollectiveTable;
 use copies::Copies;
 use counters::Counters;
 pub use model::*;
@@ -50,6 +53,7 @@ use rocspan_collector::classify::is_synchronisation;
 use rocspan_collector::record::{Event, Kernel, Operation, ProcessKey, RangeKind, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 use samples::SampleCounts;
+use source_lines::LineTable;
 use table::{Nothing, Table};
 pub use text::{Layout, harmless};
 use thread_traces::Waves;
@@ -67,6 +71,8 @@ pub struct SummarySink {
     calls: Calls,
     ranges: Ranges,
     operators: Operators,
+    collectives: CollectiveTable,
+    lines: LineTable,
     copies: Copies,
     counters: Counters,
     waves: Waves,
@@ -109,6 +115,8 @@ impl SummarySink {
             ranges: self.ranges.rows(!self.has_unknown_ranges),
             operators: self.operators.rows(!self.has_unknown_ranges),
             synchronisation: self.waits.rows(|timings, _| timings),
+            collectives: self.collectives.rows(),
+            source_lines: self.lines.rows(),
             copies: self.copies.rows(),
             counters: self.counters.rows(),
             thread_traces: self.waves.into_totals(),
@@ -145,6 +153,8 @@ impl SummarySink {
         match event {
             Event::Work(work) | Event::UntimedKernel(work) => {
                 self.operators.work(*process, work, links);
+                self.collectives.add(work, links);
+                self.lines.add(work);
                 match &work.operation {
                     Operation::Kernel(Kernel { name, counters, .. }) => {
                         counters.iter().for_each(|it| self.counters.add(it, Some(name)));

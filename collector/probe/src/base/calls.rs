@@ -25,6 +25,9 @@ pub struct Origin {
     pub stream: u64,
     /// When the call began, if it is recorded.
     pub start: u64,
+    /// The IDs of its stack, and of the collectives that it launches, or 0.
+    pub stack: u32,
+    pub collectives: u32,
     pub is_hip: bool,
     /// The call asks for one copy or fill, and all its work is a part of that.
     pub transfers: bool,
@@ -43,6 +46,8 @@ impl Origin {
         correlation: 0,
         stream: NO_STREAM,
         start: 0,
+        stack: 0,
+        collectives: 0,
         is_hip: false,
         transfers: false,
         launches: false,

@@ -2,6 +2,7 @@
 
 pub mod attachment;
 pub mod calls;
+pub mod collectives;
 pub mod fork;
 pub mod inherited;
 pub mod libraries;
@@ -12,6 +13,7 @@ pub mod pause;
 pub mod sandbox;
 pub mod session;
 pub mod source;
+pub mod stacks;
 pub mod sys;
 pub mod threads;
 

@@ -6,6 +6,7 @@ mod exec;
 mod hip;
 mod hsa;
 mod namesakes;
+mod rccl;
 mod roctx;
 mod sdk;
 

@@ -3,5 +3,6 @@
 
 pub mod hip;
 pub mod hsa;
+pub mod rccl;
 pub mod roctx;
 pub mod sdk;

@@ -44,13 +44,13 @@ fn correlated(steps: &[Step]) -> Vec<Record> {
                     add(0, Event::Call(Call { launched, ..call }));
                 }
                 for delay in delays.iter().flatten() {
-                    let work = Work {
-                        time: Interval::new(1000, 1000 + at),
-                        correlation: owner,
-                        thread: 0,
-                        placement: Placement::default(),
-                        operation: Operation::Kernel(Kernel::default()),
-                    };
+                    let work = Work::new(
+                        Interval::new(1000, 1000 + at),
+                        owner,
+                        0,
+                        Placement::default(),
+                        Operation::Kernel(Kernel::default()),
+                    );
                     add(*delay, Event::Work(Box::new(work)));
                 }
             }

@@ -6,9 +6,12 @@
 
 mod agents;
 mod calls;
+mod collectives;
+mod contexts;
 mod pauses;
 mod process;
 mod skew;
+mod stacks;
 mod streams;
 #[cfg(test)]
 mod tests;

@@ -77,6 +77,12 @@ impl ProcessState {
                 }
             }
             Message::KernelName(name, text) => self.gpus.name(name.kernel, shared.text(text)),
+            Message::StackDefined(it, tail) => {
+                self.gpus.contexts.stacks.define(it.id, tail, self.pid, shared)
+            }
+            Message::CollectivesDefined(it, tail) => {
+                self.gpus.contexts.collectives.define(it.id, tail)
+            }
             Message::KernelRegisters(it, _) => self.gpus.registers(it),
             Message::FunctionDefined(it, line) => shared.calls.define(it.number, line),
             Message::Refusal(_, why) => {
@@ -115,6 +121,10 @@ impl ProcessState {
             | Message::Untimed(..)
             | Message::Allocation(..)
             | Message::Scratch(..)
+            | Message::Captured(..)
+            | Message::Nodes(..)
+            | Message::Replay(..)
+            | Message::GraphGone(..)
             | Message::CodeObject(..) => {}
         }
     }
@@ -277,6 +287,12 @@ impl ProcessState {
             | Message::Gap(..)
             | Message::Agents(..)
             | Message::KernelName(..)
+            | Message::StackDefined(..)
+            | Message::CollectivesDefined(..)
+            | Message::Captured(..)
+            | Message::Nodes(..)
+            | Message::Replay(..)
+            | Message::GraphGone(..)
             | Message::KernelRegisters(..)
             | Message::FunctionDefined(..)
             | Message::Refusal(..)

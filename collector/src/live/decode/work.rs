@@ -9,12 +9,13 @@ use foldhash::{HashMap, HashSet};
 use rocspan_wire::records::{self as wire, RuntimeTransfer, runtime_transfer};
 
 use super::Out;
+use super::contexts::Contexts;
 use super::process::agent;
 use super::skew::Shifts;
 use super::streams::Streams;
 use crate::record::{
-    Agent, AgentId, AgentKind, Correlation, CounterValue, Direction, Event, Interval, Kernel,
-    Nanos, Operation, Placement, Registers, Text, Tid, Transfer, Unreported, Work,
+    Agent, AgentId, AgentKind, Context, Correlation, CounterValue, Direction, Event, Interval,
+    Kernel, Nanos, Operation, Placement, Registers, Text, Tid, Transfer, Unreported, Work,
 };
 
 /// How many copies can wait for their parts, which may have been dropped.
@@ -45,6 +46,7 @@ struct TimedTransfer {
     thread: Tid,
     placement: Placement,
     transfer: Transfer,
+    context: Context,
 }
 
 /// A copy or fill whose call or parts have not all come yet.
@@ -63,6 +65,7 @@ pub struct Gpus {
     nodes: HashSet<u32>,
     kernels: HashMap<u32, (Text, Registers)>,
     unfinished: HashMap<Correlation, Assembly>,
+    pub contexts: Contexts,
     pub shifts: Shifts,
     /// The operations that were left alone and are not yet reported as lost, by cause.
     pub untimed: BTreeMap<&'static str, u64>,
@@ -100,12 +103,13 @@ impl Gpus {
         let time = self.shifts.apply(gpu, Interval::new(it.start, it.end), it.bounds, out);
         let stream = streams.number(it.stream, thread, launched_at(it.bounds, time));
         let placement = Placement { agent: gpu, stream, queue: Some(it.queue) };
+        let context = self.contexts.of(it.stack, it.collectives);
         let moves = runtime_transfer(name.as_bytes());
         if moves.is_some() || it.part != 0 {
             let fills = moves == Some(RuntimeTransfer::Fill);
             let direction = if fills { Direction::Fill } else { Direction::Unknown };
             let transfer = Transfer { direction, ..Transfer::default() };
-            let timed = TimedTransfer { time, thread, placement, transfer };
+            let timed = TimedTransfer { time, thread, placement, transfer, context };
             return self.add(it.correlation, it.part != 0, timed, out);
         }
         let operation = Operation::Kernel(Kernel {
@@ -119,7 +123,8 @@ impl Gpus {
             registers,
             counters,
         });
-        let work = Work { time, correlation: it.correlation, thread, placement, operation };
+        let work =
+            Work { time, correlation: it.correlation, thread, placement, operation, context };
         out.push(Event::Work(Box::new(work)));
     }
 
@@ -138,7 +143,8 @@ impl Gpus {
         let time = self.shifts.apply(gpu, Interval::new(it.start, it.end), it.bounds, out);
         let stream = streams.number(it.stream, it.thread, launched_at(it.bounds, time));
         let placement = Placement { agent: gpu, stream, queue: None };
-        let timed = TimedTransfer { time, thread: it.thread, placement, transfer };
+        let context = self.contexts.of(it.stack, it.collectives);
+        let timed = TimedTransfer { time, thread: it.thread, placement, transfer, context };
         self.add(it.correlation, it.part != 0, timed, out);
     }
 
@@ -252,7 +258,14 @@ fn direction(on_device: [bool; 2]) -> Direction {
 }
 
 fn send(correlation: Correlation, timed: TimedTransfer, out: &mut Out) {
-    let TimedTransfer { time, thread, placement, transfer } = timed;
+    let TimedTransfer { time, thread, placement, transfer, context } = timed;
     let operation = Operation::Transfer(transfer);
-    out.push(Event::Work(Box::new(Work { time, correlation, thread, placement, operation })));
+    out.push(Event::Work(Box::new(Work {
+        time,
+        correlation,
+        thread,
+        placement,
+        operation,
+        context,
+    })));
 }

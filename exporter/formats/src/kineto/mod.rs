@@ -227,7 +227,7 @@ impl Reader<'_, '_> {
         let placement = Placement { agent, stream, queue: None };
         let (time, correlation) = (event.time()?, correlation(args));
         let collective = self.fields(args, |name| is_among(&COLLECTIVE, name));
-        let work = Work { time, correlation, thread: 0, placement, operation };
+        let work = Work::new(time, correlation, 0, placement, operation);
         Ok(self.requests.work(key, work, collective)?)
     }
 

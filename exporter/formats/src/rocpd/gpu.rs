@@ -32,7 +32,7 @@ fn work(
     operation: Operation,
 ) -> Result<Box<Work>, Fault> {
     let (thread, correlation) = (info.thread(row.maybe(1)?), row.maybe(2)?.unwrap_or(0));
-    Ok(Box::new(Work { time: row.interval(3)?, correlation, thread, placement, operation }))
+    Ok(Box::new(Work::new(row.interval(3)?, correlation, thread, placement, operation)))
 }
 
 fn kernels(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(), InputError> {

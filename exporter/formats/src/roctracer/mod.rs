@@ -95,7 +95,7 @@ impl Reader {
                 let (agent, queue) = place.unzip();
                 let placement =
                     Placement { agent: AgentId(agent.unwrap_or(0)), stream: None, queue };
-                let work = Work { time, correlation, thread: 0, placement, operation };
+                let work = Work::new(time, correlation, 0, placement, operation);
                 self.requests.work(key, work, Fields::default())
             }
             Line::Marker { time, thread, operation, id, text, .. } => {

@@ -13,7 +13,7 @@ pub fn call(id: u64, start: Nanos, end: Nanos, launched: u32) -> Call {
 pub fn work(id: u64, start: Nanos, end: Nanos, operation: Operation) -> Event {
     let placement = Placement { agent: AgentId(1), stream: Some(2), queue: Some(u64::MAX) };
     let time = Interval::new(start, end);
-    Event::Work(Box::new(Work { time, correlation: id, thread: 7, placement, operation }))
+    Event::Work(Box::new(Work::new(time, id, 7, placement, operation)))
 }
 
 /// A new field gets its value here.

@@ -8,6 +8,7 @@ use rocspan_collector::record::{
 
 use super::draft::{Attributes, Draft, Moment, Role};
 use super::host::{CATEGORY, CORRELATION, add_collective};
+use super::{code, collectives};
 use crate::kernel_name::KernelNames;
 
 #[derive(Default)]
@@ -38,6 +39,8 @@ impl Agents {
         attributes.known(CORRELATION, Some(work.correlation).filter(|it| *it != 0));
         attributes.known("rocm.launch_delay_ns", links.launch_delay(work));
         add_collective(&mut attributes, links);
+        code::add(&mut attributes, work);
+        collectives::add(&mut attributes, work);
         let time = attributes.times(work.time, links.damage);
         match &work.operation {
             Operation::Kernel(kernel) => add_kernel(&mut attributes, kernel),

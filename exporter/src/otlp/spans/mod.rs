@@ -1,5 +1,7 @@
 //! Turns the records of one process into spans: range > call > GPU work.
 
+mod code;
+mod collectives;
 mod draft;
 mod gpu;
 mod host;

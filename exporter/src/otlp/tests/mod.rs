@@ -145,13 +145,13 @@ impl Run {
 }
 
 fn work(call: &Call, kernel: Kernel) -> Work {
-    Work {
-        time: Interval::new(call.time.end, call.time.end + 70),
-        correlation: call.correlation,
-        thread: call.thread,
-        placement: Placement::default(),
-        operation: Operation::Kernel(kernel),
-    }
+    Work::new(
+        Interval::new(call.time.end, call.time.end + 70),
+        call.correlation,
+        call.thread,
+        Placement::default(),
+        Operation::Kernel(kernel),
+    )
 }
 
 struct Sent {

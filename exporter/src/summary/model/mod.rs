@@ -1,14 +1,18 @@
 //! What a summary holds. The names of the fields are those of its JSON.
 
+mod collectives;
 mod deep;
 mod gpus;
+mod source_lines;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use collectives::*;
 pub use deep::*;
 pub use gpus::*;
 use serde::Serialize;
+pub use source_lines::*;
 pub use steps::*;
 
 /// The version of the JSON, which it gives as `rocspan_summary`.
@@ -40,6 +44,10 @@ pub struct Summary {
     pub ranges: Vec<RangeTimings>,
     /// PyTorch's operators, by name.
     pub operators: Vec<Operator>,
+    /// The lines that launched work, if stacks were recorded.
+    pub source_lines: Vec<SourceLine>,
+    /// RCCL's collectives, by name.
+    pub collectives: Vec<CollectiveTotals>,
     /// The ranks that kept others waiting at collectives.
     pub stragglers: Vec<Straggler>,
     /// The counters, each once for every kernel that it was read for.

@@ -1,12 +1,14 @@
 //! A summary for people.
 
 mod changes;
+mod collectives;
 mod deep;
 mod gpus;
 mod names;
 mod page;
 mod places;
 mod sections;
+mod source_lines;
 mod steps;
 mod trust;
 mod units;
@@ -53,7 +55,9 @@ impl Summary {
         page.steps(&self.steps);
         page.kernels(&self.kernels);
         page.operators(&self.operators);
+        page.source_lines(self);
         page.gpus(&self.gpus);
+        page.collectives(self);
         page.stragglers(&self.stragglers);
         page.idle_by_cause(&self.gpus);
         page.idle_gaps(self);

@@ -3,10 +3,11 @@
 use std::ffi::c_char;
 
 use rocspan_wire::records::{Exit, NO_AGENT, NO_STREAM, StreamCreated};
+use rocspan_wire::roles::Role;
 
 use super::plan::{Plan, Stream};
 use crate::base::calls::{self, Entry, Origin};
-use crate::base::{output, sys};
+use crate::base::{collectives, output, pause, stacks, sys};
 use crate::sources::hsa;
 
 const STREAM_IN_CONFIG: usize = 32;
@@ -57,7 +58,14 @@ impl Plan {
             tail,
             argument_bytes: plain.len(),
         };
-        calls::enter(Origin { launches: self.launches, ..origin }, recorded.then_some(entry));
+        let mut origin = Origin { launches: self.launches, ..origin };
+        if self.launches && !self.replays {
+            origin.stack = stacks::of_launch(pause::capture());
+        }
+        if self.role == Role::KernelLaunch {
+            origin.collectives = collectives::of_launch(origin.stream);
+        }
+        calls::enter(origin, recorded.then_some(entry));
     }
 
     /// Adds what the arguments tell of a call that has returned with `exit.result`.

@@ -7,6 +7,7 @@ use rocspan_wire::roles::Role;
 /// The numbers are offsets in the function's arguments.
 pub struct Plan {
     pub function: u32,
+    pub role: Role,
     pub domain: Capture,
     /// How much of the arguments is recorded. With 0, HIP need not fill them in.
     pub argument_bytes: usize,
@@ -46,6 +47,7 @@ impl Plan {
         };
         Self {
             function: function.number,
+            role,
             domain: Capture::of_function(name),
             argument_bytes: function
                 .arguments()

@@ -9,7 +9,7 @@ use rocspan_wire::records::{NO_AGENT, Transfer, UntimedCause};
 
 use super::api::{self, Handle, SUCCESS, Status, hook, is_active};
 use super::pending::Pending;
-use super::{agents, borrowed, launch, memory};
+use super::{agents, borrowed, launch, memory, replay};
 use crate::base::calls::{self, Origin};
 use crate::base::{guard, output};
 
@@ -156,7 +156,11 @@ fn is_wanted() -> bool {
 }
 
 fn launched_by(origin: Origin, transfer: Transfer) -> Transfer {
+    let [replay, node] = replay::copy(origin);
     Transfer {
+        replay,
+        node,
+        stack: origin.stack,
         bounds: [origin.start, 0],
         correlation: origin.correlation,
         stream: origin.stream,

@@ -19,6 +19,7 @@ mod packet;
 mod packets;
 mod pending;
 mod queues;
+pub mod replay;
 mod runtime;
 mod signal_state;
 mod signals;

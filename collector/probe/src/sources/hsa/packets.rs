@@ -16,7 +16,7 @@ use super::agents::Agent;
 use super::in_flight::QueueSignals;
 use super::packet::{Content, Kernel, Packet};
 use super::pending::Pending;
-use super::{alarm, api, borrowed, code, launch};
+use super::{alarm, api, borrowed, code, launch, replay};
 use crate::base::calls::{self, Origin};
 use crate::base::{guard, output, pause};
 
@@ -276,9 +276,11 @@ impl Held {
             output::count_drop();
             return false;
         };
-        if !capture.any(kernel.domain) {
+        let is_wanted = capture.any(kernel.domain);
+        let Some([replay, node]) = replay::kernel(origin, kernel.id, content, queue, is_wanted)
+        else {
             return false;
-        }
+        };
         let dispatch = Dispatch {
             start: 0,
             end: 0,
@@ -295,6 +297,10 @@ impl Held {
             scratch_bytes: content.scratch_bytes,
             workgroup: content.workgroup,
             part: origin.is_part().into(),
+            stack: origin.stack,
+            collectives: origin.collectives,
+            replay,
+            node,
         };
         let work = Pending::Kernel(dispatch, self.agent.handle);
         match content.signal {

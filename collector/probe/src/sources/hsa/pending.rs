@@ -59,11 +59,11 @@ impl Pending {
 
     #[cold]
     pub fn count_untimed(self, cause: UntimedCause) {
-        let (correlation, part) = match self {
-            Self::Kernel(dispatch, _) => (dispatch.correlation, dispatch.part.into()),
-            Self::Copy(transfer) => (transfer.correlation, transfer.part),
+        let (correlation, part, replay, node) = match self {
+            Self::Kernel(it, _) => (it.correlation, it.part.into(), it.replay, it.node),
+            Self::Copy(it) => (it.correlation, it.part, it.replay, it.node),
             Self::Disowned => return,
         };
-        output::emit(&Untimed { correlation, cause: cause as u32, part }, &[]);
+        output::emit(&Untimed { correlation, cause: cause as u32, part, replay, node }, &[]);
     }
 }

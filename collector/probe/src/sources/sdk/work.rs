@@ -134,6 +134,10 @@ pub fn finish(
         scratch_bytes: info.private_segment_size,
         workgroup: info.workgroup_size.map(|size| size as u16),
         part: origin.is_part().into(),
+        stack: origin.stack,
+        collectives: origin.collectives,
+        replay: 0,
+        node: 0,
     };
     output::emit(&dispatch, counters.unwrap_or_default());
 }
@@ -160,6 +164,10 @@ pub fn on_copy(sdk: &Sdk, record: &Record, data: &abi::MemoryCopy, key: &mut u64
         source: sdk.node(data.src_agent_id),
         destination: sdk.node(data.dst_agent_id),
         part: origin.is_part().into(),
+        stack: origin.stack,
+        collectives: origin.collectives,
+        replay: 0,
+        node: 0,
     };
     output::emit(&transfer, &[]);
     Some(())

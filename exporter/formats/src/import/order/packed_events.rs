@@ -1,10 +1,10 @@
 //! How the events of a timeline are packed.
 
 use rocspan_collector::record::{
-    AgentId, Call, CodeObject, Counter, CounterValue, Direction, Domain, Event, Gradient,
-    HostCallback, Instruction, Interval, Kernel, Mark, Memory, MemoryAction, Operation, Placement,
-    Pool, Range, RangeEnd, RangeKind, RangeScope, Registers, Sample, ThreadTrace, Transfer, Usage,
-    WaveEvent, WaveSite, WaveState, Work,
+    AgentId, Call, CodeObject, Collectives, Context, Counter, CounterValue, Direction, Domain,
+    Event, Gradient, GraphNode, HostCallback, Instruction, Interval, Kernel, Mark, Memory,
+    MemoryAction, Operation, Placement, Pool, Range, RangeEnd, RangeKind, RangeScope, Registers,
+    Sample, Stack, Text, ThreadTrace, Transfer, Usage, WaveEvent, WaveSite, WaveState, Work,
 };
 
 use super::pack::{Pack, Packer, Unpacker, pack_as, pack_enum, pack_struct};
@@ -36,7 +36,11 @@ pack_enum!(RangeScope: 0 Thread, 1 Process);
 pack_struct!(RangeEnd: correlation, time, unfinished);
 pack_struct!(Mark: thread, name, time, correlation);
 
-pack_struct!(Work: time, correlation, thread, placement, operation);
+pack_struct!(Work: time, correlation, thread, placement, operation, context);
+pack_struct!(Context: stack, collectives, graph);
+pack_as!(Stack, Text, |stack| stack.as_joined().clone(), Stack::from_joined);
+pack_as!(Collectives, Text, |all| all.as_joined().clone(), Collectives::from_joined);
+pack_struct!(GraphNode: graph, nodes, replay, node, ranges);
 pack_struct!(Placement: agent, stream, queue);
 pack_enum!(Operation: 0 Kernel(kernel), 1 Transfer(transfer));
 pack_struct!(Kernel: name, kernel_id, dispatch_id, grid, workgroup, lds_bytes, scratch_bytes,

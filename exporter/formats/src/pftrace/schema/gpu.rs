@@ -2,15 +2,18 @@
 
 use rocspan_collector::kernel_name::KernelName;
 use rocspan_collector::record::{
-    Correlation, Counter, CounterValue, Damage, Direction, Interval, Kernel, Memory, MemoryAction,
-    Nanos, Operation, Placement, Pool, Registers, Sample, Text, Transfer, Usage, WaveState, Work,
+    Context, Correlation, Counter, CounterValue, Damage, Direction, GraphNode, Interval, Kernel,
+    Memory, MemoryAction, Nanos, Operation, Placement, Pool, Registers, Sample, Text, Transfer,
+    Usage, WaveState, Work,
 };
 
 use super::argument::{
     Argument, Arguments, Flag, Flatten, FlattenIf, Location, NonZero, Pointer, arguments,
 };
+use super::collectives::CollectiveArguments;
 use super::common::{read_correlation, write_correlation, write_damage};
 use super::names::Names;
+use super::stack::{Callstack, write_weight};
 use crate::pftrace::decoded::DecodedEvent;
 use crate::pftrace::encoder::Draft;
 
@@ -28,11 +31,31 @@ pub const READING: &str = "rocspan.reading";
 /// A kernel's slice has its short name. These hold the longer ones, each where it differs.
 pub(super) const FULL_NAME: &str = "full_name";
 const SYMBOL: &str = "symbol";
+const GRAPH_ID: &str = "graph_id";
 
 arguments! {
     Work except (time: Interval, correlation: Correlation, operation: Operation) {
         placement: Flatten,
         thread: NonZero("thread_id"),
+        context: Flatten,
+    }
+}
+
+arguments! {
+    Context {
+        stack: Callstack,
+        collectives: CollectiveArguments,
+        graph: FlattenIf(GRAPH_ID),
+    }
+}
+
+arguments! {
+    GraphNode {
+        graph: GRAPH_ID,
+        nodes: "graph_nodes",
+        replay: "graph_replay",
+        node: "graph_node",
+        ranges: "captured_in",
     }
 }
 
@@ -89,6 +112,7 @@ pub fn write_work<'a>(
             let mut event = event.named(KERNEL, &name.short);
             write_damage(&mut event, damage, work.time);
             write_kernel(&mut event, work, kernel, name);
+            write_weight(&mut event, work);
             event
         }
         Operation::Transfer(copy) => {
@@ -96,6 +120,7 @@ pub fn write_work<'a>(
             write_damage(&mut event, damage, work.time);
             work.write_args(&mut event);
             copy.write_args(&mut event);
+            write_weight(&mut event, work);
             event
         }
     }

@@ -11,6 +11,7 @@
 //!   argument or category does not.
 
 mod argument;
+pub mod collectives;
 pub mod common;
 pub mod derived;
 pub mod gpu;
@@ -19,6 +20,7 @@ pub mod info;
 pub mod names;
 pub mod signature;
 pub mod simple;
+pub mod stack;
 pub mod thread_trace;
 pub mod tracks;
 pub mod wave_tracks;

@@ -203,7 +203,7 @@ impl Run {
                 queue: table.maybe(queue)?,
             };
             let operation = Operation::Kernel(kernel);
-            Ok(Event::Work(Box::new(Work { time, correlation, thread, placement, operation })))
+            Ok(Event::Work(Box::new(Work::new(time, correlation, thread, placement, operation))))
         })
     }
 
@@ -223,7 +223,7 @@ impl Run {
             let agent = conventions::copying_agent(&copy);
             let placement = Placement { agent, stream: table.maybe(stream)?, queue: None };
             let operation = Operation::Transfer(copy);
-            Ok(Event::Work(Box::new(Work { time, correlation, thread, placement, operation })))
+            Ok(Event::Work(Box::new(Work::new(time, correlation, thread, placement, operation))))
         })
     }
 

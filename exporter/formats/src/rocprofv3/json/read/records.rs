@@ -189,7 +189,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         let agent = self.tables.agent(Some(dispatch.agent_id)).unwrap_or_default();
         let placement = Placement { agent, stream: plain(stream), queue: plain(dispatch.queue_id) };
         let (time, thread) = Default::default();
-        Box::new(Work { time, correlation: id.internal.0, thread, placement, operation })
+        Box::new(Work::new(time, id.internal.0, thread, placement, operation))
     }
 
     fn copy(&mut self, record: &Traced<'_>) -> Read {
@@ -204,7 +204,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         let agent = conventions::copying_agent(&copy);
         let placement = Placement { agent, stream: plain(record.stream_id), queue: None };
         let ((time, thread, correlation), operation) = (record.common(), Operation::Transfer(copy));
-        self.push(Event::Work(Box::new(Work { time, correlation, thread, placement, operation })))
+        self.push(Event::Work(Box::new(Work::new(time, correlation, thread, placement, operation))))
     }
 
     fn memory(&mut self, record: &Traced<'_>) -> Read {

@@ -1,0 +1,1 @@
+//! RCCL's calls.

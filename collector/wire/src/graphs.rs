@@ -1,0 +1,59 @@
+//! How a capture and a replay describe a graph's nodes, so that the two can be matched.
+
+/// What a call adds to a capture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// The capture begins, on this stream.
+    Begin,
+    /// A kernel.
+    Kernel,
+    /// A copy or a fill.
+    Transfer,
+    /// The event now stands for all that the stream has waited for and run.
+    RecordEvent,
+    /// The stream waits for the event.
+    WaitEvent,
+    /// What the stream runs next need not follow what it has run.
+    Detach,
+    /// The capture ends.
+    End,
+}
+
+impl Action {
+    /// The action with this number.
+    pub fn numbered(number: u32) -> Option<Self> {
+        use Action::{Begin, Detach, End, Kernel, RecordEvent, Transfer, WaitEvent};
+        [Begin, Kernel, Transfer, RecordEvent, WaitEvent, Detach, End].get(number as usize).copied()
+    }
+}
+
+/// An operation of a replay.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Node {
+    /// As in a [`Dispatch`](crate::records::Dispatch), or 0 for a copy by an engine.
+    pub kernel: u32,
+    /// Its [`shape`].
+    pub shape: u32,
+}
+
+impl Node {
+    /// Its place in a tail.
+    pub fn to_bytes(self) -> [u8; 8] {
+        (u64::from(self.kernel) << 32 | u64::from(self.shape)).to_ne_bytes()
+    }
+
+    /// Those in a tail.
+    pub fn all_in(tail: &[u8]) -> impl Iterator<Item = Self> {
+        let words = tail.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes));
+        words.map(|word| Self { kernel: (word >> 32) as u32, shape: word as u32 })
+    }
+}
+
+/// A hash of a kernel's grid, in work-items, and of its workgroup. It is never 0.
+#[inline]
+pub fn shape(grid: [u32; 3], workgroup: [u32; 3]) -> u32 {
+    let mix = |hash: u64, size| (hash ^ u64::from(size)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    // HIP shrinks a workgroup that is larger than the grid.
+    let workgroup = [0, 1, 2].map(|axis| workgroup[axis].min(grid[axis]));
+    (grid.into_iter().chain(workgroup).fold(1, mix) >> 32) as u32 | 1
+}

@@ -1,0 +1,1 @@
+//! The tail of a [`StackDefined`](crate::records::StackDefined).
