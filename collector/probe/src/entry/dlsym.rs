@@ -43,6 +43,9 @@ unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char, caller: us
             return dlsym_of_tool;
         }
     }
+    if let Some(lookup) = guard(|| super::rccl::lookup(handle, name, caller)).flatten() {
+        return lookup;
+    }
     if handle == 0 && (name == c"OnLoad" || name == c"OnUnload") {
         return dlsym_past_us;
     }
