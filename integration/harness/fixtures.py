@@ -9,12 +9,17 @@ from harness.command import Rocspan
 from harness.live import Live
 from harness.places import CORPUS
 from harness.receiver import Receiver, receiving
-from harness.rig import EACH_RUNTIME, Rig
+from harness.rig import EACH_RUNTIME, ROCM, Rig
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     """Puts the slow tests first, so that no worker is left with one when the rest have finished."""
-    items.sort(key=lambda item: not item.get_closest_marker("slow"))
+    items.sort(key=lambda item: not any(map(item.get_closest_marker, ("slow", "apps"))))
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if ROCM and item.get_closest_marker("apps"):
+        pytest.skip("the applications run only on the null GPU, with the runtimes of install-rocm")
 
 
 @pytest.fixture
