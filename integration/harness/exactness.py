@@ -12,6 +12,7 @@ from harness.timeline import Slice, Timeline
 # Slices that stand for no timed record of the input.
 DERIVED = (
     "gpu_range",
+    "graph_replay",
     "rocspan",
     "dispatch",
     "stalls",

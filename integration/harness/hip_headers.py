@@ -15,6 +15,15 @@ from pathlib import Path
 MAX_BYTES = 256
 """Arguments beyond this offset are not recorded."""
 
+HANDLES = {
+    f"{type_}*"
+    for type_ in (
+        *("void*", "hipStream_t", "hipEvent_t", "hipModule_t", "hipFunction_t"),
+        *("hipGraph_t", "hipGraphExec_t", "hipGraphNode_t"),
+    )
+}
+"""The types of the arguments through which a call returns what it has made."""
+
 PRELUDE = """
 #include <hip/hip_runtime_api.h>
 #include <hip/hip_deprecated.h>
@@ -103,8 +112,11 @@ def pointer_kind(function: str, type_: str, offset: int) -> str:
     """Of the pointers that HIP does not follow for a tracer, two kinds matter."""
     if type_ in ("const hipLaunchConfig_t*", "const HIP_LAUNCH_CONFIG*"):
         return "config"
-    makes = re.search("Malloc|Alloc|StreamCreate", function) and offset == 0
-    return "out" if makes and type_ in ("void**", "hipStream_t*") else "other"
+    makes = re.search(
+        "Malloc|Alloc|Create|Instantiate|Clone|GraphAdd|ModuleLoad|GetFunction", function
+    )
+    is_made = (makes and offset == 0) or function == "hipStreamEndCapture"
+    return "out" if is_made and type_ in HANDLES else "other"
 
 
 def agreed(releases: list[Release]) -> dict[str, list[Argument]]:

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,9 +11,9 @@ from harness import excerpts
 from harness.excerpts import labelled, names, operations_by_range
 from harness.live import ask, tally
 from harness.live_kernels import TOLERANCE_NS
-from harness.places import ROOT
 from harness.receiver import attributes, read_spans
 from harness.rig import one_runtime
+from harness.roctx import build_stand_in
 from harness.waiting import wait_until
 
 SDK_ROCTX = Path(os.environ.get("ROCSPAN_TEST_SDK", "/opt/rocm"), "lib/librocprofiler-sdk-roctx.so")
@@ -22,10 +21,7 @@ SDK_ROCTX = Path(os.environ.get("ROCSPAN_TEST_SDK", "/opt/rocm"), "lib/librocpro
 
 @pytest.fixture(scope="session")
 def stand_in(tmp_path_factory):
-    library = tmp_path_factory.mktemp("roctx") / "librocprofiler-sdk-roctx.so"
-    source = ROOT / "integration/nullgpu/libraries/roctx_control.c"
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
-    return library
+    return build_stand_in(tmp_path_factory.mktemp("roctx"))
 
 
 @pytest.fixture(params=["stand-in", "sdk"])

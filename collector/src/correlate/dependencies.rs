@@ -3,22 +3,28 @@
 //! Streams and events are known by the text of the calls' arguments. Where a recording has none,
 //! a wait is taken to be for the next launch of its thread.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 
 use crate::cache::Cache;
-use crate::record::{Call, Dependency, Fields, Nanos, Placement, RecordId, Role, Tid, Work};
+use crate::record::{
+    Call, Correlation, Dependency, Fields, Nanos, Placement, Record, RecordId, Role, Tid, Work,
+};
 
 const MAX_KNOWN: usize = 1 << 14;
 /// How many launches' work is remembered for those that waited for it.
 const RECENT: usize = 1 << 10;
 
+/// A launch, and the ID that its work has.
+type Launched = (RecordId, Correlation);
+
 /// What a launch's stream was told to wait for.
 #[derive(Clone, Copy)]
 pub enum Awaited {
     /// With the launch that the event was recorded after.
-    Event(Option<RecordId>),
+    Event(Option<Launched>),
     HostCallback,
 }
 
@@ -31,18 +37,24 @@ enum Stream {
 
 #[derive(Default)]
 struct State {
-    last_launch: Option<RecordId>,
+    last_launch: Option<Launched>,
     awaited: Option<Awaited>,
 }
 
 #[derive(Default)]
 pub struct Dependencies {
     streams: Cache<Stream, State, MAX_KNOWN>,
-    events: Cache<u64, RecordId, MAX_KNOWN>,
+    events: Cache<u64, Launched, MAX_KNOWN>,
     /// The stream that each list of arguments names.
     named: Cache<Fields, Option<u64>, MAX_KNOWN>,
     /// Where each recent launch's work ran and when it was over, at the place of its ID.
     recent: Vec<Option<(RecordId, Placement, Nanos)>>,
+    pub has_waits: bool,
+    /// Live work that was reported before that of the launch which it has waited for, by that
+    /// launch's ID; how much that is; and what need wait no longer.
+    held: BTreeMap<Correlation, Vec<Record>>,
+    held_len: usize,
+    released: VecDeque<Record>,
 }
 
 impl Dependencies {
@@ -61,6 +73,7 @@ impl Dependencies {
                 }
             }
             (Role::WaitEvent, _) => {
+                self.has_waits = true;
                 let after = event.and_then(|event| self.events.get(&event)).copied();
                 // Of several events, the one that was recorded last is likeliest to be the one awaited.
                 state.awaited = Some(match state.awaited {
@@ -76,7 +89,7 @@ impl Dependencies {
 
     /// Takes a launch with these arguments.
     #[inline]
-    pub fn launch(&mut self, id: RecordId, thread: Tid, args: &Fields) -> Option<Awaited> {
+    pub fn launch(&mut self, id: Launched, thread: Tid, args: &Fields) -> Option<Awaited> {
         let stream = self.stream(args, thread);
         let state = self.streams.entry(stream).or_default();
         state.last_launch = Some(id);
@@ -97,9 +110,35 @@ impl Dependencies {
         }
     }
 
+    pub fn hold(&mut self, awaited: Correlation, work: Record) {
+        self.held.entry(awaited).or_default().push(work);
+        self.held_len += 1;
+    }
+
+    pub fn held_len(&self) -> usize {
+        self.held_len
+    }
+
+    /// The launch with this ID has had all its work.
+    #[inline]
+    pub fn release(&mut self, launch: Correlation) {
+        if self.held_len > 0 {
+            self.released.extend(self.held.remove(&launch).into_iter().flatten());
+        }
+    }
+
+    /// The next work that was released. With `all`, the rest is released too.
+    #[inline]
+    pub fn next_held(&mut self, all: bool) -> Option<Record> {
+        if all && self.released.is_empty() {
+            self.released.extend(self.held.pop_first()?.1);
+        }
+        self.released.pop_front().inspect(|_| self.held_len -= 1)
+    }
+
     pub fn resolve(&self, awaited: Awaited) -> Dependency {
         let Awaited::Event(after) = awaited else { return Dependency::HostCallback };
-        Dependency::Event(after.and_then(|launch| {
+        Dependency::Event(after.and_then(|(launch, _)| {
             let (id, placement, end) = (*self.recent.get(launch.0.get() as usize % RECENT)?)?;
             (id == launch).then_some((placement, end))
         }))

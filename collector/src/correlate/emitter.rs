@@ -61,7 +61,8 @@ impl Emitter {
     }
 
     pub fn send_summary(&mut self, range: RecordId, summary: RangeSummary, out: &mut Window) {
-        let record = self.new_record(Event::RangeSummary(Box::new(summary)), Some(range));
+        let range = (!summary.owner.is_replayed).then_some(range);
+        let record = self.new_record(Event::RangeSummary(Box::new(summary)), range);
         self.send(record, out);
     }
 

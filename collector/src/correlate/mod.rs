@@ -24,6 +24,7 @@ mod ownership_tests;
 mod process;
 mod ranges;
 pub mod relink;
+mod replays;
 mod step_times;
 mod steps;
 mod sums;

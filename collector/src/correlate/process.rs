@@ -8,13 +8,14 @@ use super::early_work::EarlyWork;
 use super::emitter::Emitter;
 use super::hangs::HangWatch;
 use super::ranges::{Node, Ranges};
+use super::replays::Replays;
 use super::sums::Ledger;
 use super::threads::{CallStacks, Frame};
 use super::window::Window;
 use super::{Limits, Outstanding, WorkCount};
 use crate::record::{
     Correlation, Damage, Event, Interval, Launch, Links, Nanos, Owners, ProcessEnd, ProcessKey,
-    Record, RecordCounts, RecordId, Role, Tid, Wait, WaitKind,
+    Range, Record, RecordCounts, RecordId, Role, Tid, Wait, WaitKind,
 };
 
 /// How long, on the process's clock, live work waits for its call.
@@ -22,6 +23,9 @@ const EARLY_WORK_TIMEOUT: Nanos = 30_000_000_000;
 
 /// How many of the open ranges, and of the launches, a process that may hang reports.
 const MAX_WAITS: usize = 32;
+
+/// More captures than this are never under way at once.
+const MAX_CAPTURES: usize = 1024;
 
 /// A call or range whose work has not all come.
 #[derive(Clone)]
@@ -51,8 +55,7 @@ pub struct ProcessState {
     /// For each thread that is in the middle of a launch: its start, and its owners.
     begun: HashMap<Tid, (Nanos, Owners)>,
     dependencies: Dependencies,
-    /// The streams that are being captured into graphs, where a launch runs nothing.
-    captures: u32,
+    replays: Replays,
     launches: Outstanding<Correlation, Pending>,
     early: EarlyWork,
     allocations: Allocations,
@@ -65,6 +68,7 @@ impl ProcessState {
     }
 
     pub fn push(&mut self, mut record: Record, out: &mut Window) {
+        let replay = self.replays.around(&record.event).map(|range| self.begin_replay(range, out));
         let collective = record.links.collective.take();
         record.links = Links { id: self.emitter.new_id(), collective, ..Links::default() };
         if let Some(time) = record.event.interval() {
@@ -73,8 +77,10 @@ impl ProcessState {
             record.links.damage = damage(time);
         }
         self.link(record, out);
+        replay.inspect(|owners| self.ranges.holds.release(owners));
         if let Some(limits) = self.limits {
             self.evict_beyond(limits, out);
+            self.link_held(self.dependencies.held_len() > limits.early_work, out);
         }
         self.send_summaries(out);
     }
@@ -89,6 +95,27 @@ impl ProcessState {
         }
     }
 
+    /// Sends the range of a replay, and makes its launch belong to it. The owners are held once.
+    fn begin_replay(&mut self, range: Range, out: &mut Window) -> Owners {
+        let (thread, start) = (range.thread, range.start);
+        self.begin_launch(thread, start);
+        let mut links = Links { id: self.emitter.new_id(), ..Links::default() };
+        let (_, around) = self.begun.remove(&thread).unwrap_or_default();
+        self.ranges.open_replay(&range, &around, &mut links);
+        self.ranges.holds.release(&around);
+        let owners = links.owners.clone();
+        owners
+            .innermost()
+            .iter()
+            .flat_map(|it| &it.candidate)
+            .for_each(|it| self.ledger.steps.open(it));
+        self.emitter
+            .send(Record { process: self.emitter.process, event: Event::Range(range), links }, out);
+        self.ranges.holds.hold(&owners);
+        self.begun.insert(thread, (start, owners.clone()));
+        owners
+    }
+
     pub fn note_untraced(&mut self, time: Interval) {
         self.ledger.steps.untraced(time);
     }
@@ -98,6 +125,7 @@ impl ProcessState {
         let long_ago = self.emitter.now.saturating_sub(EARLY_WORK_TIMEOUT);
         let stale = self.early.take_before(long_ago);
         self.evict_work(stale, out);
+        self.link_held(true, out);
         self.calls.forget_idle_since(long_ago);
         self.ranges.pass_all(long_ago);
         self.send_summaries(out);
@@ -128,6 +156,7 @@ impl ProcessState {
     pub fn end(mut self, end: &ProcessEnd, out: &mut Window) -> RecordCounts {
         self.emitter.advance_to(end.time);
         self.early.take_oldest(0).into_iter().for_each(|work| self.emitter.send(work, out));
+        self.link_held(true, out);
         self.give_up_launches(0, out);
         self.begun.drain().for_each(|(_, (_, owners))| self.ranges.holds.release(&owners));
         self.ranges.steps.end();
@@ -192,6 +221,7 @@ impl ProcessState {
         let (ranges, start) = (&mut self.ranges, call.time.start);
         let begun = if self.begun.is_empty() { None } else { self.begun.remove(&thread) };
         let owners = |caller: Option<&Frame>| match (caller, &begun) {
+            (_, Some((_, owners))) if owners.replay().is_some() => owners.clone(),
             (Some(it), _)
                 if !ranges.has_begun_since(thread, it.id) && ranges.holds.is_held(&it.owners) =>
             {
@@ -204,10 +234,16 @@ impl ProcessState {
         let (launcher, is_hip) = (nesting.launcher, call.domain.is_hip());
         let role = (is_hip && count == 0).then(|| call.role());
         let mut is_silent = false;
+        let capturing = &mut self.ranges.capturing;
+        if role == Some(Role::EndCapture) && !capturing.is_empty() {
+            capturing.remove(capturing.iter().position(|it| *it == thread).unwrap_or(0));
+        }
         if let Some(role) = role.filter(|_| call.has_failed() != Some(true)) {
-            self.captures += u32::from(role == Role::BeginCapture);
-            self.captures = self.captures.saturating_sub((role == Role::EndCapture).into());
-            is_silent = role.launches_kernels() && self.captures == 0;
+            capturing.extend(
+                (role == Role::BeginCapture && capturing.len() < MAX_CAPTURES).then_some(thread),
+            );
+            // A launch into a capture runs nothing.
+            is_silent = role.launches_kernels() && capturing.is_empty();
             self.ledger.expects_kernels |= is_silent;
             self.dependencies.call(call, role);
         } else if count > 0 {
@@ -230,7 +266,8 @@ impl ProcessState {
                 links.expected_work += count;
                 links.expected_work - count
             });
-            let awaited = self.dependencies.launch(launcher.id, thread, &launcher.args);
+            let awaited =
+                self.dependencies.launch((launcher.id, correlation), thread, &launcher.args);
             let (name, time, range) = (launcher.name.clone(), launcher.time, owners.parent(thread));
             let launch = Some(Launch { call: launcher.id, name, thread, time, flow });
             self.expect(correlation, count, Pending { id, launch, range, owners, awaited }, out);
@@ -249,13 +286,43 @@ impl ProcessState {
     }
 
     /// Also for work of which a live source says at once that it will not come.
-    fn link_work(&mut self, mut record: Record, out: &mut Window) {
+    fn link_work(&mut self, record: Record, out: &mut Window) {
+        match self.limits.and_then(|_| self.unfinished_before(&record)) {
+            Some(awaited) => self.dependencies.hold(awaited, record),
+            None => self.link_to_launch(record, out),
+        }
+    }
+
+    /// The launch that this work has waited for, if that one's work is yet to be reported. Queues
+    /// are read one after another, so it can come later.
+    #[inline]
+    fn unfinished_before(&self, record: &Record) -> Option<Correlation> {
+        self.dependencies.has_waits.then_some(())?;
+        let Event::Work(work) = &record.event else { return None };
+        let Awaited::Event(Some((_, awaited))) = self.launches.get(work.correlation)?.awaited?
+        else {
+            return None;
+        };
+        self.launches.get(awaited).filter(|_| awaited != work.correlation).map(|_| awaited)
+    }
+
+    /// Links the work that was held for a launch which is now over, or else all that is held.
+    #[inline]
+    fn link_held(&mut self, all: bool, out: &mut Window) {
+        while let Some(work) = self.dependencies.next_held(all) {
+            self.link_to_launch(work, out);
+        }
+    }
+
+    fn link_to_launch(&mut self, mut record: Record, out: &mut Window) {
         let Some((correlation, count)) = record.event.operations() else { return };
         let Some(arrival) = self.launches.arrive(correlation, count) else {
             if self.limits.is_some() && correlation != 0 {
                 return self.early.push(correlation, record);
             }
+            self.replays.add_owners(&mut record, &mut self.ranges, &mut self.emitter);
             self.ledger.take(&record);
+            self.replays.end(correlation, &mut self.ranges);
             return self.emitter.send(record, out);
         };
         let (links, index, is_last) = (&mut record.links, arrival.index, arrival.is_last);
@@ -270,11 +337,20 @@ impl ProcessState {
             links.dependency = awaited.map(|it| Box::new(self.dependencies.resolve(it)));
             self.dependencies.work(launch.call, work);
         }
+        let of_launch = is_last.then(|| record.links.owners.clone());
+        self.replays.add_owners(&mut record, &mut self.ranges, &mut self.emitter);
         self.ledger.take(&record);
-        if is_last {
-            self.ranges.holds.release(&record.links.owners);
-        }
         self.emitter.send(record, out);
+        if let Some(owners) = of_launch {
+            self.end_launch(correlation, &owners);
+        }
+    }
+
+    #[inline]
+    fn end_launch(&mut self, correlation: Correlation, owners: &Owners) {
+        self.replays.end(correlation, &mut self.ranges);
+        self.ranges.holds.release(owners);
+        self.dependencies.release(correlation);
     }
 
     /// Evicts down to half of a limit, so that the search for the oldest is seldom made.
@@ -314,7 +390,7 @@ impl ProcessState {
         let record =
             self.emitter.unreported(id, work.remaining(), launch, (pending.range, pending.owners));
         self.ledger.take(&record);
-        self.ranges.holds.release(&record.links.owners);
+        self.end_launch(id, &record.links.owners);
         self.emitter.send(record, out);
     }
 

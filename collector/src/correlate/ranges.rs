@@ -3,6 +3,8 @@
 //! They belong to every range that is open on the thread. Outside its own annotations, and always
 //! for autograd, they also belong to those of the thread that it serves.
 
+mod graphs;
+
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -57,6 +59,8 @@ pub struct Ranges {
     /// The ranges that wait for a `RangeEnd`.
     endless: HashMap<Correlation, RecordId>,
     names: Cache<Text, Names, 4096>,
+    /// The threads that are capturing a graph. What they annotate there is no step.
+    pub capturing: Vec<Tid>,
     pub steps: Steps,
     pub holds: Holds,
 }
@@ -110,7 +114,7 @@ impl Ranges {
         if range.end.is_some() || scope == RangeScope::Thread {
             self.nest(range, &around, links);
         }
-        let Names { name, family, is_backward } = self.names(range);
+        let Names { name, family, is_backward } = self.names(&range.name, kind);
         let open = self.threads.entry(thread).or_default();
         let has_like = open.has_family(kind, &family);
         let is_nested = has_like
@@ -121,6 +125,7 @@ impl Ranges {
                 .take(MAX_SEARCHED)
                 .any(|outer| outer.kind == kind && outer.family == family);
         let candidate = match kind {
+            _ if self.capturing.contains(&thread) => None,
             RangeKind::Annotation if !has_like => {
                 self.steps.open((id, range), (&name, &family), &around)
             }
@@ -143,6 +148,7 @@ impl Ranges {
             scope,
             args,
             is_nested,
+            is_replayed: false,
             candidate,
         });
         open.enter(owner.clone(), is_backward);
@@ -288,11 +294,12 @@ impl Ranges {
             RangeKind::Annotation => true,
             RangeKind::Operator => owner.thread == range.thread,
             RangeKind::Frame => owner.thread == range.thread && range.kind == RangeKind::Frame,
+            RangeKind::Replay => false,
         };
         links.range = holding.map(|link| &*link.owner).find(is_parent).map(|owner| owner.id);
     }
 
-    fn names(&mut self, Range { name: text, kind, .. }: &Range) -> Names {
+    fn names(&mut self, text: &Text, kind: RangeKind) -> Names {
         let new = || {
             let shared = |it: String| if it == **text { text.clone() } else { it.as_str().into() };
             let name = shared(range_name::split(text).0);
@@ -301,10 +308,10 @@ impl Ranges {
         };
         let mut names = self.names.entry(text.clone()).or_insert_with(new).clone();
         // The number in a frame's name is its line.
-        if *kind == RangeKind::Frame {
+        if kind == RangeKind::Frame {
             names.family = names.name.clone();
         }
-        names.is_backward &= *kind != RangeKind::Operator;
+        names.is_backward &= kind != RangeKind::Operator;
         names
     }
 

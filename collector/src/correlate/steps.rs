@@ -2,6 +2,7 @@
 //!
 //! The second of a family shows that the first was a step too. One that holds others for long is
 //! an epoch or a serving loop, and one that overlaps its like is a request. Neither is a step.
+//! Until an annotation has been a step, a graph's replay is taken for one like it.
 
 use std::sync::{Arc, OnceLock};
 
@@ -34,12 +35,35 @@ pub struct Steps {
     families: HashMap<Text, Family>,
     /// How many candidates had none around them.
     at_top: u64,
+    /// Whether an annotation has turned out to be a step.
+    has_annotated_steps: bool,
 }
 
 impl Steps {
     /// Takes an annotation that begins inside `around`, while none of its family is open on its
     /// thread.
     pub fn open(
+        &mut self,
+        range: (RecordId, &Range),
+        names: (&Text, &Text),
+        around: &Owners,
+    ) -> Option<Arc<Candidate>> {
+        let candidate = self.candidate(range, names, around)?;
+        self.has_annotated_steps |= candidate.repeats.get() == Some(&true);
+        Some(candidate)
+    }
+
+    /// Takes a graph's replay, which is a step only for want of others.
+    pub fn open_replay(
+        &mut self,
+        (id, range): (RecordId, &Range),
+        around: &Owners,
+    ) -> Option<Arc<Candidate>> {
+        (!self.has_annotated_steps).then_some(())?;
+        self.candidate((id, range), (&range.name, &range.name), around)
+    }
+
+    fn candidate(
         &mut self,
         (id, range): (RecordId, &Range),
         (name, family): (&Text, &Text),

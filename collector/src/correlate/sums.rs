@@ -76,7 +76,7 @@ impl Ledger {
     fn add(&mut self, work: &Work, links: &Links) {
         self.steps.add(work, links);
         let is_copy = matches!(work.operation, Operation::Transfer(_));
-        self.has_linked[usize::from(is_copy)] |= links.launch.is_some() || links.range.is_some();
+        self.has_linked[usize::from(is_copy)] |= links.launch.is_some() || links.owners.0.is_some();
         if self.has_linked[0]
             && links.launch.is_none()
             && links.range.is_none()

@@ -9,8 +9,8 @@ use crate::cache::Cache;
 use crate::kernel_name::KernelName;
 use crate::live::Capture;
 use crate::record::{
-    Call, Domain, Event, Interval, Links, Nanos, Operation, Owners, Pool, ProcessKey, Record, Text,
-    Work,
+    Call, Domain, Event, Interval, Links, Nanos, Operation, Owners, Pool, ProcessKey, RangeKind,
+    Record, Text, Work,
 };
 
 const MAX_NAMES: usize = 1 << 14;
@@ -82,6 +82,15 @@ impl Matcher {
         let wants = |kind| self.selection.wants(kind);
         let has_kernel = |dispatch| !self.skipped_dispatches.contains(&(*process, dispatch));
         let wanted = match event {
+            // It goes where its launch goes.
+            Event::Range(range) if range.kind == RangeKind::Replay => {
+                let launch = Call { name: "hipGraphLaunch".into(), ..Call::default() };
+                let time = Interval::new(range.start, range.end.unwrap_or(range.start));
+                in_range
+                    && overlaps(time)
+                    && wants(Capture::WORK)
+                    && self.wants_call(&launch, links)
+            }
             Event::Range(range) if range.end.is_none() && range.start < window.start => {
                 let wanted = in_range && wants(Capture::MARKERS);
                 return if wanted { Verdict::Defer } else { Verdict::Skip };
@@ -125,7 +134,7 @@ impl Matcher {
     fn matches(&mut self, process: ProcessKey, owners: &Owners) -> Matches {
         let (patterns, mut all) = (&self.selection.ranges, Matches::default());
         let Some(serial) = owners.serial().filter(|_| !patterns.is_empty()) else { return all };
-        for link in owners.links() {
+        for link in owners.links().filter(|link| link.owner.kind != RangeKind::Replay) {
             let known = self.owners.get(&(process, link.serial)).copied();
             let own = |text: &Text| Matches::of(patterns, |it| it.is_match(text));
             let more = known.unwrap_or_else(|| {

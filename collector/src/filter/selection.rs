@@ -104,7 +104,9 @@ impl Selection {
     /// Whether some work may be left out although its launch is kept.
     pub(super) fn may_drop_work_of_kept_calls(&self) -> bool {
         let all_work = self.wants(Capture::KERNELS) && self.wants(Capture::COPIES);
-        !all_work || !self.kernels.is_empty() || self.window.is_some()
+        // A graph's kernel may have ranges that its launch has not.
+        let may_exclude = self.ranges.exclude.is_some();
+        !all_work || !self.kernels.is_empty() || self.window.is_some() || may_exclude
     }
 }
 

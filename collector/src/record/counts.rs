@@ -60,6 +60,7 @@ impl RecordCounts {
         self.damaged += u64::from(record.links.damage.is_some());
         match &record.event {
             Event::Call(_) => self.calls += 1,
+            event if event.is_replay() => {}
             Event::Range(_) | Event::Mark(_) => self.markers += 1,
             Event::Work(work) => {
                 self.linked += u64::from(record.links.launch.is_some());

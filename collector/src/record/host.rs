@@ -134,10 +134,13 @@ pub enum RangeKind {
     Operator,
     /// A call of a Python function.
     Frame,
+    /// A graph's replay. The correlator makes one around each launch of a graph, so it is no traced
+    /// record, and has no [`interval`](super::Event::interval).
+    Replay,
 }
 
 impl RangeKind {
-    /// Each of them.
+    /// Each kind that a program makes.
     pub const ALL: [Self; 3] = [Self::Annotation, Self::Operator, Self::Frame];
 
     /// The word for it in outputs.
@@ -146,6 +149,7 @@ impl RangeKind {
             Self::Annotation => "annotation",
             Self::Operator => "operator",
             Self::Frame => "frame",
+            Self::Replay => "replay",
         }
     }
 

@@ -23,8 +23,8 @@ impl Default for RecordId {
 pub struct Links {
     /// This record.
     pub id: RecordId,
-    /// The innermost annotation or operator that it belongs to, or for a frame the innermost range
-    /// of any kind. For work, that is the range of its launch. It may be of another thread.
+    /// The innermost annotation, operator or replay that it belongs to, or for a frame the innermost
+    /// range of any kind. For work, that is the range of its launch. It may be of another thread.
     pub range: Option<RecordId>,
     /// Every range that it belongs to, also those that a filter has left out. For a range, that is
     /// itself and those around it.
@@ -128,7 +128,7 @@ impl Damage {
 }
 
 /// A finished range with the GPU work that belongs to it. The record's [`Links::range`] is that
-/// range, and it comes after the summaries of those inside.
+/// range, unless it [is replayed](Owner::is_replayed). It comes after the summaries of those inside.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RangeSummary {
     /// The range's text.

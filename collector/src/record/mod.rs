@@ -87,7 +87,7 @@ pub enum Event {
     Clock(Anchor),
     /// A call of a runtime's function.
     Call(Call),
-    /// A ROCTx range, whole or just begun.
+    /// A range, whole or just begun.
     Range(Range),
     /// The end of a range that came without one.
     RangeEnd(RangeEnd),
@@ -134,6 +134,7 @@ impl Event {
     pub fn interval(&self) -> Option<Interval> {
         Some(match self {
             Self::Call(call) => call.time,
+            Self::Range(range) if range.kind == RangeKind::Replay => return None,
             Self::Range(range) => Interval::new(range.start, range.end.unwrap_or(range.start)),
             Self::Mark(mark) => Interval::at(mark.time),
             Self::HostCallback(callback) => callback.time,
@@ -202,6 +203,11 @@ impl Event {
         } else {
             None
         }
+    }
+
+    /// Whether it is the range of a graph's replay.
+    pub fn is_replay(&self) -> bool {
+        matches!(self, Self::Range(range) if range.kind == RangeKind::Replay)
     }
 
     /// Whether it is a source's record that has no place on the process's clock.

@@ -26,8 +26,12 @@ pub struct Owner {
     pub scope: RangeScope,
     /// Its arguments.
     pub args: Fields,
-    /// It was pushed inside another of its family, which counts its time.
+    /// Another of its family counts its time: one that it was pushed inside, or the one that it
+    /// repeats in a replay.
     pub is_nested: bool,
+    /// It was captured into a graph, and stands for that range in one replay. It has no record and
+    /// no time on a thread.
+    pub is_replayed: bool,
     /// Set if it may be a step.
     pub candidate: Option<Arc<Candidate>>,
 }
@@ -93,12 +97,21 @@ impl Owners {
         self.0.as_ref()?.operator.as_ref().filter(|operator| operator.thread == thread)
     }
 
-    /// The range that a record of this thread stands under: the innermost of those two.
+    /// The range that a record of this thread stands under: a replay, or else the innermost of
+    /// those two.
     pub(crate) fn parent(&self, thread: Tid) -> Option<RecordId> {
+        if let Some(replay) = self.replay() {
+            return Some(replay.id);
+        }
         let annotation = self.annotation();
         let own =
             annotation.filter(|it| it.thread == thread).into_iter().chain(self.operator(thread));
         own.max_by_key(|owner| owner.id).or(annotation).map(|owner| owner.id)
+    }
+
+    /// The innermost, if that is a graph's replay.
+    pub fn replay(&self) -> Option<&Arc<Owner>> {
+        self.innermost().filter(|owner| owner.kind == RangeKind::Replay)
     }
 
     /// The innermost annotation that may be a step.

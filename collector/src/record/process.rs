@@ -15,7 +15,7 @@ pub type Tid = u32;
 pub struct Process {
     /// The system's ID for it, or 0 where it is not known.
     pub pid: u32,
-    /// The program's name, without its folder or arguments.
+    /// The program's name or title, without its folder or arguments. See [`rename`](Self::rename).
     pub name: Option<Text>,
     /// The host's name.
     pub host: Option<Text>,
@@ -68,6 +68,18 @@ impl Process {
     /// The versions of its runtimes that were recorded, each after what it is a version of.
     pub fn versions(&self) -> impl Iterator<Item = (&str, &str)> {
         self.properties.iter().filter_map(|(name, it)| Some((name.strip_suffix("_version")?, it)))
+    }
+
+    /// Takes a thread's name, and says whether that has given the process a new title. In a live
+    /// trace, that of the main thread is the process's own, as it is in Linux.
+    pub fn rename(&mut self, Thread { tid, name }: &Thread) -> bool {
+        let is_live = matches!(self.source.as_str(), "runtime" | "sdk");
+        let is_new =
+            is_live && *tid == self.pid && !name.is_empty() && self.name.as_ref() != Some(name);
+        if is_new {
+            self.name = Some(name.clone());
+        }
+        is_new
     }
 
     /// The machine that it ran on. In a pod, that is not what the host is called.

@@ -1,5 +1,49 @@
 //! How a capture and a replay describe a graph's nodes, so that the two can be matched.
 
+use crate::roles::Role;
+
+/// What a function of HIP does to a graph, or to a capture that is under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Adds to the capture of its stream, if that has one.
+    Capture(Action),
+    /// Makes an executable graph of a graph.
+    Instantiate,
+    /// Makes a graph of a graph.
+    Clone,
+    /// Gives an executable graph the nodes of a graph.
+    Update,
+    /// Destroys a graph, or changes it so that its capture no longer describes it.
+    Forget,
+    /// Destroys an executable graph.
+    Destroy,
+    /// Replays one.
+    Launch,
+}
+
+impl Effect {
+    /// Of the function with this name and role.
+    pub fn of(function: &str, role: Role) -> Option<Self> {
+        Some(match (role, function.strip_prefix("hipGraph")) {
+            (Role::BeginCapture, _) => Self::Capture(Action::Begin),
+            (Role::EndCapture, _) => Self::Capture(Action::End),
+            (Role::KernelLaunch, _) => Self::Capture(Action::Kernel),
+            (Role::AsyncCopy | Role::AsyncFill, _) => Self::Capture(Action::Transfer),
+            (Role::RecordEvent, _) => Self::Capture(Action::RecordEvent),
+            (Role::WaitEvent, _) => Self::Capture(Action::WaitEvent),
+            (Role::GraphLaunch, _) => Self::Launch,
+            _ if function == "hipStreamUpdateCaptureDependencies" => Self::Capture(Action::Detach),
+            (_, Some(rest)) if rest.starts_with("Instantiate") => Self::Instantiate,
+            (_, Some("Clone")) => Self::Clone,
+            (_, Some("ExecUpdate")) => Self::Update,
+            (_, Some("ExecDestroy")) => Self::Destroy,
+            (_, Some("Destroy" | "RemoveDependencies")) => Self::Forget,
+            (_, Some("AddNode" | "AddKernelNode" | "AddChildGraphNode")) => Self::Forget,
+            _ => return None,
+        })
+    }
+}
+
 /// What a call adds to a capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -42,6 +86,11 @@ impl Node {
         (u64::from(self.kernel) << 32 | u64::from(self.shape)).to_ne_bytes()
     }
 
+    /// A hash of nodes in their order.
+    pub fn order(nodes: &[Self]) -> u64 {
+        nodes.iter().fold(1, |hash, node| mix(hash, u64::from_ne_bytes(node.to_bytes())))
+    }
+
     /// Those in a tail.
     pub fn all_in(tail: &[u8]) -> impl Iterator<Item = Self> {
         let words = tail.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes));
@@ -52,8 +101,12 @@ impl Node {
 /// A hash of a kernel's grid, in work-items, and of its workgroup. It is never 0.
 #[inline]
 pub fn shape(grid: [u32; 3], workgroup: [u32; 3]) -> u32 {
-    let mix = |hash: u64, size| (hash ^ u64::from(size)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     // HIP shrinks a workgroup that is larger than the grid.
     let workgroup = [0, 1, 2].map(|axis| workgroup[axis].min(grid[axis]));
-    (grid.into_iter().chain(workgroup).fold(1, mix) >> 32) as u32 | 1
+    (grid.into_iter().chain(workgroup).map(u64::from).fold(1, mix) >> 32) as u32 | 1
+}
+
+#[inline]
+fn mix(hash: u64, word: u64) -> u64 {
+    (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

@@ -384,6 +384,7 @@ records! {
     /// A call has added to a capture, and run nothing. For a kernel, the tail is its name if HIP
     /// tells that.
     Ordinary Captured {
+        time: u64,
         /// HIP's handles.
         stream: u64,
         event: u64,
@@ -421,6 +422,9 @@ records! {
         timed: u32,
     }
 
+    /// The process has taken a new title, which is the tail.
+    Definition Title {}
+
     /// No graph is left of this capture, or this executable graph is gone. The other is 0.
     Ordinary GraphGone {
         capture: u32,
@@ -437,17 +441,19 @@ pub enum UntimedCause {
     NoTimestamps,
     DirectDoorbell,
     BatchCopy,
+    GraphChanged,
 }
 
 impl UntimedCause {
     /// The cause of loss for the cause with this number.
     pub fn describe(number: u32) -> &'static str {
-        const CAUSES: [&str; 5] = [
+        const CAUSES: [&str; 6] = [
             "timed by another profiler",
             "untimed: one signal counts several operations",
             "untimed: the GPU wrote no times",
             "untimed: packets whose doorbell is written directly",
             "untimed: copies in a batch",
+            "untimed: a whole graph whose nodes ran in a new way",
         ];
         CAUSES.get(number as usize).unwrap_or(&"untimed")
     }

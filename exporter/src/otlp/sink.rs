@@ -167,6 +167,11 @@ impl Processes {
         if let Event::ProcessEnd(end) = &record.event {
             return self.end(record.process, Some(end));
         }
+        if let Event::Thread(thread) = &record.event
+            && process.process.rename(thread)
+        {
+            process.described = self.resources.of(&process.process);
+        }
         if verdict == Verdict::LeftOut {
             process.omit(record, &mut self.shared);
         } else {

@@ -129,7 +129,8 @@ impl History {
     pub fn end_so_far(&self) -> ProcessEnd {
         let mut end = self.end.clone().unwrap_or_default();
         end.time = self.now;
-        end.account.filtered += self.dropped - (self.ranges.0.len() + self.launches.len()) as u64;
+        let ranges = self.ranges.0.values().filter(|(range, _)| !range.event.is_replay()).count();
+        end.account.filtered += self.dropped - (ranges + self.launches.len()) as u64;
         end
     }
 }

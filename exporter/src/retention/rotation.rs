@@ -232,9 +232,9 @@ impl Piece {
 }
 
 fn is_good_place_to_cut(Record { event, links, .. }: &Record) -> bool {
-    (event.interval().is_some() || event.is_untimed())
-        && links.caller.is_none()
-        && links.launch.is_none()
+    let is_in_launch =
+        links.caller.is_some() || links.launch.is_some() || links.owners.replay().is_some();
+    event.is_replay() || (event.interval().is_some() || event.is_untimed()) && !is_in_launch
 }
 
 /// It starts with the piece, so that a viewer opens there.

@@ -20,6 +20,7 @@ mod copies;
 mod counters;
 mod durations;
 mod gaps;
+mod graphs;
 mod host_log;
 mod idle;
 mod model;
@@ -103,6 +104,7 @@ impl SummarySink {
         self.ended.trust.list_doubts();
         self.ended.gpus.sort_by_key(|gpu| gpu.place.rank);
         self.ended.steps.sort_by_key(|steps| steps.rank);
+        self.ended.graphs.sort_by_key(|graph| Reverse(graph.time.total_ns));
         self.ended.stragglers.sort_by_key(|it| Reverse(it.late_ns));
         // One kernel may have been recorded both mangled and not.
         let kernels = self.kernels.renamed(|name| KernelName::new(name).full);
@@ -172,8 +174,12 @@ impl SummarySink {
                 if range.kind() == RangeKind::Operator {
                     self.operators.end(*process, range);
                 }
-                if range.kind() != RangeKind::Frame || self.has_frames {
-                    self.ranges.add(range);
+                match range.kind() {
+                    RangeKind::Frame if !self.has_frames => {}
+                    RangeKind::Replay => {}
+                    RangeKind::Annotation | RangeKind::Operator | RangeKind::Frame => {
+                        self.ranges.add(range)
+                    }
                 }
             }
             Event::Counter(counter) => self.counters.add(&counter.reading, None),

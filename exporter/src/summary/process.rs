@@ -11,9 +11,12 @@ use rocspan_collector::record::{
 
 use super::GAPS;
 use super::gaps::{Gap, Next};
+use super::graphs::GraphTable;
 use super::host_log::HostLog;
 use super::idle::{GpuTime, Host};
-use super::model::{Gpu, HostActivity, IdleCause, IdleGap, Place, Straggler, Summary};
+use super::model::{
+    Gpu, HostActivity, IdleCause, IdleGap, Place, ProcessTitle, Straggler, Summary,
+};
 use super::steps::StepTable;
 use super::trust::Evidence;
 use super::usage::Usage;
@@ -31,6 +34,7 @@ pub struct ProcessState {
     ranges: HostLog,
     host: Host,
     steps: StepTable,
+    graphs: GraphTable,
     work: GpuTotals,
     lateness: Straggler,
     activities: Activities,
@@ -49,6 +53,7 @@ impl ProcessState {
         self.evidence.take(event, links);
         match event {
             Event::Process(process) => self.process = (**process).clone(),
+            Event::Thread(thread) => _ = self.process.rename(thread),
             Event::Agent(agent) => _ = self.agents.insert(agent.id, (**agent).clone()),
             Event::Work(work) => self.work(work, links),
             Event::Pause(pause) if pause.time.duration() > 0 => {
@@ -76,7 +81,9 @@ impl ProcessState {
             }
             Event::RangeSummary(range) if range.kind() != RangeKind::Frame => {
                 self.has_ranges = true;
-                self.ranges.add((range.owner.thread, range.time, &range.name), gaps);
+                if range.kind() != RangeKind::Replay && !range.owner.is_replayed {
+                    self.ranges.add((range.owner.thread, range.time, &range.name), gaps);
+                }
                 self.steps.range(range);
             }
             _ => {}
@@ -92,8 +99,9 @@ impl ProcessState {
     fn work(&mut self, work: &Work, links: &Links) {
         if !self.is_brief {
             self.steps.work(work, links);
+            self.graphs.work(work, links);
             self.work += GpuTotals::of(work);
-            self.has_tied_work |= links.launch.is_some() || links.range.is_some();
+            self.has_tied_work |= links.launch.is_some() || links.owners.innermost().is_some();
         }
         if work.time.start == 0 || work.time.duration() == 0 {
             return;
@@ -116,6 +124,10 @@ impl ProcessState {
             summary.trust.paused_ns.saturating_add(self.unused.busy_or_paused_ns());
         let (host, pid, rank) =
             (self.process.node().map(String::from), self.process.pid, self.process.job.rank);
+        if !self.gpus.is_empty() {
+            let name = self.process.name.as_deref().map(Into::into);
+            summary.processes.push(ProcessTitle { host: host.clone(), pid, rank, name });
+        }
         let knows_work = self.knows_work_of_ranges(account);
         let steps = std::mem::take(&mut self.steps).rows(&self.process, knows_work);
         if let Some(in_steps) =
@@ -125,6 +137,7 @@ impl ProcessState {
             *outside = outside.saturating_add(self.work.ns().saturating_sub(in_steps));
         }
         summary.steps.extend(steps);
+        summary.graphs.extend(std::mem::take(&mut self.graphs).rows(&self.process));
         if self.lateness.came_last > 0 {
             summary.stragglers.push(Straggler {
                 host: host.clone(),

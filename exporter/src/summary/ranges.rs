@@ -54,7 +54,10 @@ impl Ranges {
             from_other_threads_ns: range.from_other_threads.ns().min(range.of_name.work.ns()),
             is_known: range.is_known,
         };
-        of_kind.table.add(&name, range.time.usable_duration(), sums);
+        match range.owner.is_replayed {
+            true => of_kind.table.add_sums(&name, sums),
+            false => of_kind.table.add(&name, range.time.usable_duration(), sums),
+        }
     }
 
     pub fn percentile_error(&self) -> f64 {

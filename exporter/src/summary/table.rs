@@ -71,6 +71,11 @@ impl<T: Default + AddAssign> Table<T> {
         });
     }
 
+    /// Adds to a row without counting a call.
+    pub fn add_sums(&mut self, name: &Text, sums: T) {
+        self.update(name, |row, _| row.sums += sums);
+    }
+
     /// Moves what is under one name to another.
     pub fn rename(&mut self, old: &Text, new: &Text) {
         if let Some(moved) = self.rows.remove(old) {

@@ -52,6 +52,7 @@ static void blocked()
     CHECK(hipDeviceSynchronize());
 
     CHECK(hipSetDevice(0));
+    launch(held, 1, 1);
     CHECK(hipLaunchHostFunc(held, [](void *) { usleep(300000); }, nullptr));
     CHECK(hipStreamSynchronize(held));
     launch(held, 1, 1, 500000000);

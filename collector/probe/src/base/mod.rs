@@ -16,6 +16,7 @@ pub mod source;
 pub mod stacks;
 pub mod sys;
 pub mod threads;
+pub mod title;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, PoisonError};

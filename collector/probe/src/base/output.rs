@@ -6,11 +6,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
-use rocspan_wire::records::{Body, Gap, Hello, Note, PUBLIC_VARIABLES, push_pair};
+use rocspan_wire::records::{Body, Gap, Hello, Note, PUBLIC_VARIABLES, Title, push_pair};
 use rocspan_wire::ring::{Priority, Writer};
 use rocspan_wire::segment::{Lease, RingOwner};
 
-use super::{fork, pause, session, source, sys, threads};
+use super::{fork, pause, session, source, sys, title};
 
 /// What a dormant probe has to tell each of its sessions, and whether each is a gap.
 static NOTES: Mutex<Vec<(bool, String)>> = Mutex::new(Vec::new());
@@ -84,6 +84,20 @@ pub fn has_room(bytes: usize) -> bool {
 #[inline]
 pub fn thread_id() -> u32 {
     with_ring(|owner, _| owner.thread).unwrap_or_else(sys::thread_id)
+}
+
+/// Sends the process's title if it may be a new one.
+#[inline]
+pub fn tell_of_title() {
+    #[cold]
+    fn send() {
+        if let Some(title) = title::read() {
+            emit(&Title {}, &title);
+        }
+    }
+    if title::has_changed() {
+        send();
+    }
 }
 
 /// Tells the user something, when the session ends.
@@ -160,9 +174,12 @@ fn release(ring: &mut Option<ThreadRing>) {
 
 fn introduction() -> Vec<u8> {
     let mut tail = Vec::new();
-    push_pair(&mut tail, "thread", &sys::thread_name());
-    if let Some(name) = threads::process_name() {
-        push_pair(&mut tail, "process", &name);
+    let title = title::read();
+    // A process's name is that of its main thread.
+    let own = title.clone().filter(|_| sys::thread_id() == std::process::id());
+    push_pair(&mut tail, "thread", &own.unwrap_or_else(sys::thread_name));
+    if let Some(title) = title {
+        push_pair(&mut tail, "process", &title);
     }
     if let Ok(namespace) = std::fs::read_link("/proc/self/ns/pid") {
         push_pair(&mut tail, "namespace", namespace.as_os_str().as_bytes());

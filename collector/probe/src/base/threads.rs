@@ -76,7 +76,7 @@ pub fn is_forked() -> bool {
     flags.is_some_and(|flags| flags & PF_FORKNOEXEC != 0)
 }
 
-fn stat_field(thread: u32, number: usize) -> Option<String> {
+pub fn stat_field(thread: u32, number: usize) -> Option<String> {
     let stat = std::fs::read(format!("/proc/self/task/{thread}/stat")).ok()?;
     // The second field is the name, which may hold anything.
     let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;

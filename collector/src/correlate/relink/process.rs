@@ -6,7 +6,8 @@ use super::ranges::Ranges;
 use crate::correlate::Outstanding;
 use crate::correlate::emitter::Emitter;
 use crate::record::{
-    Correlation, Event, Launch, Links, ProcessEnd, ProcessKey, Record, RecordCounts, RecordId,
+    Correlation, Event, GpuTotals, Launch, Links, ProcessEnd, ProcessKey, Record, RecordCounts,
+    RecordId,
 };
 
 #[derive(Default)]
@@ -36,6 +37,13 @@ impl ProcessState {
                     range.end = Some(end.time);
                 }
                 self.emitter.advance_to(end.time);
+            }
+            Event::RangeSummary(summary) if summary.owner.is_replayed => {
+                **summary =
+                    self.ranges.ledger.sum_up(summary.owner.clone(), summary.time, summary.depth);
+                if summary.totals == GpuTotals::default() {
+                    return;
+                }
             }
             Event::RangeSummary(summary) => {
                 let Some(anew) = links.range.and_then(|id| self.ranges.sum_up(id, Some(summary)))

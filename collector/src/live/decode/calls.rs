@@ -2,14 +2,16 @@
 
 use foldhash::HashMap;
 use rocspan_wire::functions::{self, Argument, HSA_CORE, HipFunction, Kind};
-use rocspan_wire::records::{Enter, Exit, NO_RESULT};
+use rocspan_wire::records::{Enter, Exit, NO_RESULT, Replay};
 use rocspan_wire::roles::Role;
 use rocspan_wire::sdk::{RCCL_REDUCTIONS, RCCL_TYPES};
 
 use super::streams::Streams;
 use super::work::{Side, TransferRequest};
 use crate::cache::Cache;
-use crate::record::{Call, Domain, Fields, FieldsBuilder, Interner, Interval, Nanos, Text, Tid};
+use crate::record::{
+    Call, Domain, Fields, FieldsBuilder, GraphNode, Interner, Interval, Nanos, Text, Tid,
+};
 
 /// How many lists of arguments are remembered with their text.
 const MAX_CACHED: usize = 1 << 14;
@@ -54,6 +56,17 @@ pub struct OpenCall {
 impl OpenCall {
     pub fn so_far(&self) -> &Call {
         &self.call
+    }
+
+    /// Adds to the arguments of a graph's launch which graph that is.
+    pub fn name_graph(&mut self, replay: &Replay, interner: &mut Interner) {
+        if self.call.role() == Role::GraphLaunch {
+            let mut args = FieldsBuilder::default();
+            self.call.args.iter().for_each(|(name, value)| args.push(name, value));
+            args.push(GraphNode::ID, replay.graph);
+            args.push(GraphNode::NODES, replay.nodes);
+            self.call.args = args.take(interner);
+        }
     }
 
     pub fn cut_at(self, time: Nanos) -> Call {
@@ -148,7 +161,9 @@ impl Calls {
         let (function, mut call) = (&self.functions[open.function], open.call);
         call.time.end = exit.time;
         call.result = Some(exit.result).filter(|&it| function.has_result && it != NO_RESULT);
-        let out = function.arguments.first().filter(|it| it.kind == Kind::Out && exit.out != 0);
+        let out = (exit.out != 0)
+            .then(|| function.arguments.iter().find(|it| it.kind == Kind::Out))
+            .flatten();
         if let Some(out) = out {
             let mut args = FieldsBuilder::default();
             match out.name {

@@ -8,6 +8,7 @@ mod agents;
 mod calls;
 mod collectives;
 mod contexts;
+mod graphs;
 mod pauses;
 mod process;
 mod skew;

@@ -1,5 +1,7 @@
 //! The decoding of one process.
 
+mod capturing;
+
 use std::borrow::Cow;
 
 use foldhash::HashMap;
@@ -26,6 +28,9 @@ use crate::record::{
 /// is in the next batch at the latest, and a batch is read only when its successor has come.
 const MAX_STOP_WAIT_BATCHES: usize = 3;
 
+/// Keeps the IDs of ranges apart from those of calls.
+const FIRST_RANGE: Correlation = 1 << 48;
+
 #[derive(Default)]
 pub struct ProcessState {
     key: ProcessKey,
@@ -45,6 +50,7 @@ pub struct ProcessState {
     ranges: Correlation,
     /// The start-and-stop ranges that are open, by ROCTx's ID.
     started: HashMap<u64, Correlation>,
+    started_in_captures: capturing::Started,
     /// The stops that were read before their starts, by ROCTx's ID. The newest batch is first.
     stopped: [HashMap<u64, Nanos>; MAX_STOP_WAIT_BATCHES],
 }
@@ -76,6 +82,9 @@ impl ProcessState {
                     out.push(Event::Agent(Box::new(agent)));
                 }
             }
+            Message::Title(_, title) => {
+                out.push(Event::Thread(Thread { tid: self.pid, name: shared.text(title) }))
+            }
             Message::KernelName(name, text) => self.gpus.name(name.kernel, shared.text(text)),
             Message::StackDefined(it, tail) => {
                 self.gpus.contexts.stacks.define(it.id, tail, self.pid, shared)
@@ -101,6 +110,7 @@ impl ProcessState {
             Message::Resumed(it, _) => self.pauses.resume(Interval::new(it.since, it.time), out),
             Message::Stop(wire::Stop { time, id }, _) => match self.started.remove(&id) {
                 Some(correlation) => {
+ self.started_in_captures.stop(correlation, time);
                     out.push(Event::RangeEnd(RangeEnd { correlation, time, unfinished: false }));
                 }
                 None => _ = self.stopped[0].insert(id, time),
@@ -182,6 +192,10 @@ impl ProcessState {
             let read = message.and_then(|it| self.record(it, tid, &mut thread, shared, out));
             damaged += u64::from(read.is_none());
         }
+        self.gpus.release_early(time, out);
+        if damaged > 0 || chunk.dropped > 0 {
+            self.gpus.graphs.abandon_captures();
+        }
         if chunk.last && is_over {
             thread.end(time, out);
         } else {
@@ -240,6 +254,9 @@ impl ProcessState {
                 if end.is_none() {
                     self.started.insert(start.id, range.correlation);
                 }
+                if self.gpus.graphs.is_capturing() {
+                    self.started_in_captures.start(&range, end);
+                }
                 // At once, since its end may come from another thread at any time.
                 out.push(Event::Range(Range { end, scope: RangeScope::Process, ..range }));
             }
@@ -269,6 +286,16 @@ impl ProcessState {
             }
             Message::Transfer(transfer, _) => self.gpus.transfer(&transfer, &mut self.streams, out),
             Message::Untimed(it, _) => self.gpus.untimed(it, out),
+            Message::Captured(it, name) => self.captured(&it, name, (tid, thread), shared)?,
+            Message::Nodes(it, nodes) => self.gpus.graphs.announce(tid, it, nodes),
+            Message::Replay(it, _) => {
+                thread
+                    .current()
+                    .into_iter()
+                    .for_each(|call| call.name_graph(&it, &mut shared.texts));
+                self.gpus.replay(tid, &it, out);
+            }
+            Message::GraphGone(it, _) => self.gpus.graphs.forget(it),
             Message::Allocation(it, _) => {
                 thread.add(Event::Memory(allocation(tid, it).into()), out)
             }
@@ -286,13 +313,10 @@ impl ProcessState {
             | Message::Note(..)
             | Message::Gap(..)
             | Message::Agents(..)
+            | Message::Title(..)
             | Message::KernelName(..)
             | Message::StackDefined(..)
             | Message::CollectivesDefined(..)
-            | Message::Captured(..)
-            | Message::Nodes(..)
-            | Message::Replay(..)
-            | Message::GraphGone(..)
             | Message::KernelRegisters(..)
             | Message::FunctionDefined(..)
             | Message::Refusal(..)
@@ -307,10 +331,8 @@ impl ProcessState {
     }
 
     fn range(&mut self, thread: Tid, start: Nanos, name: Text) -> Range {
-        /// Keeps the IDs of ranges apart from those of calls.
-        const FIRST: Correlation = 1 << 48;
         self.ranges += 1;
-        let (scope, correlation) = (RangeScope::Thread, FIRST + self.ranges);
+        let (scope, correlation) = (RangeScope::Thread, FIRST_RANGE + self.ranges);
         Range { thread, name, start, scope, correlation, ..Range::default() }
     }
 
@@ -349,6 +371,14 @@ impl ProcessState {
         let out = &mut self.out(to);
         self.threads.drain().for_each(|(_, thread)| thread.end(time, out));
         self.gpus.flush_unfinished(out);
+        self.gpus.release_early(Nanos::MAX, out);
+        if self.gpus.graphs.has_mismatch {
+            shared.notes.insert(
+                "some graphs' kernels lack the ranges, stacks and collectives of their capture, \
+                 since what was replayed does not match it"
+                    .into(),
+            );
+        }
         if self.gpus.shifts.largest > 0 {
             shared.notes.insert(format!(
                 "the GPU times of process {} were moved by up to {:.1?}, to lie after their launches \

@@ -5,7 +5,9 @@ use std::mem::take;
 
 use super::Out;
 use super::calls::OpenCall;
-use crate::record::{Call, Correlation, Domain, Event, Interval, Nanos, Range, RangeEnd, Wait};
+use crate::record::{
+    Call, Correlation, Domain, Event, Interval, Nanos, Range, RangeEnd, Text, Wait,
+};
 
 /// With more than this inside one call, the nesting is given up to bound the memory.
 const MAX_WAITING: usize = 1 << 16;
@@ -15,7 +17,8 @@ pub struct ThreadState {
     /// The open calls, each with the index in `waiting` at which it will be inserted.
     calls: Vec<(OpenCall, usize)>,
     waiting: Vec<Event>,
-    ranges: Vec<Correlation>,
+    /// The open ranges, with their texts.
+    ranges: Vec<(Correlation, Text)>,
     /// The innermost ranges, if they began in a pause and the thread has recorded nothing since.
     begun_in_pause: Vec<Range>,
 }
@@ -41,13 +44,13 @@ impl ThreadState {
 
     pub fn push_range(&mut self, range: Range, out: &mut Out) {
         self.flush_paused_ranges(out);
-        self.ranges.push(range.correlation);
+        self.ranges.push((range.correlation, range.name.clone()));
         self.add(Event::Range(range), out);
     }
 
     pub fn pop_range(&mut self, time: Nanos, unfinished: bool, out: &mut Out) -> Option<()> {
         self.flush_paused_ranges(out);
-        let correlation = self.ranges.pop()?;
+        let (correlation, _) = self.ranges.pop()?;
         self.add(Event::RangeEnd(RangeEnd { correlation, time, unfinished }), out);
         Some(())
     }
@@ -65,6 +68,18 @@ impl ThreadState {
             out.correlator.note_paused(out.key, time);
             self.pop_range(time, false, out)
         })
+    }
+
+    /// The open ranges with an ID above this one, the innermost first.
+    pub fn ranges_after(&self, id: Correlation) -> impl Iterator<Item = (Correlation, &Text)> {
+        let in_pause = self.begun_in_pause.iter().map(|range| (range.correlation, &range.name));
+        let all = self.ranges.iter().map(|(id, text)| (*id, text)).chain(in_pause);
+        all.rev().take_while(move |(own, _)| *own > id)
+    }
+
+    /// The innermost call.
+    pub fn current(&mut self) -> Option<&mut OpenCall> {
+        self.calls.last_mut().map(|(call, _)| call)
     }
 
     /// For when other threads are read next: a launch that is under way belongs where it began.

@@ -10,6 +10,7 @@ use rocspan_wire::records::{self as wire, RuntimeTransfer, runtime_transfer};
 
 use super::Out;
 use super::contexts::Contexts;
+use super::graphs::{Graphs, Part, Replays};
 use super::process::agent;
 use super::skew::Shifts;
 use super::streams::Streams;
@@ -49,6 +50,14 @@ struct TimedTransfer {
     context: Context,
 }
 
+impl TimedTransfer {
+    fn into_work(self, correlation: Correlation) -> Box<Work> {
+        let Self { time, thread, placement, transfer, context } = self;
+        let operation = Operation::Transfer(transfer);
+        Box::new(Work { time, correlation, thread, placement, operation, context })
+    }
+}
+
 /// A copy or fill whose call or parts have not all come yet.
 #[derive(Default)]
 struct Assembly {
@@ -66,6 +75,8 @@ pub struct Gpus {
     kernels: HashMap<u32, (Text, Registers)>,
     unfinished: HashMap<Correlation, Assembly>,
     pub contexts: Contexts,
+    pub graphs: Graphs,
+    replays: Replays,
     pub shifts: Shifts,
     /// The operations that were left alone and are not yet reported as lost, by cause.
     pub untimed: BTreeMap<&'static str, u64>,
@@ -110,7 +121,7 @@ impl Gpus {
             let direction = if fills { Direction::Fill } else { Direction::Unknown };
             let transfer = Transfer { direction, ..Transfer::default() };
             let timed = TimedTransfer { time, thread, placement, transfer, context };
-            return self.add(it.correlation, it.part != 0, timed, out);
+            return self.add(it.correlation, it.part != 0, [it.replay, it.node], timed, out);
         }
         let operation = Operation::Kernel(Kernel {
             name,
@@ -125,7 +136,7 @@ impl Gpus {
         });
         let work =
             Work { time, correlation: it.correlation, thread, placement, operation, context };
-        out.push(Event::Work(Box::new(work)));
+        self.place([it.replay, it.node], Part::Timed(Box::new(work)), out);
     }
 
     pub fn transfer(&mut self, it: &wire::Transfer, streams: &mut Streams, out: &mut Out) {
@@ -145,13 +156,13 @@ impl Gpus {
         let placement = Placement { agent: gpu, stream, queue: None };
         let context = self.contexts.of(it.stack, it.collectives);
         let timed = TimedTransfer { time, thread: it.thread, placement, transfer, context };
-        self.add(it.correlation, it.part != 0, timed, out);
+        self.add(it.correlation, it.part != 0, [it.replay, it.node], timed, out);
     }
 
     pub fn untimed(&mut self, it: wire::Untimed, out: &mut Out) {
         let cause = wire::UntimedCause::describe(it.cause);
         if it.part == 0 {
-            return self.give_up(it.correlation, cause, out);
+            return self.place([it.replay, it.node], Part::Untimed(it.correlation, cause), out);
         }
         let assembly = self.unfinished.entry(it.correlation).or_default();
         assembly.parts += 1;
@@ -159,12 +170,24 @@ impl Gpus {
         self.send_if_whole(it.correlation, out);
     }
 
-    /// Counts an operation as lost, and lets its launch and its ranges stop waiting for it.
-    fn give_up(&mut self, correlation: Correlation, cause: &'static str, out: &mut Out) {
-        *self.untimed.entry(cause).or_default() += 1;
-        if correlation != 0 {
-            let missing = Unreported { correlation, count: 1, until: self.now };
-            out.push(Event::Unreported(Box::new(missing)));
+    pub fn replay(&mut self, thread: Tid, replay: &wire::Replay, out: &mut Out) {
+        let name_of = |kernel| self.kernels.get(&kernel).map(|(name, _)| name);
+        let origins = self.graphs.origins(thread, replay, name_of);
+        self.replays.open(replay, origins, sender(&mut self.untimed, self.now, out));
+    }
+
+    /// Stops waiting for the launches of replays that have not come by `time`.
+    pub fn release_early(&mut self, time: Nanos, out: &mut Out) {
+        self.replays.release_early(time, sender(&mut self.untimed, self.now, out));
+    }
+
+    /// Sends an operation on, with its place in a replay if it has one.
+    #[inline]
+    fn place(&mut self, place: [u32; 2], part: Part, out: &mut Out) {
+        let mut send = sender(&mut self.untimed, self.now, out);
+        match place {
+            [0, _] => send(part),
+            _ => self.replays.add(place, part, self.now, send),
         }
     }
 
@@ -179,14 +202,21 @@ impl Gpus {
     pub fn flush_unfinished(&mut self, out: &mut Out) {
         for (correlation, assembly) in self.unfinished.drain() {
             if let Assembly { request: None, timed: Some(timed), untimed: None, .. } = assembly {
-                send(correlation, timed, out);
+                out.push(Event::Work(timed.into_work(correlation)));
             }
         }
     }
 
-    fn add(&mut self, correlation: Correlation, is_part: bool, part: TimedTransfer, out: &mut Out) {
+    fn add(
+        &mut self,
+        correlation: Correlation,
+        is_part: bool,
+        place: [u32; 2],
+        part: TimedTransfer,
+        out: &mut Out,
+    ) {
         if !is_part {
-            return send(correlation, part, out);
+            return self.place(place, Part::Timed(part.into_work(correlation)), out);
         }
         let assembly = self.unfinished.entry(correlation).or_default();
         assembly.parts += 1;
@@ -208,10 +238,10 @@ impl Gpus {
                 self.unfinished.remove(&correlation)
         {
             if let Some(cause) = untimed {
-                self.give_up(correlation, cause, out);
+                self.place([0; 2], Part::Untimed(correlation, cause), out);
             } else if let Some(mut timed) = timed {
                 timed.transfer = self.merge_request(&request, &timed.transfer);
-                send(correlation, timed, out);
+                out.push(Event::Work(timed.into_work(correlation)));
             }
         } else if self.unfinished.len() > MAX_UNFINISHED {
             self.flush_unfinished(out);
@@ -257,15 +287,22 @@ fn direction(on_device: [bool; 2]) -> Direction {
     }
 }
 
-fn send(correlation: Correlation, timed: TimedTransfer, out: &mut Out) {
-    let TimedTransfer { time, thread, placement, transfer, context } = timed;
-    let operation = Operation::Transfer(transfer);
-    out.push(Event::Work(Box::new(Work {
-        time,
-        correlation,
-        thread,
-        placement,
-        operation,
-        context,
-    })));
+/// Passes on work that was timed. Counts the rest as lost, and lets its launch and its ranges stop
+/// waiting for it.
+#[inline]
+fn sender(
+    untimed: &mut BTreeMap<&'static str, u64>,
+    now: Nanos,
+    out: &mut Out,
+) -> impl FnMut(Part) {
+    move |part| match part {
+        Part::Timed(work) => out.push(Event::Work(work)),
+        Part::Untimed(correlation, cause) => {
+            *untimed.entry(cause).or_default() += 1;
+            if correlation != 0 {
+                let missing = Unreported { correlation, count: 1, until: now };
+                out.push(Event::Unreported(Box::new(missing)));
+            }
+        }
+    }
 }

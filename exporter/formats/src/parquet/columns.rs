@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rocspan_collector::classify::Activity;
 use rocspan_collector::kernel_name::KernelName;
 use rocspan_collector::record::{
-    Anchor, Candidate, Damage, Kernel, Launch, Operation, Owner, Process, ProcessKey, Tid,
-    Transfer, Work,
+    Anchor, Candidate, Damage, GraphNode, Kernel, Launch, Operation, Owner, Process, ProcessKey,
+    Tid, Transfer, Work,
 };
 
 /// All that is known of an operation but its step.
@@ -43,6 +43,7 @@ use Value::{Id, Number, Text};
 pub const COLUMNS: &[(&str, Value)] = &[
     ("host", Text(|row, _| row.process.node())),
     ("pid", Id(|row, _| known(row.process.pid))),
+    ("process", Text(|row, _| row.process.name.as_deref())),
     ("process_id", Id(|row, _| Some(row.key.0.into()))),
     ("rank", Id(|row, _| row.process.job.rank.map(Into::into))),
     ("gpu", Id(|row, _| row.gpu.map(Into::into))),
@@ -80,6 +81,9 @@ pub const COLUMNS: &[(&str, Value)] = &[
     ("lds_bytes", Number(|row, _| row.kernel()?.lds_bytes.map(Into::into))),
     ("scratch_bytes", Number(|row, _| row.kernel()?.scratch_bytes.map(Into::into))),
     ("bytes", Number(|row, _| row.transfer()?.bytes)),
+    ("graph_id", Id(|row, _| Some(row.graph()?.graph.into()))),
+    ("graph_launch", Id(|row, _| Some(row.graph()?.launch.into()))),
+    ("graph_node", Id(|row, _| row.graph()?.node.map(Into::into))),
     ("damage", Text(|row, _| row.damage.map(Damage::as_str))),
 ];
 
@@ -89,6 +93,10 @@ impl Row {
             Operation::Kernel(kernel) => Some(kernel),
             Operation::Transfer(_) => None,
         }
+    }
+
+    fn graph(&self) -> Option<&GraphNode> {
+        self.work.context.graph.as_ref()
     }
 
     fn transfer(&self) -> Option<&Transfer> {

@@ -36,6 +36,9 @@ impl ProcessState {
         self.counts.count(record);
         match &record.event {
             Event::Process(process) => self.process = Arc::new((**process).clone()),
+            Event::Thread(thread) if thread.tid == self.process.pid => {
+                _ = Arc::make_mut(&mut self.process).rename(thread)
+            }
             Event::Agent(agent) if agent.kind == AgentKind::Gpu => {
                 self.ordinals.insert(agent.id, agent.ordinal);
             }

@@ -119,6 +119,10 @@ impl Rows {
                 let head = Head { ancestor, ..head(call.time, call.thread, call.correlation) };
                 Row::Call { head, table, kind, call }
             }
+            Event::Range(_) if record.event.is_replay() => {
+                self.ranges.insert(links.id, ancestor);
+                return None;
+            }
             Event::Range(range) => {
                 self.ranges.insert(links.id, range.correlation);
                 let Some(end) = range.end else {

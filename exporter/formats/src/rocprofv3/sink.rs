@@ -117,7 +117,7 @@ impl Rocprofv3Sink {
         let key = record.process;
         // A range gets its row when it ends.
         let is_timed = match &record.event {
-            Event::Range(range) => range.end.is_some(),
+            Event::Range(range) => range.end.is_some() && !record.event.is_replay(),
             event => matches!(event, Event::RangeEnd(_)) || event.interval().is_some(),
         };
         self.taken += u64::from(is_timed);

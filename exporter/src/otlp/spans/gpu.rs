@@ -8,7 +8,7 @@ use rocspan_collector::record::{
 
 use super::draft::{Attributes, Draft, Moment, Role};
 use super::host::{CATEGORY, CORRELATION, add_collective};
-use super::{code, collectives};
+use super::{code, collectives, graphs};
 use crate::kernel_name::KernelNames;
 
 #[derive(Default)]
@@ -41,6 +41,7 @@ impl Agents {
         add_collective(&mut attributes, links);
         code::add(&mut attributes, work);
         collectives::add(&mut attributes, work);
+        graphs::add_node(&mut attributes, work, links);
         let time = attributes.times(work.time, links.damage);
         match &work.operation {
             Operation::Kernel(kernel) => add_kernel(&mut attributes, kernel),

@@ -4,6 +4,7 @@ mod code;
 mod collectives;
 mod draft;
 mod gpu;
+mod graphs;
 mod host;
 mod ids;
 mod launches;
@@ -60,8 +61,9 @@ enum Ready {
 
 pub struct ProcessSpans {
     pub batch: Batch,
+    pub process: Process,
     /// Its resource, apart from the origin of the wall clock, which can change.
-    described: Resource,
+    pub described: Resource,
     start: Nanos,
     /// The start of the latest record or of its launch, or `None` before the first.
     now: Option<Nanos>,
@@ -87,6 +89,7 @@ impl ProcessSpans {
         let layout = Layout::new(process.name.as_deref().unwrap_or("GPU run"), seed, guess);
         Self {
             batch: Batch::default(),
+            process: process.clone(),
             described,
             start: process.start,
             now: None,
@@ -128,6 +131,10 @@ impl ProcessSpans {
             }
             Event::RangeSummary(range)
                 if range.kind() == RangeKind::Frame && detail != Detail::All => {}
+            Event::Range(range) if range.kind == RangeKind::Replay => {
+                let draft = graphs::replay(range, self.threads.on(range.thread, 0), links);
+                self.layout.ranges.open(links.id, links.range, range.thread, draft, None);
+            }
             Event::Range(range) => {
                 let text = RangeText::new(&range.name);
                 let draft = self.threads.range(range, &text, links);
@@ -326,6 +333,7 @@ fn close_range(record: Box<Record>, verdict: Verdict, layout: &mut Layout, out: 
     layout.close_range(id, out, |draft, range| {
         if let Event::RangeSummary(summary) = &record.event {
             host::add_summary(draft, summary);
+            graphs::extend_replay(draft, summary);
         }
         if range.unfinished {
             draft.attributes.flag("rocspan.unfinished");

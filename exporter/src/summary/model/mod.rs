@@ -24,6 +24,8 @@ pub const OTHER_NAMES: &str = "(other names)";
 /// The sums over a trace. Lists have their largest entry first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Summary {
+    /// The processes that used a GPU.
+    pub processes: Vec<ProcessTitle>,
     /// Each kind of step, once for each process that has it, in the order of the ranks.
     pub steps: Vec<Steps>,
     /// The sum of the durations of the work that is in no step, if there are steps.
@@ -44,6 +46,8 @@ pub struct Summary {
     pub ranges: Vec<RangeTimings>,
     /// PyTorch's operators, by name.
     pub operators: Vec<Operator>,
+    /// The graphs that were replayed, each once for every process that has it.
+    pub graphs: Vec<Graph>,
     /// The lines that launched work, if stacks were recorded.
     pub source_lines: Vec<SourceLine>,
     /// RCCL's collectives, by name.
@@ -60,6 +64,19 @@ pub struct Summary {
     pub percentile_error: f64,
     /// Whether the trace is whole.
     pub trust: Trust,
+}
+
+/// What a process is called.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ProcessTitle {
+    /// The host's name.
+    pub host: Option<String>,
+    /// The process's ID.
+    pub pid: u32,
+    /// The process's rank in its job.
+    pub rank: Option<u32>,
+    /// Its program's name, or the title that it has taken.
+    pub name: Option<String>,
 }
 
 /// How long the things of one name took. Those without usable times count in `calls` alone.
@@ -140,6 +157,28 @@ pub struct Shape {
     pub calls: u64,
     /// The time of their own work.
     pub gpu_ns: u64,
+}
+
+/// The replays of one graph. A recording does not tell graphs of one size apart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Graph {
+    /// The replays, each from the start of its first operation to the end of its last.
+    #[serde(flatten)]
+    pub time: Timings,
+    /// The host's name.
+    pub host: Option<String>,
+    /// The process's ID.
+    pub pid: u32,
+    /// The process's rank in its job.
+    pub rank: Option<u32>,
+    /// The graph's number within the process.
+    pub graph_id: Option<u32>,
+    /// The operations of one replay.
+    pub nodes: Option<u32>,
+    /// How many replays there were.
+    pub replays: u64,
+    /// The sum of the durations of all their operations, unless only whole replays were timed.
+    pub gpu_ns: Option<u64>,
 }
 
 /// A process that came last to collectives.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::page::{Name, Page};
-use super::places::{Labels, process, who};
+use super::places::who;
 use super::units::{UNKNOWN, count, duration, optional, share};
 use crate::summary::{Gpu, HostActivity, IdleCause, IdleGap, Straggler, Summary};
 
@@ -31,7 +31,7 @@ impl Page {
         let any_collective = gpus.iter().any(|gpu| gpu.collective_ns > Some(0));
         let any_exposed =
             any_collective && gpus.iter().any(|gpu| gpu.exposed_collective_ns.is_some());
-        let labels = Labels::of(gpus.iter().map(|gpu| who(&gpu.place)));
+        let labels = self.labels(gpus.iter().map(|gpu| who(&gpu.place)));
         let width = if any_exposed { BAR / 2 } else { BAR };
         let rows = shown.into_iter().map(|gpu| {
             let of_span = |ns| share(ns, gpu.span_ns);
@@ -61,9 +61,10 @@ impl Page {
             return;
         }
         self.section("Stragglers", "who came last to collectives, and kept the others waiting");
+        let titles = self.titles.clone();
         let rows = stragglers.iter().map(|it| {
             let last = format!("{} of {}", count(it.came_last), count(it.collectives));
-            let name = process((None, it.pid, it.rank));
+            let name = titles.process((it.host.as_deref(), it.pid, it.rank));
             let name = it.host.iter().fold(name, |name, host| format!("{name} on {host}"));
             (vec![duration(it.late_ns), last], Name::Plain(name))
         });
@@ -103,7 +104,7 @@ impl Page {
             false => "and what the thread that ended each was doing",
         };
         self.section("Longest idle gaps", remark);
-        let labels = Labels::of(gpus.iter().map(|gpu| who(&gpu.place)));
+        let labels = self.labels(gpus.iter().map(|gpu| who(&gpu.place)));
         let shown = idle_gaps.iter().take(self.layout.rows.div_ceil(GAP_SHARE_OF_ROWS));
         let rows = shown.map(|gap| {
             let at = format!("{:.3}s", gap.offset_ns as f64 / 1e9);

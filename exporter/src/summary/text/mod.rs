@@ -4,6 +4,7 @@ mod changes;
 mod collectives;
 mod deep;
 mod gpus;
+mod graphs;
 mod names;
 mod page;
 mod places;
@@ -51,9 +52,10 @@ pub fn harmless(text: &str) -> String {
 impl Summary {
     /// Every section that has something to say.
     pub fn text(&self, layout: Layout) -> String {
-        let mut page = Page::new(layout);
+        let mut page = Page::new(layout, &self.processes);
         page.steps(&self.steps);
         page.kernels(&self.kernels);
+        page.graphs(&self.graphs);
         page.operators(&self.operators);
         page.source_lines(self);
         page.gpus(&self.gpus);
@@ -74,7 +76,7 @@ impl Summary {
 
     /// The top kernels and the GPUs.
     pub fn brief(&self, layout: Layout) -> String {
-        let mut page = Page::new(Layout { rows: layout.rows.min(5), ..layout });
+        let mut page = Page::new(Layout { rows: layout.rows.min(5), ..layout }, &self.processes);
         page.kernels(&self.kernels);
         page.layout.rows = layout.rows;
         page.gpus(&self.gpus);
@@ -83,7 +85,7 @@ impl Summary {
 
     /// What changed since a baseline, and whether this trace can be trusted.
     pub fn text_of_changes(&self, comparison: &Comparison, layout: Layout) -> String {
-        let mut page = Page::new(layout);
+        let mut page = Page::new(layout, &self.processes);
         page.changes(comparison);
         page.trust(&self.trust);
         page.into_text()

@@ -4,7 +4,9 @@ use console::{Alignment, Style, measure_text_width, pad_str, truncate_str};
 
 pub use super::names::Name;
 use super::names::labels;
+use super::places::Titles;
 use super::{Layout, harmless};
+use crate::summary::ProcessTitle;
 
 const INDENT: &str = "  ";
 const FACT_NAME: usize = 22;
@@ -17,12 +19,13 @@ pub type Row = (Vec<String>, Name);
 
 pub struct Page {
     pub layout: Layout,
+    pub titles: Titles,
     text: String,
 }
 
 impl Page {
-    pub fn new(layout: Layout) -> Self {
-        Self { layout, text: String::new() }
+    pub fn new(layout: Layout, processes: &[ProcessTitle]) -> Self {
+        Self { layout, titles: Titles::of(processes), text: String::new() }
     }
 
     pub fn into_text(self) -> String {

@@ -19,7 +19,7 @@ impl Page {
         if all.is_empty() {
             return;
         }
-        let labels = Labels::of(all.iter().map(who));
+        let labels = self.labels(all.iter().map(who));
         self.section(
             "Steps",
             "the usual one, and the time of all; what compute hides is not counted",

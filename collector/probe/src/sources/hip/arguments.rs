@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 
+use rocspan_wire::graphs::shape;
 use rocspan_wire::records::{Exit, NO_AGENT, NO_STREAM, StreamCreated};
 use rocspan_wire::roles::Role;
 
@@ -37,6 +38,35 @@ impl Plan {
         }
     }
 
+    /// Its first two handles, or 0.
+    #[inline]
+    pub unsafe fn handles_in(&self, arguments: *const u8) -> [u64; 2] {
+        // SAFETY: see above.
+        self.handles.map(|at| at.map_or(0, |at| unsafe { argument(arguments, at) }))
+    }
+
+    /// The [`shape`] of the kernel that a call has launched into a stream that the plan knows.
+    pub unsafe fn shape_in(&self, arguments: *const u8) -> u32 {
+        // SAFETY: see above. Each such call has these sizes after its kernel, or at the start of its
+        // configuration, which it has just read.
+        let [grid, workgroup]: [[u32; 3]; 2] = unsafe {
+            match self.stream {
+                Stream::InConfig(at) => argument(argument(arguments, at), 0),
+                _ => argument(arguments, size_of::<usize>()),
+            }
+        };
+        let in_work_items = [0, 1, 2].map(|axis| grid[axis].wrapping_mul(workgroup[axis]));
+        shape(if self.takes_work_items { grid } else { in_work_items }, workgroup)
+    }
+
+    /// What a call that has succeeded has made, or 0.
+    #[inline]
+    pub unsafe fn made_in(&self, arguments: *const u8) -> u64 {
+        // SAFETY: the call has stored through this pointer, unless that is null.
+        let read = |at| unsafe { argument::<*const u64>(arguments, at).as_ref() };
+        self.out.and_then(read).map_or(0, |made| *made)
+    }
+
     /// Begins the call.
     #[inline]
     pub unsafe fn enter(&self, arguments: *const u8, origin: Origin, recorded: bool) {
@@ -59,6 +89,9 @@ impl Plan {
             argument_bytes: plain.len(),
         };
         let mut origin = Origin { launches: self.launches, ..origin };
+        if self.launches {
+            output::tell_of_title();
+        }
         if self.launches && !self.replays {
             origin.stack = stacks::of_launch(pause::capture());
         }
@@ -71,10 +104,9 @@ impl Plan {
     /// Adds what the arguments tell of a call that has returned with `exit.result`.
     #[inline]
     pub unsafe fn describe_outcome(&self, arguments: *const u8, exit: &mut Exit) {
-        if let Some(at) = self.out.filter(|_| exit.result == 0) {
-            // SAFETY: the call succeeded, so it has stored through this pointer unless that is null.
-            exit.out =
-                unsafe { argument::<*const u64>(arguments, at).as_ref().map_or(0, |out| *out) };
+        if self.out.is_some() && exit.result == 0 {
+            // SAFETY: see above.
+            exit.out = unsafe { self.made_in(arguments) };
             if self.creates_stream {
                 output::emit(&StreamCreated { time: exit.time, handle: exit.out }, &[]);
             }

@@ -8,11 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::functions::HIP_DATA_BYTES;
+use rocspan_wire::graphs::{Action, Effect};
 use rocspan_wire::records::Exit;
 
-use super::HIP;
 use super::arguments::argument;
 use super::plan::{Plan, Stream};
+use super::{HIP, captures, graphs};
 use crate::base::calls::{self, Origin};
 use crate::base::{guard, session, sys};
 use crate::sources::hsa;
@@ -114,7 +115,13 @@ unsafe extern "C" fn on_exit(id: u32, data: *mut TraceData) {
         }
         guard(|| {
             let Some(plan) = plan(id) else { return };
-            calls::exit(|exit| describe_outcome(plan, data, exit));
+            let is_whole = plan.effect.is_some_and(|effect| follow_graphs(effect, plan, data));
+            calls::exit(|exit| {
+                describe_outcome(plan, data, exit);
+                if is_whole {
+                    exit.launched = 1;
+                }
+            });
             if plan.waits {
                 hsa::collect();
             }
@@ -141,7 +148,39 @@ unsafe fn begin(plan: &Plan, data: *const TraceData) {
         let origin =
             Origin { stream, is_hip: true, transfers, replays, calls_back, ..Origin::NONE };
         plan.enter(arguments(data), origin, true);
+        if replays {
+            graphs::begin_replay(plan.handles_in(arguments(data))[0]);
+        }
     }
+}
+
+/// Returns whether the call has replayed a graph that is timed as a whole.
+///
+/// # Safety
+/// As for [`begin`], for a call that is returning.
+#[inline]
+unsafe fn follow_graphs(effect: Effect, plan: &Plan, data: *const TraceData) -> bool {
+    if matches!(effect, Effect::Capture(it) if it != Action::Begin && !captures::is_any()) {
+        return false;
+    }
+    let Some(hip) = HIP.get() else { return false };
+    let has_succeeded = hip.status.read() == 0;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let arguments = arguments(data);
+        let handles = plan.handles_in(arguments);
+        let made = if has_succeeded { plan.made_in(arguments) } else { 0 };
+        match effect {
+            Effect::Launch => return graphs::end_replay(handles[0]),
+            Effect::Capture(Action::End) => {
+                graphs::captured(captures::end(plan.stream_in(arguments)), made);
+            }
+            _ if !has_succeeded => {}
+            Effect::Capture(action) => captures::add(action, plan, arguments, &hip.kernel_names),
+            _ => graphs::change(effect, handles, made),
+        }
+    }
+    false
 }
 
 /// # Safety

@@ -5,6 +5,8 @@
 
 mod arguments;
 mod callback;
+mod captures;
+mod graphs;
 mod plan;
 mod status;
 
@@ -15,6 +17,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use captures::KernelNames;
 pub use plan::Plan;
 use rocspan_wire::functions;
 use status::Status;
@@ -34,6 +37,7 @@ struct Hip {
     /// By HIP's ID of the function.
     plans: Vec<Option<Plan>>,
     status: Status,
+    kernel_names: KernelNames,
     /// The address of its [`REGISTER`].
     register: usize,
 }
@@ -108,7 +112,8 @@ fn hook(library: &Library) -> Result<(), String> {
     }
     let plans = names.iter().map(|name| known.get(&**name).copied().map(Plan::new)).collect();
     let status = Status::new(library.tls, has("hipEventRecordWithFlags"));
-    HIP.get_or_init(|| Hip { plans, status, register }).take_callback();
+    let kernel_names = KernelNames::of(library);
+    HIP.get_or_init(|| Hip { plans, status, kernel_names, register }).take_callback();
     source::set_hip_hooked();
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::functions::{HipFunction, Kind};
+use rocspan_wire::graphs::Effect;
 use rocspan_wire::roles::Role;
 
 /// The numbers are offsets in the function's arguments.
@@ -16,6 +17,12 @@ pub struct Plan {
     pub texts: Vec<usize>,
     /// For a copy or fill: its source and destination.
     pub transfer: Option<[Option<usize>; 2]>,
+    pub effect: Option<Effect>,
+    /// Its first two handles, such as a graph, an event or a kernel.
+    pub handles: [Option<usize>; 2],
+    /// Whether a kernel is given as a `hipFunction_t`, and whether its grid is in work-items.
+    pub takes_function: bool,
+    pub takes_work_items: bool,
     pub launches: bool,
     pub replays: bool,
     pub calls_back: bool,
@@ -58,6 +65,10 @@ impl Plan {
             out: all(Kind::Out).next(),
             texts: all(Kind::Text).collect(),
             transfer: role.is_one_transfer().then(|| function.addresses()),
+            effect: Effect::of(name, role),
+            handles: [0, 1].map(|index| all(Kind::Pointer).nth(index)),
+            takes_function: name.contains("Module") || name.contains("Drv"),
+            takes_work_items: function.arguments().any(|it| it.name == "globalWorkSizeX"),
             launches: role.launches(),
             replays: role == Role::GraphLaunch,
             calls_back: role == Role::HostFunctionLaunch,

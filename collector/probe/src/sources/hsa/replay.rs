@@ -13,7 +13,7 @@ use super::packet::Kernel;
 use crate::base::calls::Origin;
 
 /// Which operations of a replay decide its start and its end.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default)]
 pub struct Ends {
     nodes: u32,
     /// Each queue, with its first and last operation.
@@ -41,15 +41,22 @@ pub struct Submitted {
     pub nodes: Vec<Node>,
     pub timed: u32,
     /// If only the whole is timed: the ends that were expected, and those that were found.
-    pub ends: Option<[Ends; 2]>,
+    ends: Option<[Ends; 2]>,
 }
 
 impl Submitted {
-    /// Whether the whole was to be timed, and an operation that may decide its time was not.
-    pub fn lacks_an_end(&self) -> bool {
-        self.ends.as_ref().is_some_and(|[expected, found]| {
-            found.queues.iter().flat_map(|(_, ends)| ends).any(|node| !expected.has(*node))
-        })
+    /// If only the whole is timed: the ends to expect of the next replay, and whether all those of
+    /// this one were expected.
+    pub fn ends_for_next(&mut self) -> Option<(Ends, bool)> {
+        let [expected, mut found] = self.ends.take()?;
+        let was_expected = |(_, ends): &(u64, [u32; 2])| ends.iter().all(|it| expected.has(*it));
+        let were_timed = found.queues.iter().all(was_expected);
+        // Streams may share queues in another way each time, so earlier ends stay.
+        if found.nodes == expected.nodes {
+            found.queues.retain(|queue| !was_expected(queue));
+            found.queues.extend(expected.queues);
+        }
+        Some((found, were_timed))
     }
 
     fn add(&mut self, node: Node, queue: Option<u64>, is_wanted: bool) -> Option<[u32; 2]> {

@@ -29,7 +29,7 @@ pack_struct!(Call: thread, time, domain, name, correlation, launched, args, resu
 pack_enum!(Domain: 0 Hip, 1 HipCompiler, 2 Hsa, 3 HsaAmd, 4 HsaImage, 5 HsaFinalize, 6 Rccl,
     7 Other(name));
 pack_struct!(Range: thread, name, start, end, scope, kind, gradient, correlation, launched, args);
-pack_enum!(RangeKind: 0 Annotation, 1 Operator, 2 Frame);
+pack_enum!(RangeKind: 0 Annotation, 1 Operator, 2 Frame, 3 Replay);
 pack_struct!(Gradient: forward, backward);
 pack_struct!(HostCallback: time, thread, stream, correlation);
 pack_enum!(RangeScope: 0 Thread, 1 Process);
@@ -40,7 +40,7 @@ pack_struct!(Work: time, correlation, thread, placement, operation, context);
 pack_struct!(Context: stack, collectives, graph);
 pack_as!(Stack, Text, |stack| stack.as_joined().clone(), Stack::from_joined);
 pack_as!(Collectives, Text, |all| all.as_joined().clone(), Collectives::from_joined);
-pack_struct!(GraphNode: graph, nodes, replay, node, ranges);
+pack_struct!(GraphNode: graph, nodes, launch, replay, node, ranges);
 pack_struct!(Placement: agent, stream, queue);
 pack_enum!(Operation: 0 Kernel(kernel), 1 Transfer(transfer));
 pack_struct!(Kernel: name, kernel_id, dispatch_id, grid, workgroup, lds_bytes, scratch_bytes,

@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use rocspan_collector::record::{
-    Collective, Extent, Interval, Launch, RangeSummary, StepTime, Text, Unreported,
+    Collective, Extent, GraphNode, Interval, Launch, Owner, RangeKind, RangeSummary, StepTime,
+    Text, Unreported,
 };
 use rocspan_collector::stalls::Breakdown;
 
@@ -22,9 +23,13 @@ pub const KERNEL_STALLS_TRACK: TrackKey = TrackKey::Named("Stalls by kernel");
 /// The name of a track that stands above all ranks.
 pub const COLLECTIVE_WAITS: &str = "Last to each collective";
 
-/// A range, drawn over the work that it launched on one stream.
-pub fn write_projection<'a>(event: Draft<'a>, name: &Text, extent: &Extent) -> Draft<'a> {
-    let mut event = event.named("gpu_range", name);
+/// A range or a replay, drawn over the work that it launched on one stream.
+pub fn write_projection<'a>(event: Draft<'a>, range: &Owner, extent: &Extent) -> Draft<'a> {
+    let is_replay = range.kind == RangeKind::Replay;
+    let mut event = event.named(if is_replay { "graph_replay" } else { "gpu_range" }, &range.text);
+    for name in [GraphNode::ID, GraphNode::NODES].into_iter().filter(|_| is_replay) {
+        event.int(name, range.args.get(name).and_then(|it| it.parse::<u32>().ok()));
+    }
     event.int("operations", Some(extent.operations));
     event
 }

@@ -31,7 +31,6 @@ pub const READING: &str = "rocspan.reading";
 /// A kernel's slice has its short name. These hold the longer ones, each where it differs.
 pub(super) const FULL_NAME: &str = "full_name";
 const SYMBOL: &str = "symbol";
-const GRAPH_ID: &str = "graph_id";
 
 arguments! {
     Work except (time: Interval, correlation: Correlation, operation: Operation) {
@@ -45,14 +44,15 @@ arguments! {
     Context {
         stack: Callstack,
         collectives: CollectiveArguments,
-        graph: FlattenIf(GRAPH_ID),
+        graph: FlattenIf(GraphNode::ID),
     }
 }
 
 arguments! {
     GraphNode {
-        graph: GRAPH_ID,
-        nodes: "graph_nodes",
+        graph: GraphNode::ID,
+        nodes: GraphNode::NODES,
+        launch: "graph_launch",
         replay: "graph_replay",
         node: "graph_node",
         ranges: "captured_in",

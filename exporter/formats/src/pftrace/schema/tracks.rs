@@ -166,10 +166,13 @@ pub fn process_name(process: &Process, shown_pid: u32) -> String {
     }
 }
 
-/// `Rank 3`, or `train 4711`.
+/// `Rank 3: train 4711`. Several processes may have inherited one rank.
 pub fn short_process_name(process: &Process) -> String {
-    let name = process.name.as_deref().unwrap_or("Process");
-    rank_label(process).unwrap_or_else(|| format!("{name} {}", process.pid))
+    match (rank_label(process), process.name.as_deref()) {
+        (Some(rank), Some(name)) => format!("{rank}: {name} {}", process.pid),
+        (Some(rank), None) => rank,
+        (None, name) => format!("{} {}", name.unwrap_or("Process"), process.pid),
+    }
 }
 
 /// `Rank 007`, as wide as the job's other ranks, since older viewers sort processes by name.

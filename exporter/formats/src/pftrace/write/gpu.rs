@@ -1,10 +1,11 @@
 //! GPU work, the ranges that launched it, memory and counters.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use rocspan_collector::record::{
-    Counter, Damage, Dependency, Extent, Kernel, Launch, Links, Memory, Nanos, Operation,
-    Placement, Pool, RangeKind, RangeSummary, Text, Unreported, Work,
+    Counter, Damage, Dependency, Extent, Kernel, Launch, Links, Memory, Nanos, Operation, Owner,
+    Placement, Pool, RangeKind, RangeSummary, Unreported, Work,
 };
 use rocspan_protos::track_event::Type;
 
@@ -20,7 +21,7 @@ const PROJECTIONS_HELD: usize = 1 << 14;
 
 /// A range, over the work that it launched on one stream.
 pub struct Projection {
-    name: Text,
+    range: Arc<Owner>,
     depth: u32,
     extent: Extent,
 }
@@ -151,7 +152,7 @@ impl ProcessWriter {
         self.overview.range(range, &mut shared.packets);
         let project = |extent: &Extent| {
             let extent = Extent { line: self.tracks.line_so_far(extent.line), ..*extent };
-            Projection { name: range.name.clone(), depth: range.depth, extent }
+            Projection { range: range.owner.clone(), depth: range.depth, extent }
         };
         self.projections.extend(range.extents.iter().map(project));
         if self.projections.len() >= PROJECTIONS_HELD {
@@ -163,10 +164,10 @@ impl ProcessWriter {
         let packets = &mut shared.packets;
         self.projections
             .sort_by_key(|p| (p.extent.time.start, Reverse(p.extent.time.end), p.depth));
-        for Projection { name, extent, .. } in self.projections.drain(..) {
+        for Projection { range, extent, .. } in self.projections.drain(..) {
             let slot = self.tracks.for_slice(&TrackKey::Ranges(extent.line), extent.time, packets);
             let begin = packets.event(Type::SliceBegin, slot);
-            derived::write_projection(begin, &name, &extent).at(extent.time.start);
+            derived::write_projection(begin, &range, &extent).at(extent.time.start);
             packets.event(Type::SliceEnd, slot).at(extent.time.end);
         }
     }

@@ -1,6 +1,6 @@
 //! Writes what a trace says about itself.
 
-use rocspan_collector::record::{Agent, Anchor, AnchorOrigin, Gap, Loss, Process, ProcessEnd};
+use rocspan_collector::record::{Agent, Anchor, AnchorOrigin, Gap, Loss, ProcessEnd};
 use rocspan_protos::track_event::Type;
 
 use super::process::{ProcessWriter, Shared};
@@ -16,8 +16,8 @@ impl ProcessWriter {
         shared.packets.event(Type::Instant, slot)
     }
 
-    pub fn introduce(&mut self, process: &Process, shared: &mut Shared) {
-        info::write_process(self.info(shared), process).at(self.start);
+    pub fn introduce(&mut self, shared: &mut Shared) {
+        info::write_process(self.info(shared), &self.process).at(self.start);
     }
 
     pub fn agent(&mut self, agent: &Agent, shared: &mut Shared) {

@@ -53,8 +53,15 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub fn new(title: String) -> Self {
-        Self { title, ..Self::default() }
+    /// Says what the process is called, from now on.
+    pub fn name(&mut self, title: String, packets: &mut Encoder) {
+        self.title = title;
+        self.step_rows.iter().for_each(|[whole, _]| whole.name(steps_name(&self.title), packets));
+        for (id, gpu) in &self.gpus {
+            gpu.rows[0]
+                .iter()
+                .for_each(|(row, _)| row.name(gpu.row_name(*id, &self.title), packets));
+        }
     }
 
     /// A bound on the slices that are yet to be written.
@@ -103,8 +110,7 @@ impl Overview {
         for step in self.steps.drain(..) {
             let Some(time) = &step.step else { continue };
             let [whole, host] = self.step_rows.get_or_insert_with(|| {
-                let whole =
-                    Track::top(format!("{} steps", self.title), "Overlapping steps", packets);
+                let whole = Track::top(steps_name(&self.title), "Overlapping steps", packets);
                 let host = whole.child("On the host");
                 [whole, host]
             });
@@ -124,18 +130,24 @@ impl Overview {
     }
 }
 
+fn steps_name(process: &str) -> String {
+    format!("{process} steps")
+}
+
 impl Gpu {
+    fn row_name(&self, id: AgentId, process: &str) -> String {
+        format!("{process} {}", self.name.clone().unwrap_or_else(|| unknown_gpu_name(id)))
+    }
+
     fn write(&mut self, id: AgentId, process: &str, packets: &mut Encoder) {
         self.held.sort_by_key(|(time, _)| time.start);
         let (Some((first, _)), Some((last, _))) = (self.held.first(), self.held.last()) else {
             return;
         };
         let near = NEAR_NS.max((last.start - first.start) / STRETCHES);
+        let name = self.row_name(id, process);
         let [all, parts @ ..] = &mut self.rows;
-        let all = all.get_or_insert_with(|| {
-            let name = self.name.clone().unwrap_or_else(|| unknown_gpu_name(id));
-            (Track::top(format!("{process} {name}"), "Busy", packets), 0)
-        });
+        let all = all.get_or_insert_with(|| (Track::top(name, "Busy", packets), 0));
         write_stretches(self.held.iter().map(|(time, _)| *time), near, "Busy", all, packets);
         for (row, (activity, name, title)) in parts.iter_mut().zip(PARTS) {
             let mut times =

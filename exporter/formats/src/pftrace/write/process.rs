@@ -44,6 +44,8 @@ impl Shared {
 
 #[derive(Default)]
 pub struct ProcessWriter {
+    pub process: Process,
+    descriptor: TrackDescriptor,
     pub start: Nanos,
     /// The end of its last record so far.
     pub latest: Nanos,
@@ -65,19 +67,31 @@ impl ProcessWriter {
         let after_exec = process.properties.get(Process::AFTER_EXEC).is_some();
         let pid = if after_exec { process.pid } else { shared.unused_pid(process.pid) };
         let uuid = shared.packets.new_track_id();
-        let process_name = Some(process_name(process, pid));
         let sibling_order_rank = shared.job.place(process, &mut shared.packets);
-        shared.packets.describe_process(TrackDescriptor {
+        let described = ProcessDescriptor { pid: Some(pid.cast_signed()), process_name: None };
+        let descriptor = TrackDescriptor {
             uuid: Some(uuid),
             sibling_order_rank,
-            process: Some(ProcessDescriptor { pid: Some(pid.cast_signed()), process_name }),
+            process: Some(described),
             ..Default::default()
-        });
+        };
         let (start, tracks) = (process.start, Tracks::new(uuid, pid.cast_signed()));
-        let (flows, overview) = (Flows::new(uuid), Overview::new(short_process_name(process)));
-        let mut writer = Self { start, latest: start, tracks, flows, overview, ..Self::default() };
-        writer.introduce(process, shared);
+        let (flows, process) = (Flows::new(uuid), process.clone());
+        let mut writer =
+            Self { process, descriptor, start, latest: start, tracks, flows, ..Self::default() };
+        writer.describe(shared);
+        writer.introduce(shared);
         writer
+    }
+
+    /// Gives the process's tracks its name.
+    fn describe(&mut self, shared: &mut Shared) {
+        if let Some(described) = &mut self.descriptor.process {
+            described.process_name =
+                Some(process_name(&self.process, described.pid().cast_unsigned()));
+        }
+        shared.packets.describe_process(self.descriptor.clone());
+        self.overview.name(short_process_name(&self.process), &mut shared.packets);
     }
 
     #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
@@ -86,6 +100,7 @@ impl ProcessWriter {
         self.latest = self.latest.max(record.event.interval().unwrap_or_default().end);
         match &record.event {
             Event::Call(call) => self.call(call, links, shared),
+            Event::Range(_) if record.event.is_replay() => {} // its summary is drawn
             Event::Range(range) => self.range(range, links, shared),
             Event::RangeEnd(end) => self.range_end(end, links, shared),
             Event::Mark(mark) => self.mark(mark, links, shared),
@@ -103,6 +118,9 @@ impl ProcessWriter {
             Event::SideFile(file) => self.simple(&**file, shared),
             Event::Thread(thread) => {
                 self.tracks.name_thread(thread.tid, &thread.name, &mut shared.packets);
+                if self.process.rename(thread) {
+                    self.describe(shared);
+                }
             }
             Event::Agent(agent) => {
                 self.overview.agent(agent);

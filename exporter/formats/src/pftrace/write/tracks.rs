@@ -34,14 +34,16 @@ impl Track {
     /// One that belongs to no process, and may have others under it. Its further lanes are such.
     pub fn top(name: String, further_lanes: &str, packets: &mut Encoder) -> Self {
         let id = packets.new_track_id();
-        packets.describe(TrackDescriptor {
-            uuid: Some(id),
-            name: Some(name),
-            ..Default::default()
-        });
         let mut track = Self::global(further_lanes);
         (track.ids, track.descriptor.parent_uuid) = (vec![id], Some(id));
+        track.name(name, packets);
         track
+    }
+
+    /// Names a [`top`](Self::top) track.
+    pub fn name(&self, name: String, packets: &mut Encoder) {
+        let uuid = self.ids.first().copied();
+        packets.describe(TrackDescriptor { uuid, name: Some(name), ..Default::default() });
     }
 
     /// One under a [`top`](Self::top) track.

@@ -5,7 +5,7 @@ use console::Style;
 use super::{WORSE, percent};
 use crate::summary::StepChange;
 use crate::summary::text::page::{Name, Page};
-use crate::summary::text::places::{Labels, Who};
+use crate::summary::text::places::Who;
 use crate::summary::text::units::{difference, duration, optional};
 
 fn who(step: &StepChange) -> Who<'_> {
@@ -25,7 +25,7 @@ impl Page {
             false => (Style::new(), "the usual one, and the change in its parts".into()),
         };
         self.heading("Steps", style, &remark);
-        let labels = Labels::of(steps.iter().map(who));
+        let labels = self.labels(steps.iter().map(who));
         let mut shown: Vec<_> = steps.iter().collect();
         if steps.len() > self.layout.rows {
             let by = |it: &StepChange| it.change_percent.unwrap_or(0.0).abs();

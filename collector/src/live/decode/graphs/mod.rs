@@ -1,0 +1,126 @@
+//! A process's captures and executable graphs.
+
+mod capture;
+mod order;
+mod replays;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use capture::{Capture, Origin};
+use foldhash::HashMap;
+pub use replays::{Part, Replays};
+use rocspan_wire::graphs::{Action, Node};
+use rocspan_wire::records::{Captured, GraphGone, Nodes, Replay};
+
+use crate::record::{Correlation, Text, Tid};
+
+/// With more records of captures than this, or more nodes of graphs, the oldest are forgotten.
+const MAX_NODES: usize = 1 << 21;
+
+#[derive(Default)]
+struct Executable {
+    nodes: Vec<Node>,
+    order: u64,
+    /// The capture that `origins` are of.
+    capture: u32,
+    origins: Arc<[Origin]>,
+}
+
+#[derive(Default)]
+pub struct Graphs {
+    captures: BTreeMap<u32, Capture>,
+    under_way: BTreeSet<u32>,
+    executables: BTreeMap<u32, Executable>,
+    /// The sizes of the captures, and of the executables.
+    sizes: [usize; 2],
+    /// The nodes of each thread's next replay.
+    announced: HashMap<Tid, Vec<Node>>,
+    /// Whether a replay has not matched its capture.
+    pub has_mismatch: bool,
+}
+
+impl Graphs {
+    pub fn capture(&self, id: u32) -> Option<&Capture> {
+        self.captures.get(&id)
+    }
+
+    pub fn is_capturing(&self) -> bool {
+        !self.under_way.is_empty()
+    }
+
+    pub fn begin(&mut self, id: u32, thread: Tid, last_range: Correlation) {
+        self.forget(GraphGone { capture: id, graph: 0 });
+        self.captures.insert(id, Capture::new(thread, last_range));
+        self.under_way.insert(id);
+        self.grow(0, 1);
+    }
+
+    pub fn add(&mut self, action: Action, it: &Captured, name: Text, origin: Origin) {
+        if action == Action::End {
+            self.under_way.remove(&it.capture);
+        } else if let Some(capture) = self.captures.get_mut(&it.capture) {
+            capture.add(action, it, name, origin);
+            self.grow(0, 1);
+        }
+    }
+
+    /// For when records were lost: a capture that lacks some could give wrong answers.
+    pub fn abandon_captures(&mut self) {
+        while let Some(capture) = self.under_way.pop_first() {
+            self.forget(GraphGone { capture, graph: 0 });
+        }
+    }
+
+    pub fn forget(&mut self, gone: GraphGone) {
+        self.under_way.remove(&gone.capture);
+        self.sizes[0] -= self.captures.remove(&gone.capture).map_or(0, |it| it.size);
+        self.sizes[1] -= self.executables.remove(&gone.graph).map_or(0, |it| it.nodes.len() + 1);
+    }
+
+    pub fn announce(&mut self, thread: Tid, Nodes { first }: Nodes, tail: &[u8]) {
+        let nodes = self.announced.entry(thread).or_default();
+        nodes.truncate((first as usize).min(MAX_NODES));
+        nodes.extend(Node::all_in(tail));
+    }
+
+    /// What each operation of a replay was captured with. It is empty if that is not known.
+    pub fn origins<'a>(
+        &mut self,
+        thread: Tid,
+        replay: &Replay,
+        name_of: impl Fn(u32) -> Option<&'a Text>,
+    ) -> Arc<[Origin]> {
+        if let Some(nodes) = self.announced.remove(&thread) {
+            self.forget(GraphGone { capture: 0, graph: replay.graph });
+            let (size, order) = (nodes.len() + 1, Node::order(&nodes));
+            self.executables
+                .insert(replay.graph, Executable { nodes, order, ..Default::default() });
+            self.grow(1, size);
+        }
+        let known = self.executables.get_mut(&replay.graph).filter(|it| it.order == replay.order);
+        let Some(executable) = known else { return Arc::default() };
+        if executable.capture != replay.capture {
+            let capture = self.captures.get(&replay.capture).filter(|_| !self.under_way.contains(&replay.capture));
+            let origins = capture.map(|capture| capture.origins(&executable.nodes, name_of));
+            self.has_mismatch |= matches!(origins, Some(None));
+            executable.capture = if capture.is_some() { replay.capture } else { 0 };
+            executable.origins = origins.flatten().unwrap_or_default().into();
+        }
+        executable.origins.clone()
+    }
+
+    fn grow(&mut self, which: usize, by: usize) {
+        self.sizes[which] += by;
+        while self.sizes[0] > MAX_NODES
+            && let Some(&capture) = self.captures.keys().next()
+        {
+            self.forget(GraphGone { capture, graph: 0 });
+        }
+        while self.sizes[1] > MAX_NODES
+            && let Some((_, oldest)) = self.executables.pop_first()
+        {
+            self.sizes[1] -= oldest.nodes.len() + 1;
+        }
+    }
+}
