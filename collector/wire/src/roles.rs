@@ -129,6 +129,7 @@ const ROLES: &[(&str, &str, Role)] = &[
     ("ncclAllGather", "", Role::Collective),
     ("ncclAllReduce", "", Role::Collective),
     ("ncclAllToAll", "", Role::Collective),
+    ("ncclAlltoAll", "", Role::Collective),
     ("ncclBcast", "", Role::Collective),
     ("ncclBroadcast", "", Role::Collective),
     ("ncclGather", "", Role::Collective),

@@ -5,14 +5,13 @@
 //! Only the thread's stack can tell these apart.
 
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::now;
 
-use super::calls;
 use super::libraries::Library;
+use super::{calls, sys};
 
 /// In nanoseconds. Later work with no call is recorded whatever the stack shows, so that nothing is
 /// hidden for long where HIP's calls do not reach us.
@@ -50,24 +49,9 @@ pub fn is_earlier_work() -> bool {
 /// Whether the stack has a frame of HIP's that the program's code has called.
 #[cold]
 fn stack_shows_hip_call() -> bool {
-    #[expect(improper_ctypes, reason = "the unwinder only passes the list on")]
-    unsafe extern "C" {
-        fn _Unwind_Backtrace(
-            visit: extern "C" fn(usize, &mut Vec<usize>) -> c_int,
-            all: &mut Vec<usize>,
-        );
-        fn _Unwind_GetIP(frame: usize) -> usize;
-    }
-    extern "C" fn visit(frame: usize, all: &mut Vec<usize>) -> c_int {
-        // SAFETY: this is the unwinder's frame.
-        all.push(unsafe { _Unwind_GetIP(frame) });
-        (all.len() == 64).into()
-    }
-    let mut frames = Vec::new();
-    // SAFETY: `visit` takes this list.
-    unsafe { _Unwind_Backtrace(visit, &mut frames) };
     let (hips, runtimes) = (Library::find(&RUNTIMES[..1]), Library::find(&RUNTIMES));
     let is_in = |libraries: &[Library], address| libraries.iter().any(|it| it.holds(address));
-    let mut from_hip = frames.into_iter().skip_while(|&address| !is_in(&hips, address));
+    let mut from_hip =
+        sys::return_addresses().into_iter().skip_while(|&address| !is_in(&hips, address));
     from_hip.any(|address| address != 0 && !is_in(&runtimes, address))
 }

@@ -97,6 +97,19 @@ impl Stack {
         let open = &self.frames[..self.depth.get().min(MAX_DEPTH)];
         open.iter().rfind(|frame| frame.origin.get().is_hip).or(open.last())
     }
+
+    /// The call whose ID the launcher's work carries. Where a HIP call inside a call of RCCL is not
+    /// recorded, that is RCCL's.
+    #[inline]
+    fn credited<'a>(&'a self, launcher: &'a Frame) -> &'a Frame {
+        let Origin { correlation, transfers, .. } = launcher.origin.get();
+        let outermost = &self.frames[0];
+        if correlation == 0 && !transfers && !outermost.origin.get().is_hip {
+            outermost
+        } else {
+            launcher
+        }
+    }
 }
 
 thread_local! {
@@ -203,7 +216,11 @@ pub fn is_any_launching() -> bool {
 /// The call that work launched now would belong to, if the thread is in one.
 #[inline]
 pub fn origin() -> Option<Origin> {
-    STACK.with(|stack| stack.launcher().map(Frame::origin))
+    STACK.with(|stack| {
+        let launcher = stack.launcher()?;
+        let Origin { correlation, start, .. } = stack.credited(launcher).origin();
+        Some(Origin { correlation, start, ..launcher.origin.get() })
+    })
 }
 
 /// Whether the thread is inside a HIP call.
@@ -229,6 +246,7 @@ pub fn give_up_timing() {
 #[inline]
 pub fn credit(launched: u32) {
     STACK.with(|stack| {
-        stack.launcher().inspect(|frame| frame.launched.update(|count| count + launched));
+        let frame = stack.launcher().map(|launcher| stack.credited(launcher));
+        frame.inspect(|frame| frame.launched.update(|count| count + launched));
     });
 }

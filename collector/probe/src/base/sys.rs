@@ -136,6 +136,30 @@ pub fn read_if_mapped<const WORDS: usize>(address: u64) -> Option<[u64; WORDS]> 
     (read == bytes.cast_signed()).then_some(words)
 }
 
+/// The most that [`return_addresses`] gives.
+pub const MAX_FRAMES: usize = 64;
+
+/// Those on the calling thread's stack, the innermost first.
+pub fn return_addresses() -> Vec<usize> {
+    #[expect(improper_ctypes, reason = "the unwinder only passes the list on")]
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(
+            visit: extern "C" fn(usize, &mut Vec<usize>) -> c_int,
+            all: &mut Vec<usize>,
+        );
+        fn _Unwind_GetIP(frame: usize) -> usize;
+    }
+    extern "C" fn visit(frame: usize, all: &mut Vec<usize>) -> c_int {
+        // SAFETY: this is the unwinder's frame.
+        all.push(unsafe { _Unwind_GetIP(frame) });
+        (all.len() == MAX_FRAMES).into()
+    }
+    let mut frames = Vec::new();
+    // SAFETY: `visit` takes this list.
+    unsafe { _Unwind_Backtrace(visit, &mut frames) };
+    frames
+}
+
 pub fn thread_id() -> u32 {
     // SAFETY: it takes no arguments.
     unsafe { syscall(SYS_GETTID) as u32 }

@@ -110,7 +110,7 @@ impl ProcessState {
             Message::Resumed(it, _) => self.pauses.resume(Interval::new(it.since, it.time), out),
             Message::Stop(wire::Stop { time, id }, _) => match self.started.remove(&id) {
                 Some(correlation) => {
- self.started_in_captures.stop(correlation, time);
+                    self.started_in_captures.stop(correlation, time);
                     out.push(Event::RangeEnd(RangeEnd { correlation, time, unfinished: false }));
                 }
                 None => _ = self.stopped[0].insert(id, time),

@@ -101,7 +101,10 @@ impl Graphs {
         let known = self.executables.get_mut(&replay.graph).filter(|it| it.order == replay.order);
         let Some(executable) = known else { return Arc::default() };
         if executable.capture != replay.capture {
-            let capture = self.captures.get(&replay.capture).filter(|_| !self.under_way.contains(&replay.capture));
+            let capture = self
+                .captures
+                .get(&replay.capture)
+                .filter(|_| !self.under_way.contains(&replay.capture));
             let origins = capture.map(|capture| capture.origins(&executable.nodes, name_of));
             self.has_mismatch |= matches!(origins, Some(None));
             executable.capture = if capture.is_some() { replay.capture } else { 0 };

@@ -9,7 +9,9 @@ use super::{FIRST_RANGE, ProcessState};
 use crate::live::decode::Shared;
 use crate::live::decode::graphs::Origin;
 use crate::live::decode::thread::ThreadState;
-use crate::record::{Context, Correlation, Fields, FieldsBuilder, Interner, Nanos, Range, Text, Tid};
+use crate::record::{
+    Context, Correlation, Fields, FieldsBuilder, Interner, Nanos, Range, Text, Tid,
+};
 
 /// Of more ranges than this, a node has the innermost.
 const MAX_RANGES: usize = 256;
