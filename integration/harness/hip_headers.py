@@ -112,9 +112,7 @@ def pointer_kind(function: str, type_: str, offset: int) -> str:
     """Of the pointers that HIP does not follow for a tracer, two kinds matter."""
     if type_ in ("const hipLaunchConfig_t*", "const HIP_LAUNCH_CONFIG*"):
         return "config"
-    makes = re.search(
-        "Malloc|Alloc|Create|Instantiate|Clone|GraphAdd|ModuleLoad|GetFunction", function
-    )
+    makes = re.search("alloc|Alloc|Create|Instantiate|Clone|GraphAdd|Load|GetFunction", function)
     is_made = (makes and offset == 0) or function == "hipStreamEndCapture"
     return "out" if is_made and type_ in HANDLES else "other"
 

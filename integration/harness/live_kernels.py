@@ -13,7 +13,7 @@ from harness.timeline import Timeline
 TOLERANCE_NS = 100
 
 # The kernels that take an order. A trace may show the runtime's own kernels too.
-ORDERED = ("timed_kernel", "simple_kernel", "graph_scale", "graph_shift")
+ORDERED = ("timed_kernel", "simple_kernel", "graph_scale", "graph_shift", "first", "second")
 
 SHAPE = [(of, axis) for of in ("grid", "workgroup") for axis in "xyz"]
 

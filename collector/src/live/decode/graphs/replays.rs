@@ -97,7 +97,9 @@ impl Replays {
                     Part::Untimed(correlation, _) => of_whole = Some(correlation),
                 }
             }
-            of_whole.map(|correlation| send(Part::Untimed(correlation, NO_REPLAY)));
+            if let Some(correlation) = of_whole {
+                send(Part::Untimed(correlation, NO_REPLAY));
+            }
         }
     }
 }
