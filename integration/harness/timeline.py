@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness.stacks import without_stack_errors
 from harness.trace_processor import IMPORT_ERRORS, Row, query
 
 TRACKS = """
@@ -138,4 +139,5 @@ def load(trace: Path, arguments: bool = False) -> Timeline:
         counters[tracks[row["track_id"]]].append((row["ts"], row["value"]))
     launches = [flow for flow in flows if flow[1].category not in NO_WORK]
     others = [flow for flow in flows if flow[1].category in NO_WORK]
+    errors = without_stack_errors(trace, errors)
     return Timeline(list(slices.values()), launches, dict(counters), errors, others)

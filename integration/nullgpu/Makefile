@@ -81,6 +81,8 @@ $(BIN)/lib%.so: sdk/%.cpp sdk/tool.h Makefile | $(BIN)
 $(OBJECTS)/%.o: %.hip $(HEADERS) | $(OBJECTS)
 	$(HIP) $(ARCHS:%=--offload-arch=%) -c $< -o $@
 
+$(OBJECTS)/lines.o: HIP += -g
+
 $(OBJECTS)/%.o: workloads/%.c $(HEADERS) | $(OBJECTS)
 	$(CC) -std=gnu11 $(CFLAGS) $(INCLUDES) -c $< -o $@
 

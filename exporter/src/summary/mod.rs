@@ -118,6 +118,7 @@ impl SummarySink {
             operators: self.operators.rows(!self.has_unknown_ranges),
             synchronisation: self.waits.rows(|timings, _| timings),
             collectives: self.collectives.rows(),
+            without_source_line: self.lines.without_line(),
             source_lines: self.lines.rows(),
             copies: self.copies.rows(),
             counters: self.counters.rows(),

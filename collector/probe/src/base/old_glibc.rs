@@ -30,6 +30,10 @@ unsafe extern "C" fn stat<const SYSTEM_CALL: i64>(file: usize, status: usize) ->
 /// `found` is the start of `struct dl_find_object`, of which the unwinder reads the fifth word.
 extern "C" fn find_object(address: usize, found: &mut [usize; 5]) -> c_int {
     const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
+    if let Some(real) = super::stacks::loader::find_object() {
+        // SAFETY: the unwinder has passed the whole structure.
+        return unsafe { real(address, found) };
+    }
     let is_found = sys::any_loaded_object(|object| {
         let addresses = object.addresses();
         let frames = object.headers().iter().find(|header| header.kind == PT_GNU_EH_FRAME);

@@ -61,6 +61,28 @@ pub fn any_loaded_object<F: FnMut(&LoadedObject) -> bool>(mut visit: F) -> bool 
     unsafe { dl_iterate_phdr(call::<F>, (&raw mut visit).cast()) != 0 }
 }
 
+/// Shows `visit` an address within the current instruction of each of this thread's frames, from the
+/// innermost on, until it returns true.
+pub fn any_frame(mut visit: impl FnMut(usize) -> bool) {
+    type Visit<'a> = &'a mut dyn FnMut(usize) -> bool;
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(call: extern "C" fn(usize, *mut c_void) -> c_int, visit: *mut c_void);
+        fn _Unwind_GetIPInfo(frame: usize, was_interrupted: &mut c_int) -> usize;
+    }
+    extern "C" fn call(frame: usize, visit: *mut c_void) -> c_int {
+        let mut was_interrupted = 0;
+        // SAFETY: this is the unwinder's frame, and the closure below.
+        unsafe {
+            let next = _Unwind_GetIPInfo(frame, &mut was_interrupted);
+            // What a call returns to may already belong to the next line.
+            (next != 0 && (*visit.cast::<Visit>())(next - usize::from(was_interrupted == 0))).into()
+        }
+    }
+    let mut visit: Visit = &mut visit;
+    // SAFETY: `call` takes this closure.
+    unsafe { _Unwind_Backtrace(call, (&raw mut visit).cast()) };
+}
+
 /// `Elf64_Phdr`.
 #[repr(C)]
 pub struct ProgramHeader {
@@ -119,6 +141,10 @@ pub fn in_forked_child(handler: extern "C" fn()) {
     __register_atfork(None, None, Some(handler), 0);
 }
 
+pub fn around_fork(before: extern "C" fn(), parent: extern "C" fn(), child: extern "C" fn()) {
+    __register_atfork(Some(before), Some(parent), Some(child), 0);
+}
+
 pub fn at_exit(handler: extern "C" fn()) {
     __cxa_atexit(handler, 0, 0);
 }
@@ -139,24 +165,13 @@ pub fn read_if_mapped<const WORDS: usize>(address: u64) -> Option<[u64; WORDS]> 
 /// The most that [`return_addresses`] gives.
 pub const MAX_FRAMES: usize = 64;
 
-/// Those on the calling thread's stack, the innermost first.
+/// Those on the calling thread's stack, the innermost first. Each is moved into its call.
 pub fn return_addresses() -> Vec<usize> {
-    #[expect(improper_ctypes, reason = "the unwinder only passes the list on")]
-    unsafe extern "C" {
-        fn _Unwind_Backtrace(
-            visit: extern "C" fn(usize, &mut Vec<usize>) -> c_int,
-            all: &mut Vec<usize>,
-        );
-        fn _Unwind_GetIP(frame: usize) -> usize;
-    }
-    extern "C" fn visit(frame: usize, all: &mut Vec<usize>) -> c_int {
-        // SAFETY: this is the unwinder's frame.
-        all.push(unsafe { _Unwind_GetIP(frame) });
-        (all.len() == MAX_FRAMES).into()
-    }
     let mut frames = Vec::new();
-    // SAFETY: `visit` takes this list.
-    unsafe { _Unwind_Backtrace(visit, &mut frames) };
+    any_frame(|address| {
+        frames.push(address);
+        frames.len() == MAX_FRAMES
+    });
     frames
 }
 

@@ -55,6 +55,7 @@ struct Shared {
     clock: Anchor,
     notes: BTreeSet<String>,
     sdk: SdkOutputs,
+    binaries: stacks::Binaries,
     /// The IDs of the processes that have not ended, each with its namespace.
     living: HashSet<(u32, Option<Text>)>,
 }
@@ -102,6 +103,7 @@ impl Decoder {
             clock: both_clocks(),
             notes: BTreeSet::new(),
             sdk: SdkOutputs::new(sdk),
+            binaries: stacks::Binaries::default(),
             living: HashSet::default(),
         };
         Self {

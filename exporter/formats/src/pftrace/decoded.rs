@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rocspan_collector::record::{AgentId, Nanos, Text};
+use rocspan_collector::record::{AgentId, Nanos, Stack, Text};
 use rocspan_protos::track_event::Type;
 
 pub struct DecodedEvent {
@@ -27,13 +27,17 @@ pub enum Value {
     Dict(Args),
 }
 
-/// An event's arguments, or the entries of a dictionary, each with its name.
+/// An event's arguments, or the entries of a dictionary.
 #[derive(Default)]
-pub struct Args(pub Vec<(Text, Value)>);
+pub struct Args {
+    pub named: Vec<(Text, Value)>,
+    /// Perfetto has a field of its own for this.
+    pub stack: Option<Stack>,
+}
 
 impl Args {
     fn value(&self, name: &str) -> Option<&Value> {
-        self.0.iter().find_map(|(key, value)| (&**key == name).then_some(value))
+        self.named.iter().find_map(|(key, value)| (&**key == name).then_some(value))
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -63,7 +67,7 @@ impl Args {
 
     /// The entries of a dictionary. One that is missing has none.
     pub fn entries(&self, name: &str) -> &[(Text, Value)] {
-        if let Some(Value::Dict(entries)) = self.value(name) { &entries.0 } else { &[] }
+        if let Some(Value::Dict(entries)) = self.value(name) { &entries.named } else { &[] }
     }
 }
 

@@ -3,10 +3,13 @@
 //! Track events are most of a file, so they are laid out here by hand, with what varies from one
 //! to the next side by side, which is what compresses best. All else goes through prost.
 
+mod callstacks;
+
+use callstacks::Callstacks;
 use foldhash::HashMap;
 use prost::Message;
 use prost::encoding::encoded_len_varint;
-use rocspan_collector::record::{Fields, Nanos, Text};
+use rocspan_collector::record::{Fields, Nanos, Stack, Text};
 use rocspan_protos::clock_snapshot::Clock;
 use rocspan_protos::trace_packet::SequenceFlags;
 use rocspan_protos::track_event::Type;
@@ -26,6 +29,8 @@ const FIRST_CLOCK: usize = 64;
 const CLOCKS: usize = 64;
 /// A sequence that has interned this much gives way to a new one, which bounds our memory.
 const MAX_INTERNED_BYTES: usize = 8 << 20;
+/// The same for stacks. One step of a large model may have tens of thousands.
+const MAX_STACK_BYTES: usize = 32 << 20;
 /// About what an interned string takes beyond its text.
 const BYTES_PER_ENTRY: usize = 48;
 /// A sequence with this many event names also gives way, as they are then mostly names that never
@@ -53,6 +58,8 @@ mod key {
     pub const REAL_COUNTER: u64 = 44 << 3 | 1;
     pub const FLOW: u64 = 47 << 3 | 1;
     pub const TERMINATING_FLOW: u64 = 48 << 3 | 1;
+    pub const CALLSTACK: u64 = 56 << 3;
+    pub const CALLSTACK_WEIGHT: u64 = 57 << 3 | 1;
 
     pub const ANNOTATION_NAME: u64 = 1 << 3;
     pub const INT: u64 = 4 << 3;
@@ -122,6 +129,7 @@ struct Sequence {
     strings: HashMap<Box<str>, u64>,
     /// The encoded entries of dictionaries.
     entries: HashMap<Fields, Box<[u8]>>,
+    callstacks: Callstacks,
     /// Strings that the next packet introduces.
     fresh: Option<InternedData>,
     interned_bytes: usize,
@@ -140,6 +148,7 @@ impl Default for Sequence {
             fixed_names: HashMap::default(),
             strings: HashMap::default(),
             entries: HashMap::default(),
+            callstacks: Callstacks::default(),
             fresh: None,
             interned_bytes: 0,
             wasted_bytes: 0,
@@ -190,9 +199,12 @@ impl Encoder {
     #[inline]
     fn renew_if_due(&mut self) {
         let Sequence { id, interned_bytes, wasted_bytes, .. } = self.sequence;
+        let stack_bytes = self.sequence.callstacks.bytes;
+        let all_bytes = interned_bytes + stack_bytes;
         let is_full = interned_bytes > MAX_INTERNED_BYTES
-            || self.sequence.names.len() > MANY_NAMES.max(interned_bytes / (4 * BYTES_PER_ENTRY));
-        if id == 0 || is_full || wasted_bytes > interned_bytes + 4096 {
+            || stack_bytes > MAX_STACK_BYTES
+            || self.sequence.names.len() > MANY_NAMES.max(all_bytes / (4 * BYTES_PER_ENTRY));
+        if id == 0 || is_full || wasted_bytes > all_bytes + 4096 {
             let id = id.max(PLAIN_SEQUENCE) + 1;
             self.sequence = Sequence { id, ..Sequence::default() };
             let sequence_flags = Some(SequenceFlags::SeqIncrementalStateCleared as u32);
@@ -362,6 +374,18 @@ impl Draft<'_> {
         let text_bytes: usize = fields.iter().map(|(name, value)| name.len() + value.len()).sum();
         sequence.interned_bytes += entries.len() + text_bytes + 2 * BYTES_PER_ENTRY;
         sequence.entries.insert(fields.clone(), entries.into());
+    }
+
+    #[inline]
+    pub fn callstack(&mut self, stack: &Stack) {
+        let Encoder { sequence, event, .. } = &mut *self.packets;
+        field(event, key::CALLSTACK, sequence.callstacks.intern(stack, &mut sequence.fresh));
+    }
+
+    /// What the event's stack counts for in a flame graph.
+    #[inline]
+    pub fn callstack_weight(&mut self, weight: f64) {
+        fixed(&mut self.packets.event, key::CALLSTACK_WEIGHT, weight.to_bits());
     }
 
     /// A flow starts here.

@@ -50,6 +50,8 @@ pub struct Summary {
     pub graphs: Vec<Graph>,
     /// The lines that launched work, if stacks were recorded.
     pub source_lines: Vec<SourceLine>,
+    /// The work that is in none of those, if any work has a stack.
+    pub without_source_line: Option<WithoutLine>,
     /// RCCL's collectives, by name.
     pub collectives: Vec<CollectiveTotals>,
     /// The ranks that kept others waiting at collectives.

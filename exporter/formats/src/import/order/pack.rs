@@ -1,12 +1,16 @@
 //! Values as bytes, for the sorter's temporary file. The bytes never outlive the process.
 
-use foldhash::HashMap;
-use rocspan_collector::record::{Fields, Text};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use rocspan_collector::record::{CodeAddress, Fields, Frame, Stack, Text};
 
 use crate::varint::{put_varint, take_varint};
 
 /// The most text that is kept in memory. Later strings are written out each time.
 const DICTIONARY_BYTES: usize = 4 << 20;
+/// The same for stacks, which are larger and cost more to make again.
+const STACK_BYTES: usize = 32 << 20;
 const BYTES_PER_ENTRY: usize = 80;
 
 pub trait Pack: Sized {
@@ -15,17 +19,28 @@ pub trait Pack: Sized {
     fn unpack(from: &mut Unpacker<'_>) -> Option<Self>;
 }
 
+/// What is packed as its number.
+#[derive(Default)]
+pub struct Dictionary {
+    pub texts: Vec<Text>,
+    stacks: Vec<Stack>,
+}
+
 #[derive(Default)]
 pub struct Packer {
     pub bytes: Vec<u8>,
-    pub dictionary: Vec<Text>,
+    pub dictionary: Dictionary,
     numbers: HashMap<Text, u64>,
     dictionary_bytes: usize,
+    stack_numbers: HashMap<Stack, u64>,
+    /// The addresses of the frames that those stacks keep in memory.
+    frames: HashSet<usize>,
+    stack_bytes: usize,
 }
 
 pub struct Unpacker<'a> {
     pub bytes: &'a [u8],
-    pub dictionary: &'a [Text],
+    pub dictionary: &'a Dictionary,
 }
 
 impl Pack for u64 {
@@ -170,8 +185,8 @@ impl Pack for Text {
             number.pack(out);
         } else if out.dictionary_bytes < DICTIONARY_BYTES {
             out.dictionary_bytes += self.len() + BYTES_PER_ENTRY;
-            out.dictionary.push(self.clone());
-            let number = out.dictionary.len() as u64;
+            out.dictionary.texts.push(self.clone());
+            let number = out.dictionary.texts.len() as u64;
             out.numbers.insert(self.clone(), number);
             number.pack(out);
         } else {
@@ -182,7 +197,7 @@ impl Pack for Text {
 
     fn unpack(from: &mut Unpacker<'_>) -> Option<Self> {
         if let Some(index) = u64::unpack(from)?.checked_sub(1) {
-            return from.dictionary.get(index as usize).cloned();
+            return from.dictionary.texts.get(index as usize).cloned();
         }
         let len = u64::unpack(from)? as usize;
         Some(str::from_utf8(from.bytes.split_off(..len)?).ok()?.into())
@@ -196,5 +211,59 @@ impl Pack for Fields {
 
     fn unpack(from: &mut Unpacker<'_>) -> Option<Self> {
         Pack::unpack(from).map(Self::from_joined)
+    }
+}
+
+pack_struct!(Frame: function, file, line, address);
+pack_struct!(CodeAddress: binary, offset);
+
+/// A number in the dictionary, from 1; or 0 and the frames.
+impl Pack for Stack {
+    fn pack(&self, out: &mut Packer) {
+        if let Some(&number) = out.stack_numbers.get(self) {
+            number.pack(out);
+        } else if out.stack_bytes < STACK_BYTES {
+            let new = self.frames().iter().filter(|it| out.frames.insert(Arc::as_ptr(it).addr()));
+            out.stack_bytes += new.map(|frame| frame.bytes()).sum::<usize>();
+            out.stack_bytes += size_of_val(self.frames()) + BYTES_PER_ENTRY;
+            out.dictionary.stacks.push(self.clone());
+            let number = out.dictionary.stacks.len() as u64;
+            out.stack_numbers.insert(self.clone(), number);
+            number.pack(out);
+        } else {
+            (0u64, self.frames().len() as u64).pack(out);
+            self.frames().iter().for_each(|frame| frame.pack(out));
+        }
+    }
+
+    fn unpack(from: &mut Unpacker<'_>) -> Option<Self> {
+        match u64::unpack(from)?.checked_sub(1) {
+            Some(index) => from.dictionary.stacks.get(index as usize).cloned(),
+            None => Vec::<Frame>::unpack(from).map(Self::from_iter),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stack_comes_back_from_the_dictionary_and_from_beyond_it() {
+        let address = Some(CodeAddress { binary: "/a".into(), offset: 9 });
+        let stacks = [1, 2].map(|line| {
+            let inner = Frame::in_source("g".into(), "a.c".into(), line);
+            Stack::from_iter([
+                Frame::named("f".into()),
+                Frame { address: address.clone(), ..inner },
+            ])
+        });
+        let mut out = Packer::default();
+        stacks[0].pack(&mut out);
+        out.stack_bytes = STACK_BYTES;
+        Vec::from(stacks.clone()).pack(&mut out);
+        assert_eq!(out.dictionary.stacks.len(), 1);
+        let from = &mut Unpacker { bytes: &out.bytes, dictionary: &out.dictionary };
+        assert_eq!(Pack::unpack(from), Some((stacks[0].clone(), Vec::from(stacks))));
     }
 }

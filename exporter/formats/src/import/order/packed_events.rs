@@ -4,7 +4,7 @@ use rocspan_collector::record::{
     AgentId, Call, CodeObject, Collectives, Context, Counter, CounterValue, Direction, Domain,
     Event, Gradient, GraphNode, HostCallback, Instruction, Interval, Kernel, Mark, Memory,
     MemoryAction, Operation, Placement, Pool, Range, RangeEnd, RangeKind, RangeScope, Registers,
-    Sample, Stack, Text, ThreadTrace, Transfer, Usage, WaveEvent, WaveSite, WaveState, Work,
+    Sample, Text, ThreadTrace, Transfer, Usage, WaveEvent, WaveSite, WaveState, Work,
 };
 
 use super::pack::{Pack, Packer, Unpacker, pack_as, pack_enum, pack_struct};
@@ -38,7 +38,6 @@ pack_struct!(Mark: thread, name, time, correlation);
 
 pack_struct!(Work: time, correlation, thread, placement, operation, context);
 pack_struct!(Context: stack, collectives, graph);
-pack_as!(Stack, Text, |stack| stack.as_joined().clone(), Stack::from_joined);
 pack_as!(Collectives, Text, |all| all.as_joined().clone(), Collectives::from_joined);
 pack_struct!(GraphNode: graph, nodes, launch, replay, node, ranges);
 pack_struct!(Placement: agent, stream, queue);

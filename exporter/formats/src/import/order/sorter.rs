@@ -11,9 +11,7 @@ use std::mem::{replace, swap};
 use std::panic::resume_unwind;
 use std::thread::JoinHandle;
 
-use rocspan_collector::record::Text;
-
-use super::pack::{Pack, Packer, Unpacker};
+use super::pack::{Dictionary, Pack, Packer, Unpacker};
 use super::runs::{Disk, Entry, Run, Spill, damaged, in_temporary_file};
 
 const RUN_BYTES: usize = 1 << 20;
@@ -98,7 +96,7 @@ pub struct Sorted<const N: usize, T> {
     heads: BinaryHeap<Reverse<([u64; N], usize)>>,
     runs: Vec<Run>,
     disk: Disk,
-    dictionary: Vec<Text>,
+    dictionary: Dictionary,
     values: PhantomData<T>,
 }
 
@@ -124,6 +122,7 @@ impl<const N: usize, T: Pack> Sorted<N, T> {
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
+    use rocspan_collector::record::Text;
 
     use super::*;
 
@@ -156,7 +155,7 @@ mod tests {
         let text = |n: u64| Text::from(format!("{n:0100}").as_str());
         let mut sorter = Sorter::default();
         (0..60_000).rev().for_each(|n| sorter.push([n], &text(n)).unwrap());
-        assert!(sorter.packer.dictionary.len() < 30_000);
+        assert!(sorter.packer.dictionary.texts.len() < 30_000);
         let mut sorted = sorter.finish().unwrap();
         (0..60_000).for_each(|n| assert_eq!(sorted.next().unwrap(), Some(([n], text(n)))));
     }

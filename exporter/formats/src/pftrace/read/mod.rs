@@ -3,6 +3,7 @@
 //! It takes back what a source gave. Flows, projections, memory in use and unreported work are
 //! left to the correlator, which finds them again.
 
+mod callstacks;
 mod events;
 mod info;
 mod packets;

@@ -5,6 +5,7 @@ use rocspan_collector::record::{Nanos, Text};
 use rocspan_protos::trace_packet::SequenceFlags;
 use rocspan_protos::{DebugAnnotation, InternedString, TracePacket};
 
+use super::callstacks::Callstacks;
 use crate::import::importer::LATEST;
 use crate::pftrace::decoded::{Args, DecodedEvent, Value};
 
@@ -15,6 +16,7 @@ pub struct Sequence {
     names: Strings,
     argument_names: Strings,
     strings: Strings,
+    callstacks: Callstacks,
     clocks: HashMap<u32, Nanos>,
     /// The category or name of an event that has none.
     empty: Text,
@@ -39,6 +41,7 @@ impl Sequence {
             learn(&mut self.names, &fresh.event_names);
             learn(&mut self.argument_names, &fresh.debug_annotation_names);
             learn(&mut self.strings, &fresh.debug_annotation_string_values);
+            self.callstacks.learn(fresh);
         }
     }
 
@@ -54,13 +57,17 @@ impl Sequence {
         let text = |known: &Strings, id: Option<u64>| {
             id.map_or(Some(&self.empty), |id| known.get(&id)).cloned()
         };
+        let stack = match event.callstack_iid {
+            Some(id) => Some(self.callstacks.get(id)?),
+            None => None,
+        };
         Some(DecodedEvent {
             kind: event.r#type(),
             track: event.track_uuid?,
             time: Some(time).filter(|time| *time <= LATEST)?,
             category: text(&self.categories, event.category_iids.first().copied())?,
             name: text(&self.names, event.name_iid)?,
-            args: self.args(&event.debug_annotations)?,
+            args: Args { stack, ..self.args(&event.debug_annotations)? },
             flows: event.flow_ids.len(),
             real_value: event.double_counter_value,
         })
@@ -79,6 +86,6 @@ impl Sequence {
             };
             Some((self.argument_names.get(&annotation.name_iid?)?.clone(), value))
         };
-        annotations.iter().map(entry).collect::<Option<_>>().map(Args)
+        Some(Args { named: annotations.iter().map(entry).collect::<Option<_>>()?, stack: None })
     }
 }
