@@ -24,7 +24,8 @@ def sample(name: str, folder: Path) -> Path:
 
 
 def picture(trace: Path, *categories: str, arguments: bool = True) -> Counter[object]:
-    """Slices, flows and counters, each with its place. By default, those of every category."""
+    """Slices, flows and counters, each with its place. By default, those of every category but
+    the overview's stretches, which a live run cuts wherever it flushes."""
     found = timeline.load(trace, arguments)
     assert not found.import_errors
 
@@ -34,7 +35,8 @@ def picture(trace: Path, *categories: str, arguments: bool = True) -> Counter[ob
         return item.category, item.name, item.start, item.end, item.correlation, place, *details
 
     # The instant that a flow may start from stands for its call.
-    slices = found.of(*categories) if categories else found.slices
+    fine = [item for item in found.slices if item.category != "gpu_activity"]
+    slices = found.of(*categories) if categories else fine
     slices = [item for item in slices if (item.category, item.name) != ("rocspan", "Launch")]
     flows = ((drawn(call), drawn(work)) for call, work in found.flows)
     counters = ((track.path, *values) for track, values in found.counters.items())

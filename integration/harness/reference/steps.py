@@ -61,8 +61,15 @@ def steps(items: list[Item]) -> dict[str, dict[str, int]]:
     found = {}
     for step in [it for it in annotations if "ProfilerStep" in it.name] or annotations[:1]:
         own = [it for call, it in _launched(items) if step.start <= call.start < step.end]
-        found[step.name] = {"gpu_ns": sum(it.end - it.start for it in own), **split(own)}
+        found[step.name] = _figures(own)
+    for launch in (it for it in items if it.name == "hipGraphLaunch" and not annotations):
+        own = [it for call, it in _launched(items) if call == launch]
+        found[f"graph of {len(own)} nodes"] = _figures(own)
     return found
+
+
+def _figures(operations: list[Item]) -> dict[str, int]:
+    return {"gpu_ns": sum(it.end - it.start for it in operations), **split(operations)}
 
 
 def operators(items: list[Item]) -> Counter[str]:

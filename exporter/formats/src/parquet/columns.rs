@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rocspan_collector::classify::Activity;
 use rocspan_collector::kernel_name::KernelName;
 use rocspan_collector::record::{
-    Anchor, Candidate, Damage, GraphNode, Kernel, Launch, Operation, Owner, Process, ProcessKey,
+    Anchor, Candidate, Damage, GraphNode, Kernel, Launch, Line, Operation, Owner, Process, ProcessKey,
     Tid, Transfer, Work,
 };
 
@@ -84,6 +84,9 @@ pub const COLUMNS: &[(&str, Value)] = &[
     ("graph_id", Id(|row, _| Some(row.graph()?.graph.into()))),
     ("graph_launch", Id(|row, _| Some(row.graph()?.launch.into()))),
     ("graph_node", Id(|row, _| row.graph()?.node.map(Into::into))),
+    ("source_file", Text(|row, _| Some(&row.line()?.file))),
+    ("source_line", Number(|row, _| Some(row.line()?.line.into()))),
+    ("source_function", Text(|row, _| Some(&row.line()?.function))),
     ("damage", Text(|row, _| row.damage.map(Damage::as_str))),
 ];
 
@@ -97,6 +100,10 @@ impl Row {
 
     fn graph(&self) -> Option<&GraphNode> {
         self.work.context.graph.as_ref()
+    }
+
+    fn line(&self) -> Option<Line<'_>> {
+        self.work.context.stack.as_ref()?.line()
     }
 
     fn transfer(&self) -> Option<&Transfer> {
