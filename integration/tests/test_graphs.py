@@ -1,6 +1,8 @@
 """Graphs: each replayed kernel has its node, and the ranges of its capture or none."""
 
 from collections import Counter, defaultdict
+from itertools import pairwise
+from statistics import median
 
 import duckdb
 import pytest
@@ -96,6 +98,8 @@ def test_each_range_of_a_capture_has_its_own_kernels_in_every_replay(live, rocsp
     [graph], [steps] = summary["graphs"], summary["steps"]
     assert (graph["graph_id"], graph["nodes"], graph["replays"]) == (1, 7, REPLAYS)
     assert graph["total_ns"] == length(found.of("graph_replay"))
+    periods = [b.start - a.start for a, b in pairwise(found.of("graph_replay"))]
+    assert graph["period_ns"] == pytest.approx(median(periods), rel=0.01)
     assert (steps["name"], steps["count"]) == ("graph 1", REPLAYS)
     assert steps["gpu_ns"] == graph["gpu_ns"] == length(found.of("kernel", "copy"))
     assert picture(rocspan.export(done.trace, name="again.pftrace")) == picture(done.trace)

@@ -18,6 +18,9 @@ type Key = Option<(Option<u32>, u32)>;
 #[derive(Default)]
 struct Row {
     durations: Durations,
+    /// From the start of each replay to that of the next, and the last start.
+    periods: Durations,
+    last_start: Option<u64>,
     gpu_ns: Option<u64>,
 }
 
@@ -55,7 +58,7 @@ impl GraphTable {
 
     pub fn rows(mut self, process: &Process) -> impl Iterator<Item = Graph> {
         self.close(0);
-        self.rows.into_iter().map(|(key, Row { durations, gpu_ns })| {
+        self.rows.into_iter().map(|(key, Row { durations, periods, gpu_ns, .. })| {
             let name = key.map_or(OTHER_NAMES.into(), |(id, nodes)| GraphNode::title(id, nodes));
             let time = durations.timings(&name);
             Graph {
@@ -65,6 +68,7 @@ impl GraphTable {
                 graph_id: key.and_then(|(id, _)| id),
                 nodes: key.map(|(_, nodes)| nodes),
                 replays: time.calls,
+                period_ns: periods.timings("").p50_ns,
                 gpu_ns,
                 time,
             }
@@ -75,8 +79,11 @@ impl GraphTable {
         while self.open.len() > keep
             && let Some((_, (key, hull))) = self.open.pop_first()
         {
-            let ns = hull.map(Interval::duration);
-            self.rows.entry(key).or_default().durations.add(ns, FULL_PRECISION);
+            let (row, start) = (self.rows.entry(key).or_default(), hull.map(|time| time.start));
+            row.durations.add(hull.map(Interval::duration), FULL_PRECISION);
+            let before = std::mem::replace(&mut row.last_start, start);
+            let period = start.zip(before).and_then(|(start, before)| start.checked_sub(before));
+            row.periods.add(period.filter(|_| key.is_some()), FULL_PRECISION);
         }
     }
 }

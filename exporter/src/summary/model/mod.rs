@@ -179,6 +179,8 @@ pub struct Graph {
     pub nodes: Option<u32>,
     /// How many replays there were.
     pub replays: u64,
+    /// The median time from the start of one to that of the next.
+    pub period_ns: Option<u64>,
     /// The sum of the durations of all their operations, unless only whole replays were timed.
     pub gpu_ns: Option<u64>,
 }
