@@ -41,6 +41,10 @@ class Counted(c.Structure):
     _fields_ = (("words", W * 21),)
 
 
+class TraceData(c.Structure):
+    _fields_ = (("words", W * 12),)
+
+
 # Each function's parameters. A pointer is a word.
 FUNCTIONS: dict[str, list[Any]] = {
     "get_status_string": [I],
@@ -78,6 +82,9 @@ class Twist:
     counters_per_pass: int = 2
     thread_trace: str | None = None
     """A file that stands for the data of shader engines 0 and 2."""
+    trace_callback: str = "plain"
+    """The shape of the callback for that: plain, flags, structure, or unknown."""
+    trace_flags: int = 1
     attached: bool = False
     """The tool is attached by the SDK's own means, after it has been configured."""
     forbidden_gpus: int = 0
@@ -178,7 +185,22 @@ class Sdk:
         if (tracing := self.service("trace")) and word("traced") and self.twist.thread_trace:
             raw = Path(self.twist.thread_trace).read_bytes()
             for engine in (0, 2):
-                call(tracing[1], agent, engine, self.keep(raw), len(raw), word("trace"))
+                self.give_trace(
+                    tracing[1], (agent, engine, self.keep(raw), len(raw)), word("trace")
+                )
+
+    def give_trace(self, callback: int, about: tuple[int, int, int, int], word: int) -> None:
+        agent, engine, data, size = about
+        flags = self.twist.trace_flags
+        # The newest SDK has added times to the structure. Its data may begin at an offset.
+        structure = TraceData((96, data - 8, size + 8, engine, 0, 8, agent, flags, 1, 2, 3, 4))
+        shapes = {
+            "plain": (*about, word),
+            "flags": (*about, flags, word),
+            "structure": (structure, word),
+            "unknown": (agent, engine, 0, data, size, flags, word),
+        }
+        call(callback, *shapes[self.twist.trace_callback])
 
     # The SDK's functions. One that returns nothing has succeeded.
 

@@ -19,6 +19,13 @@ template <class R, class... A> auto sizes(R (*)(A...))
     decltype(sizes(std::declval<function>())), std::index_sequence<__VA_ARGS__>>)
 #define MEMBER(type, member, offset, size) \\
     static_assert(offsetof(type, member) == offset && sizeof(((type *)0)->member) == size)
+#define TAKES_TRACE(function, ...) \\
+    template <class T, class U> constexpr bool is_trace(void (*)(T, U)) \\
+    { __VA_ARGS__ return sizeof(T) > 16 && sizeof(U) == 8; } \\
+    template <class A, class... R> \\
+    constexpr bool is_trace(void (*)(A, long, void *, size_t, R...)) \\
+    { return sizeof(A) == 8 && (sizeof(R) + ...) == (sizeof...(R) == 1 ? 8 : 12); } \\
+    static_assert(is_trace(function{}))
 """
 # ROCSPAN_TEST_SDK_HEADERS names further include folders, such as those of other releases.
 FOLDERS = [f"{ROCM}/include", *os.environ.get("ROCSPAN_TEST_SDK_HEADERS", "").split(":")]

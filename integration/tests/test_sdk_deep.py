@@ -58,7 +58,7 @@ def test_counters_are_summed_over_their_instances_on_each_kernel(replay):
             {},
             "stochastic by cycles from 256 to 1073741824 in powers of two",
         ),
-        (["--att"], {"version": 10100}, "1.0 alone, and this is 1.1.0"),
+        (["--att"], {"thread_trace": __file__, "trace_callback": "unknown"}, "does not know"),
         (["--att"], {}, "no thread trace was taken"),
     ],
 )
@@ -92,7 +92,12 @@ def test_samples_have_their_dispatch_call_instruction_and_line(replay, sampled, 
     assert done.total("records_lost") == KERNELS + 10 * KERNELS
 
 
-def test_thread_trace_is_saved_for_the_chosen_dispatches_under_rocprofv3s_names(replay, tmp_path):
+@pytest.mark.parametrize(
+    ("version", "shape"), [(10000, "plain"), (10201, "flags"), (10402, "structure")]
+)
+def test_thread_trace_is_saved_for_the_chosen_dispatches_under_rocprofv3s_names(
+    replay, tmp_path, version, shape
+):
     raw = tmp_path / "raw"
     raw.write_bytes(bytes(range(256)) * 5000)
     options = ["--att", "--att-shader-engine-mask", "0x5", "--att-target-cu", "3", "-d", "out"]
@@ -102,13 +107,23 @@ def test_thread_trace_is_saved_for_the_chosen_dispatches_under_rocprofv3s_names(
         "--kernel-iteration-range",
         "[2-3]",
     ]
-    done = replay(*options, twist={"thread_trace": str(raw)})
+    twist = {"thread_trace": str(raw), "version": version, "trace_callback": shape}
+    done = replay(*options, twist=twist)
+    assert "cut short" not in done.stderr
     assert json.loads(done.stdout) == {"0": 3, "1": 5, "2": 256 << 20, "3": 15}
     saved = sorted((tmp_path / "out").glob("*.att"))
     named = [re.fullmatch(r"\d+_\d+_shader_engine_(\d)_(\d+)\.att", it.name) for it in saved]
     assert [match.groups() for match in named] == [("0", "2"), ("0", "3"), ("2", "2"), ("2", "3")]
     assert {file.read_bytes() for file in saved} == {raw.read_bytes()}
     assert "librocprof-trace-decoder.so is not installed" in done.stderr
+
+
+@pytest.mark.parametrize("shape", ["flags", "structure"])
+def test_a_thread_trace_that_has_filled_its_buffer_says_so(replay, shape):
+    twist = {"thread_trace": __file__, "trace_callback": shape, "trace_flags": 3}
+    assert replay("--att", twist=twist).gaps == [
+        "a thread trace is cut short: raise --att-buffer-size"
+    ]
 
 
 @pytest.mark.skipif(not DECODER, reason="no registry has AMD's decoder: set ROCSPAN_TEST_DECODER")

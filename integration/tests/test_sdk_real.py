@@ -18,6 +18,7 @@ from harness.rig import ROCM, need_null_gpu, one_runtime
 from harness.sdk import HAS_SDK, needs_sdk
 
 pytestmark = one_runtime
+NAMES_ASKED_FOR = 2048
 
 
 def by_rocprofv3(live, program):
@@ -64,9 +65,13 @@ def another_tool(live, variable="ROCP_TOOL_LIBRARIES"):
     return {variable: ":".join(filter(None, libraries))}
 
 
-def assert_as_on_the_device(live, done):
+def counted_by_it(done):
+    return tuple(map(int, re.search(r"(\d+) calls and (\d+) kernels", done.stdout).groups()))
+
+
+def assert_as_on_the_device(live, done, source="auto"):
     done.assert_whole()
-    assert set(done.timeline.facts("rocspan_source")) == {"sdk"}
+    assert set(done.timeline.facts("rocspan_source")) == {source.replace("auto", "runtime")}
     device = live.rig.device()
     assert_as_run(in_timeline(done.timeline), device.kernels)
     pieces = device.copy_times + [(it.start, it.end) for it in device.dispatches]
@@ -79,12 +84,12 @@ def assert_as_on_the_device(live, done):
 @pytest.mark.parametrize("variable", ["ROCP_TOOL_LIBRARIES", "LD_PRELOAD"])
 def test_another_tool_of_the_sdk_runs_beside_us(live, source, variable):
     done = live.of(source)("streams", env=another_tool(live, variable))
-    assert_as_on_the_device(live, done)
+    assert_as_on_the_device(live, done, source)
     assert done.timeline.of("copy")
-    calls, kernels = map(int, re.search(r"(\d+) calls and (\d+) kernels", done.stdout).groups())
+    calls, kernels = counted_by_it(done)
     assert kernels == len(live.rig.device().dispatches)
-    # The probe may have asked HIP for one function's name.
-    assert calls - len(done.timeline.of("hip")) in (0, 1)
+    # The `runtime` source asks HIP for the names of its functions.
+    assert calls - len(done.timeline.of("hip")) == (0 if source == "sdk" else NAMES_ASKED_FOR)
 
 
 @needs_sdk
@@ -102,7 +107,12 @@ def test_another_tool_beside_a_hip_that_is_loaded_later(live):
         "import ctypes as c, sys; c.CDLL(sys.argv[1], c.RTLD_GLOBAL); c.CDLL(sys.argv[2]).run()"
     )
     libraries = map(live.rig.path, ["libminimal.so", "private/libmodule.so"])
-    assert_as_on_the_device(live, live.of("auto")([sys.executable, "-c", script, *libraries]))
+    done = live.of("auto")([sys.executable, "-c", script, *libraries])
+    assert_as_on_the_device(live, done)
+    assert counted_by_it(done) == (
+        len(done.timeline.of("hip")) + NAMES_ASKED_FOR,
+        len(live.rig.device().dispatches),
+    )
 
 
 @needs_sdk
@@ -116,7 +126,9 @@ def test_a_tool_that_comes_after_hip_is_hooked(live):
     env = {"LD_PRELOAD": f"{live.rig.env().get('LD_PRELOAD', '')} {opener}"}
     done = live.of("auto")("shared_streams 8 4 32", env=env)
     assert_as_on_the_device(live, done)
-    assert f"and {len(live.rig.device().dispatches)} kernels" in done.stdout
+    calls, kernels = counted_by_it(done)
+    assert kernels == len(live.rig.device().dispatches)
+    assert calls >= len(done.timeline.of("hip"))
 
 
 @needs_sdk
@@ -125,17 +137,6 @@ def test_a_worker_that_is_forked_before_hip_starts_keeps_its_kernels(live, sourc
     done = live.of(source)("workers", env=another_tool(live), stdin="\n")
     assert len({kernel.pid for kernel in live.rig.device().kernels}) == 2
     assert_as_run(in_timeline(done.timeline), live.rig.device().kernels)
-
-
-@needs_sdk
-def test_the_runtime_source_leaves_out_and_counts_what_another_tool_times(live):
-    done = live.of("runtime")("streams", env=another_tool(live))
-    assert done.timeline.facts("rocspan_source") == ["runtime"]
-    assert done.timeline.of("hip")
-    assert not done.timeline.of("kernel", "copy")
-    assert done.total("records_lost") >= len(live.rig.device().kernels) > 0
-    assert "timed by another profiler" in done.stderr
-    assert "--source sdk" in done.stderr
 
 
 @needs_sdk
@@ -152,29 +153,16 @@ def test_a_probe_that_is_only_preloaded_wakes_beside_another_tool(live):
     assert_as_on_the_device(live, done)
 
 
-@needs_sdk
-def test_a_late_attach_says_that_another_tool_has_the_queues(live):
-    with running(live, "ptrace", "on_demand", another_tool(live)) as target:
-        ask(target.process, 1)
-        for _ in range(2):
-            with target.attached() as attachment:
-                ask(target.process, 5)
-                done = attachment.detach()
-            assert len(done.named("hipLaunchKernel", "hip")) == 5
-            assert not done.timeline.of("kernel")
-            assert re.search("cannot give kernels.*--dormant", done.stderr)
-
-
-@pytest.mark.parametrize(("hip", "is_chosen"), [(7, False), (8, True)])
-def test_auto_goes_by_the_rocm_in_the_programs_python_environment(live, hip, is_chosen):
+@pytest.mark.parametrize(("source", "is_tool"), [("auto", False), ("sdk", True)])
+def test_the_probe_is_a_tool_of_the_sdk_only_on_request_whatever_the_hip(live, source, is_tool):
     libraries = live.folder / "venv/lib/python3.12/site-packages/_rocm_sdk_core/lib"
     libraries.mkdir(parents=True)
-    for name in f"libamdhip64.so.{hip}", "librocprofiler-sdk.so.1":
+    for name in "libamdhip64.so.8", "librocprofiler-sdk.so.1":
         (libraries / name).touch()
     (live.folder / "venv/bin").mkdir()
     python = shutil.copy("/bin/sh", live.folder / "venv/bin/python")
-    done = live.of("auto")([python, "-c", "echo $ROCP_TOOL_LIBRARIES"])
-    assert ("librocspan" in done.stdout) == is_chosen
+    done = live.of(source)([python, "-c", "echo $ROCP_TOOL_LIBRARIES"])
+    assert ("librocspan" in done.stdout) == is_tool
 
 
 @needs_sdk
@@ -200,7 +188,7 @@ def test_a_code_object_in_the_programs_file_is_saved(live):
 
 @needs_sdk
 def test_rccl_calls_hold_the_launches_of_their_kernels(live):
-    done = live.of("auto")("collectives", "--rccl-trace", "--hip-runtime-trace", "--kernel-trace")
+    done = live.of("sdk")("collectives", "--rccl-trace", "--hip-runtime-trace", "--kernel-trace")
     calls = done.timeline.of("rccl")
     around = [
         next(it.name for it in calls if it.start <= launch.start and launch.end <= it.end)
@@ -241,13 +229,6 @@ def test_two_attachments_to_a_dormant_tool_of_the_sdk(live):
             assert len(done.timeline.flows) == len(done.named("timed_kernel", "kernel")) == launches
 
 
-def test_an_attachment_cannot_get_rccl_calls_from_the_runtime_source(live):
-    with running(live, "dormant", "on_demand") as target:
-        ask(target.process, 1)
-        done = target.attach("--rccl-trace", "--kernel-trace", "--duration", "10ms", status=1)
-    assert "--dormant --source sdk" in done.stderr
-
-
 @needs_sdk
 def test_a_program_whose_own_rocm_has_no_sdk_is_not_aborted(live):
     private = live.folder / "private"
@@ -262,7 +243,7 @@ def test_a_program_whose_own_rocm_has_no_sdk_is_not_aborted(live):
 
 
 @pytest.mark.skipif(HAS_SDK, reason="these runtimes are linked with rocprofiler-register")
-@pytest.mark.parametrize("options", [["--source", "sdk"], ["--rccl-trace"], ["--pmc", "SQ_WAVES"]])
+@pytest.mark.parametrize("options", [["--source", "sdk"], ["--pmc", "SQ_WAVES"]])
 def test_runtimes_that_the_sdk_cannot_trace_are_refused(live, options):
     done = live.of(None)("launch_loop 1", *options, status=1)
     assert "not linked with rocprofiler-register" in done.stderr
@@ -271,6 +252,6 @@ def test_runtimes_that_the_sdk_cannot_trace_are_refused(live, options):
 
 
 def test_the_runtime_source_refuses_what_it_cannot_give(live):
-    done = live.of("runtime")("launch_loop 1", "--rccl-trace", status=1)
+    done = live.of("runtime")("launch_loop 1", "--save-code-objects", status=1)
     assert "--source sdk" in done.stderr
     assert done.stdout == ""

@@ -102,7 +102,7 @@ def test_an_sdk_of_another_abi_is_left_alone(replay):
     assert "`runtime` source is used" in done.stderr
     assert "0.6.0" in done.stderr
     assert done.timeline.of("rccl", "kernel") == []
-    refused = replay("collectives", "--rccl-trace", twist={"version": 600}, status=1)
+    refused = replay("collectives", "--pmc", "SQ_WAVES", twist={"version": 600}, status=1)
     assert "error: the program has rocprofiler-sdk 0.6.0" in refused.stderr
 
 

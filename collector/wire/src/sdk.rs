@@ -6,14 +6,10 @@ use std::str::FromStr;
 
 /// Where it holds a [`Request`], the probe waits for the SDK and hooks no runtime itself.
 pub const VARIABLE: &str = "ROCSPAN_SDK";
-/// In place of a request: the probe is not to use the SDK, even if that starts for another tool.
-pub const NEVER: &str = "never";
 
 /// What only the SDK can give.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Request {
-    /// The user has asked for RCCL's calls by name, so that it is a failure to go without them.
-    pub needs_rccl: bool,
     /// Hardware counters to read over each dispatch.
     pub counters: Vec<String>,
     /// PC sampling.
@@ -65,7 +61,6 @@ impl Request {
     pub fn to_text(&self) -> String {
         let mut text = String::new();
         let mut line = |name: &str, value: &dyn Display| _ = writeln!(text, "{name}={value}");
-        line("rccl", &self.needs_rccl);
         self.counters.iter().for_each(|counter| line("counter", counter));
         self.folder.iter().for_each(|folder| line("folder", folder));
         if let Some(Sampling { method, unit, interval }) = self.sampling {
@@ -88,7 +83,6 @@ impl Request {
         let mut request = Self::default();
         for line in text.split_terminator('\n') {
             match line.split_once('=')? {
-                ("rccl", value) => request.needs_rccl = value.parse().ok()?,
                 ("counter", name) => request.counters.push(name.into()),
                 ("folder", path) => request.folder = Some(path.into()),
                 ("sampling", value) => {
@@ -178,7 +172,6 @@ mod tests {
     #[test]
     fn a_request_survives_the_environment() {
         let request = Request {
-            needs_rccl: true,
             counters: vec!["SQ_WAVES".into(), "TCC_HIT_sum".into()],
             sampling: Some(Sampling { method: 1, unit: 2, interval: 1 << 20 }),
             thread_trace: Some(ThreadTrace {

@@ -47,8 +47,7 @@ impl Attach {
         let signals = BlockedSignals::block().context("cannot take over the signals")?;
         signals.allow_stops();
         let name = attachment.name().unwrap_or_default().replace('/', "_");
-        let sdk = self.options.sdk_context()?.for_attachment();
-        let (recorder, new_files) = self.options.start(&format!("{name}-{}", self.pid), sdk)?;
+        let (recorder, new_files) = self.options.start(&format!("{name}-{}", self.pid), None)?;
         attachment.begin(&recorder, kinds)?;
         new_files.keep();
         let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());

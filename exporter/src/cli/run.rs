@@ -87,7 +87,6 @@ impl Run {
     fn trace(&mut self, sdk: Option<Sdk>, signals: &BlockedSignals) -> anyhow::Result<ExitCode> {
         store_probe()?;
         let (program, mut command) = (&self.command[0], self.command(signals));
-        self.sdk.source().enforce(&mut command);
         if self.dormant {
             attach::make_dormant(&mut command)?;
             sdk.iter().try_for_each(|sdk| sdk.prepare(&mut command))?;

@@ -13,7 +13,7 @@ const DEFAULT_FOLDER: &str = "rocspan-files";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Source, counters, PC sampling and thread trace")]
 pub struct SdkOptions {
-    /// Where calls and GPU work come from. The options below, and --rccl-trace, need sdk
+    /// Where calls and GPU work come from. The options below need sdk
     #[arg(long, value_enum, default_value_t = SourceName::Auto, ignore_case = true)]
     source: SourceName,
 
@@ -94,6 +94,7 @@ enum Unit {
 
 /// What the options of other groups mean for the SDK.
 pub struct SdkContext<'a> {
+    #[expect(dead_code)]
     pub needs_rccl: bool,
     pub has_kernels: bool,
     pub directory: Option<&'a Path>,
@@ -101,17 +102,8 @@ pub struct SdkContext<'a> {
     pub kernels: [Option<&'a str>; 2],
 }
 
-impl SdkContext<'_> {
-    /// A running process has chosen its source already. This only makes it an error if RCCL calls
-    /// were asked for and no process has the SDK as its source.
-    pub fn for_attachment(&self) -> Option<Sdk> {
-        let request = Request { needs_rccl: true, ..Request::default() };
-        self.needs_rccl.then(|| Sdk { request, ..Sdk::default() })
-    }
-}
-
 impl SdkOptions {
-    pub fn source(&self) -> Source {
+    fn source(&self) -> Source {
         match self.source {
             SourceName::Auto => Source::Auto,
             SourceName::Runtime => Source::Runtime,
@@ -129,7 +121,6 @@ impl SdkOptions {
             }
         }
         let request = Request {
-            needs_rccl: context.needs_rccl,
             counters,
             sampling: self.pc_sampling_method.map(|method| self.sampling(method)),
             thread_trace: self.att.then(|| self.thread_trace(context.kernels)).transpose()?,

@@ -8,7 +8,7 @@ use std::arch::naked_asm;
 use std::ffi::{CStr, c_char};
 
 use crate::base::libraries::{Dlsym, Library, real_dlsym};
-use crate::base::{guard, source, sys};
+use crate::base::{guard, sys};
 use crate::sources::{roctx, sdk};
 
 /// The real one answers by who called it, so this must jump to it and leave no frame.
@@ -17,7 +17,6 @@ use crate::sources::{roctx, sdk};
 unsafe extern "C" fn dlsym(handle: usize, name: *const c_char) -> usize {
     naked_asm!(
         "endbr64",
-        "mov rdx, [rsp]", // the caller
         "push rdi",
         "push rsi",
         "push rax", // aligns the stack
@@ -30,21 +29,15 @@ unsafe extern "C" fn dlsym(handle: usize, name: *const c_char) -> usize {
     )
 }
 
-unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char, caller: usize) -> Dlsym {
+unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char) -> Dlsym {
     // SAFETY: `dlsym` takes a C string.
     let name = unsafe { CStr::from_ptr(name) };
-    // rocprofiler-register asks for this just before it loads the SDK, and the SDK as it starts.
-    if (handle == 0 || handle == sys::RTLD_NEXT) && name == c"rocprofiler_configure" {
+    // rocprofiler-register asks for this before it loads the SDK or gives it a runtime's tables, and
+    // the SDK as it starts.
+    if handle == 0 && name == c"rocprofiler_configure" {
         super::start();
-        if handle == 0 {
-            guard(sdk::before_it_is_loaded);
-        } else if guard(|| source::is_in_sdk(caller) && sdk::as_it_seeks_tools()) == Some(true) {
-            // This hides no tool: if the first search finds one, the SDK looks into every library.
-            return dlsym_of_tool;
-        }
-    }
-    if let Some(lookup) = guard(|| super::rccl::lookup(handle, name, caller)).flatten() {
-        return lookup;
+        guard(sdk::before_it_is_loaded);
+        guard(sdk::before_it_gets_tables);
     }
     if handle == 0 && (name == c"OnLoad" || name == c"OnUnload") {
         return dlsym_past_us;
@@ -63,10 +56,6 @@ unsafe extern "C" fn dlsym_past_us(handle: usize, name: *const c_char) -> usize 
     }
     // SAFETY: as above. It must not be a tail call, since "next" counts from the caller.
     std::hint::black_box(unsafe { real_dlsym()(sys::RTLD_NEXT, name) })
-}
-
-extern "C" fn dlsym_of_tool(_: usize, _: *const c_char) -> usize {
-    super::sdk::rocspan_configure as *const () as usize
 }
 
 unsafe extern "C" fn dlsym_of_ours(handle: usize, name: *const c_char) -> usize {

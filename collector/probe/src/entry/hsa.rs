@@ -1,8 +1,7 @@
 //! How HSA and the probe find each other.
 
-use rocspan_wire::functions::HSA_ALL;
-
 use super::dormant;
+use crate::base::libraries::Library;
 use crate::base::{guard, session, source};
 use crate::sources::hsa::api::{self, Asking, Root, Status, hook};
 use crate::sources::{hip, hsa, sdk};
@@ -28,6 +27,8 @@ pub extern "C" fn on_unload() {
 pub fn start_late() {
     if hsa::late::find_running().is_some_and(start) {
         hsa::late::note_unknown_queues();
+    } else if Library::is_any_loaded(&["librocprofiler-"]) {
+        sdk::let_hsa_load_us();
     }
 }
 
@@ -39,7 +40,6 @@ fn start(root: &Root) -> bool {
     if !hsa::adopt(root) {
         return false;
     }
-    sdk::leave_unless(|| (0..HSA_ALL).any(api::is_hooked_by_sdk));
     hsa::activate();
     if source::is_sdk() {
         // The SDK sees the work, and HSA only tells us of agents, addresses and who launches.

@@ -33,15 +33,6 @@ impl Install {
         version_of(&self.library)
     }
 
-    /// Whether [`Source::Auto`](super::Source::Auto) takes it even when nothing needs it: it is
-    /// version 1, and the HIP beside it is one that the `runtime` source does not know.
-    pub fn is_preferred(&self) -> bool {
-        let major = |library: &Path| Some(version_of(library)?.split('.').next()?.to_owned());
-        let hip = library_in(self.folder(), HIP);
-        major(&self.library).as_deref() == Some("1")
-            && hip.as_deref().and_then(major).is_some_and(|hip| hip != "6" && hip != "7")
-    }
-
     /// The SDK that a program would load. That is exact if the program is linked with ROCm, and a
     /// guess for any other, such as Python.
     pub(super) fn for_program(program: &OsStr) -> Result<Option<Self>, Refusal> {

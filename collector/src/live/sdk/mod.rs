@@ -22,23 +22,13 @@ use super::{Error, Recorder, Settings, probe};
 /// Where calls and work are taken from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Source {
-    /// `Runtime`, which is cheaper, unless the request needs the SDK or the program's HIP is an
-    /// unknown one. A process in which the SDK starts for another tool switches to it by itself.
+    /// `Runtime`, which is cheaper, unless the request needs the SDK.
     #[default]
     Auto,
     /// The runtimes' own hooks.
     Runtime,
     /// rocprofiler-sdk.
     Sdk,
-}
-
-impl Source {
-    /// Keeps the processes of a command from choosing another source than the one that was named.
-    pub fn enforce(self, command: &mut Command) {
-        if self == Self::Runtime {
-            command.env(rocspan_wire::sdk::VARIABLE, rocspan_wire::sdk::NEVER);
-        }
-    }
 }
 
 /// A session's use of rocprofiler-sdk.
@@ -62,12 +52,7 @@ impl Sdk {
     ) -> Result<Option<Self>, Error> {
         match (source, request.needs_sdk()) {
             (Source::Runtime, true) => return Err(Refusal::WrongSource.into()),
-            (Source::Runtime, false) => return Ok(None),
-            (Source::Auto, false) => {
-                let install = Install::for_program(program).ok().flatten();
-                let install = install.filter(Install::is_preferred);
-                return Ok(install.map(|it| Self { install: Some(it), ..Self::default() }));
-            }
+            (Source::Runtime | Source::Auto, false) => return Ok(None),
             (Source::Auto, true) | (Source::Sdk, _) => {}
         }
         let sdk = Self { request, install: Install::for_program(program)?, decoder_folder: None };

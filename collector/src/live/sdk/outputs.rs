@@ -143,11 +143,7 @@ impl SdkOutputs {
         }
         let request = self.sdk.map(|sdk| sdk.request).unwrap_or_default();
         let checks = [
-            (
-                request.needs_sdk(),
-                self.was_source,
-                "no process had rocprofiler-sdk as its source: to attach, start it with `rocspan run --dormant --source sdk`",
-            ),
+            (request.needs_sdk(), self.was_source, "no process had rocprofiler-sdk as its source"),
             (
                 !request.counters.is_empty(),
                 self.has_counters,

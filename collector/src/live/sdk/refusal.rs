@@ -7,9 +7,7 @@ use std::path::PathBuf;
 #[non_exhaustive]
 pub enum Refusal {
     /// The `runtime` source was named, and the request needs the SDK.
-    #[error(
-        "RCCL calls, counters, PC samples, thread trace and copies of code objects need `--source sdk`"
-    )]
+    #[error("counters, PC samples, thread trace and copies of code objects need `--source sdk`")]
     WrongSource,
     /// The SDK is in none of the usual places.
     #[error(

@@ -5,7 +5,7 @@ use std::fs::OpenOptions;
 use std::io::ErrorKind;
 use std::process::Command;
 
-use rocspan::live::sdk::{Install, Sdk};
+use rocspan::live::sdk::Sdk;
 use rocspan::live::{Installation, Settings};
 use rocspan::record::Agent;
 
@@ -26,14 +26,15 @@ pub fn check(all: &[Installation], can_trace: bool, findings: &mut Findings) -> 
         if !can_trace {
             continue;
         }
-        let is_sdk_chosen = installation.sdk.as_ref().is_some_and(Install::is_preferred);
-        let usual = match measure(&mut workload(installation)?) {
-            Ok(untraced) => Some(self_test(installation, is_sdk_chosen)?)
-                .inspect(|it| report(it, &untraced, findings)),
+        let has_started = match measure(&mut workload(installation)?) {
+            Ok(untraced) => {
+                report(&self_test(installation, false)?, &untraced, findings);
+                true
+            }
             Err(failure) => {
                 let (finding, remedy) = why_not_started(&failure);
                 findings.fault("GPUs", finding, remedy);
-                None
+                false
             }
         };
         let Some(sdk) = &installation.sdk else {
@@ -41,11 +42,11 @@ pub fn check(all: &[Installation], can_trace: bool, findings: &mut Findings) -> 
             continue;
         };
         let library = sdk.library.display();
-        let Some(usual) = usual else {
+        if !has_started {
             findings.lacking("SDK", format_args!("{library} is not tried, since HIP fails"));
             continue;
-        };
-        let tried = if is_sdk_chosen { usual } else { self_test(installation, true)? };
+        }
+        let tried = self_test(installation, true)?;
         if tried.has_calls && tried.process.is_some_and(|it| &*it.source == "sdk") {
             findings.good("SDK", format_args!("{library} serves --source sdk"));
         } else {

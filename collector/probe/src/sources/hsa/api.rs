@@ -5,10 +5,11 @@
 use std::ffi::c_void;
 use std::mem::{offset_of, transmute};
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use rocspan_wire::functions::{HSA_ALL, HSA_CORE, hsa_index};
 
+use super::packet::Packet;
 use crate::base::fork::ProcessFlag;
 use crate::base::source;
 
@@ -16,6 +17,8 @@ pub type Status = i32;
 /// An agent, signal, pool, executable or symbol.
 pub type Handle = u64;
 pub const SUCCESS: Status = 0;
+/// `HSA_SIGNAL_CONDITION_LT`.
+pub const LESS_THAN: u32 = 2;
 
 /// `ApiTableVersion`, which begins every table.
 #[repr(C)]
@@ -42,12 +45,55 @@ pub struct Root {
 pub struct Queue {
     kind: u32,
     pub features: u32,
-    pub packets: *mut c_void,
+    packets: *const Packet,
     pub doorbell: Handle,
     pub size: u32,
     reserved: u32,
     pub id: u64,
 }
+
+impl Queue {
+    #[inline]
+    pub fn packet(&self, index: u64) -> &Packet {
+        // SAFETY: a queue has so many packets, and that is a power of two.
+        unsafe { &*self.packets.add(index as usize & (self.size as usize - 1)) }
+    }
+
+    /// Whether the GPU itself reads the queue, and not a tool or the program.
+    pub fn is_hardware(&self) -> bool {
+        // SAFETY: a signal's handle points to its kind, which is negative for a hardware doorbell.
+        unsafe { (self.doorbell as *const i64).as_ref().is_some_and(|&kind| kind < 0) }
+    }
+
+    /// Whether it is a hardware queue, or a tool's intercept queue in front of one.
+    pub fn has_hardware(&self) -> bool {
+        // SAFETY: all of HSA's queues are an `amd_queue_t`. In any other kind this field is 0.
+        self.is_hardware() || unsafe { self.word(READ_INDEX_OFFSET_AT).load(Relaxed) } as u32 != 0
+    }
+
+    /// # Safety
+    /// It must be a hardware queue.
+    pub unsafe fn hardware_write_index(&self) -> u64 {
+        // SAFETY: the caller's promise.
+        unsafe { self.word(WRITE_INDEX_AT).load(Relaxed) }
+    }
+
+    unsafe fn word(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: the caller knows that the queue has this word.
+        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(self).addr() + offset) }
+    }
+}
+
+/// The offsets of `write_dispatch_id` and `read_dispatch_id_field_base_byte_offset` in `amd_queue_t`.
+const WRITE_INDEX_AT: usize = 56;
+const READ_INDEX_OFFSET_AT: usize = 136;
+
+/// `hsa_amd_queue_intercept_packet_writer`.
+pub type Writer = unsafe extern "C-unwind" fn(*const Packet, usize);
+/// `hsa_amd_queue_intercept_handler`. It gets packets, the index of the first, and its own data.
+pub type Interceptor = unsafe extern "C-unwind" fn(*const Packet, usize, u64, usize, Writer);
+/// `hsa_amd_signal_handler`. It returns whether it is to be called again.
+pub type Handler = extern "C" fn(i64, usize) -> bool;
 
 const _: () = assert!(offset_of!(Root, tools) == 48 && offset_of!(Queue, id) == 32);
 
@@ -80,12 +126,17 @@ unsafe fn entries(table: *mut Version, major: u32) -> Option<&'static [AtomicUsi
     }
 }
 
-/// Remembers the runtime's functions. `None` if its tables are of a version that is not checked.
-pub fn adopt(root: &Root) -> Option<()> {
+/// The entries by their functions' numbers. `None` if the tables are of a version that is not checked.
+pub fn entries_of(root: &Root) -> Option<impl Iterator<Item = &'static AtomicUsize>> {
     matches!(root.version.major, 2 | 3).then_some(())?;
     // SAFETY: a root of these versions has these two tables.
     let (core, amd) = unsafe { (entries(root.core, 2)?.get(..HSA_CORE)?, entries(root.amd, 2)?) };
-    for (index, entry) in core.iter().chain(amd).take(HSA_ALL).enumerate() {
+    Some(core.iter().chain(amd).take(HSA_ALL))
+}
+
+/// Remembers the runtime's functions. `None` if its tables are of a version that is not checked.
+pub fn adopt(root: &Root) -> Option<()> {
+    for (index, entry) in entries_of(root)?.enumerate() {
         ENTRIES[index].store(std::ptr::from_ref(entry).cast_mut(), Relaxed);
         NEXT[index].store(entry.load(Relaxed), Relaxed);
     }
@@ -190,6 +241,8 @@ functions! {
     hsa_queue_add_write_index_scacq_screl(queue: *const Queue, count: u64) -> u64;
     hsa_queue_store_write_index_screlease(queue: *const Queue, index: u64);
     hsa_amd_queue_get_info(queue: *const Queue, attribute: u32, value: &mut Handle) -> Status;
+    hsa_amd_queue_intercept_register(queue: *const Queue, interceptor: Interceptor, data: usize) -> Status;
+    hsa_amd_signal_async_handler(signal: Handle, test: u32, value: i64, handler: Handler, argument: usize) -> Status;
     hsa_amd_signal_create(value: i64, consumers: u32, agents: usize, attributes: u64, signal: &mut Handle) -> Status;
     hsa_signal_destroy(signal: Handle) -> Status;
     hsa_signal_store_screlease(signal: Handle, value: i64);

@@ -1,4 +1,4 @@
-//! Work whose completion signal is the program's.
+//! Work whose completion signal is the program's, or another tool's.
 //!
 //! We read its times once the signal has fallen, and at the latest when the program is about to use
 //! that again. So the program's waits, dependencies and own timings are untouched. A signal that
@@ -12,14 +12,24 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use rocspan_wire::now;
 use rocspan_wire::records::UntimedCause;
 
-use super::api::Handle;
+use super::api::{Handle, SUCCESS, Status};
 use super::pending::{BATCH_BYTES, Pending};
 use super::signal_state::{Signal, SignalState};
-use crate::base::{calls, lock, output};
+use crate::base::{calls, guard, lock, output};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    Program,
+    /// It has put this signal in place of the program's, and sets it without passing our hooks.
+    Tool,
+}
 
 struct Borrowed {
     work: Pending,
     signal: Signal,
+    owner: Owner,
+    /// Its value until the work is over. rocprofiler-sdk's signals fall from 0.
+    busy: i64,
     /// What the signal held before, from an earlier use.
     old_ticks: [u64; 2],
 }
@@ -34,7 +44,7 @@ impl Borrowed {
     /// Records the work if it is over, and says whether it is.
     fn record_if_over(&self) -> bool {
         let state = self.signal.read();
-        let is_over = state.is_none_or(|state| state.value < 1);
+        let is_over = state.is_none_or(|state| state.value < self.busy);
         if is_over {
             self.work.record(self.signal, self.new_ticks(state), now());
         }
@@ -75,7 +85,7 @@ fn unwatch(signal: Handle) {
 ///
 /// # Safety
 /// `handle` must be a signal.
-pub unsafe fn follow(handle: Handle, work: Pending) -> bool {
+pub unsafe fn follow(handle: Handle, work: Pending, owner: Owner) -> bool {
     let mut borrowed = lock(&BORROWED);
     let earlier = borrowed.remove(&handle);
     let is_free = earlier.as_ref().is_none_or(Borrowed::record_or_give_up);
@@ -84,13 +94,38 @@ pub unsafe fn follow(handle: Handle, work: Pending) -> bool {
     }
     // SAFETY: the caller's promise. One of HSA's leaves the table before it is destroyed.
     let signal = unsafe { Signal::of_program(handle) };
-    let Some(state) = signal.read().filter(|state| is_free && state.value == 1) else {
+    let counts_one = |value| value == 1 || value == 0 && owner == Owner::Tool;
+    let Some(state) = signal.read().filter(|state| is_free && counts_one(state.value)) else {
         return false;
     };
     watched(handle).fetch_add(1, Relaxed);
     COUNT.fetch_add(1, Relaxed);
-    borrowed.insert(handle, Borrowed { work, signal, old_ticks: state.ticks });
+    borrowed.insert(
+        handle,
+        Borrowed { work, signal, owner, busy: state.value, old_ticks: state.ticks },
+    );
     true
+}
+
+/// Runs a call that launches work with this signal, and follows or counts the work.
+///
+/// # Safety
+/// As for [`follow`].
+pub unsafe fn follow_call(
+    signal: Handle,
+    work: Pending,
+    owner: Owner,
+    call: impl FnOnce() -> Status,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let is_followed = guard(|| unsafe { follow(signal, work, owner) }) == Some(true);
+    let status = call();
+    guard(|| match (status == SUCCESS, is_followed) {
+        (true, true) => {}
+        (true, false) => count_unfollowed(work),
+        (false, _) => remove_if(signal, |_| true),
+    });
+    status
 }
 
 /// Counts work that was launched although it could not be followed.
@@ -116,9 +151,15 @@ pub fn give_back(signal: Handle) {
     });
 }
 
-/// Undoes [`follow`], for work that was not launched.
-pub fn cancel(signal: Handle) {
-    remove_if(signal, |_| true);
+/// The same for a signal that is about to go to the GPU again, if it is a tool's.
+#[inline]
+pub fn return_to_tool(signal: Handle) {
+    remove_if(signal, |it| (it.owner == Owner::Tool).then(|| it.record_or_give_up()).is_some());
+}
+
+/// Counts the work of a tool's signal that has gone to the GPU again, which may have written to it.
+pub fn abandon_to_tool(signal: Handle) {
+    remove_if(signal, |it| (it.owner == Owner::Tool).then(|| it.work.leave_to_tool()).is_some());
 }
 
 #[inline]

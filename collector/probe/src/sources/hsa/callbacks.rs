@@ -6,8 +6,7 @@
 use rocspan_wire::now;
 use rocspan_wire::records::HostCallback;
 
-use super::api::{SUCCESS, Status};
-use super::handlers::Function;
+use super::api::{Handler as Function, SUCCESS, Status};
 use crate::base::calls::Origin;
 use crate::base::{guard, output, session};
 

@@ -8,8 +8,10 @@ use rocspan_wire::functions::hsa_index;
 use rocspan_wire::records::{NO_AGENT, Transfer, UntimedCause};
 
 use super::api::{self, Handle, SUCCESS, Status, hook, is_active};
+use super::borrowed::Owner;
 use super::pending::Pending;
-use super::{agents, borrowed, launch, memory, replay};
+use super::signal_state::Signal;
+use super::{agents, beneath, borrowed, launch, memory, replay};
 use crate::base::calls::{self, Origin};
 use crate::base::{guard, output};
 
@@ -18,7 +20,7 @@ const HOST_TO_DEVICE: u32 = 1;
 const DEVICE_TO_HOST: u32 = 2;
 const DEVICE_TO_DEVICE: u32 = 3;
 
-/// Whether copies go through rocprofiler-sdk, which replaces their signals.
+/// Whether copies go through rocprofiler-sdk, which replaces their signals while it traces.
 static INTERCEPTED: AtomicBool = AtomicBool::new(false);
 
 pub fn hook() {
@@ -183,17 +185,18 @@ fn launch(
     let Some(transfer) = transfer else { return copy() };
     let status = launch::launching(function, |origin| {
         let work = Pending::Copy(launched_by(origin, transfer));
-        let is_intercepted = INTERCEPTED.load(Relaxed);
-        // SAFETY: HSA is about to use the signal too.
-        let is_followed =
-            !is_intercepted && guard(|| unsafe { borrowed::follow(signal, work) }) == Some(true);
-        let status = copy();
-        guard(|| match (status == SUCCESS, is_followed) {
-            (true, true) => {}
-            (true, false) if is_intercepted => launch::leave_untimed(work),
-            (true, false) => borrowed::count_unfollowed(work),
-            (false, _) => borrowed::cancel(signal),
-        });
+        let status = if beneath::is_hooked() {
+            beneath::follow_copy(work, signal, copy)
+        } else {
+            // SAFETY: HSA is about to use the signal too.
+            unsafe {
+                if INTERCEPTED.load(Relaxed) {
+                    guard(|| borrowed::settle(signal));
+                    Signal::of_program(signal).mark_as_unseen();
+                }
+                borrowed::follow_call(signal, work, Owner::Program, copy)
+            }
+        };
         calls::credit((status == SUCCESS).into());
         Some(status)
     });

@@ -7,15 +7,11 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::api::{self, Handle, SUCCESS, Status, hook, is_active};
+use super::api::{self, Handle, Handler as Function, LESS_THAN, SUCCESS, Status, hook, is_active};
 use super::callbacks::{AWAITED_VALUE, register_timed};
 use super::signal_state::Signal;
 use crate::base::{calls, guard, lock};
 
-/// It returns whether it is to be called again.
-pub type Function = extern "C" fn(i64, usize) -> bool;
-
-const LESS_THAN: u32 = 2;
 /// How many earlier handlers are looked at. A launch registers a few.
 const LOOK_BACK: usize = 64;
 

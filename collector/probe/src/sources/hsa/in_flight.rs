@@ -5,7 +5,10 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use rocspan_wire::records::UntimedCause;
+
 use super::api::{self, Handle, SUCCESS};
+use super::packet::Packet;
 use super::pending::{BATCH, BATCH_BYTES, Pending};
 use super::signal_state::Signal;
 use crate::base::{lock, output};
@@ -50,14 +53,16 @@ impl QueueSignals {
         self.unrecorded.load(Acquire)
     }
 
-    /// A signal for the work's packet.
+    /// Gives the work's packet a signal.
     #[inline]
-    pub fn lend(&self, work: Pending) -> Option<Handle> {
+    pub fn lend_to(&self, packet: &Packet, work: Pending) {
         let mut pool = lock(&self.pool);
-        let signal = pool.spare.pop().or_else(new_signal)?;
+        let Some(signal) = pool.spare.pop().or_else(new_signal) else {
+            return work.count_untimed(UntimedCause::NoTimestamps);
+        };
         pool.running.push_back((signal, work));
         self.unrecorded.fetch_add(1, Relaxed);
-        Some(signal)
+        packet.set_signal(signal);
     }
 
     /// Records the finished kernels. With `if_room`, it leaves those that the ring has no room for.
@@ -100,16 +105,39 @@ impl QueueSignals {
         count
     }
 
+    /// Records all that has run, when there will be no later chance. A tool may add to a signal of
+    /// ours, so that it falls only once the tool has read it too.
+    pub fn collect_last(&self) {
+        self.collect(false);
+        let _finished = lock(&self.finished);
+        for (signal, work) in &mut lock(&self.pool).running {
+            let signal = Signal::ours(*signal);
+            if let Some(ticks) = signal.read().map(|it| it.ticks).filter(|it| !it.contains(&0)) {
+                std::mem::replace(work, Pending::Disowned).record(
+                    signal,
+                    Some(ticks),
+                    rocspan_wire::now(),
+                );
+            }
+        }
+    }
+
     /// Lets the kernels that are in flight finish without a record.
     pub fn disown(&self) {
         lock(&self.pool).running.iter_mut().for_each(|(_, work)| *work = Pending::Disowned);
     }
 
-    /// Destroys the signals, once the queue can run no more.
+    /// Destroys the signals, once the queue can run no more. One that a tool still waits on is left.
     pub fn clear(&self) {
         let _finished = lock(&self.finished);
         let Pool { running, spare } = &mut *lock(&self.pool);
-        for signal in running.drain(..).map(|(signal, _)| signal).chain(spare.drain(..)) {
+        let is_ours_alone = |&signal: &Handle| {
+            Signal::ours(signal)
+                .read()
+                .is_some_and(|it| it.value < 1 || it.value == 1 && it.ticks[1] == 0)
+        };
+        let running = running.drain(..).map(|(signal, _)| signal).filter(is_ours_alone);
+        for signal in running.chain(spare.drain(..)) {
             // SAFETY: the signal is ours, and in no table now.
             unsafe { api::hsa_signal_destroy(signal) };
         }

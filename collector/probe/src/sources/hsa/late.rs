@@ -1,4 +1,4 @@
-//! Finds the tables of an HSA that started before the probe was loaded.
+//! Finds the tables of an HSA that started before the probe was loaded, or has yet to show them.
 //!
 //! HSA does not export them. But each of its public functions is a stub that jumps through the core
 //! table, and that follows the root in memory.
@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rocspan_wire::functions::hsa_index;
 
 use super::api::{self, Handle, Root, SUCCESS, Status, is_active};
-use super::runtime;
+use super::{beneath, passage, runtime};
 use crate::base::libraries::{Library, first_operand};
 use crate::base::{output, threads};
 
@@ -40,6 +40,13 @@ pub fn find_running() -> Option<&'static Root> {
         return None;
     };
     Some(root)
+}
+
+/// rocprofiler-sdk may be about to get the tables of an HSA that is starting.
+pub fn get_beneath_sdk() {
+    for library in Library::find(&[api::LIBRARY]).iter().filter(|_| !is_active()) {
+        root(library).and_then(|root| beneath::hook(library, root, passage::after_tool));
+    }
 }
 
 /// Tells the user if the runtime cannot be asked about the queues that it has already.
@@ -92,6 +99,8 @@ fn root(library: &Library) -> Option<&'static Root> {
     // others before it, and a root is known by its size and its pointer to that table.
     unsafe {
         let core = (first_operand(stub, LOAD_TABLE)?.0 as *const *const usize).read();
+        // It is null until the library's constructors have run.
+        core.as_ref()?;
         let is_root = |&words: &usize| {
             core.sub(words).read() >> 32 == words * 8 && core.sub(words - 2).read() == core.addr()
         };

@@ -3,10 +3,8 @@
 use std::sync::atomic::AtomicBool;
 
 use rocspan_wire::capture::Capture;
-use rocspan_wire::records::UntimedCause;
 
 use super::api::Status;
-use super::pending::Pending;
 use crate::base::calls::{self, Entry, Origin};
 use crate::base::{attachment, output, pause, source};
 
@@ -14,20 +12,6 @@ use crate::base::{attachment, output, pause, source};
 #[inline]
 pub fn capture_of_launch() -> Capture {
     if attachment::is_earlier_work() { Capture::NOTHING } else { pause::capture() }
-}
-
-/// Leaves out work that goes through another tool, which gives it a signal of its own. Ours would
-/// get a barrier's times, or none.
-#[cold]
-pub fn leave_untimed(work: Pending) {
-    static SAID: AtomicBool = AtomicBool::new(false);
-    output::note_once(
-        &SAID,
-        "kernels or copies are left out, because another profiler takes their times: run without \
-         it or, if it uses rocprofiler-sdk 1.x, start the program with `rocspan run --source sdk`, \
-         and `--dormant` to attach later",
-    );
-    work.count_untimed(UntimedCause::OtherProfiler);
 }
 
 /// Runs an HSA call that launches work. Outside any other call it is recorded, so that the work

@@ -1,11 +1,13 @@
 //! GPU work, memory and agents, through the tables that HSA hands to its tools.
 //!
 //! `queues` and `packets` see each packet before the GPU does, `copies` sees each copy, and
-//! `in_flight` and `borrowed` follow both until they have finished.
+//! `in_flight` and `borrowed` follow both until they have finished. Where another tool lies between
+//! the program and the GPU, `passage`, `beneath` and `markers` find them again behind it.
 
 mod agents;
 mod alarm;
 pub mod api;
+mod beneath;
 mod borrowed;
 mod callbacks;
 mod code;
@@ -14,9 +16,11 @@ mod handlers;
 mod in_flight;
 pub mod late;
 mod launch;
+mod markers;
 mod memory;
 mod packet;
 mod packets;
+mod passage;
 mod pending;
 mod queues;
 pub mod replay;

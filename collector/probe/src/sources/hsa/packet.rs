@@ -22,7 +22,7 @@ pub struct Packet {
     /// workgroup, the grid, and the sizes of scratch and LDS.
     head: [AtomicU64; 4],
     kernel: AtomicU64,
-    arguments_and_reserved: [u64; 2],
+    arguments_and_reserved: [AtomicU64; 2],
     signal: AtomicU64,
 }
 
@@ -46,7 +46,39 @@ pub struct Kernel {
     pub signal: Handle,
 }
 
+impl From<[u64; 8]> for Packet {
+    fn from(words: [u64; 8]) -> Self {
+        let [a, b, c, d, kernel, arguments, reserved, signal] = words.map(AtomicU64::new);
+        Self { head: [a, b, c, d], kernel, arguments_and_reserved: [arguments, reserved], signal }
+    }
+}
+
 impl Packet {
+    /// Of a packet that nobody is writing.
+    #[inline]
+    pub fn copy(&self) -> Self {
+        let ([a, b, c, d], [arguments, reserved]) = (&self.head, &self.arguments_and_reserved);
+        [a, b, c, d, &self.kernel, arguments, reserved, &self.signal]
+            .map(|it| it.load(Relaxed))
+            .into()
+    }
+
+    #[inline]
+    pub fn is_kernel(&self) -> bool {
+        matches!(self.read(), Content::Kernel(_))
+    }
+
+    /// The address of its code, if it is a kernel's.
+    #[inline]
+    pub fn object(&self) -> u64 {
+        self.kernel.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn signal(&self) -> Handle {
+        self.signal.load(Relaxed)
+    }
+
     pub fn is_written(&self) -> bool {
         self.head[0].load(Relaxed) as u32 & 0xff != TYPE_INVALID
     }

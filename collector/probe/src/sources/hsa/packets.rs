@@ -13,8 +13,10 @@ use rocspan_wire::capture::Capture;
 use rocspan_wire::records::{Dispatch, Untimed, UntimedCause};
 
 use super::agents::Agent;
+use super::borrowed::Owner;
 use super::in_flight::QueueSignals;
 use super::packet::{Content, Kernel, Packet};
+use super::passage::Passage;
 use super::pending::Pending;
 use super::{alarm, api, borrowed, code, launch, replay};
 use crate::base::calls::{self, Origin};
@@ -58,8 +60,8 @@ pub struct Held {
     /// Whether the doorbell has been rung through HSA since slots were last reserved.
     has_rung: bool,
     agent: Agent,
-    /// Another tool rewrites the packets on their way to the GPU.
-    is_intercepted: bool,
+    /// Where another tool gets the packets on their way to the GPU.
+    passage: Option<&'static Passage>,
     /// The real write index, while there are slots.
     first: u64,
     slots: VecDeque<Slot>,
@@ -69,16 +71,20 @@ pub struct Held {
 unsafe impl Send for Held {}
 
 impl Held {
-    pub const NONE: Self = Self::new(std::ptr::null(), Agent::NONE, false);
+    pub const NONE: Self = Self::new(std::ptr::null(), Agent::NONE, None);
 
     /// The queue must outlive this, unless it is null.
-    pub const fn new(queue: *const api::Queue, agent: Agent, is_intercepted: bool) -> Self {
+    pub const fn new(
+        queue: *const api::Queue,
+        agent: Agent,
+        passage: Option<&'static Passage>,
+    ) -> Self {
         Self {
             queue,
             ringing: Ringing::Unknown,
             has_rung: false,
             agent,
-            is_intercepted,
+            passage,
             first: 0,
             slots: VecDeque::new(),
         }
@@ -204,11 +210,8 @@ impl Held {
 
     #[inline]
     fn packet(&self, index: u64) -> &Packet {
-        // SAFETY: the queue exists while it has slots. Its size is a power of two.
-        unsafe {
-            let queue = &*self.queue;
-            &*queue.packets.cast::<Packet>().add(index as usize & (queue.size as usize - 1))
-        }
+        // SAFETY: the queue exists while it has slots.
+        unsafe { &*self.queue }.packet(index)
     }
 
     /// `launcher` picks the slots, and names the thread that launched each.
@@ -233,8 +236,15 @@ impl Held {
                 Content::Unwritten if slot == Slot::ReservedByHip(thread) => break,
                 Content::Unwritten => continue,
                 Content::Kernel(kernel) => {
-                    let follow = || self.follow(packet, &kernel, queue.id, thread, origin, signals);
-                    launched += u32::from(guard(follow) == Some(true));
+                    let follow = || {
+                        let work = self.describe(&kernel, queue.id, thread, origin)?;
+                        match self.passage {
+                            Some(passage) => passage.expect(queue, index, work, read == self.first),
+                            None => follow(packet, kernel.signal, work, signals),
+                        }
+                        Some(())
+                    };
+                    launched += u32::from(guard(follow).flatten().is_some());
                 }
                 Content::Other => {}
             }
@@ -256,31 +266,26 @@ impl Held {
         launched
     }
 
-    /// Arranges for a kernel's times to be taken, and says whether a record will come.
+    /// What is known of a kernel before it runs, if it is to be recorded.
     #[inline]
-    fn follow(
+    fn describe(
         &self,
-        packet: &Packet,
         content: &Kernel,
         queue: u64,
         thread: u32,
         origin: Origin,
-        signals: &QueueSignals,
-    ) -> bool {
+    ) -> Option<Pending> {
         static NEXT_DISPATCH: AtomicU64 = AtomicU64::new(1);
         let capture = launch::capture_of_launch();
         if !capture.any(Capture::WORK) || origin.is_untimed {
-            return false;
+            return None;
         }
         let Some(kernel) = code::kernel(content.object, self.agent.handle) else {
             output::count_drop();
-            return false;
+            return None;
         };
         let is_wanted = capture.any(kernel.domain);
-        let Some([replay, node]) = replay::kernel(origin, kernel.id, content, queue, is_wanted)
-        else {
-            return false;
-        };
+        let [replay, node] = replay::kernel(origin, kernel.id, content, queue, is_wanted)?;
         let dispatch = Dispatch {
             start: 0,
             end: 0,
@@ -302,17 +307,17 @@ impl Held {
             replay,
             node,
         };
-        let work = Pending::Kernel(dispatch, self.agent.handle);
-        match content.signal {
-            _ if self.is_intercepted => launch::leave_untimed(work),
-            0 => match signals.lend(work) {
-                Some(signal) => packet.set_signal(signal),
-                None => work.count_untimed(UntimedCause::NoTimestamps),
-            },
-            // SAFETY: the GPU is about to use it as a signal too.
-            signal if unsafe { borrowed::follow(signal, work) } => {}
-            _ => borrowed::count_unfollowed(work),
-        }
-        true
+        Some(Pending::Kernel(dispatch, self.agent.handle))
+    }
+}
+
+/// Arranges for a kernel's times to be taken. `signal` is the one that its packet came with.
+#[inline]
+fn follow(packet: &Packet, signal: api::Handle, work: Pending, signals: &QueueSignals) {
+    match signal {
+        0 => signals.lend_to(packet, work),
+        // SAFETY: the GPU is about to use it as a signal too.
+        _ if unsafe { borrowed::follow(signal, work, Owner::Program) } => {}
+        _ => borrowed::count_unfollowed(work),
     }
 }

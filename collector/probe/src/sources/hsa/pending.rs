@@ -1,7 +1,9 @@
 //! Work that has been launched, and lacks only its times.
 //!
 //! The GPU writes those into the work's completion signal. A kernel without one gets one of ours,
-//! in `in_flight`. A signal of the program's is `borrowed`, and never replaced or changed.
+//! in `in_flight`. A signal of the program's or of a tool's is `borrowed`, and never replaced or changed.
+
+use std::sync::atomic::AtomicBool;
 
 use rocspan_wire::records::{Dispatch, Transfer, Untimed, UntimedCause};
 
@@ -44,9 +46,15 @@ impl Pending {
                     &[],
                 );
             }
+            (Self::Copy(_), _) if signal.is_unseen() => self.leave_to_tool(),
             (Self::Copy(transfer), _) if ticks.is_some() || signal.may_have_engine_ticks() => {
                 // SAFETY: HSA has taken the signal for a copy, and it exists until that is recorded.
-                unsafe { api::hsa_amd_profiling_get_async_copy_time(signal.handle(), &mut times) };
+                let status = unsafe {
+                    api::hsa_amd_profiling_get_async_copy_time(signal.handle(), &mut times)
+                };
+                if status != api::SUCCESS {
+                    return self.count_untimed(UntimedCause::NoTimestamps);
+                }
                 let [start, end] = agents::to_nanoseconds(times);
                 output::emit(
                     &Transfer { start, end, bounds: [transfer.bounds[0], seen_at], ..transfer },
@@ -55,6 +63,19 @@ impl Pending {
             }
             _ => self.count_untimed(UntimedCause::NoTimestamps),
         }
+    }
+
+    /// Counts work that cannot be found again behind another tool, which takes its times.
+    #[cold]
+    pub fn leave_to_tool(self) {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        output::note_once(
+            &SAID,
+            "some kernels or copies are left out, because another profiler takes their times: stop \
+             it or, if it uses rocprofiler-sdk, start the program with `rocspan run`, and \
+             `--dormant` to attach later",
+        );
+        self.count_untimed(UntimedCause::OtherProfiler);
     }
 
     #[cold]

@@ -11,6 +11,7 @@ use rocspan_wire::records::NO_AGENT;
 use super::api::{self, Handle, SUCCESS, Status, hook, is_active};
 use super::in_flight::QueueSignals;
 use super::packets::{DoorbellWrite, Held};
+use super::passage::Passage;
 use super::{agents, launch};
 use crate::base::calls::{self, Origin};
 use crate::base::{guard, lock, output};
@@ -25,6 +26,7 @@ type Raw = *const api::Queue;
 
 pub struct Queue {
     pub held: Mutex<Held>,
+    pub passage: Passage,
     pub signals: QueueSignals,
     /// HSA gives everyone who asks for a cooperative queue the same one.
     users: AtomicUsize,
@@ -36,15 +38,17 @@ static DOORBELLS: [AtomicU64; MAX_QUEUES] = [const { AtomicU64::new(0) }; MAX_QU
 /// Tells a queue from an earlier one with its doorbell, which HSA has destroyed without a call.
 static IDS: [AtomicU64; MAX_QUEUES] = [const { AtomicU64::new(0) }; MAX_QUEUES];
 static QUEUES: [Queue; MAX_QUEUES] = [const {
-    Queue { held: Mutex::new(Held::NONE), signals: QueueSignals::new(), users: AtomicUsize::new(0) }
+    Queue {
+        held: Mutex::new(Held::NONE),
+        passage: Passage::new(),
+        signals: QueueSignals::new(),
+        users: AtomicUsize::new(0),
+    }
 }; MAX_QUEUES];
 static USED: AtomicUsize = AtomicUsize::new(0);
 static CHANGING: Mutex<()> = Mutex::new(());
-/// Whether rocprofiler-sdk has had a hand in the making of queues.
-static MADE_BY_SDK: AtomicBool = AtomicBool::new(false);
 
 pub fn hook() {
-    MADE_BY_SDK.store(api::is_hooked_by_sdk(const { hsa_index("hsa_queue_create") }), Relaxed);
     hook!(create: hsa_queue_create);
     hook!(destroy: hsa_queue_destroy);
     hook!(keep_profiling: hsa_amd_profiling_set_profiler_enabled);
@@ -127,32 +131,12 @@ fn held(queue: Raw) -> Option<MutexGuard<'static, Held>> {
 fn adopt_unknown(queue: Raw) -> Option<usize> {
     api::entry(const { hsa_index("hsa_amd_queue_get_info") }).filter(|_| is_active())?;
     let mut agent = 0;
-    // SAFETY: the program is using the queue. Only a hardware queue may be asked for its agent.
+    // SAFETY: the program is using the queue. One with no hardware may not be asked for its agent.
     unsafe {
-        if is_hardware(queue) {
-            let status = api::hsa_amd_queue_get_info(queue, QUEUE_INFO_AGENT, &mut agent);
-            return (status == SUCCESS).then(|| adopt(queue, agent))?;
-        }
+        queue.as_ref().filter(|queue| queue.has_hardware())?;
+        let status = api::hsa_amd_queue_get_info(queue, QUEUE_INFO_AGENT, &mut agent);
+        (status == SUCCESS).then(|| adopt(queue, agent))?
     }
-    if MADE_BY_SDK.load(Relaxed) {
-        static SAID: AtomicBool = AtomicBool::new(false);
-        output::gap_once(
-            &SAID,
-            "a late attach cannot give kernels, or the copies and fills that HIP does with them, \
-             because a tool of rocprofiler-sdk has the queues: start the program with \
-             `rocspan run --dormant`",
-        );
-    }
-    None
-}
-
-/// Whether the GPU itself reads the queue, and not a tool or the program.
-///
-/// # Safety
-/// `queue` must be a queue.
-unsafe fn is_hardware(queue: Raw) -> bool {
-    // SAFETY: a signal's handle points to its kind, which is negative for a hardware doorbell.
-    unsafe { ((*queue).doorbell as *const i64).as_ref().is_some_and(|&kind| kind < 0) }
 }
 
 /// # Safety
@@ -173,9 +157,11 @@ unsafe fn adopt(queue: Raw, agent: Handle) -> Option<usize> {
         output::gap_once(&SAID, "kernels of the queues beyond the first 1,024 are not traced");
         return None;
     };
+    let Queue { held, passage, signals, .. } = &QUEUES[index];
+    passage.open(signals);
     // SAFETY: the caller's promise. The hook on its destruction makes us forget it.
     unsafe {
-        *lock(&QUEUES[index].held) = Held::new(queue, agent, !is_hardware(queue));
+        *lock(held) = Held::new(queue, agent, (!(*queue).is_hardware()).then_some(passage));
         api::hsa_amd_profiling_set_profiler_enabled(queue, 1);
     }
     IDS[index].store(id, Relaxed);
@@ -186,6 +172,7 @@ unsafe fn adopt(queue: Raw, agent: Handle) -> Option<usize> {
 
 fn forget(index: usize) {
     *lock(&QUEUES[index].held) = Held::NONE;
+    QUEUES[index].passage.close();
     QUEUES[index].signals.clear();
     QUEUES[index].users.store(0, Relaxed);
     DOORBELLS[index].store(0, Release);
@@ -228,7 +215,7 @@ extern "C" fn destroy<const F: usize>(queue: Raw) -> Status {
     *lock(&QUEUES[index].held) = Held::NONE;
     DOORBELLS[index].store(u64::MAX, Release);
     let status = destroy(queue);
-    guard(|| QUEUES[index].signals.collect(false));
+    guard(|| QUEUES[index].signals.collect_last());
     forget(index);
     status
 }

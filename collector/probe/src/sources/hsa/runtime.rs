@@ -7,7 +7,8 @@ use rocspan_wire::capture::Capture;
 
 use super::api::{self, ACTIVE, Root};
 use super::{
-    agents, borrowed, code, copies, handlers, memory, queues, signals, traced, unhook, watcher,
+    agents, beneath, borrowed, code, copies, handlers, memory, queues, signals, traced, unhook,
+    watcher,
 };
 use crate::base::libraries::Library;
 use crate::base::{output, session, source};
@@ -62,6 +63,7 @@ pub fn shut_down() {
         watcher::collect();
         ACTIVE.clear();
         queues::forget_all();
+        beneath::forget_all();
         borrowed::forget_all();
         handlers::forget_all();
         code::forget_all();

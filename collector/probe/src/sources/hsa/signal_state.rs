@@ -18,6 +18,8 @@ const ID: usize = 10;
 
 const KIND_USER: u64 = 1;
 const HSA_ID: u64 = 0x71fc_ca6a_3d5d_5276;
+/// No copy starts at this tick.
+const UNSEEN: u64 = 1;
 const PAGE: u64 = 4096;
 
 #[derive(Clone, Copy)]
@@ -69,6 +71,18 @@ impl Signal {
     /// Whether a copy engine may have written times, which go elsewhere than a queue's.
     pub fn may_have_engine_ticks(self) -> bool {
         self.is_bare || self.word(SDMA_START).load(Relaxed) != 0
+    }
+
+    /// Leaves a mark that HSA wipes when it takes the signal for a copy. The mark stays if a tool
+    /// gives HSA another signal, and this one then has the times of an earlier copy.
+    pub fn mark_as_unseen(self) {
+        if !self.is_bare {
+            self.word(SDMA_START).store(UNSEEN, Relaxed);
+        }
+    }
+
+    pub fn is_unseen(self) -> bool {
+        !self.is_bare && self.word(SDMA_START).load(Relaxed) == UNSEEN
     }
 
     /// Makes one of ours ready for another packet.

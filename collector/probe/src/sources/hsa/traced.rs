@@ -15,7 +15,7 @@ use crate::base::{guard, pause};
 pub type Function = extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, Stack) -> usize;
 
 #[repr(C)]
-pub struct Stack([usize; 6]);
+pub struct Stack(pub [usize; 6]);
 
 /// What each entry held before: the runtime's function, or one of our other hooks.
 static INNER: [AtomicUsize; HSA_ALL] = [const { AtomicUsize::new(0) }; HSA_ALL];

@@ -100,8 +100,9 @@ pub fn sleep() -> bool {
 
 /// Whether all the work that we have seen is recorded.
 pub fn is_drained() -> bool {
-    let is_idle =
-        |queue: &queues::Queue| lock(&queue.held).first().is_none() && queue.signals.len() == 0;
+    let is_idle = |queue: &queues::Queue| {
+        lock(&queue.held).first().is_none() && queue.passage.is_empty() && queue.signals.len() == 0
+    };
     !is_active() || queues::all().all(is_idle) && borrowed::len() == 0
 }
 
@@ -123,8 +124,9 @@ fn with_runtime<T>(change: impl FnOnce(&mut Hooks) -> T, kinds: Option<Capture>)
 impl Hooks {
     fn wake(&mut self, kinds: Capture) {
         // What an earlier attachment left unfinished does not belong to this one.
-        borrowed::forget_all();
+        queues::all().for_each(|queue| queue.passage.disown());
         queues::all().for_each(|queue| queue.signals.disown());
+        borrowed::forget_all();
         if !std::mem::replace(&mut self.is_installed, true) {
             self.launches.iter_mut().for_each(Layer::install);
         }

@@ -46,7 +46,10 @@ pub fn collect() {
 extern "C" fn at_exit() {
     if is_active() {
         stop();
-        guard(collect);
+        guard(|| {
+            queues::all().for_each(|queue| queue.signals.collect_last());
+            borrowed::collect(false);
+        });
     }
 }
 

@@ -348,7 +348,40 @@ callbacks! {
         (u64, Handle, u32, u32, u64, *mut u64, Data) -> c_int;
     ChooseTrace "thread_trace_dispatch_callback_t"
         (Handle, Handle, Correlation, u64, u64, Data, *mut u64) -> u32;
-    OnTrace "thread_trace_shader_data_callback_t" (Handle, i64, *const u8, usize, u64);
+}
+
+/// `rocprofiler_thread_trace_shader_data_t`, which only the later SDKs have.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct TraceData {
+    pub size: usize,
+    pub data: *const u8,
+    pub data_size: usize,
+    pub shader_engine_id: i64,
+    pub chunk_index: u64,
+    pub read_offset: usize,
+    pub agent: Handle,
+    pub flags: u32,
+}
+
+/// Takes the arguments of each shape of `rocprofiler_thread_trace_shader_data_callback_t`: agent,
+/// engine, data, size and our word; the same with flags before our word; or a [`TraceData`] and ours.
+pub type OnTrace =
+    unsafe extern "C" fn(u64, i64, *const u8, usize, u64, u64, std::mem::MaybeUninit<TraceData>);
+
+#[test]
+#[expect(clippy::print_stdout, reason = "a compiler does the checking")]
+fn thread_trace() {
+    macro_rules! members {
+        ($($field:ident),*) => {
+            [$(format!("MEMBER(T, {}, {}, sizeof(T::{0}));", stringify!($field), std::mem::offset_of!(TraceData, $field))),*]
+        };
+    }
+    let members = members!(size, data, data_size, shader_engine_id, read_offset, agent, flags);
+    println!(
+        "TAKES_TRACE(rocprofiler_thread_trace_shader_data_callback_t, {});",
+        members.join(" ")
+    );
 }
 
 functions! {

@@ -1,7 +1,7 @@
 //! The probe as a tool of rocprofiler-sdk 1.x.
 //!
-//! It is one where the session asks for that, and where the SDK starts for another tool. The SDK's
-//! hooks then lie under the probe's own, and take away the signals that those read times from.
+//! It is one only where the user asks for that. Where the SDK starts for another tool, `hsa` follows
+//! the work through it.
 //!
 //! Everything but PC samples comes by callback, and goes straight to the rings: records that wait
 //! in the SDK's buffers would die with the program. ROCTx is seen by `roctx`, as ever.
@@ -10,6 +10,7 @@ pub mod abi;
 mod calls;
 mod code;
 mod counters;
+mod environment;
 mod functions;
 pub mod launchers;
 mod memory;
@@ -26,7 +27,6 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use abi::{Api, Data};
 use rocspan_wire::records::Refusal;
-use rocspan_wire::sdk;
 use setup::Sdk;
 
 use crate::base::libraries::Library;
@@ -44,20 +44,21 @@ fn sdk() -> Option<&'static Sdk> {
     SDK.get().filter(|_| source::sdk_is(SdkState::InUse))
 }
 
-/// The SDK is starting, for whichever tool. Says whether it should find us too, unasked.
-pub fn as_it_seeks_tools() -> bool {
-    // SAFETY: without this, HSA passes over us once it has the SDK. The SDK is about to set the
-    // same variable itself, so the program's threads are at no new risk.
-    unsafe { sys::setenv(c"HSA_TOOLS_ROCPROFILER_V1_TOOLS".as_ptr(), c"1".as_ptr(), 1) };
-    // The SDK does not see an HSA that has started before it.
-    !hsa::is_active() && std::env::var_os(sdk::VARIABLE).is_none()
+/// The SDK is starting for whichever tool, or is about to be given a runtime's tables.
+pub fn before_it_gets_tables() {
+    if Library::find(&SDK_LIBRARY).is_empty() {
+        return;
+    }
+    let_hsa_load_us();
+    if !source::is_sdk() && (session::is_joined() || session::is_dormant()) {
+        hsa::late::get_beneath_sdk();
+    }
 }
 
-/// Goes back to the probe's own hooks if the SDK that we have joined unasked does not see this HSA.
-pub fn leave_unless(it_sees_hsa: impl FnOnce() -> bool) {
-    if sdk().is_some() && SDK_REQUEST.is_none() && !it_sees_hsa() {
-        switch(false);
-        give_up("rocprofiler-sdk does not see the program's runtimes");
+/// Without this, an HSA that starts beside the SDK passes over all its other tools.
+pub fn let_hsa_load_us() {
+    if !hsa::is_active() {
+        environment::put(c"HSA_TOOLS_ROCPROFILER_V1_TOOLS=1");
     }
 }
 
@@ -130,7 +131,7 @@ pub unsafe fn configure(version: u32, client: *mut abi::Client) -> Option<&'stat
             let name = version_name(version);
             give_up(&format!("the program has rocprofiler-sdk {name}, and rocspan works with 1.x"));
         }
-        // The SDK may have found both the tool library and this function.
+        // It may be asked again, as by a second copy of the SDK.
         source::sdk_is(SdkState::Awaited) && VERSION.load(Acquire) == 0
     };
     guard(checked).filter(|usable| *usable)?;

@@ -3,23 +3,26 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};
 use std::io;
-use std::mem::transmute;
-use std::ptr::null_mut;
+use std::mem::{MaybeUninit, transmute};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::records::FileSaved;
 use rocspan_wire::sdk::ThreadTrace;
 
-use super::abi::{self, Data, Handle, TraceParameter};
+use super::abi::{self, Data, Handle, TraceData, TraceParameter};
 use super::setup::Sdk;
-use super::{code, version_name, work};
+use super::{code, refuse, work};
 use crate::base::libraries::Library;
-use crate::base::{guard, lock, sys};
+use crate::base::{guard, lock, output, sys};
 
-/// The callback for the data has had four shapes, and which release brought which is not known. So
-/// it is used only with the one whose headers have been read.
-const CHECKED: std::ops::Range<u32> = 10_000..10_100;
+/// The callback for the data has had several shapes, and which release brought which is not known.
+/// Our own word is the last argument of each. It has this in its high bits, so its place tells.
+const TAG: u64 = 0xa77e << TAG_SHIFT;
+const TAG_SHIFT: u32 = 48;
+/// `GPU_BUFFER_FULL` and `CPU_BUFFER_FULL` of `rocprofiler_thread_trace_shader_data_flags_t`.
+const CUT_SHORT: u32 = 2 | 4;
 
 /// For each kernel: how often it has been dispatched, or `None` if its name is not chosen.
 static KERNELS: Mutex<BTreeMap<u64, Option<u64>>> = Mutex::new(BTreeMap::new());
@@ -27,13 +30,6 @@ static KERNELS: Mutex<BTreeMap<u64, Option<u64>>> = Mutex::new(BTreeMap::new());
 /// The context that traces, if that was asked for.
 pub fn configure(sdk: &Sdk) -> Result<Option<Handle>, String> {
     let Some(trace) = &sdk.request.thread_trace else { return Ok(None) };
-    if !CHECKED.contains(&sdk.version) {
-        let version = version_name(sdk.version);
-        return Err(format!(
-            "thread trace works with rocprofiler-sdk 1.0 alone, and this is {version}: record it \
-             with `rocprofv3 --att`, and give that folder to `rocspan export`"
-        ));
-    }
     for pattern in [&trace.include, &trace.exclude] {
         matches(pattern, &[])
             .ok_or_else(|| format!("{pattern} is not a POSIX regular expression"))?;
@@ -48,7 +44,7 @@ pub fn configure(sdk: &Sdk) -> Result<Option<Handle>, String> {
     .map(|(kind, value)| TraceParameter { kind, value, _simd_mask: 0 });
     let context = sdk.context()?;
     for gpu in sdk.gpus() {
-        // SAFETY: it reads so many parameters, and the callbacks have this version's types.
+        // SAFETY: it reads so many parameters, and the callbacks take what any version passes.
         let status = unsafe {
             (sdk.api.configure_dispatch_thread_trace_service)(
                 context,
@@ -57,7 +53,8 @@ pub fn configure(sdk: &Sdk) -> Result<Option<Handle>, String> {
                 parameters.len(),
                 choose,
                 on_trace,
-                null_mut(),
+                // It is given with what is left over when the SDK ends.
+                std::ptr::without_provenance_mut(TAG as usize),
             )
         };
         sdk.check(&format!("trace the waves of {}", gpu.name), status)?;
@@ -89,24 +86,65 @@ unsafe extern "C" fn choose(
         return abi::TRACE_NOT;
     }
     // SAFETY: the SDK hands this word to `on_trace`.
-    unsafe { kept.write(dispatch) };
+    unsafe { kept.write(TAG | dispatch) };
     abi::TRACE
 }
 
+/// A structure that is passed by value lies on the stack, and leaves the registers to our word. Of
+/// the arguments here, those that the SDK has not passed are never used.
 unsafe extern "C" fn on_trace(
-    agent: Handle,
-    engine: i64,
+    first: u64,
+    shader_engine_id: i64,
     data: *const u8,
-    bytes: usize,
-    dispatch: u64,
+    data_size: usize,
+    fifth: u64,
+    sixth: u64,
+    structure: MaybeUninit<TraceData>,
 ) {
-    guard(|| {
-        let name = format!("{agent}_shader_engine_{engine}_{dispatch}.att");
-        let about = FileSaved { id: dispatch, engine: engine as u64 };
-        // SAFETY: the SDK passes so many bytes.
-        let mut data = unsafe { sys::slice(data, bytes) };
-        super::sdk().inspect(|sdk| code::save(sdk, &name, about, |file| io::copy(&mut data, file)));
+    let dispatch_in = |word: u64| (word >> TAG_SHIFT == TAG >> TAG_SHIFT).then_some(word ^ TAG);
+    let of_arguments = |flags| TraceData {
+        size: size_of::<TraceData>(),
+        data,
+        data_size,
+        shader_engine_id,
+        chunk_index: 0,
+        read_offset: 0,
+        agent: first,
+        flags,
+    };
+    let found = if let Some(dispatch) = dispatch_in(first) {
+        // SAFETY: the stack is there to be read, and a structure of the SDK's begins with its size.
+        Some((unsafe { structure.assume_init() }, dispatch))
+    } else if let Some(dispatch) = dispatch_in(fifth) {
+        Some((of_arguments(0), dispatch))
+    } else {
+        dispatch_in(sixth).map(|dispatch| (of_arguments(fifth as u32), dispatch))
+    };
+    guard(|| match found.filter(|(trace, _)| trace.size >= size_of::<TraceData>()) {
+        Some((_, 0)) => {}
+        // SAFETY: the SDK has passed it.
+        Some((trace, dispatch)) => unsafe { save(&trace, dispatch) },
+        None => refuse(
+            "this rocprofiler-sdk hands thread trace over in a way that rocspan does not know: record \
+             it with `rocprofv3 --att`, and give that folder to `rocspan export`",
+        ),
     });
+}
+
+/// # Safety
+/// Its data must be there.
+unsafe fn save(trace: &TraceData, dispatch: u64) {
+    let TraceData { agent, shader_engine_id: engine, .. } = *trace;
+    let name = format!("{agent}_shader_engine_{engine}_{dispatch}.att");
+    let about = FileSaved { id: dispatch, engine: engine as u64 };
+    // SAFETY: the caller's promise.
+    let all = unsafe { sys::slice(trace.data, trace.data_size) };
+    let mut data = all.get(trace.read_offset..).unwrap_or_default();
+    super::sdk().inspect(|sdk| code::save(sdk, &name, about, |file| io::copy(&mut data, file)));
+    if trace.flags & CUT_SHORT != 0 {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        output::gap_once(&SAID, "a thread trace is cut short: raise --att-buffer-size");
+    }
 }
 
 /// Tries the symbol, the demangled name, and that without its result type and parameters.
