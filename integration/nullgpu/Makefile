@@ -64,6 +64,8 @@ NAMES = $(basename $(notdir $(wildcard workloads/*.hip workloads/*.c)))
 programs: $(NAMES:%=$(BIN)/%) $(ARCHS:%=$(BIN)/%.hsaco) $(BIN)/libcounting.so \
 	$(BIN)/private/libmodule.so
 
+programs: $(BIN)/librccl_script.so $(BIN)/librccl-copy.so
+
 vpath %.hip workloads libraries sdk
 
 # Only for a ROCm that has rocprofiler-sdk.
@@ -102,6 +104,19 @@ $(BIN)/before_main: $(BIN)/libconstructor.so
 
 $(BIN)/libconstructor.so: $(OBJECTS)/constructor.o $(LIB)/libamdhip64.so | $(BIN)
 	$(CXX) $(LINK) -shared -Wl,-soname,$(abspath $@) $(SEARCH) $< $(ROCM_LIBRARIES) -o $@
+
+# Two copies of a stand-in for RCCL, and its user as a program and as a plug-in. The first
+# calls its own functions through their exported names, as RCCL does.
+$(BIN)/rccl_script: $(BIN)/librccl.so
+$(BIN)/librccl-copy.so: LINK += -Wl,-Bsymbolic
+$(OBJECTS)/rccl.o: HIP += -fsemantic-interposition
+$(OBJECTS)/rccl.o $(OBJECTS)/rccl_script.o: $(wildcard libraries/rccl*.h)
+
+$(BIN)/librccl.so $(BIN)/librccl-copy.so: $(OBJECTS)/rccl.o $(LIB)/libamdhip64.so | $(BIN)
+	$(CXX) $(LINK) -shared -Wl,-soname,$(abspath $@) $(SEARCH) $< $(ROCM_LIBRARIES) -o $@
+
+$(BIN)/librccl_script.so: $(OBJECTS)/rccl_script.o $(BIN)/librccl.so
+	$(CXX) $(LINK) -shared $(SEARCH) $^ $(ROCM_LIBRARIES) -o $@
 
 # The size of HIP's record of a call depends on the release, so this takes the runtime's headers.
 $(BIN)/libcounting.so: libraries/counting.cpp $(LIB)/libamdhip64.so Makefile | $(BIN)

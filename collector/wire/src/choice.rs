@@ -5,7 +5,7 @@ use crate::functions;
 /// The words of a [`Functions`], which leave room for 1,024 functions.
 pub(crate) const WORDS: usize = 16;
 
-/// A set of HIP and HSA functions. By default it has all of them.
+/// A set of HIP, HSA and RCCL functions. By default it has all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Functions {
     /// A bit for each function that is not in it, by its number.
@@ -23,7 +23,8 @@ impl Functions {
     }
 }
 
-/// The name of each function of HSA and HIP, in the order of their numbers.
+/// The name of each function of HSA, HIP and RCCL, in the order of their numbers.
 pub fn function_names() -> impl Iterator<Item = &'static str> {
-    functions::hsa().map(|(name, _)| name).chain(functions::hip().map(|function| function.name))
+    let others = functions::hip().chain(functions::rccl_exports()).map(|function| function.name);
+    functions::hsa().map(|(name, _)| name).chain(others)
 }

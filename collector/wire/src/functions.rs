@@ -1,4 +1,4 @@
-//! The functions of HIP and HSA. Records name one by its line in the tables here, HSA's first.
+//! The functions of HSA, HIP and RCCL. Records name one by its line in the tables here, in that order.
 //!
 //! `hsa_functions.txt` lists HSA's core table and then AMD's, in their order, and marks the
 //! functions that return a status. `hip_functions.txt` gives each HIP function's arguments as
@@ -6,6 +6,8 @@
 //! `integration/harness/hip_headers.py`. The tests hold both against the installed headers.
 //! `hip_functions_newer.txt` has the functions of releases whose headers no registry has.
 //! `rccl_functions.txt` has offsets in rocprofiler-sdk's `rocprofiler_rccl_api_args_t`.
+//! `rccl_exports.txt` has the functions of RCCL that the probe takes the place of. Its offsets count
+//! eight bytes for each of the six registers that hold arguments, and go on into the stack.
 
 use crate::layout::Fingerprint;
 use crate::roles::Role;
@@ -13,8 +15,9 @@ use crate::roles::Role;
 const HSA: &str = include_str!("hsa_functions.txt");
 const HIP: &str =
     concat!(include_str!("hip_functions.txt"), include_str!("hip_functions_newer.txt"));
+const RCCL: &str = include_str!("rccl_exports.txt");
 
-pub(crate) const LAYOUT: Fingerprint = Fingerprint::NEW.text(HSA).text(HIP);
+pub(crate) const LAYOUT: Fingerprint = Fingerprint::NEW.text(HSA).text(HIP).text(RCCL);
 
 /// The size of `hip_api_data_t`, in every release that has only the functions of [`hip`].
 pub const HIP_DATA_BYTES: usize = 1520;
@@ -25,7 +28,16 @@ pub const HSA_ALL: usize = hsa_index("");
 
 /// An HSA function's number. An unknown name fails the build; the empty name counts them all.
 pub const fn hsa_index(name: &str) -> usize {
-    let (table, name) = (HSA.as_bytes(), name.as_bytes());
+    line_of(HSA, name)
+}
+
+/// The same for a function's place among [`rccl_exports`].
+pub const fn rccl_index(name: &str) -> usize {
+    line_of(RCCL, name)
+}
+
+const fn line_of(table: &str, name: &str) -> usize {
+    let (table, name) = (table.as_bytes(), name.as_bytes());
     let (mut at, mut line) = (0, 0);
     while at < table.len() {
         let mut same = 0;
@@ -40,7 +52,7 @@ pub const fn hsa_index(name: &str) -> usize {
         }
         (at, line) = (at + 1, line + 1);
     }
-    assert!(name.is_empty(), "not in hsa_functions.txt");
+    assert!(name.is_empty(), "not in the table");
     line
 }
 
@@ -54,18 +66,24 @@ pub fn hip() -> impl Iterator<Item = HipFunction> {
     (HSA_ALL as u32..).zip(HIP.lines()).map(|(number, line)| HipFunction::from_line(number, line))
 }
 
+/// Each function of RCCL that the probe takes the place of.
+pub fn rccl_exports() -> impl Iterator<Item = HipFunction> {
+    let first = (HSA_ALL + HIP.lines().count()) as u32;
+    (first..).zip(RCCL.lines()).map(|(number, line)| HipFunction::from_line(number, line))
+}
+
 /// The line of each function that RCCL shows to tracers, in the form of HIP's table.
 pub fn rccl() -> impl Iterator<Item = &'static str> {
     include_str!("rccl_functions.txt").lines()
 }
 
-/// A number for a function that is in neither table. It is the same in every process.
+/// A number for a function that is in no table. It is the same in every process.
 pub fn number_of_line(line: &str) -> u32 {
     let fnv = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     line.bytes().fold(0x811c_9dc5, fnv) | 1 << 31
 }
 
-/// A function of HIP, or one that rocprofiler-sdk has described in the same way.
+/// A function of HIP, or one that is described in the same way.
 #[derive(Clone, Copy, Debug)]
 pub struct HipFunction {
     /// Its number in records.
@@ -192,7 +210,7 @@ mod tests {
 
     #[test]
     fn every_argument_in_the_table_is_understood() {
-        for function in hip() {
+        for function in hip().chain(rccl_exports()) {
             let listed = function.arguments.split_whitespace().count();
             assert_eq!(function.arguments().count(), listed, "{}", function.name);
         }

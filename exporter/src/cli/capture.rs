@@ -7,7 +7,7 @@ use rocspan::live::Capture;
     next_help_heading = "Kinds of record (any of these replaces the default, which for a recording is all)"
 )]
 pub struct CaptureOptions {
-    /// HIP calls, ROCTx, kernels, copies, allocations and scratch [default when live]
+    /// HIP and RCCL calls, ROCTx, kernels, copies, allocations and scratch [default when live]
     #[arg(short = 'r', long)]
     runtime_trace: bool,
     /// All of --runtime-trace, --hip-trace and --hsa-trace
@@ -31,7 +31,7 @@ pub struct CaptureOptions {
     /// Calls of AMD's extension of HSA
     #[arg(long)]
     hsa_amd_trace: bool,
-    /// RCCL calls; live, these need rocprofiler-sdk
+    /// RCCL calls
     #[arg(long)]
     pub rccl_trace: bool,
     /// ROCTx ranges and marks

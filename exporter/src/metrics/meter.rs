@@ -13,13 +13,13 @@ use super::names::{self, NameLimiter};
 use super::process::ProcessState;
 use super::readings::Measurer;
 use super::series::{Exemplar, Key, Series};
-use super::{Options, steps};
+use super::{Options, collectives, steps};
 use crate::busy::Busy;
 use crate::otlp::Backlog;
 
 /// The most distinct sets of process labels in a live run. Further processes have only `hostname`.
 const MAX_OWNERS: usize = 256;
-/// The limit on distinct values of the labels `function` and `cause` together.
+/// The limit on distinct values of the labels `function`, `collective` and `cause` together.
 const MAX_WORDS: usize = 128;
 
 pub struct Meter {
@@ -34,8 +34,10 @@ pub struct Meter {
     steps: Undecided<(Key, StepTime)>,
     /// The labels of the metrics about rocspan's own queues: those of the first process.
     own_labels: Option<Fields>,
-    /// Limits the values of the labels `function` and `cause`.
+    /// Limits the values of the labels `function`, `collective` and `cause`.
     words: NameLimiter,
+    /// Stands for the values beyond that limit.
+    other: Text,
 }
 
 impl Meter {
@@ -49,6 +51,7 @@ impl Meter {
             busy: HashMap::default(),
             measurer: Measurer::new(options, series.other.clone()),
             steps: Undecided::default(),
+            other: series.other.clone(),
             series,
             own_labels: None,
             words: NameLimiter::new(MAX_WORDS),
@@ -58,10 +61,10 @@ impl Meter {
     #[inline]
     #[deny(clippy::wildcard_enum_match_arm)]
     pub fn count(&mut self, record: &Record) {
-        let Self { series, measurer, words, .. } = self;
+        let Self { series, measurer, words, other, .. } = self;
         let state = self.processes.entry(record.process).or_default();
         let mut word = |word: &Text| {
-            Some(if words.count(word, 0) { names::shortened(word) } else { measurer.other.clone() })
+            Some(if words.count(word, 0) { names::shortened(word) } else { other.clone() })
         };
         if record.event.interval().is_some() || record.event.is_untimed() {
             series.at(state.key(Metric::Records, None, None)).add(1);
@@ -75,7 +78,10 @@ impl Meter {
             }
             Event::Work(work) => {
                 let readings = measurer.work(state, work, links, true);
-                let Some((Key { gpu, name, .. }, _)) = &readings[0] else { return };
+                let Some((key @ Key { gpu, name, .. }, ns)) = &readings[0] else { return };
+                for share in work.context.collectives.iter().flat_map(|all| all.shares(*ns)) {
+                    collectives::count(key, word(share.name), &share, *ns, series);
+                }
                 if gpu.is_some() {
                     let key = state.key(Metric::Busy, *gpu, None);
                     let new = if self.live { Busy::live } else { Busy::default };

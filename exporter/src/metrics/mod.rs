@@ -12,6 +12,7 @@
 //! ```
 
 mod catalogue;
+mod collectives;
 mod exposition;
 mod gpu_id;
 pub(crate) mod http_server;

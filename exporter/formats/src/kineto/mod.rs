@@ -1,6 +1,7 @@
 //! Reads the traces of PyTorch's profiler, Kineto. Operators, annotations and Python frames become
 //! ranges.
 
+mod collectives;
 mod event;
 mod micros;
 mod ranks;
@@ -227,7 +228,10 @@ impl Reader<'_, '_> {
         let placement = Placement { agent, stream, queue: None };
         let (time, correlation) = (event.time()?, correlation(args));
         let collective = self.fields(args, |name| is_among(&COLLECTIVE, name));
-        let work = Work::new(time, correlation, 0, placement, operation);
+        let mut work = Work::new(time, correlation, 0, placement, operation);
+        if kind == "kernel" && !collective.is_empty() {
+            work.context.collectives = collectives::of_kernel(args, &mut self.texts);
+        }
         Ok(self.requests.work(key, work, collective)?)
     }
 

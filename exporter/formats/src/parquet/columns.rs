@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rocspan_collector::classify::Activity;
 use rocspan_collector::kernel_name::KernelName;
 use rocspan_collector::record::{
-    Anchor, Candidate, Damage, GraphNode, Kernel, Launch, Line, Operation, Owner, Process, ProcessKey,
-    Tid, Transfer, Work,
+    Anchor, Candidate, Damage, GraphNode, Kernel, Launch, Line, Operation, Owner, Process,
+    ProcessKey, Tid, Transfer, Work,
 };
 
 /// All that is known of an operation but its step.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use rocspan_collector::record::{Anchor, AnchorOrigin};
+use foldhash::HashMap;
+use rocspan_collector::record::{Anchor, AnchorOrigin, Interval};
 
 use super::fit::{self, Fit, Shift, difference};
 use super::wording::{Member, duration, members};
@@ -175,8 +176,11 @@ fn best_fit(
     let same_job =
         |it: &&Traced| job.zip(it.process.job.job_id.as_ref()).is_none_or(|(a, b)| a == b);
     let ours = group.iter().map(|index| &processes[*index]).filter(meets).filter(same_job);
+    let ours = ours.take(MAX_TRIED);
+    if let Some(fit) = fit_by_identity(theirs, ours.clone()) {
+        return Some(fit);
+    }
     let streams = ours
-        .take(MAX_TRIED)
         .flat_map(|ours| theirs.collectives.all.iter().zip(&ours.collectives.all).take(MAX_TRIED));
     let fits = streams.filter_map(|(theirs, ours)| {
         let are_kernels = theirs.line.is_some() && ours.line.is_some();
@@ -184,6 +188,24 @@ fn best_fit(
         (are_kernels || found.duration >= BLOCKING_CALL).then_some(found)
     });
     fits.min_by_key(|fit| fit.error)
+}
+
+/// Where kernels say which collective they are, no search is needed for their partners.
+fn fit_by_identity<'a>(theirs: &Traced, ours: impl Iterator<Item = &'a Traced>) -> Option<Fit> {
+    fn kernels(traced: &Traced) -> impl Iterator<Item = (u64, Interval)> {
+        let streams = traced.collectives.all.iter().filter(|stream| stream.line.is_some());
+        streams
+            .flat_map(|it| it.identified().map(|(index, identity)| (identity.key, it.times[index])))
+    }
+    let theirs: HashMap<_, _> = kernels(theirs).collect();
+    let fit = |ours| {
+        let partner = |(key, time)| Some((*theirs.get(&key)?, time));
+        let mut pairs: Vec<(_, Interval)> = kernels(ours).filter_map(partner).collect();
+        pairs.sort_unstable_by_key(|(_, ours)| ours.end);
+        let (theirs, ours): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        fit::fit_with_lag(&theirs, &ours, 0)
+    };
+    ours.filter_map(fit).min_by_key(|fit| fit.error)
 }
 
 /// Says in the process's properties what was done to its clock.

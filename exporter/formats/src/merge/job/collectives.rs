@@ -1,4 +1,6 @@
 //! Which collectives of different processes are the same one, and who came last to each.
+//!
+//! They are matched by communicator and number where those are known, and else by their times.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,7 +9,7 @@ use rocspan_collector::record::{Collective, Domain, Event, Interval, Nanos, Oper
 
 use super::fit::{Shift, nearest};
 use super::wording::{Member, duration};
-use crate::import::collectives::Stream;
+use crate::import::collectives::{Identity, Stream};
 use crate::import::importer::Traced;
 
 /// With how many of its collectives a stream is tried against a group.
@@ -31,6 +33,18 @@ struct Instance {
 }
 
 impl Instance {
+    const EMPTY: Self =
+        Self { members: 0, first_arrival: Nanos::MAX, last_arrival: 0, last: 0, error: 0 };
+
+    fn arrive(&mut self, process: usize, time: Nanos, error: u64) {
+        self.members += 1;
+        self.error = self.error.max(error);
+        self.first_arrival = self.first_arrival.min(time);
+        if time > self.last_arrival {
+            (self.last_arrival, self.last) = (time, process);
+        }
+    }
+
     fn late_ns(&self) -> u64 {
         Some(self.last_arrival - self.first_arrival).filter(|wait| *wait > self.error).unwrap_or(0)
     }
@@ -40,6 +54,25 @@ impl Instance {
 struct MatchedStream {
     stream: Stream,
     instances: Vec<u32>,
+}
+
+impl MatchedStream {
+    /// Those that have been matched, and those that may yet be by their times. One that has an
+    /// identity and no partner can only have that in a recording without identities.
+    fn split(self, is_all_identified: bool) -> impl Iterator<Item = Self> {
+        let Stream { line, times, identities } = self.stream;
+        let new = || Self { stream: Stream { line, ..Stream::default() }, instances: Vec::new() };
+        let (mut matched, mut rest) = (new(), new());
+        for ((time, identity), instance) in times.into_iter().zip(identities).zip(self.instances) {
+            if instance != UNMATCHED {
+                matched.stream.times.push(time);
+                matched.instances.push(instance);
+            } else if identity.is_none() || !is_all_identified {
+                rest.stream.times.push(time);
+            }
+        }
+        [matched, rest].into_iter().filter(|it| !it.stream.times.is_empty())
+    }
 }
 
 /// Streams that run the same collectives, as those of one communicator do.
@@ -62,15 +95,13 @@ impl Collectives {
     /// Takes the processes' collectives. A clock of unknown error cannot tell who was last.
     pub fn find(processes: &mut [Traced], shifts: &[Shift], errors: &[Option<u64>]) -> Self {
         let mut this = Self::default();
-        let mut longest_first = Vec::new();
         for (process, (traced, shift)) in processes.iter_mut().zip(shifts).enumerate() {
             let mut streams = std::mem::take(&mut traced.collectives.all);
             streams.retain(|_| errors[process].is_some());
-            for (index, stream) in streams.iter_mut().enumerate() {
+            for stream in &mut streams {
                 let moved =
                     |it: Interval| Interval::new(shift.apply(it.start), shift.apply(it.end));
                 stream.times.iter_mut().for_each(|time| *time = moved(*time));
-                longest_first.push((Reverse(stream.times.len()), process, index));
             }
             let unmatched = |stream| MatchedStream { stream, instances: Vec::new() };
             this.by_process.push(streams.into_iter().map(unmatched).collect());
@@ -81,12 +112,66 @@ impl Collectives {
         if this.by_process.iter().filter(|streams| !streams.is_empty()).count() < 2 {
             return Self::default();
         }
+        this.match_identities(errors);
+        let mut longest_first = Vec::new();
+        for (process, streams) in this.by_process.iter().enumerate() {
+            let unmatched = streams.iter().enumerate().filter(|(_, it)| it.instances.is_empty());
+            longest_first.extend(
+                unmatched.map(|(index, it)| (Reverse(it.stream.times.len()), process, index)),
+            );
+        }
         longest_first.sort_unstable();
         let mut groups = Vec::new();
         for (_, process, index) in longest_first {
             this.join(&mut groups, (process, index), errors);
         }
         this
+    }
+
+    /// Makes an instance of each identity that several processes have, and moves its parts to
+    /// streams of their own.
+    fn match_identities(&mut self, errors: &[Option<u64>]) {
+        let (mut parts, mut is_all_identified) = (Vec::new(), true);
+        for (process, streams) in self.by_process.iter().enumerate() {
+            let before = parts.len();
+            for (place, MatchedStream { stream, .. }) in streams.iter().enumerate() {
+                let at = |index| [process, place, index].map(|it| it as u32);
+                parts.extend(stream.identified().map(|(index, identity)| (identity, at(index))));
+            }
+            is_all_identified &= streams.is_empty() || parts.len() > before;
+        }
+        if parts.is_empty() {
+            return;
+        }
+        parts.sort_unstable();
+        // A rank that stands twice is of another run, or of another instance of a graph.
+        let is_one = |parts: &&[(Identity, [u32; 3])]| {
+            parts.windows(2).all(|two| two[0].0.rank != two[1].0.rank)
+                && parts.iter().any(|(_, at)| at[0] != parts[0].1[0])
+        };
+        let start = |at: [u32; 3]| {
+            let [process, place, index] = at.map(|it| it as usize);
+            self.times((process, place))[index].start
+        };
+        let mut found: Vec<_> =
+            parts.chunk_by(|one, other| one.0.key == other.0.key).filter(is_one).collect();
+        found.sort_by_cached_key(|parts| parts.iter().map(|(_, at)| start(*at)).min());
+        for MatchedStream { stream, instances } in self.by_process.iter_mut().flatten() {
+            instances.resize(stream.times.len(), UNMATCHED);
+        }
+        for parts in found {
+            let mut instance = Instance::EMPTY;
+            for [process, place, index] in parts.iter().map(|(_, at)| at.map(|it| it as usize)) {
+                let MatchedStream { stream, instances } = &mut self.by_process[process][place];
+                instance.arrive(process, stream.times[index].start, errors[process].unwrap_or(0));
+                instances[index] = self.all.len() as u32;
+            }
+            self.all.push(instance);
+        }
+        for streams in &mut self.by_process {
+            let split = |stream: MatchedStream| stream.split(is_all_identified);
+            *streams = std::mem::take(streams).into_iter().flat_map(split).collect();
+        }
     }
 
     fn times(&self, (process, index): (usize, usize)) -> &[Interval] {
@@ -109,14 +194,7 @@ impl Collectives {
             None => {
                 let (first_instance, count) = (self.all.len(), ours.len());
                 groups.push(Group { leader: stream, first_instance, processes: Vec::new() });
-                let empty = Instance {
-                    members: 0,
-                    first_arrival: Nanos::MAX,
-                    last_arrival: 0,
-                    last: 0,
-                    error: 0,
-                };
-                self.all.resize(first_instance + count, empty);
+                self.all.resize(first_instance + count, Instance::EMPTY);
                 (groups.len() - 1, (0..count).map(Some).collect())
             }
         };
@@ -126,13 +204,8 @@ impl Collectives {
         for (time, place) in stream.times.iter().zip(places) {
             let index = place.map(|place| group.first_instance + place);
             instances.push(index.map_or(UNMATCHED, |index| index as u32));
-            if let Some(instance) = index.map(|index| &mut self.all[index]) {
-                instance.members += 1;
-                instance.error = instance.error.max(error);
-                instance.first_arrival = instance.first_arrival.min(time.start);
-                if time.start > instance.last_arrival {
-                    (instance.last_arrival, instance.last) = (time.start, process);
-                }
+            if let Some(index) = index {
+                self.all[index].arrive(process, time.start, error);
             }
         }
     }
@@ -148,10 +221,10 @@ impl Collectives {
             Event::Call(call) if call.domain == Domain::Rccl => (None, call.time),
             _ => return None,
         };
-        let by_process = streams.iter().find(|it| it.stream.line == line)?;
         let order = |time: &Interval| (time.start, time.end);
-        let at = by_process.stream.times.binary_search_by_key(&order(&time), order).ok()?;
-        let index = by_process.instances[at];
+        let index = streams.iter().filter(|it| it.stream.line == line).find_map(|it| {
+            Some(it.instances[it.stream.times.binary_search_by_key(&order(&time), order).ok()?])
+        })?;
         let instance = self.all.get(index as usize).filter(|instance| instance.members > 1)?;
         Some(Collective {
             number: index + 1,

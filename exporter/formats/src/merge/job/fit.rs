@@ -60,7 +60,12 @@ pub struct Fit {
 /// The shift that takes `ours` to the clock of `theirs`, unless they are not the same collectives.
 /// `guess` is what the wall clocks say.
 pub fn fit(theirs: &[Interval], ours: &[Interval], guess: Option<Shift>) -> Option<Fit> {
-    let matched: Vec<_> = pairs(theirs, ours, lag(theirs, ours, guess)?, 2048).collect();
+    fit_with_lag(theirs, ours, lag(theirs, ours, guess)?)
+}
+
+/// The same, where it is known how many more collectives `theirs` has before the same one.
+pub fn fit_with_lag(theirs: &[Interval], ours: &[Interval], lag: isize) -> Option<Fit> {
+    let matched: Vec<_> = pairs(theirs, ours, lag, 2048).collect();
     let points: Vec<_> = matched.iter().map(|(t, o)| (o.end, difference(t.end, o.end))).collect();
     let durations = || matched.iter().map(|(theirs, ours)| theirs.duration().max(ours.duration()));
 

@@ -1,4 +1,4 @@
-//! The collectives that were launched and never finished.
+//! The collectives that were launched and never finished, in recordings that do not number them.
 //!
 //! A kernel is named only once it has run. So a launch is known to be a collective's by the RCCL
 //! call or PyTorch range around it, or by the function, if that has run a collective before.
@@ -15,7 +15,6 @@ use super::wording::{Member, members};
 
 /// The most launches that wait for their kernels, and the most functions that are remembered.
 const MAX_KEPT: usize = 4096;
-const MAX_LINES: usize = 12;
 
 /// Where a process stopped.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +48,8 @@ struct Watched {
     latest_launch: (Correlation, Fields),
     waiting: Vec<Waiting>,
     blocked_in: Option<Text>,
+    /// Its calls of RCCL are numbered, and so each launch says whether it has work.
+    is_numbered: bool,
 }
 
 struct Waiting {
@@ -92,7 +93,6 @@ impl Hangs {
         if self.outcomes.keys().all(|outcome| outcome.unfinished == 0) {
             return Vec::new();
         }
-        let more = self.outcomes.len().saturating_sub(MAX_LINES);
         let line = |(Outcome { finished, unfinished, name }, who): (Outcome, Vec<Member>)| {
             let (who, next, last) = (members(who.into_iter()), finished + 1, finished + unfinished);
             match unfinished {
@@ -104,8 +104,7 @@ impl Hangs {
             }
         };
         // Those that stopped first are the likely cause.
-        let more = (more > 0).then(|| format!("the others stopped at {more} later collectives"));
-        self.outcomes.into_iter().take(MAX_LINES).map(line).chain(more).collect()
+        self.outcomes.into_iter().map(line).collect()
     }
 }
 
@@ -136,6 +135,7 @@ impl Watched {
     fn rccl_call(&mut self, call: &Call) {
         if call.role() == Role::Collective {
             self.asked.insert(call.thread, (call.name.clone(), call.time.end));
+            self.is_numbered = self.is_numbered || call.args.get("sequence").is_some();
             self.finished_calls += u64::from(!call.unfinished);
         } else if call.role() != Role::GroupEnd {
             return;
@@ -167,7 +167,8 @@ impl Watched {
     }
 
     fn outcome(mut self) -> Option<(Member, Outcome)> {
-        self.waiting.retain(|launch| launch.is_awaited || self.has_kernels && !self.is_filtered);
+        let must_have_work = self.has_kernels && !self.is_filtered && !self.is_numbered;
+        self.waiting.retain(|launch| launch.is_awaited || must_have_work);
         let finished = if self.has_kernels { self.finished_kernels } else { self.finished_calls };
         let last = self.waiting.last().map(|launch| launch.name.clone()).or(self.blocked_in);
         let unfinished = self.waiting.len().max(last.iter().len()) as u64;

@@ -6,22 +6,27 @@ mod collectives;
 mod fit;
 mod hangs;
 mod names;
+mod progress;
 mod wording;
 
 use collectives::Collectives;
 use fit::Shift;
 use hangs::Hangs;
 pub use names::{assign_ranks, rank_in};
+use progress::Progress;
 use rocspan_collector::record::{Anchor, AnchorOrigin, Event, Nanos, ProcessKey, Record};
 
 use crate::import::importer::Traced;
 use crate::merge::anchors;
 use crate::merge::dedup::Duplicate;
 
+const MAX_HANG_LINES: usize = 12;
+
 /// What is known of all processes together. They are in the order in which they are played.
 pub struct Job {
     shifts: Vec<Shift>,
     collectives: Collectives,
+    progress: Progress,
     hangs: Hangs,
     notes: Vec<String>,
 }
@@ -35,7 +40,7 @@ impl Job {
         let clocks::Alignment { shifts, errors, mut notes } = clocks::align(processes, duplicates);
         let collectives = Collectives::find(processes, &shifts, &errors);
         notes.extend(collectives.notes());
-        Self { shifts, collectives, hangs: Hangs::default(), notes }
+        Self { shifts, collectives, progress: Progress::default(), hangs: Hangs::default(), notes }
     }
 
     /// Dates the first record. Hosts that were aligned stay so.
@@ -54,6 +59,7 @@ impl Job {
     #[inline]
     pub fn record(&mut self, key: ProcessKey, mut event: Event) -> Record {
         let index = key.0 as usize;
+        self.progress.watch(&event);
         self.hangs.watch(&event);
         let shift = self.shifts[index];
         if shift != Shift::default() {
@@ -73,7 +79,11 @@ impl Job {
 
     /// Lines for the user, once everything is played.
     pub fn notes(mut self) -> Vec<String> {
-        self.notes.extend(self.hangs.notes());
+        let known = self.progress.notes();
+        let hangs = if known.is_empty() { self.hangs.notes() } else { known };
+        let more = hangs.len().saturating_sub(MAX_HANG_LINES);
+        self.notes.extend(hangs.into_iter().take(MAX_HANG_LINES));
+        self.notes.extend((more > 0).then(|| format!("{more} more such lines are left out")));
         self.notes
     }
 }

@@ -1,0 +1,2 @@
+/* On the real RCCL. */
+#include "../nullgpu/libraries/rccl_script.h"

@@ -1,0 +1,2 @@
+/* On the stand-in for RCCL. */
+#include "../libraries/rccl_script.h"
