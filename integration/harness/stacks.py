@@ -1,18 +1,23 @@
 """Programs that launch from known stacks, and a file's stacks as its own bytes have them."""
 
 import json
+import signal
 import struct
+import subprocess
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
 
+from harness.compiler import compiled
 from harness.places import ORACLES, ROOT, installed
 from harness.rig import ROCM, RUNTIMES, Rig
+from harness.waiting import wait_until
 
 SOURCES = ROOT / "integration" / "stacks"
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
@@ -37,6 +42,27 @@ def launcher_env(rig: Rig) -> dict[str, str]:
         "PYTHONPATH": str(SOURCES),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
+
+
+def build_helper(folder: Path) -> None:
+    """The library with which some of `situations.py` launches from C."""
+    source = (SOURCES / "helper.c").read_text()
+    compiled(folder / "libhelper.so", source, "-shared", "-fPIC", "-pthread")
+
+
+def line_with(file: Path, text: str) -> int:
+    [number] = [n for n, line in enumerate(file.read_text().splitlines(), 1) if text in line]
+    return number
+
+
+@contextmanager
+def stopped(process: "subprocess.Popen[str]") -> Iterator[None]:
+    """Holds rocspan still, while its program goes on."""
+    process.send_signal(signal.SIGSTOP)
+    stat = Path(f"/proc/{process.pid}/stat")
+    wait_until("rocspan stands still", lambda: ") T " in stat.read_text())
+    yield
+    process.send_signal(signal.SIGCONT)
 
 
 class Frame(NamedTuple):
@@ -114,7 +140,7 @@ class _Interned:
 
 
 def operations(trace: Path) -> list[Operation]:
-    """The kernels and copies of a file. It works without a trace processor that knows stacks."""
+    """A file's kernels and copies, as launched. It needs no trace processor that knows stacks."""
     found = []
     sequences: defaultdict[int, _Interned] = defaultdict(_Interned)
     for packet in _packets(trace.read_bytes()):
@@ -127,8 +153,9 @@ def operations(trace: Path) -> list[Operation]:
                 stack = [known.frame(it) for iid in event[56] for it in known.tables[7][iid][2]]
                 weight = struct.unpack("<d", event[57][0])[0] if event[57] else None
                 name = known.text(2, event[10])
-                found.append(Operation(category, name, numbers.get("grid_x"), stack, weight))
-    return found
+                operation = Operation(category, name, numbers.get("grid_x"), stack, weight)
+                found.append((numbers.get("correlation_id", 0), operation))
+    return [operation for _, operation in sorted(found, key=lambda it: it[0])]
 
 
 def without_stack_errors(trace: Path, errors: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ import gc
 import itertools
 import os
 import runpy
+import signal
 import sys
 import threading
 import time
@@ -17,7 +18,7 @@ from types import FrameType
 from typing import Any
 
 import launcher
-from launcher import launch, wait
+from launcher import arguments, hip, launch, say, wait
 
 
 def run(source: str, file: str) -> None:
@@ -119,7 +120,7 @@ def generated_code() -> None:
 
 
 def threads() -> None:
-    launcher.arguments(0)
+    arguments(0)
 
     def work() -> None:
         for _ in range(20):
@@ -134,7 +135,7 @@ def threads() -> None:
 
 def with_the_gil() -> None:
     holding = ctypes.PyDLL(os.environ["HIP_LIBRARY"]).hipModuleLaunchKernel
-    holding(*launcher.arguments(launcher.say(next(launcher.numbers), sys._getframe())))
+    holding(*arguments(say(next(launcher.numbers), sys._getframe())))
 
 
 def under_a_debugger() -> None:
@@ -166,7 +167,7 @@ def deep() -> None:
 
 
 def in_a_package() -> None:
-    """Launches in the package in the current folder: from here, and then from its own thread."""
+    """Calls a package in the current folder: from here, and then as a thread's function."""
     package = runpy.run_path(os.path.abspath("site-packages/package.py"))
     package["twice"]()
     thread = threading.Thread(target=package["twice"])
@@ -175,18 +176,29 @@ def in_a_package() -> None:
 
 
 def without_python() -> None:
-    kernel, number, *_ = launcher.arguments(launcher.say(1000, None))
-    ctypes.CDLL("./libhelper.so").on_a_thread(launcher.hip.hipModuleLaunchKernel, kernel, number, 3)
+    kernel, number, *_ = arguments(say(1000, None))
+    ctypes.CDLL("./libhelper.so").on_a_thread(hip.hipModuleLaunchKernel, kernel, number, 3)
 
 
 def through_shutdown() -> None:
     """A daemon thread is still launching, from C, while its interpreter is taken down."""
     library = ctypes.CDLL("./libhelper.so")
-    kernel, number, *_ = launcher.arguments(1000)
-    given = (launcher.hip.hipModuleLaunchKernel, kernel, number, launcher.hip.hipDeviceSynchronize)
+    kernel, number, *_ = arguments(1000)
+    given = (hip.hipModuleLaunchKernel, kernel, number, hip.hipDeviceSynchronize)
     threading.Thread(target=lambda: library.until_exit(*given), daemon=True).start()
     while library.launches_so_far() < 5:
         time.sleep(0.001)
+
+
+def forks_meanwhile() -> None:
+    """Prints the statuses of children that open a library, while a thread launches from C."""
+    through_shutdown()
+    for _ in range(50):
+        if not os.fork():
+            signal.alarm(20)
+            ctypes.CDLL("libanl.so.1")
+            os._exit(0)
+        print(os.wait()[1])
 
 
 def forked() -> None:
@@ -200,23 +212,27 @@ def forked() -> None:
 
 
 def on_request() -> None:
-    for _ in sys.stdin:
-        launch()
-        wait()
+    """For each line of input: as many other calls as it says, a kernel, and then its stack."""
+    arguments(0)
+    print("ready", flush=True)
+    for line in sys.stdin:
+        for _ in range(int(line)):
+            hip.hipGetLastError()
+        number, frame = next(launcher.numbers), sys._getframe()
+        (hip.hipModuleLaunchKernel(*arguments(number)), wait(), say(number, frame))
 
 
 def many_stacks() -> None:
-    """More than the tables hold, twice over, and between them always the same one."""
-    quiet = launcher.hip.hipModuleLaunchKernel
-    given = launcher.arguments(1000)
+    """More frames than the tables hold. Few of their launches succeed, to keep the trace small."""
     code = compile("then()", "/many.py", "exec")
+    failing = functools.partial(hip.hipModuleLaunchKernel, None, *arguments(1)[1:])
 
-    def nest(depth: int, line: int) -> None:
-        then = functools.partial(nest, depth - 1, line + 1) if depth else lambda: quiet(*given)
+    def nest(depth: int, line: int, last: Callable[[], object]) -> None:
+        then = functools.partial(nest, depth - 1, line + 1, last) if depth else last
         exec(code.replace(co_firstlineno=line), {"then": then})
 
-    for turn in range(2000):
-        nest(80, 100 * turn + 1)
+    for turn in range(1500):
+        nest(100, 200 * turn + 1, failing if turn % 100 else launch)
         if turn % 100 == 0:
             launch()
 
