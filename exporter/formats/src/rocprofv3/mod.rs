@@ -24,9 +24,11 @@ pub(crate) mod csv;
 mod doubts;
 mod files;
 pub(crate) mod json;
+mod names;
 mod rows;
 mod sink;
 mod spool;
+mod style;
 pub(crate) mod tables;
 pub(crate) mod vocabulary;
 
@@ -34,7 +36,9 @@ use std::path::Path;
 
 use csv::write::Tables;
 pub use files::with_ending;
+pub use names::{Names, Shown};
 pub use sink::{Formats, Rocprofv3Sink};
+pub use style::{AgentIndex, NameForm, Style};
 pub use tables::PERFETTO_ENDING;
 
 /// Whether a file of the set whose names start with `prefix` is there.
