@@ -17,6 +17,7 @@ use crate::sources::{roctx, sdk};
 unsafe extern "C" fn dlsym(handle: usize, name: *const c_char) -> usize {
     naked_asm!(
         "endbr64",
+        "mov rdx, [rsp]", // the caller
         "push rdi",
         "push rsi",
         "push rax", // aligns the stack
@@ -29,7 +30,7 @@ unsafe extern "C" fn dlsym(handle: usize, name: *const c_char) -> usize {
     )
 }
 
-unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char) -> Dlsym {
+unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char, caller: usize) -> Dlsym {
     // SAFETY: `dlsym` takes a C string.
     let name = unsafe { CStr::from_ptr(name) };
     // rocprofiler-register asks for this before it loads the SDK or gives it a runtime's tables, and
@@ -38,6 +39,9 @@ unsafe extern "C" fn choose_dlsym(handle: usize, name: *const c_char) -> Dlsym {
         super::start();
         guard(sdk::before_it_is_loaded);
         guard(sdk::before_it_gets_tables);
+    }
+    if let Some(lookup) = guard(|| super::rccl::lookup(handle, name, caller)).flatten() {
+        return lookup;
     }
     if handle == 0 && (name == c"OnLoad" || name == c"OnUnload") {
         return dlsym_past_us;
