@@ -45,7 +45,6 @@ impl Shared {
 #[derive(Default)]
 pub struct ProcessWriter {
     pub process: Process,
-    descriptor: TrackDescriptor,
     pub start: Nanos,
     /// The end of its last record so far.
     pub latest: Nanos,
@@ -68,29 +67,25 @@ impl ProcessWriter {
         let pid = if after_exec { process.pid } else { shared.unused_pid(process.pid) };
         let uuid = shared.packets.new_track_id();
         let sibling_order_rank = shared.job.place(process, &mut shared.packets);
-        let described = ProcessDescriptor { pid: Some(pid.cast_signed()), process_name: None };
-        let descriptor = TrackDescriptor {
+        let process_name = Some(process_name(process, pid));
+        shared.packets.describe_process(TrackDescriptor {
             uuid: Some(uuid),
             sibling_order_rank,
-            process: Some(described),
+            process: Some(ProcessDescriptor { pid: Some(pid.cast_signed()), process_name }),
             ..Default::default()
-        };
+        });
         let (start, tracks) = (process.start, Tracks::new(uuid, pid.cast_signed()));
         let (flows, process) = (Flows::new(uuid), process.clone());
-        let mut writer =
-            Self { process, descriptor, start, latest: start, tracks, flows, ..Self::default() };
-        writer.describe(shared);
+        let mut writer = Self { process, start, latest: start, tracks, flows, ..Self::default() };
+        writer.overview.name(short_process_name(&writer.process), &mut shared.packets);
         writer.introduce(shared);
         writer
     }
 
-    /// Gives the process's tracks its name.
-    fn describe(&mut self, shared: &mut Shared) {
-        if let Some(described) = &mut self.descriptor.process {
-            described.process_name =
-                Some(process_name(&self.process, described.pid().cast_unsigned()));
-        }
-        shared.packets.describe_process(self.descriptor.clone());
+    /// Shows the title that the process has taken.
+    fn rename(&mut self, shared: &mut Shared) {
+        let name = process_name(&self.process, self.tracks.pid.cast_unsigned());
+        shared.packets.rename_process(self.tracks.process, name, self.latest);
         self.overview.name(short_process_name(&self.process), &mut shared.packets);
     }
 
@@ -119,7 +114,7 @@ impl ProcessWriter {
             Event::Thread(thread) => {
                 self.tracks.name_thread(thread.tid, &thread.name, &mut shared.packets);
                 if self.process.rename(thread) {
-                    self.describe(shared);
+                    self.rename(shared);
                 }
             }
             Event::Agent(agent) => {

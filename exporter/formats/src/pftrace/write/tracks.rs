@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use rocspan_collector::record::{Agent, AgentId, Interval, Placement, Tid};
-use rocspan_protos::track_descriptor::ChildTracksOrdering;
+use rocspan_protos::track_descriptor::{ChildTracksOrdering, SiblingMergeBehavior};
 use rocspan_protos::{CounterDescriptor, ThreadDescriptor, TrackDescriptor};
 
 use super::lanes::{Lanes, Place};
@@ -40,10 +40,14 @@ impl Track {
         track
     }
 
-    /// Names a [`top`](Self::top) track.
+    /// Names a [`top`](Self::top) track. Perfetto renames only a track that it does not merge.
     pub fn name(&self, name: String, packets: &mut Encoder) {
-        let uuid = self.ids.first().copied();
-        packets.describe(TrackDescriptor { uuid, name: Some(name), ..Default::default() });
+        packets.describe(TrackDescriptor {
+            uuid: self.ids.first().copied(),
+            name: Some(name),
+            sibling_merge_behavior: Some(SiblingMergeBehavior::None.into()),
+            ..Default::default()
+        });
     }
 
     /// One under a [`top`](Self::top) track.
@@ -80,8 +84,9 @@ struct AgentTrack {
 
 #[derive(Default)]
 pub struct Tracks {
-    process: u64,
-    pid: i32,
+    /// The process's own track, and the ID that it is shown under.
+    pub process: u64,
+    pub pid: i32,
     tracks: Vec<Track>,
     /// Where each track is in `tracks`.
     indices: HashMap<TrackKey, usize>,
