@@ -130,7 +130,11 @@ impl Calls {
         }
         self.key.extend_from_slice(texts);
         let args = self.cache.get(&self.key).cloned().unwrap_or_else(|| {
-            let args = format(&function.arguments, bytes, texts, stream).take(interner);
+            let mut args = format(&function.arguments, bytes, texts, stream);
+            if function.domain == Domain::Rccl {
+                super::collectives::add_to_arguments(texts, &mut args);
+            }
+            let args = args.take(interner);
             self.cache.entry(self.key.clone()).or_insert(args).clone()
         });
         let call = Call {

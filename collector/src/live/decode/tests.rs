@@ -154,7 +154,7 @@ fn a_helpers_launch_is_in_the_step_in_which_it_began_however_the_rings_are_swept
             Event::RangeSummary(it) if it.totals.ns() > 0 => Some((&*it.name, it.totals.ns())),
             _ => None,
         });
-        assert_eq!(working.collect::<Vec<_>>(), [("second", 7)]);
+        assert_eq!(working.collect::<Vec<_>>(), [("graph of 1 node", 7), ("second", 7)]);
     }
 }
 
