@@ -84,9 +84,9 @@ pub const COLUMNS: &[(&str, Value)] = &[
     ("graph_id", Id(|row, _| Some(row.graph()?.graph.into()))),
     ("graph_launch", Id(|row, _| Some(row.graph()?.launch.into()))),
     ("graph_node", Id(|row, _| row.graph()?.node.map(Into::into))),
-    ("source_file", Text(|row, _| Some(&row.line()?.file))),
+    ("source_file", Text(|row, _| Some(row.line()?.file))),
     ("source_line", Number(|row, _| Some(row.line()?.line.into()))),
-    ("source_function", Text(|row, _| Some(&row.line()?.function))),
+    ("source_function", Text(|row, _| Some(row.line()?.function))),
     ("damage", Text(|row, _| row.damage.map(Damage::as_str))),
 ];
 
