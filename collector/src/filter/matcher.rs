@@ -10,7 +10,7 @@ use crate::kernel_name::KernelName;
 use crate::live::Capture;
 use crate::record::{
     Call, Domain, Event, Interval, Links, Nanos, Operation, Owners, Pool, ProcessKey, RangeKind,
-    Record, Text, Work,
+    Record, Text, Transfer, Work,
 };
 
 const MAX_NAMES: usize = 1 << 14;
@@ -167,8 +167,14 @@ impl Matcher {
     }
 
     fn wants_work(&mut self, work: &Work) -> bool {
-        let Operation::Kernel(kernel) = &work.operation else {
-            return self.selection.wants(Capture::COPIES);
+        let kernel = match &work.operation {
+            Operation::Kernel(kernel) => kernel,
+            Operation::Transfer(Transfer { kernel: Some(kernel), .. })
+                if self.selection.fills_are_kernels =>
+            {
+                kernel
+            }
+            Operation::Transfer(_) => return self.selection.wants(Capture::COPIES),
         };
         let patterns = &self.selection.kernels;
         let passes = |recorded: &Text| {

@@ -37,10 +37,11 @@ pub struct Filter<S> {
 impl<S: Sink> Filter<S> {
     /// Stands in front of `sink`.
     pub fn new(selection: Selection, sink: S) -> Self {
-        let relinker = match selection.may_drop_work_of_kept_calls() {
+        let mut relinker = match selection.may_drop_work_of_kept_calls() {
             true => Relinker::of_any_records(),
             false => Relinker::of_whole_launches(),
         };
+        relinker.keep_ids(selection.keeps_ids);
         Self {
             sink,
             stages: (!selection.is_everything()).then(|| (Matcher::new(selection), relinker)),

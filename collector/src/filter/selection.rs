@@ -36,6 +36,10 @@ pub struct Selection {
     pub ranges: Patterns,
     /// What overlaps this stretch, in nanoseconds from the start of the trace.
     pub window: Option<Interval>,
+    /// A fill that a kernel did is chosen as that kernel, as rocprofv3 has it, and not as a copy.
+    pub fills_are_kernels: bool,
+    /// Work keeps the ID of a launch that is left out. Else it gets that of the range around it.
+    pub keeps_ids: bool,
 }
 
 /// A name is wanted if `include` is found in it and `exclude` is not.
@@ -62,6 +66,9 @@ impl Selection {
         if !self.ranges.is_empty() {
             kinds = kinds | Capture::MARKERS;
         }
+        if self.splits_copies() {
+            kinds = kinds | Capture::COPIES;
+        }
         let needs_launches = kinds.any(Capture::COPIES)
             || kinds.any(Capture::KERNELS) && kinds.any(Capture::MARKERS);
         if needs_launches {
@@ -87,9 +94,14 @@ impl Selection {
     /// What is left to be chosen from the records that [`needs`](Self::needs) asks for.
     pub fn beyond_needs(self) -> Self {
         let splits_hsa = self.wants(Capture::HSA_CORE) != self.wants(Capture::HSA_AMD);
-        let is_exact = self.wants(Capture::HIP) && !splits_hsa;
+        let is_exact = self.wants(Capture::HIP) && !splits_hsa && !self.splits_copies();
         let rest = Self { kinds: None, ..self.clone() };
         if is_exact && rest.is_everything() { rest } else { self }
+    }
+
+    /// Whether fills are wanted and other transfers are not, or the reverse.
+    fn splits_copies(&self) -> bool {
+        self.fills_are_kernels && self.wants(Capture::KERNELS) != self.wants(Capture::COPIES)
     }
 
     pub(super) fn is_everything(&self) -> bool {

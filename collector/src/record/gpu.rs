@@ -66,6 +66,8 @@ pub struct Kernel {
     pub name: Text,
     /// The kernel's ID within the process.
     pub kernel_id: Option<u64>,
+    /// The ID of the [code object](super::CodeObject) that it is in.
+    pub code_object_id: Option<u64>,
     /// The dispatch's ID within the process.
     pub dispatch_id: Option<u64>,
     /// The grid, in work-items (not in workgroups). Where only the total is known, it is x.
@@ -108,6 +110,8 @@ pub struct Transfer {
     pub source_address: Option<u64>,
     /// The address that is written.
     pub destination_address: Option<u64>,
+    /// For a fill: the kernel with which HIP did it, or one of them.
+    pub kernel: Option<Box<Kernel>>,
 }
 
 /// The way that a transfer goes.
@@ -179,8 +183,21 @@ pub struct Sample {
     pub instruction: Option<Text>,
     /// Its source file and line.
     pub source_line: Option<Text>,
+    /// Which wave it was, and where that ran.
+    pub place: Option<WavePlace>,
     /// What stochastic sampling adds.
     pub wave: Option<WaveState>,
+}
+
+/// A sampled wave's place on the GPU and in its dispatch.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct WavePlace {
+    /// The fields of [`BitFields::HARDWARE_ID`](super::BitFields::HARDWARE_ID).
+    pub hardware_id: Option<u64>,
+    /// Its workgroup's coordinates in the grid.
+    pub workgroup: Option<[u32; 3]>,
+    /// Its number within the workgroup.
+    pub wave_in_group: u32,
 }
 
 /// What a wave was doing when it was sampled.
@@ -194,4 +211,9 @@ pub struct WaveState {
     pub stall_reason: Text,
     /// The waves that were active on its compute unit.
     pub wave_count: u32,
+    /// What the arbiter issued and what stalled: [`BitFields::SNAPSHOT`](super::BitFields::SNAPSHOT).
+    pub snapshot: Option<u64>,
+    /// Its memory instructions under way:
+    /// [`BitFields::MEMORY_COUNTERS`](super::BitFields::MEMORY_COUNTERS).
+    pub memory_counters: Option<u64>,
 }

@@ -3,6 +3,7 @@
 //! A source makes [`Record`]s whose [`Links`] are blank. The correlator fills those in, and adds
 //! the events that only it can know.
 
+mod bit_fields;
 mod collectives;
 mod context;
 mod counts;
@@ -21,13 +22,14 @@ mod text;
 mod time;
 mod wait;
 
+pub use bit_fields::BitFields;
 pub use collectives::*;
 pub use context::{Context, GraphNode};
 pub use counts::{Gap, Loss, RecordCounts};
 pub use deep::{Cycles, Instruction, SideContent, SideFile, ThreadTrace, WaveEvent, WaveSite};
 pub use gpu::{
     Counter, CounterValue, Direction, Kernel, Operation, Placement, Registers, Sample, Transfer,
-    WaveState, Work,
+    WavePlace, WaveState, Work,
 };
 pub use host::{
     Call, Domain, Gradient, HostCallback, Mark, Range, RangeEnd, RangeKind, RangeScope,

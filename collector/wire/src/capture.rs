@@ -38,6 +38,8 @@ impl Capture {
     pub const NATIVE_STACKS: Self = Self(1 << 11);
     /// One record for each replay of a graph, in place of one for each of its nodes.
     pub const WHOLE_GRAPHS: Self = Self(1 << 12);
+    /// Each kernel is also told of at its launch, so that it is known if its process dies first.
+    pub const EARLY_KERNELS: Self = Self(1 << 13);
 
     /// All HSA calls. The probe hooks them only if some are asked for when HSA starts.
     pub const HSA: Self = Self(Self::HSA_CORE.0 | Self::HSA_AMD.0);

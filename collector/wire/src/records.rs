@@ -133,6 +133,8 @@ records! {
     /// The tail is the name that dispatches with this ID have.
     Definition KernelName {
         kernel: u32,
+        /// The [`CodeObject`] that it is in, or 0.
+        code_object: u32,
     }
 
     /// From this time on, the handle means a new stream.
@@ -168,6 +170,7 @@ records! {
     /// `roctxRangePush`. The tail is the text.
     Ordinary Push {
         time: u64,
+        correlation: u64,
     }
 
     /// `roctxRangePop`, of a range whose [`Push`] is in this ring.
@@ -178,6 +181,7 @@ records! {
     /// A [`Push`] while the tracing is paused. The range counts only if it outlasts the pause.
     Ordinary PausedPush {
         time: u64,
+        correlation: u64,
     }
 
     /// A [`Pop`] while the tracing is paused.
@@ -199,6 +203,7 @@ records! {
     /// `roctxRangeStart`. The tail is the text.
     Ordinary Start {
         time: u64,
+        correlation: u64,
         id: u64,
     }
 
@@ -211,6 +216,7 @@ records! {
     /// `roctxMark`. The tail is the text.
     Ordinary Mark {
         time: u64,
+        correlation: u64,
     }
 
     /// A kernel has run. The tail is [`pairs`]: its counters, with their values.
@@ -338,7 +344,14 @@ records! {
         exec_mask: u64,
         code_object: u64,
         offset: u64,
+        /// These three are the SDK's bit-fields.
+        hardware_id: u64,
+        snapshot: u32,
+        memory_counters: u32,
+        workgroup: [u32; 3],
         wave_count: u32,
+        wave_in_group: u16,
+        has_memory_counters: u16,
         is_stochastic: u8,
         issued: u8,
         instruction_type: u8,
@@ -349,6 +362,8 @@ records! {
     /// call counts it as it would a [`Dispatch`].
     Ordinary Untimed {
         correlation: u64,
+        /// A kernel's, or 0.
+        dispatch: u64,
         /// An [`UntimedCause`].
         cause: u32,
         /// These are as in [`Dispatch`].
@@ -385,6 +400,8 @@ records! {
     /// tells that.
     Ordinary Captured {
         time: u64,
+        /// The last correlation ID that had been given out.
+        last_correlation: u64,
         /// HIP's handles.
         stream: u64,
         event: u64,
@@ -430,6 +447,9 @@ records! {
         capture: u32,
         graph: u32,
     }
+
+    /// A kernel has been launched. The tail is its [`Dispatch`], without times.
+    Definition Launched {}
 }
 
 /// Why work is [`Untimed`].

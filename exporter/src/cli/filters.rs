@@ -75,6 +75,7 @@ impl FilterOptions {
             kernels: patterns(&it.kernel_include_regex, &it.kernel_exclude_regex),
             ranges: patterns(&it.range_include_regex, &it.range_exclude_regex),
             window: it.time_window,
+            ..Selection::default()
         })
     }
 }

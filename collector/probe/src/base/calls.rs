@@ -142,6 +142,21 @@ impl Entry<'_> {
     }
 }
 
+/// Calls, ranges and marks are numbered in one series, as under rocprofv3.
+#[inline]
+pub fn new_correlation() -> u64 {
+    NEXT_CORRELATION.fetch_add(1, Relaxed)
+}
+
+pub fn last_correlation() -> u64 {
+    NEXT_CORRELATION.load(Relaxed) - 1
+}
+
+/// The ID of the call that the thread is in if that is recorded, or else a new one.
+pub fn own_or_new_correlation() -> u64 {
+    origin().map(|origin| origin.correlation).filter(|id| *id != 0).unwrap_or_else(new_correlation)
+}
+
 /// Begins a call, which is recorded if it has an entry and is wanted now. It must be ended by
 /// [`exit`].
 #[inline]
@@ -165,7 +180,7 @@ pub fn enter(mut origin: Origin, entry: Option<Entry>) {
             return;
         };
         if let Some(Entry { function, tail, argument_bytes, .. }) = entry {
-            let correlation = NEXT_CORRELATION.fetch_add(1, Relaxed);
+            let correlation = new_correlation();
             let argument_bytes = argument_bytes as u32;
             let enter = Enter { time: now(), correlation, function, argument_bytes };
             if let Some(epoch) = output::emit_opening(&enter, tail) {

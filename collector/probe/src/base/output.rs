@@ -6,7 +6,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
-use rocspan_wire::records::{Body, Gap, Hello, Note, PUBLIC_VARIABLES, Title, push_pair};
+use rocspan_wire::records::{
+    Body, Dispatch, Gap, Hello, Launched, Note, PUBLIC_VARIABLES, Title, push_pair,
+};
 use rocspan_wire::ring::{Priority, Writer};
 use rocspan_wire::segment::{Lease, RingOwner};
 
@@ -84,6 +86,13 @@ pub fn has_room(bytes: usize) -> bool {
 #[inline]
 pub fn thread_id() -> u32 {
     with_ring(|owner, _| owner.thread).unwrap_or_else(sys::thread_id)
+}
+
+/// Tells of a kernel before it has run. That never takes the room that is kept for definitions.
+pub fn tell_of_launch(dispatch: &Dispatch) {
+    if dispatch.part == 0 && dispatch.replay == 0 && has_room(2 * size_of::<Dispatch>()) {
+        emit(&Launched {}, dispatch.as_bytes());
+    }
 }
 
 /// Sends the process's title if it may be a new one.

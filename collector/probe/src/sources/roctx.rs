@@ -10,6 +10,7 @@ use rocspan_wire::capture::Capture;
 use rocspan_wire::now;
 use rocspan_wire::records::{Mark, Paused, PausedPop, PausedPush, Pop, Push, Resumed, Start, Stop};
 
+use crate::base::calls::new_correlation;
 use crate::base::libraries::Library;
 use crate::base::{guard, output, pause, session, sys};
 
@@ -66,8 +67,14 @@ pub unsafe fn record(function: usize, text: *const c_char, id: u64) {
             let depth = DEPTH.replace(DEPTH.get().saturating_add(1));
             let epoch = match (wanted, paused) {
                 (false, _) => None,
-                (true, true) => output::emit_opening(&PausedPush { time: now() }, text()),
-                (true, false) => output::emit_opening(&Push { time: now() }, text()),
+                (true, true) => output::emit_opening(
+                    &PausedPush { time: now(), correlation: new_correlation() },
+                    text(),
+                ),
+                (true, false) => output::emit_opening(
+                    &Push { time: now(), correlation: new_correlation() },
+                    text(),
+                ),
             };
             RECORDED.with(|levels| {
                 if epoch.is_some_and(|epoch| EPOCH.replace(epoch) != epoch) {
@@ -85,8 +92,12 @@ pub unsafe fn record(function: usize, text: *const c_char, id: u64) {
                 true => output::emit_closing(EPOCH.get(), &Pop { time: now() }),
             }
         }
-        MARK if wanted && !paused => _ = output::emit(&Mark { time: now() }, text()),
-        START if wanted && !paused => _ = output::emit(&Start { time: now(), id }, text()),
+        MARK if wanted && !paused => {
+            _ = output::emit(&Mark { time: now(), correlation: new_correlation() }, text())
+        }
+        START if wanted && !paused => {
+            _ = output::emit(&Start { time: now(), correlation: new_correlation(), id }, text())
+        }
         STOP if wanted => _ = output::emit(&Stop { time: now(), id }, &[]),
         _ => {}
     }

@@ -36,6 +36,7 @@ struct Output {
     window: Window,
     /// Whether calls are held there to have their work counted anew.
     recounts: bool,
+    keeps_ids: bool,
     holds: Holds,
 }
 
@@ -49,6 +50,11 @@ impl Relinker {
     /// and its work is late if that takes more than a whole interval between flushes.
     pub fn of_any_records() -> Self {
         Self { out: Output { recounts: true, ..Output::default() }, ..Self::default() }
+    }
+
+    /// Whether work keeps the ID of a call that is skipped.
+    pub fn keep_ids(&mut self, keeps: bool) {
+        self.out.keeps_ids = keeps;
     }
 
     /// Passes a record on. The end and the summary of a range go only where the range went.

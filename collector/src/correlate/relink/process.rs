@@ -151,7 +151,10 @@ impl ProcessState {
                 links.launch = Some(launch);
             }
         }
-        if is_orphan && let Some(outer_id @ 1..) = outer_id {
+        if is_orphan
+            && !out.keeps_ids
+            && let Some(outer_id @ 1..) = outer_id
+        {
             *id = outer_id;
         }
     }

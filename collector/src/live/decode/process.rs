@@ -28,9 +28,6 @@ use crate::record::{
 /// is in the next batch at the latest, and a batch is read only when its successor has come.
 const MAX_STOP_WAIT_BATCHES: usize = 3;
 
-/// Keeps the IDs of ranges apart from those of calls.
-const FIRST_RANGE: Correlation = 1 << 48;
-
 #[derive(Default)]
 pub struct ProcessState {
     key: ProcessKey,
@@ -46,8 +43,6 @@ pub struct ProcessState {
     streams: Streams,
     files: ProcessFiles,
     pauses: Pauses,
-    /// How many ranges have been given an ID.
-    ranges: Correlation,
     /// The start-and-stop ranges that are open, by ROCTx's ID.
     started: HashMap<u64, Correlation>,
     started_in_captures: capturing::Started,
@@ -85,7 +80,8 @@ impl ProcessState {
             Message::Title(_, title) => {
                 out.push(Event::Thread(Thread { tid: self.pid, name: shared.text(title) }))
             }
-            Message::KernelName(name, text) => self.gpus.name(name.kernel, shared.text(text)),
+            Message::KernelName(name, text) => self.gpus.name(name, shared.text(text)),
+            Message::Launched(_, dispatch) => self.gpus.launch(dispatch),
             Message::StackDefined(it, tail) => {
                 self.gpus.contexts.stacks.define(it.id, tail, self.pid, shared)
             }
@@ -195,6 +191,7 @@ impl ProcessState {
         self.gpus.release_early(time, out);
         if damaged > 0 || chunk.dropped > 0 {
             self.gpus.graphs.abandon_captures();
+            self.gpus.in_flight.clear();
         }
         if chunk.last && is_over {
             thread.end(time, out);
@@ -235,18 +232,18 @@ impl ProcessState {
                 }
             }
             Message::Push(push, text) => {
-                let range = self.range(tid, push.time, shared.text(text));
+                let range = range(tid, push.time, push.correlation, shared.text(text));
                 thread.push_range(range, out);
             }
             Message::Pop(pop, _) => thread.pop_range(pop.time, false, out)?,
             Message::PausedPush(push, text) => {
-                thread.push_in_pause(self.range(tid, push.time, shared.text(text)));
+                thread.push_in_pause(range(tid, push.time, push.correlation, shared.text(text)));
             }
             Message::PausedPop(pop, _) => thread.pop_in_pause(pop.time, out)?,
             Message::Start(start, text) => {
                 thread.flush_paused_ranges(out);
                 let (range, end) = (
-                    self.range(tid, start.time, shared.text(text)),
+                    range(tid, start.time, start.correlation, shared.text(text)),
                     self.stopped.iter_mut().rev().find_map(|stops| stops.remove(&start.id)),
                 );
                 // A stop that came before its start was one with an ID that was not in use.
@@ -260,8 +257,8 @@ impl ProcessState {
                 // At once, since its end may come from another thread at any time.
                 out.push(Event::Range(Range { end, scope: RangeScope::Process, ..range }));
             }
-            Message::Mark(wire::Mark { time }, text) => {
-                let mark = Mark { thread: tid, name: shared.text(text), time, correlation: 0 };
+            Message::Mark(wire::Mark { time, correlation }, text) => {
+                let mark = Mark { thread: tid, name: shared.text(text), time, correlation };
                 thread.add(Event::Mark(mark), out);
             }
             Message::Dispatch(dispatch, counters) => {
@@ -315,6 +312,7 @@ impl ProcessState {
             | Message::Agents(..)
             | Message::Title(..)
             | Message::KernelName(..)
+            | Message::Launched(..)
             | Message::StackDefined(..)
             | Message::CollectivesDefined(..)
             | Message::KernelRegisters(..)
@@ -328,12 +326,6 @@ impl ProcessState {
             | Message::Stop(..) => {}
         }
         Some(())
-    }
-
-    fn range(&mut self, thread: Tid, start: Nanos, name: Text) -> Range {
-        self.ranges += 1;
-        let (scope, correlation) = (RangeScope::Thread, FIRST_RANGE + self.ranges);
-        Range { thread, name, start, scope, correlation, ..Range::default() }
     }
 
     pub fn lose(&self, cause: &str, count: u64, time: Nanos, to: &mut Correlator) {
@@ -371,6 +363,7 @@ impl ProcessState {
         let out = &mut self.out(to);
         self.threads.drain().for_each(|(_, thread)| thread.end(time, out));
         self.gpus.flush_unfinished(out);
+        self.gpus.flush_in_flight(&mut self.streams, out);
         self.gpus.release_early(Nanos::MAX, out);
         if self.gpus.graphs.has_mismatch {
             shared.notes.insert(
@@ -391,6 +384,10 @@ impl ProcessState {
         self.pauses.end(paused_since, time, out);
         out.push(Event::ProcessEnd(Box::new(ProcessEnd { time, ..ProcessEnd::default() })));
     }
+}
+
+fn range(thread: Tid, start: Nanos, correlation: Correlation, name: Text) -> Range {
+    Range { thread, name, start, scope: RangeScope::Thread, correlation, ..Range::default() }
 }
 
 fn allocation(thread: Tid, it: wire::Allocation) -> Memory {

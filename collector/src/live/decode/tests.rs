@@ -86,7 +86,7 @@ fn transfers(records: &[Record]) -> Vec<(u64, u64, &Transfer)> {
 #[test]
 fn a_kernel_gets_a_name_that_is_swept_up_after_it() {
     let dispatch = wire::Dispatch { start: 20, end: 30, kernel: 5, ..Default::default() };
-    let name = record(wire::KernelName { kernel: 5 }, b"late");
+    let name = record(wire::KernelName { kernel: 5, code_object: 0 }, b"late");
     let (records, _) = decode(vec![vec![(2, vec![record(dispatch, &[])])], vec![(1, vec![name])]]);
     let is_named = |work: &crate::record::Work| matches!(&work.operation, Operation::Kernel(it) if &*it.name == "late");
     assert!(records.iter().any(|it| matches!(&it.event, Event::Work(work) if is_named(work))));
@@ -135,7 +135,10 @@ fn size_and_direction_come_from_the_owners_the_name_and_the_arguments() {
 #[test]
 fn a_helpers_launch_is_in_the_step_in_which_it_began_however_the_rings_are_swept() {
     let step = |name: &[u8], time| {
-        vec![record(wire::Push { time }, name), record(wire::Pop { time: time + 10 }, &[])]
+        vec![
+            record(wire::Push { time, correlation: time }, name),
+            record(wire::Pop { time: time + 10 }, &[]),
+        ]
     };
     let main = [step(b"first", 10), step(b"second", 30), step(b"third", 50)].concat();
     // It returns only after the next step is over too.
@@ -161,7 +164,8 @@ fn a_helpers_launch_is_in_the_step_in_which_it_began_however_the_rings_are_swept
 #[test]
 fn a_range_that_another_thread_stops_holds_only_the_calls_before_that() {
     let call = |id, time| [enter("hipDeviceSynchronize", id, time, &[]), exit(time + 1, 0, [0; 2])];
-    let start = vec![(1, vec![record(wire::Start { time: 10, id: 3 }, b"request")])];
+    let start =
+        vec![(1, vec![record(wire::Start { time: 10, correlation: 9, id: 3 }, b"request")])];
     let stop = vec![(2, vec![record(wire::Stop { time: 30, id: 3 }, &[])])];
     for stop_at in 0..5 {
         let calls = vec![(1, [call(1, 20), call(2, 40)].concat())];
@@ -177,7 +181,8 @@ fn a_range_that_another_thread_stops_holds_only_the_calls_before_that() {
 #[test]
 fn every_range_of_a_backlog_keeps_its_end() {
     const RANGES: u64 = 70_000;
-    let starts = (0..RANGES).map(|id| record(wire::Start { time: 10, id }, b"request"));
+    let starts =
+        (0..RANGES).map(|id| record(wire::Start { time: 10, correlation: id + 1, id }, b"request"));
     let stops = (0..RANGES).map(|id| record(wire::Stop { time: 30, id }, &[]));
     for starts_at in 0..2 {
         let mut sweeps = vec![vec![(2, stops.clone().collect())], vec![], vec![]];

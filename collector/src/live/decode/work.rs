@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use rocspan_wire::records::{self as wire, RuntimeTransfer, runtime_transfer};
+use rocspan_wire::records::{self as wire, Body, RuntimeTransfer, runtime_transfer};
 
 use super::Out;
 use super::contexts::Contexts;
@@ -21,6 +21,8 @@ use crate::record::{
 
 /// How many copies can wait for their parts, which may have been dropped.
 const MAX_UNFINISHED: usize = 1 << 18;
+/// How many kernels are remembered from their launch until they have run.
+const MAX_IN_FLIGHT: usize = 1 << 16;
 
 /// The copy or fill that a call asked for.
 pub struct TransferRequest {
@@ -72,7 +74,10 @@ struct Assembly {
 #[derive(Default)]
 pub struct Gpus {
     nodes: HashSet<u32>,
-    kernels: HashMap<u32, (Text, Registers)>,
+    /// What the dispatches of each kernel have in common.
+    kernels: HashMap<u32, Kernel>,
+    /// The kernels that were told of at their launch and have not come since, by dispatch.
+    pub in_flight: BTreeMap<u64, wire::Dispatch>,
     unfinished: HashMap<Correlation, Assembly>,
     pub contexts: Contexts,
     pub graphs: Graphs,
@@ -91,14 +96,50 @@ impl Gpus {
         }
     }
 
-    pub fn name(&mut self, kernel: u32, name: Text) {
-        self.kernels.insert(kernel, (name, Registers::default()));
+    pub fn name(&mut self, it: wire::KernelName, name: Text) {
+        let code_object_id = (it.code_object != 0).then_some(it.code_object.into());
+        self.kernels.insert(it.kernel, Kernel { name, code_object_id, ..Kernel::default() });
     }
 
     pub fn registers(&mut self, it: wire::KernelRegisters) {
         let [vgpr, accum_vgpr, sgpr] = [it.vector, it.accumulation, it.scalar].map(Some);
         let registers = Registers { vgpr, accum_vgpr, sgpr };
-        self.kernels.entry(it.kernel).and_modify(|kernel| kernel.1 = registers);
+        self.kernels.entry(it.kernel).and_modify(|kernel| kernel.registers = registers);
+    }
+
+    pub fn launch(&mut self, dispatch: &[u8]) {
+        if self.in_flight.len() == MAX_IN_FLIGHT {
+            self.in_flight.pop_last();
+        }
+        self.in_flight.extend(wire::Dispatch::read(dispatch).map(|(it, _)| (it.dispatch, it)));
+    }
+
+    /// Sends the kernels that the process has not lived to time. Their launches still lack them.
+    pub fn flush_in_flight(&mut self, streams: &mut Streams, out: &mut Out) {
+        for it in std::mem::take(&mut self.in_flight).into_values() {
+            let stream = streams.number(it.stream, it.thread, it.bounds[0]);
+            let placement = Placement { agent: AgentId(it.agent), stream, queue: Some(it.queue) };
+            let kernel = Operation::Kernel(self.kernel(&it, Vec::new()));
+            let work = Work::new(Interval::default(), it.correlation, it.thread, placement, kernel);
+            out.push(Event::UntimedKernel(Box::new(work)));
+        }
+    }
+
+    #[inline]
+    fn kernel(&self, it: &wire::Dispatch, counters: Vec<CounterValue>) -> Kernel {
+        let known = self.kernels.get(&it.kernel);
+        Kernel {
+            name: known.map_or_else(|| "unknown kernel".into(), |known| known.name.clone()),
+            kernel_id: Some(it.kernel.into()),
+            code_object_id: known.and_then(|known| known.code_object_id),
+            dispatch_id: Some(it.dispatch),
+            grid: Some(it.grid.map(u64::from)),
+            workgroup: Some(it.workgroup.map(u32::from)),
+            lds_bytes: Some(it.lds_bytes),
+            scratch_bytes: Some(it.scratch_bytes),
+            registers: known.map(|known| known.registers).unwrap_or_default(),
+            counters,
+        }
     }
 
     pub fn dispatch(
@@ -108,32 +149,23 @@ impl Gpus {
         streams: &mut Streams,
         out: &mut Out,
     ) {
-        let unknown = || ("unknown kernel".into(), Registers::default());
-        let (name, registers) = self.kernels.get(&it.kernel).cloned().unwrap_or_else(unknown);
+        self.in_flight.remove(&it.dispatch);
+        let kernel = self.kernel(it, counters);
         let (gpu, thread) = (AgentId(it.agent), it.thread);
         let time = self.shifts.apply(gpu, Interval::new(it.start, it.end), it.bounds, out);
         let stream = streams.number(it.stream, thread, launched_at(it.bounds, time));
         let placement = Placement { agent: gpu, stream, queue: Some(it.queue) };
         let context = self.contexts.of(it.stack, it.collectives);
-        let moves = runtime_transfer(name.as_bytes());
+        let moves = runtime_transfer(kernel.name.as_bytes());
         if moves.is_some() || it.part != 0 {
             let fills = moves == Some(RuntimeTransfer::Fill);
             let direction = if fills { Direction::Fill } else { Direction::Unknown };
-            let transfer = Transfer { direction, ..Transfer::default() };
+            let kernel = fills.then(|| Box::new(kernel));
+            let transfer = Transfer { direction, kernel, ..Transfer::default() };
             let timed = TimedTransfer { time, thread, placement, transfer, context };
             return self.add(it.correlation, it.part != 0, [it.replay, it.node], timed, out);
         }
-        let operation = Operation::Kernel(Kernel {
-            name,
-            kernel_id: Some(it.kernel.into()),
-            dispatch_id: Some(it.dispatch),
-            grid: Some(it.grid.map(u64::from)),
-            workgroup: Some(it.workgroup.map(u32::from)),
-            lds_bytes: Some(it.lds_bytes),
-            scratch_bytes: Some(it.scratch_bytes),
-            registers,
-            counters,
-        });
+        let operation = Operation::Kernel(kernel);
         let work =
             Work { time, correlation: it.correlation, thread, placement, operation, context };
         self.place([it.replay, it.node], Part::Timed(Box::new(work)), out);
@@ -148,6 +180,7 @@ impl Gpus {
             destination: agent(it.destination),
             source_address: Some(it.source_address),
             destination_address: Some(it.destination_address),
+            kernel: None,
         };
         let runs_on = if on_device[0] { transfer.source } else { transfer.destination };
         let gpu = runs_on.unwrap_or_default();
@@ -160,6 +193,7 @@ impl Gpus {
     }
 
     pub fn untimed(&mut self, it: wire::Untimed, out: &mut Out) {
+        self.in_flight.remove(&it.dispatch);
         let cause = wire::UntimedCause::describe(it.cause);
         if it.part == 0 {
             return self.place([it.replay, it.node], Part::Untimed(it.correlation, cause), out);
@@ -171,7 +205,7 @@ impl Gpus {
     }
 
     pub fn replay(&mut self, thread: Tid, replay: &wire::Replay, out: &mut Out) {
-        let name_of = |kernel| self.kernels.get(&kernel).map(|(name, _)| name);
+        let name_of = |kernel| self.kernels.get(&kernel).map(|kernel| &kernel.name);
         let origins = self.graphs.origins(thread, replay, name_of);
         self.replays.open(replay, origins, sender(&mut self.untimed, self.now, out));
     }
@@ -269,6 +303,7 @@ impl Gpus {
             destination: agent(destination.owner).or(seen.destination),
             source_address: source.address,
             destination_address: destination.address,
+            kernel: seen.kernel.clone().filter(|_| request.fills),
         }
     }
 }

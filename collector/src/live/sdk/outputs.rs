@@ -12,7 +12,9 @@ use rocspan_wire::sdk::{INSTRUCTION_TYPES, STALL_REASONS};
 use super::disassembler::{self, Line, Listing};
 use super::wave_decoder::WaveDecoder;
 use super::{Sdk, waves};
-use crate::record::{Event, Interner, Sample, SideContent, SideFile, WaveState};
+use crate::record::{
+    BitFields, Event, Interner, Sample, SideContent, SideFile, WavePlace, WaveState,
+};
 
 /// What the SDK has yielded in a session.
 #[derive(Default)]
@@ -94,6 +96,8 @@ impl SdkOutputs {
             instruction_type: word(&INSTRUCTION_TYPES, it.instruction_type),
             stall_reason: word(&STALL_REASONS, it.stall_reason),
             wave_count: it.wave_count,
+            snapshot: Some(BitFields::SNAPSHOT.only(it.snapshot.into())),
+            memory_counters: (it.has_memory_counters != 0).then_some(it.memory_counters.into()),
         });
         let line = files.line(it.code_object, it.offset, self.disassembler.as_deref());
         Event::Sample(Box::new(Sample {
@@ -104,6 +108,11 @@ impl SdkOutputs {
             location: Some((it.code_object, it.offset)),
             instruction: line.map(|line| line.text.clone()),
             source_line: line.and_then(|line| line.source.clone()),
+            place: Some(WavePlace {
+                hardware_id: Some(BitFields::HARDWARE_ID.only(it.hardware_id)),
+                workgroup: Some(it.workgroup),
+                wave_in_group: it.wave_in_group.into(),
+            }),
             wave,
         }))
     }

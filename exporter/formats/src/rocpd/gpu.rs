@@ -52,6 +52,7 @@ fn kernels(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<
         let kernel = Kernel {
             name,
             kernel_id: Some(id),
+            code_object_id: None,
             dispatch_id: row.maybe(9)?,
             grid: Some([row.whole(10)?, row.whole(11)?, row.whole(12)?]),
             workgroup: Some([row.whole(13)?, row.whole(14)?, row.whole(15)?]),
@@ -114,6 +115,7 @@ fn copies(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(
             destination: info.agent(row.maybe(8)?),
             source_address: row.maybe(9)?,
             destination_address: row.maybe(10)?,
+            kernel: None,
         };
         let agent = conventions::copying_agent(&copy);
         let placement = Placement { agent, stream: row.maybe(11)?, queue: row.maybe(12)? };

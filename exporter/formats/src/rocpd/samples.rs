@@ -42,6 +42,7 @@ pub fn read(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result
                 instruction_type: word(&INSTRUCTION_TYPES, row.maybe(10)?),
                 stall_reason: word(&STALL_REASONS, row.maybe(11)?),
                 wave_count: row.maybe(12)?.unwrap_or(0),
+                ..WaveState::default()
             }),
             None => None,
         };
@@ -53,6 +54,7 @@ pub fn read(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result
             location: row.maybe(5)?.zip(row.maybe(6)?),
             instruction,
             source_line,
+            place: None,
             wave,
         };
         Ok(importer.push(info.process(row.whole(0)?)?, Event::Sample(Box::new(sample)))?)

@@ -18,7 +18,7 @@ pub fn work(id: u64, start: Nanos, end: Nanos, operation: Operation) -> Event {
 
 /// A new field gets its value here.
 pub fn kernel() -> Operation {
-    Operation::Kernel(kernel_of_the_sample())
+    Operation::Kernel(Kernel { code_object_id: Some(1), ..kernel_of_the_sample() })
 }
 
 /// A new field stays empty here.
@@ -26,6 +26,7 @@ fn kernel_of_the_sample() -> Kernel {
     Kernel {
         name: "_ZN4demo5scaleEPfj".into(),
         kernel_id: Some(3),
+        code_object_id: None,
         dispatch_id: Some(4),
         grid: Some([1 << 33, 2, 3]),
         workgroup: Some([64, 4, 1]),
@@ -95,7 +96,29 @@ pub fn records() -> Vec<Record> {
             Event::Range(Range { kind, gradient, ..Range::new(7, time, kind.as_str().into(), 0) })
         },
     );
+    let kernel_of_fill = Some(Box::new(Kernel { name: "fill".into(), ..kernel_of_the_sample() }));
+    let fill =
+        Transfer { direction: Direction::Fill, kernel: kernel_of_fill, ..Transfer::default() };
+    let place = WavePlace {
+        hardware_id: Some(0xabcd_1234_5678),
+        workgroup: Some([7, 0, 9]),
+        wave_in_group: 0,
+    };
+    let wave = WaveState {
+        snapshot: Some(1 << 27 | 1 << 5),
+        memory_counters: Some(0),
+        ..WaveState::default()
+    };
+    let sample = Sample {
+        time: 95,
+        dispatch_id: 99,
+        place: Some(place),
+        wave: Some(wave),
+        ..Sample::default()
+    };
     let mut batches = batches_of_the_sample();
+    batches
+        .insert(0, vec![work(0, 91, 92, Operation::Transfer(fill)), Event::Sample(sample.into())]);
     batches.insert(0, ranges.into_iter().chain([Event::HostCallback(callback)]).collect());
     batches.insert(
         1,
@@ -120,6 +143,7 @@ fn batches_of_the_sample() -> Vec<Vec<Event>> {
         destination: Some(AgentId(0)),
         source_address: Some(u64::MAX),
         destination_address: Some(16),
+        kernel: None,
     });
     let memory = |start, pool, action, agent| {
         Event::Memory(Box::new(Memory {
@@ -149,7 +173,10 @@ fn batches_of_the_sample() -> Vec<Vec<Event>> {
             instruction_type: "NO_INST".into(),
             stall_reason: "WAITCNT".into(),
             wave_count: 6,
+            snapshot: None,
+            memory_counters: None,
         }),
+        place: None,
     };
     let first = vec![
         Event::Thread(Thread { tid: 7, name: "main".into() }),

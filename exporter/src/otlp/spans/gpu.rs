@@ -102,8 +102,9 @@ fn add_kernel(attributes: &mut Attributes, kernel: &Kernel) {
     const GRID: [&str; 3] = ["rocm.grid.x", "rocm.grid.y", "rocm.grid.z"];
     const WORKGROUP: [&str; 3] = ["rocm.workgroup.x", "rocm.workgroup.y", "rocm.workgroup.z"];
     let Kernel {
-        name: _,      // the span has it demangled
-        kernel_id: _, // it means nothing outside its process
+        name: _,           // the span has it demangled
+        kernel_id: _,      // it means nothing outside its process
+        code_object_id: _, // nor does this
         dispatch_id,
         grid,
         workgroup,

@@ -101,6 +101,7 @@ pub unsafe fn add(action: Action, plan: &Plan, arguments: *const u8, names: &Ker
         Captured { stream, capture: capture.id, action: action as u32, ..Captured::default() },
         &[][..],
     );
+    captured.last_correlation = calls::last_correlation();
     if plan.launches {
         let Origin { stack, collectives, .. } = calls::origin().unwrap_or(Origin::NONE);
         captured.stack = if stack == 0 { stacks::of_launch(session::asked()) } else { stack };

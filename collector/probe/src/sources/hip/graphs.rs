@@ -118,7 +118,14 @@ pub fn end_replay(handle: u64) -> bool {
             let correlation = calls::origin().map_or(0, |origin| origin.correlation);
             let cause = UntimedCause::GraphChanged as u32;
             output::emit(
-                &Untimed { correlation, cause, part: 0, replay: id, node: Replay::WHOLE },
+                &Untimed {
+                    correlation,
+                    dispatch: 0,
+                    cause,
+                    part: 0,
+                    replay: id,
+                    node: Replay::WHOLE,
+                },
                 &[],
             );
             submitted.timed += 1;

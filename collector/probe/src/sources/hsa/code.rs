@@ -53,6 +53,8 @@ pub struct Kernel {
 static LOADER: Mutex<Option<Loader>> = Mutex::new(None);
 /// By the address that packets give.
 static KERNELS: Mutex<BTreeMap<u64, Kernel>> = Mutex::new(BTreeMap::new());
+/// Those that were recorded, by executable and load address.
+static CODE_OBJECTS: Mutex<BTreeMap<(Handle, u64), u32>> = Mutex::new(BTreeMap::new());
 
 pub fn start() -> Option<()> {
     let mut table = std::mem::MaybeUninit::<Loader>::uninit();
@@ -73,6 +75,7 @@ pub fn hook() {
 
 pub fn forget_all() {
     lock(&KERNELS).clear();
+    lock(&CODE_OBJECTS).clear();
 }
 
 /// The kernel at this address. `None` if its name is yet to be sent and the ring has no room.
@@ -89,16 +92,19 @@ fn define(address: u64, agent: Handle) -> Option<Kernel> {
         look_up(address, agent).unwrap_or_else(|| (0, format!("kernel at {address:#x}").into()));
     let name = name.strip_suffix(b".kd").unwrap_or(&name);
     let domain = if runtime_transfer(name).is_some() { Capture::COPIES } else { Capture::KERNELS };
+    let below = (executable, 0)..=(executable, address);
+    let code_object = lock(&CODE_OBJECTS).range(below).next_back().map_or(0, |(_, id)| *id);
 
     let (mut kernels, epoch) = (lock(&KERNELS), session::epoch());
     if let Some(meanwhile) = kernels.get(&address).filter(|kernel| kernel.epoch == epoch) {
         return Some(*meanwhile);
     }
     let kernel = Kernel { id: NEXT_ID.fetch_add(1, Relaxed), domain, executable, epoch };
-    output::emit(&KernelName { kernel: kernel.id }, &name[..name.len().min(MAX_TAIL)]).then(|| {
-        kernels.insert(address, kernel);
-        kernel
-    })
+    output::emit(&KernelName { kernel: kernel.id, code_object }, &name[..name.len().min(MAX_TAIL)])
+        .then(|| {
+            kernels.insert(address, kernel);
+            kernel
+        })
 }
 
 fn look_up(address: u64, agent: Handle) -> Option<(Handle, Vec<u8>)> {
@@ -171,6 +177,7 @@ fn record_code_objects(executable: Handle) {
                 id: NEXT_ID.fetch_add(1, Relaxed),
                 agent: agents::node(number(info, code, CODE_AGENT)),
             };
+            lock(&CODE_OBJECTS).insert((executable, record.address), record.id);
             output::emit(&record, &text(info, code, CODE_URI_LENGTH, CODE_URI));
         }
     }
@@ -180,6 +187,9 @@ fn record_code_objects(executable: Handle) {
 extern "C" fn destroy<const F: usize>(executable: Handle) -> Status {
     if is_active() {
         lock(&KERNELS).retain(|_, kernel| kernel.executable != executable);
+        lock(&CODE_OBJECTS)
+            .extract_if((executable, 0)..=(executable, u64::MAX), |_, _| true)
+            .for_each(drop);
     }
     // SAFETY: that is its type.
     unsafe { api::next::<extern "C" fn(Handle) -> Status>(F)(executable) }

@@ -123,7 +123,7 @@ fn record(
     if status == SUCCESS && is_active() && pause::capture().any(Capture::MEMORY) {
         // SAFETY: see above.
         let address = unsafe { *address };
-        let correlation = calls::origin().map_or(0, |origin| origin.correlation);
+        let correlation = calls::own_or_new_correlation();
         let (agent, is_virtual) = (agents::node_of_pool(pool), VIRTUAL.contains(&function).into());
         let record = Allocation { start, end, correlation, address, bytes, agent, is_virtual };
         guard(|| address != 0 && output::emit(&record, &[]));

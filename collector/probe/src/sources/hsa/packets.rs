@@ -307,6 +307,9 @@ impl Held {
             replay,
             node,
         };
+        if capture.any(Capture::EARLY_KERNELS) && kernel.domain == Capture::KERNELS {
+            output::tell_of_launch(&dispatch);
+        }
         Some(Pending::Kernel(dispatch, self.agent.handle))
     }
 }

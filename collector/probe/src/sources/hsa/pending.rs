@@ -85,6 +85,10 @@ impl Pending {
             Self::Copy(it) => (it.correlation, it.part, it.replay, it.node),
             Self::Disowned => return,
         };
-        output::emit(&Untimed { correlation, cause: cause as u32, part, replay, node }, &[]);
+        let dispatch = if let Self::Kernel(it, _) = self { it.dispatch } else { 0 };
+        output::emit(
+            &Untimed { correlation, dispatch, cause: cause as u32, part, replay, node },
+            &[],
+        );
     }
 }

@@ -286,6 +286,8 @@ layouts! {
         dispatch_id: u64,
         internal "correlation_id.internal": u64,
         external "correlation_id.external": u64,
+        workgroup_id: [u32; 3],
+        _wave: u32,
     }
     StochasticSample "pc_sampling_record_stochastic_v0_t" {
         size: u64,
@@ -303,6 +305,7 @@ layouts! {
         internal "correlation_id.internal": u64,
         external "correlation_id.external": u64,
         snapshot: u32,
+        memory_counters: u32,
     }
     TraceParameter "thread_trace_parameter_t" whole {
         kind "type": u32,
@@ -325,6 +328,12 @@ impl StochasticSample {
 
     pub fn stall_reason(&self) -> u8 {
         self.snapshot as u8 & 15
+    }
+}
+
+impl HostTrapSample {
+    pub fn wave_in_group(&self) -> u8 {
+        self._wave as u8
     }
 }
 

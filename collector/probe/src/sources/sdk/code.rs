@@ -21,6 +21,7 @@ struct Kernel {
     /// The SDK's string, which lasts until the kernel is unloaded. Libraries load thousands of
     /// kernels that never run, so it is not copied.
     name: usize,
+    code_object: u32,
     registers: KernelRegisters,
     /// The [`session::epoch`] in which the collector was told of it.
     epoch: u64,
@@ -51,7 +52,8 @@ pub unsafe fn on_record(sdk: &Sdk, record: &Record) -> Option<()> {
             accumulation: symbol.accum_vgpr_count,
             scalar: symbol.sgpr_count,
         };
-        let kernel = Kernel { name: symbol.kernel_name.addr(), registers, epoch: 0, kind: None };
+        let (name, code_object) = (symbol.kernel_name.addr(), symbol.code_object_id as u32);
+        let kernel = Kernel { name, code_object, registers, epoch: 0, kind: None };
         match loads {
             true => lock(&KERNELS).insert(symbol.kernel_id, kernel),
             false => lock(&KERNELS).remove(&symbol.kernel_id),
@@ -81,8 +83,10 @@ pub fn define(id: u64) -> bool {
     let Some(kernel) = kernels.get_mut(&id).filter(|kernel| kernel.epoch != epoch) else {
         return true;
     };
-    let told = output::emit(&KernelName { kernel: id as u32 }, kernel.name())
-        && output::emit(&kernel.registers, &[]);
+    let told = output::emit(
+        &KernelName { kernel: id as u32, code_object: kernel.code_object },
+        kernel.name(),
+    ) && output::emit(&kernel.registers, &[]);
     kernel.epoch = if told { epoch } else { 0 };
     told
 }

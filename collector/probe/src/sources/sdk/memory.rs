@@ -15,7 +15,7 @@ pub fn on_allocation(sdk: &Sdk, record: &Record, data: &abi::Allocation) -> Opti
     let allocation = Allocation {
         start: data.start_timestamp,
         end: data.end_timestamp,
-        correlation: calls::origin().map_or(0, |origin| origin.correlation),
+        correlation: calls::own_or_new_correlation(),
         address: data.address,
         bytes: if frees { 0 } else { data.allocation_size },
         agent: if frees { NO_AGENT } else { sdk.node(data.agent_id) },

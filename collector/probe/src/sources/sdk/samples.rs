@@ -189,6 +189,8 @@ unsafe fn sample(header: &Header) -> Option<Sample> {
                 exec_mask: $it.exec_mask,
                 code_object: $it.code_object,
                 offset: $it.offset,
+                hardware_id: $it.hw_id,
+                workgroup: $it.workgroup_id,
                 ..Sample::default()
             }
         };
@@ -197,7 +199,7 @@ unsafe fn sample(header: &Header) -> Option<Sample> {
         (abi::SAMPLES, abi::HOST_TRAP_SAMPLE) => {
             // SAFETY: that kind has this payload.
             let it: &HostTrapSample = unsafe { payload(header.payload) }?;
-            Some(common!(it))
+            Some(Sample { wave_in_group: it.wave_in_group().into(), ..common!(it) })
         }
         (abi::SAMPLES, abi::STOCHASTIC_SAMPLE) => {
             // SAFETY: that kind has this payload.
@@ -206,6 +208,10 @@ unsafe fn sample(header: &Header) -> Option<Sample> {
                 (it.issued(), it.instruction_type(), it.stall_reason());
             Some(Sample {
                 wave_count: it.wave_count,
+                wave_in_group: it.wave_in_group.into(),
+                snapshot: it.snapshot,
+                memory_counters: it.memory_counters,
+                has_memory_counters: (it.flags & 1).into(),
                 is_stochastic: 1,
                 issued,
                 instruction_type,

@@ -66,15 +66,17 @@ pub fn has_begun() -> bool {
     BEGUN.load(Relaxed)
 }
 
-fn launch(key: u64) {
+fn launch(key: u64) -> Option<Launched> {
     if !has_begun() {
         BEGUN.store(true, Relaxed);
     }
-    if !attachment::is_earlier_work() {
+    (!attachment::is_earlier_work()).then(|| {
         let (origin, thread) = (super::calls::launcher(), output::thread_id());
-        lock(&IN_FLIGHT).insert(key, Launched { origin, thread, counted: false });
+        let launched = Launched { origin, thread, counted: false };
+        lock(&IN_FLIGHT).insert(key, launched);
         calls::credit(1);
-    }
+        launched
+    })
 }
 
 /// Whether the dispatch is being recorded as a kernel.
@@ -97,7 +99,10 @@ pub fn on_dispatch(sdk: &Sdk, record: &Record, data: &abi::Dispatch) -> Option<(
             output::count_drop();
             return None;
         }
-        launch(info.dispatch_id);
+        let launched = launch(info.dispatch_id);
+        if kind == Capture::KERNELS && pause::capture().any(Capture::EARLY_KERNELS) {
+            launched.inspect(|it| output::tell_of_launch(&describe(sdk, it, [0; 2], info)));
+        }
         samples::keep_flushing(sdk);
     } else if record.operation == abi::COMPLETE {
         finish(sdk, [data.start_timestamp, data.end_timestamp], info, None);
@@ -106,19 +111,24 @@ pub fn on_dispatch(sdk: &Sdk, record: &Record, data: &abi::Dispatch) -> Option<(
 }
 
 /// Records a dispatch that has run, unless its counters are still to come.
-pub fn finish(
-    sdk: &Sdk,
-    [start, end]: [u64; 2],
-    info: &abi::DispatchInfo,
-    counters: Option<&[u8]>,
-) {
+pub fn finish(sdk: &Sdk, times: [u64; 2], info: &abi::DispatchInfo, counters: Option<&[u8]>) {
     // It is held until the record is written, since a detach ends when nothing is in flight.
     let mut in_flight = lock(&IN_FLIGHT);
-    let Launched { origin, thread, .. } = match in_flight.entry(info.dispatch_id) {
+    let launched = match in_flight.entry(info.dispatch_id) {
         Entry::Occupied(it) if counters.is_some() || !it.get().counted => it.remove(),
         _ => return,
     };
-    let dispatch = Dispatch {
+    output::emit(&describe(sdk, &launched, times, info), counters.unwrap_or_default());
+}
+
+#[inline]
+fn describe(
+    sdk: &Sdk,
+    &Launched { origin, thread, .. }: &Launched,
+    [start, end]: [u64; 2],
+    info: &abi::DispatchInfo,
+) -> Dispatch {
+    Dispatch {
         start,
         end,
         bounds: [origin.start, NEVER_SEEN],
@@ -138,8 +148,7 @@ pub fn finish(
         collectives: origin.collectives,
         replay: 0,
         node: 0,
-    };
-    output::emit(&dispatch, counters.unwrap_or_default());
+    }
 }
 
 pub fn on_copy(sdk: &Sdk, record: &Record, data: &abi::MemoryCopy, key: &mut u64) -> Option<()> {

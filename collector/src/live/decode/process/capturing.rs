@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rocspan_wire::graphs::Action;
 use rocspan_wire::records::Captured;
 
-use super::{FIRST_RANGE, ProcessState};
+use super::ProcessState;
 use crate::live::decode::Shared;
 use crate::live::decode::graphs::Origin;
 use crate::live::decode::thread::ThreadState;
@@ -47,7 +47,7 @@ impl ProcessState {
     ) -> Option<()> {
         let (action, mut origin) = (Action::numbered(it.action)?, Origin::default());
         if action == Action::Begin {
-            self.gpus.graphs.begin(it.capture, tid, FIRST_RANGE + self.ranges);
+            self.gpus.graphs.begin(it.capture, tid, it.last_correlation);
         }
         if matches!(action, Action::Kernel | Action::Transfer) {
             self.started_in_captures.0.retain(|_, (.., end)| *end > it.time);

@@ -4,7 +4,7 @@ use rocspan_collector::record::{
     AgentId, Call, CodeObject, Collectives, Context, Counter, CounterValue, Direction, Domain,
     Event, Gradient, GraphNode, HostCallback, Instruction, Interval, Kernel, Mark, Memory,
     MemoryAction, Operation, Placement, Pool, Range, RangeEnd, RangeKind, RangeScope, Registers,
-    Sample, Text, ThreadTrace, Transfer, Usage, WaveEvent, WaveSite, WaveState, Work,
+    Sample, Text, ThreadTrace, Transfer, Usage, WaveEvent, WavePlace, WaveSite, WaveState, Work,
 };
 
 use super::pack::{Pack, Packer, Unpacker, pack_as, pack_enum, pack_struct};
@@ -42,10 +42,11 @@ pack_as!(Collectives, Text, |all| all.as_joined().clone(), Collectives::from_joi
 pack_struct!(GraphNode: graph, nodes, launch, replay, node, ranges);
 pack_struct!(Placement: agent, stream, queue);
 pack_enum!(Operation: 0 Kernel(kernel), 1 Transfer(transfer));
-pack_struct!(Kernel: name, kernel_id, dispatch_id, grid, workgroup, lds_bytes, scratch_bytes,
-    registers, counters);
+pack_struct!(Kernel: name, kernel_id, code_object_id, dispatch_id, grid, workgroup, lds_bytes,
+    scratch_bytes, registers, counters);
 pack_struct!(Registers: vgpr, accum_vgpr, sgpr);
-pack_struct!(Transfer: direction, bytes, source, destination, source_address, destination_address);
+pack_struct!(Transfer: direction, bytes, source, destination, source_address, destination_address,
+    kernel);
 pack_enum!(Direction: 0 Unknown, 1 HostToHost, 2 HostToDevice, 3 DeviceToHost, 4 DeviceToDevice,
     5 Fill);
 
@@ -59,8 +60,10 @@ pack_struct!(CodeObject: time, id, agent, uri, load_address, load_bytes);
 pack_struct!(Counter: time, agent, reading);
 pack_struct!(CounterValue: name, value);
 pack_struct!(Sample: time, correlation, dispatch_id, exec_mask, location, instruction, source_line,
-    wave);
-pack_struct!(WaveState: issued, instruction_type, stall_reason, wave_count);
+    place, wave);
+pack_struct!(WavePlace: hardware_id, workgroup, wave_in_group);
+pack_struct!(WaveState: issued, instruction_type, stall_reason, wave_count, snapshot,
+    memory_counters);
 
 pack_struct!(ThreadTrace: dispatch_id, site, cycle, cycles, event);
 pack_struct!(WaveSite: engine, unit, simd, slot);

@@ -2,7 +2,7 @@
 //!
 //! All of it is resolved when it is compiled: writing a record is a row of calls to the encoder.
 
-use rocspan_collector::record::{AgentId, CounterValue, Fields, Text};
+use rocspan_collector::record::{AgentId, BitFields, CounterValue, Fields, Text};
 
 use crate::pftrace::decoded::{self, Args};
 use crate::pftrace::encoder::{Draft, Value};
@@ -13,7 +13,7 @@ use crate::pftrace::encoder::{Draft, Value};
 /// | --- | --- |
 /// | `"name"` | A number or text, or an `Option` of one; [`Fields`] or counters, as a dictionary |
 /// | `["x", "y", "z"]` | An `Option` of an array of numbers |
-/// | [`Pointer`], [`NonZero`], [`Flag`], [`Location`] | See each |
+/// | [`Pointer`], [`NonZero`], [`Flag`], [`Location`], [`Packed`] | See each |
 /// | [`Flatten`], [`FlattenIf`] | A struct that has [`Arguments`] of its own |
 pub trait Argument<T> {
     /// Writes nothing for a value that is not known.
@@ -280,6 +280,25 @@ impl Argument<Option<(u64, u64)>> for Location {
 
     fn read(self, args: &Args) -> Option<(u64, u64)> {
         args.int(self.0).zip(args.int(self.1))
+    }
+}
+
+/// A word of bit-fields, as a dictionary.
+pub struct Packed(pub &'static str, pub BitFields);
+
+impl Argument<Option<u64>> for Packed {
+    fn write(self, word: &Option<u64>, event: &mut Draft<'_>) {
+        if let Some(word) = *word {
+            event.dict(self.0, self.1.unpack(word).map(|(name, it)| (name, Value::Int(it))));
+        }
+    }
+
+    fn read(self, args: &Args) -> Option<u64> {
+        let entries = args.entries(self.0);
+        self.1.pack(|field| match entries.iter().find(|(name, _)| &**name == field)? {
+            (_, decoded::Value::Int(value)) => Some(value.cast_unsigned()),
+            _ => None,
+        })
     }
 }
 

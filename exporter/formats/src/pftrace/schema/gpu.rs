@@ -2,19 +2,19 @@
 
 use rocspan_collector::kernel_name::KernelName;
 use rocspan_collector::record::{
-    Context, Correlation, Counter, CounterValue, Damage, Direction, GraphNode, Interval, Kernel,
-    Memory, MemoryAction, Nanos, Operation, Placement, Pool, Registers, Sample, Text, Transfer,
-    Usage, WaveState, Work,
+    BitFields, Context, Correlation, Counter, CounterValue, Damage, Direction, GraphNode, Interval,
+    Kernel, Memory, MemoryAction, Nanos, Operation, Placement, Pool, Registers, Sample, Text,
+    Transfer, Usage, WavePlace, WaveState, Work,
 };
 
 use super::argument::{
-    Argument, Arguments, Flag, Flatten, FlattenIf, Location, NonZero, Pointer, arguments,
+    Argument, Arguments, Flag, Flatten, FlattenIf, Location, NonZero, Packed, Pointer, arguments,
 };
 use super::collectives::CollectiveArguments;
 use super::common::{read_correlation, write_correlation, write_damage};
 use super::names::Names;
 use super::stack::{Callstack, write_weight};
-use crate::pftrace::decoded::DecodedEvent;
+use crate::pftrace::decoded::{Args, DecodedEvent};
 use crate::pftrace::encoder::Draft;
 
 // The categories.
@@ -75,6 +75,7 @@ arguments! {
         scratch_bytes: "scratch_bytes",
         registers: Flatten,
         kernel_id: "kernel_id",
+        code_object_id: "code_object_id",
         counters: "counters",
         dispatch_id: "dispatch_id",
     }
@@ -95,6 +96,23 @@ arguments! {
         destination: "destination_agent_id",
         source_address: Pointer("source_address"),
         destination_address: Pointer("destination_address"),
+        kernel: NamedKernel("kernel"),
+    }
+}
+
+/// A kernel's arguments, after the one of this name with the kernel's own.
+struct NamedKernel(&'static str);
+
+impl Argument<Option<Box<Kernel>>> for NamedKernel {
+    fn write(self, kernel: &Option<Box<Kernel>>, event: &mut Draft<'_>) {
+        if let Some(kernel) = kernel {
+            self.0.write(&kernel.name, event);
+            kernel.write_args(event);
+        }
+    }
+
+    fn read(self, args: &Args) -> Option<Box<Kernel>> {
+        Some(Box::new(Kernel::from_args(args, args.text(self.0)?.clone())))
     }
 }
 
@@ -227,6 +245,7 @@ pub fn write_counter<'a>(mut event: Draft<'a>, counter: &Counter) -> Draft<'a> {
 /// A sample is named after its instruction, and has this name where that is not known.
 const UNKNOWN_INSTRUCTION: &str = "Sample";
 const ISSUED: &str = "issued";
+const WAVE_IN_GROUP: &str = "wave_in_group";
 
 arguments! {
     Sample except (time: Nanos, correlation: Correlation, instruction: Option<Text>) {
@@ -234,7 +253,16 @@ arguments! {
         exec_mask: Pointer("exec_mask"),
         location: Location("code_object_id", "code_object_offset"),
         source_line: "source_line",
+        place: FlattenIf(WAVE_IN_GROUP),
         wave: FlattenIf(ISSUED),
+    }
+}
+
+arguments! {
+    WavePlace {
+        hardware_id: Packed("hw_id", BitFields::HARDWARE_ID),
+        workgroup: ["workgroup_id_x", "workgroup_id_y", "workgroup_id_z"],
+        wave_in_group: WAVE_IN_GROUP,
     }
 }
 
@@ -244,6 +272,8 @@ arguments! {
         instruction_type: "instruction_type",
         stall_reason: "stall_reason",
         wave_count: "wave_count",
+        snapshot: Packed("snapshot", BitFields::SNAPSHOT),
+        memory_counters: Packed("memory_counters", BitFields::MEMORY_COUNTERS),
     }
 }
 

@@ -181,6 +181,7 @@ impl Run {
             let mut kernel = Kernel {
                 name: run.texts.intern(conventions::kernel_name(&table.text(name))),
                 kernel_id: table.maybe(kernel_id)?,
+                code_object_id: None,
                 dispatch_id: table.maybe(dispatch_id)?,
                 grid: sizes(table, grid)?,
                 workgroup: sizes(table, workgroup)?,
@@ -286,6 +287,7 @@ impl Run {
                 instruction_type: text(kind, vocabulary::read_sample_term).unwrap_or_default(),
                 stall_reason: text(stall_reason, vocabulary::read_sample_term).unwrap_or_default(),
                 wave_count,
+                ..WaveState::default()
             });
             Ok(Event::Sample(Box::new(Sample {
                 time: time.start,
@@ -295,6 +297,7 @@ impl Run {
                 location: None,
                 instruction: text(instruction, str::trim),
                 source_line: text(source_line, str::trim),
+                place: None,
                 wave,
             })))
         })

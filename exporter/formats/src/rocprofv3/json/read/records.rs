@@ -1,9 +1,9 @@
 //! Turns each kind of record into events.
 
 use rocspan_collector::record::{
-    Call, CodeObject, CounterValue, Event, FieldsBuilder, Interner, Interval, Kernel, Memory,
-    MemoryAction, Operation, Placement, Pool, ProcessKey, Sample, Text, Tid, Transfer, WaveState,
-    Work,
+    BitFields, Call, CodeObject, CounterValue, Event, FieldsBuilder, Interner, Interval, Kernel,
+    Memory, MemoryAction, Operation, Placement, Pool, ProcessKey, Sample, Text, Tid, Transfer,
+    WavePlace, WaveState, Work,
 };
 use serde::de::IgnoredAny;
 
@@ -178,6 +178,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         let operation = Operation::Kernel(Kernel {
             name: self.tables.renamed.get(&id.external.0).cloned().unwrap_or(name),
             kernel_id: Some(kernel_id),
+            code_object_id: None,
             dispatch_id: plain(dispatch.dispatch_id),
             grid: dispatch.grid_size.map(Size::axes),
             workgroup: dispatch.workgroup_size.map(Size::axes),
@@ -200,6 +201,7 @@ impl<'a, 'b> Reader<'a, 'b> {
             destination: self.tables.agent(record.dst_agent_id),
             source_address: plain(record.src_address),
             destination_address: plain(record.dst_address),
+            kernel: None,
         };
         let agent = conventions::copying_agent(&copy);
         let placement = Placement { agent, stream: plain(record.stream_id), queue: None };
@@ -242,6 +244,11 @@ impl<'a, 'b> Reader<'a, 'b> {
             location: record.pc.as_ref().map(|pc| (pc.code_object_id.0, pc.code_object_offset.0)),
             instruction: text(&self.tables.instructions),
             source_line: text(&self.tables.source_lines),
+            place: record.wave_in_grp.map(|wave| WavePlace {
+                hardware_id: record.hw_id.packed(BitFields::HARDWARE_ID),
+                workgroup: record.wrkgrp_id.map(Size::axes),
+                wave_in_group: wave.0,
+            }),
             wave: record.wave_issued.map(|issued| WaveState {
                 issued: issued.0 != 0,
                 instruction_type: self
@@ -249,8 +256,10 @@ impl<'a, 'b> Reader<'a, 'b> {
                     .intern(vocabulary::read_sample_term(&record.inst_type)),
                 stall_reason: self
                     .texts
-                    .intern(vocabulary::read_sample_term(&record.snapshot.stall_reason)),
+                    .intern(vocabulary::read_sample_term(record.snapshot.text("stall_reason"))),
                 wave_count: record.wave_cnt.0,
+                snapshot: record.snapshot.packed(BitFields::SNAPSHOT),
+                memory_counters: record.memory_counters.packed(BitFields::MEMORY_COUNTERS),
             }),
         };
         self.push(Event::Sample(Box::new(sample)))

@@ -1,6 +1,10 @@
 //! The records, as rocprofiler-sdk serialises them. What older releases lack is optional.
 
+use std::collections::BTreeMap;
+
+use rocspan_collector::record::BitFields;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::import::json::{Real, Str, Time, Whole};
 
@@ -130,7 +134,13 @@ pub struct Wave<'a> {
     #[serde(default)]
     pub wave_cnt: Whole<u32>,
     #[serde(default, borrow)]
-    pub snapshot: Snapshot<'a>,
+    pub snapshot: Members<'a>,
+    #[serde(default, borrow)]
+    pub memory_counters: Members<'a>,
+    #[serde(default, borrow)]
+    pub hw_id: Members<'a>,
+    pub wrkgrp_id: Option<Size<u32>>,
+    pub wave_in_grp: Option<Whole<u32>>,
 }
 
 #[derive(Deserialize)]
@@ -140,7 +150,18 @@ pub struct Location {
 }
 
 #[derive(Default, Deserialize)]
-pub struct Snapshot<'a> {
-    #[serde(borrow)]
-    pub stall_reason: Str<'a>,
+pub struct Members<'a>(#[serde(borrow)] BTreeMap<&'a str, Value>);
+
+impl Members<'_> {
+    pub fn text(&self, name: &str) -> &str {
+        self.0.get(name).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// rocprofv3 ends one of the names in a space.
+    pub fn packed(&self, fields: BitFields) -> Option<u64> {
+        fields.pack(|field| {
+            let (name, value) = self.0.range(field..).next()?;
+            value.as_u64().filter(|_| name.trim_end() == field)
+        })
+    }
 }
