@@ -20,7 +20,7 @@ use super::passage::Passage;
 use super::pending::Pending;
 use super::{alarm, api, borrowed, code, launch, replay};
 use crate::base::calls::{self, Origin};
-use crate::base::{guard, output, pause};
+use crate::base::{attachment, guard, output, pause};
 
 /// A longer step of the write index moves it back, or skips slots that will never be filled.
 const MAX_RESERVED: u64 = 1 << 24;
@@ -111,6 +111,12 @@ impl Held {
         (self.ringing, self.has_rung) = (Ringing::Hooked, true);
     }
 
+    /// Whether the first packet's doorbell will be rung through HSA, as HIP's are.
+    pub fn expects_ring(&self) -> bool {
+        self.ringing == Ringing::Hooked
+            || matches!(self.slots.front(), Some(Slot::ReservedByHip(_)))
+    }
+
     /// Whether the first packet that is held has been written, and so waits only for us.
     pub fn is_ready(&self) -> bool {
         !self.slots.is_empty()
@@ -149,8 +155,8 @@ impl Held {
         }
         self.has_rung = false;
         let (index, thread) = (self.write_index(), output::thread_id());
-        let slot =
-            if calls::is_in_hip() { Slot::ReservedByHip(thread) } else { Slot::Reserved(thread) };
+        let is_hip = calls::is_in_hip() || attachment::is_earlier_work();
+        let slot = if is_hip { Slot::ReservedByHip(thread) } else { Slot::Reserved(thread) };
         (0..count).for_each(|_| self.slots.push_back(slot));
         index
     }

@@ -4,7 +4,6 @@ use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use super::api::is_active;
-use super::packets::Ringing;
 use super::{alarm, borrowed, queues};
 use crate::base::{guard, lock, output, sys, threads};
 
@@ -68,14 +67,14 @@ fn watch(number: u32) {
 
 /// The first packet that a queue holds.
 #[derive(Clone, Copy)]
-struct Waiting {
+pub struct Waiting {
     index: u64,
     is_ready: bool,
     since: Instant,
 }
 
 /// Returns how long to sleep.
-fn round(waiting: &mut Vec<Option<Waiting>>) -> Duration {
+pub fn round(waiting: &mut Vec<Option<Waiting>>) -> Duration {
     let mut interval = if borrowed::len() > 0 { BUSY_INTERVAL } else { IDLE_INTERVAL };
     borrowed::collect(true);
     waiting.resize(queues::all().count(), None);
@@ -95,7 +94,7 @@ fn round(waiting: &mut Vec<Option<Waiting>>) -> Duration {
             .get_or_insert(Waiting { index, is_ready, since: Instant::now() })
             .since
             .elapsed();
-        let is_hooked = held.ringing == Ringing::Hooked;
+        let is_hooked = held.expects_ring();
         if is_ready && waited >= if is_hooked { RESCUE_DELAY } else { FIRST_RESCUE_DELAY } {
             held.rescue(&queue.signals);
         }

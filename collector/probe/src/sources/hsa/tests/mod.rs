@@ -10,7 +10,7 @@ use rocspan_wire::capture::Capture;
 use rocspan_wire::records::UntimedCause::{BatchCopy, DirectDoorbell, NoTimestamps, SharedSignal};
 use runtime::{BARRIER, DISPATCH, QUEUE_SIZE, Runtime, Signal, copy_batch, store};
 
-use super::queues;
+use super::{queues, watcher};
 use crate::base::calls::{self, Entry, Origin};
 use crate::base::lock;
 
@@ -111,6 +111,22 @@ fn a_packet_that_nobody_rings_for_is_rescued() {
     queues::all().for_each(|queue| lock(&queue.held).rescue(&queue.signals));
     runtime.queue.run(ALL);
     assert_eq!(recorded(&mut runtime), [0]);
+}
+
+#[test]
+fn a_queues_first_packet_waits_for_a_hip_thread_that_is_slow_to_ring() {
+    let mut runtime = Runtime::start();
+    let (queue, mut waiting) = (runtime.queue, Vec::new());
+    in_hip_call(|| {
+        queue.fill(queue.reserve(1), DISPATCH, None);
+        watcher::round(&mut waiting);
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        watcher::round(&mut waiting);
+        queue.ring(0);
+    });
+    queue.run(ALL);
+    let [kernel] = runtime.kernels()[..] else { panic!("one kernel ran") };
+    assert_ne!(kernel.correlation, 0);
 }
 
 #[test]
