@@ -59,7 +59,7 @@ impl Agents {
         let kind = match word.trim_ascii() {
             word if word.eq_ignore_ascii_case(b"GPU") => AgentKind::Gpu,
             word if word.eq_ignore_ascii_case(b"CPU") => AgentKind::Cpu,
-            _ => return Ok(Some(AgentId(number))),
+            _ => return Ok(Some(self.numbered(number))),
         };
         if let Some(known) = self.0.iter().find(|a| a.kind == kind && a.ordinal == number) {
             return Ok(Some(known.id));
@@ -67,6 +67,13 @@ impl Agents {
         let id = AgentId(agent::UNLISTED + self.0.len() as u32);
         self.add(Agent { id, kind, ordinal: number, ..Agent::default() }, table)?;
         Ok(Some(id))
+    }
+
+    /// With `-A absolute`, it is the driver's number. Nothing in the files says so.
+    fn numbered(&self, number: u32) -> AgentId {
+        let is_node = |it: &&Agent| it.properties.get("node_id") == Some(&number.to_string());
+        let listed = self.0.iter().find(|agent| agent.id.0 == number);
+        listed.or_else(|| self.0.iter().find(is_node)).map_or(AgentId(number), |agent| agent.id)
     }
 
     fn add(&mut self, agent: Agent, table: &Table<'_>) -> Result<(), InputError> {
