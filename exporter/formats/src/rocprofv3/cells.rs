@@ -46,6 +46,15 @@ pub fn unguarded(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|text| needs_guard(text)).unwrap_or(cell)
 }
 
+/// As C++ prints it, with an exponent of two digits or more: `1.50e+03`.
+pub fn scientific(number: f64, decimals: usize) -> String {
+    let text = format!("{number:.decimals$e}");
+    match text.split_once('e') {
+        Some((digits, power)) => format!("{digits}e{:+03}", power.parse().unwrap_or(0)),
+        None => text,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

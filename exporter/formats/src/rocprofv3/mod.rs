@@ -18,16 +18,17 @@
 //! ```
 
 pub(crate) mod agent;
-mod agents;
+pub(crate) mod agents;
 pub(crate) mod cells;
 pub(crate) mod csv;
-mod doubts;
+pub(crate) mod doubts;
 mod files;
 pub(crate) mod json;
 mod names;
-mod rows;
+pub(crate) mod rows;
 mod sink;
 mod spool;
+mod stats;
 mod style;
 pub(crate) mod tables;
 pub(crate) mod vocabulary;
@@ -38,11 +39,13 @@ use csv::write::Tables;
 pub use files::with_ending;
 pub use names::{Names, Shown};
 pub use sink::{Formats, Rocprofv3Sink};
+pub use stats::{Statistics, TimeUnit};
 pub use style::{AgentIndex, NameForm, Style};
 pub use tables::PERFETTO_ENDING;
 
 /// Whether a file of the set whose names start with `prefix` is there.
 pub fn is_taken(prefix: &Path) -> bool {
     let results = [tables::JSON_ENDING, PERFETTO_ENDING].map(|ending| with_ending(prefix, ending));
-    results.into_iter().chain(Tables::paths(prefix)).any(|path| path.symlink_metadata().is_ok())
+    let tables = Tables::paths(prefix).into_iter().chain(stats::paths(prefix));
+    results.into_iter().chain(tables).any(|path| path.symlink_metadata().is_ok())
 }

@@ -10,8 +10,8 @@ use rocspan_collector::record::{
     RecordId, Sample, SideFile, Text, Tid, Transfer, Work,
 };
 
-use super::doubts;
 use super::tables::Table;
+use super::{Names, Shown, Style, doubts};
 use crate::rocprofv3::vocabulary;
 
 /// What most rows have.
@@ -65,7 +65,7 @@ impl Row<'_> {
             Self::Agent(_) => Table::Agents,
             Self::Call { table, .. } => *table,
             Self::Marker { .. } => Table::Markers,
-            Self::Dispatch(dispatch) if dispatch.timed => Table::Kernels,
+            Self::Dispatch(dispatch) if dispatch.is_traced() => Table::Kernels,
             Self::Copy { .. } => Table::Copies,
             Self::Memory { memory, .. } if memory.pool == Pool::Scratch => Table::Scratch,
             Self::Memory { .. } => Table::Allocations,
@@ -79,17 +79,27 @@ impl Row<'_> {
 
 pub struct Dispatch<'a> {
     pub head: Head,
-    /// Without times, only its counters are written.
     pub timed: bool,
     pub placement: Placement,
     pub kernel: &'a Kernel,
     pub name: &'a KernelName,
+    /// Its name in the [`Style`] that was asked for.
+    pub shown: Shown,
     pub kernel_id: u64,
     pub dispatch_id: u64,
 }
 
+impl Dispatch<'_> {
+    /// Whether it has a row among the kernels. Of one that was only counted there are just the
+    /// counters. One that its process did not live to time has a row, with times of 0.
+    pub fn is_traced(&self) -> bool {
+        self.timed || self.kernel.counters.is_empty()
+    }
+}
+
 #[derive(Default)]
 pub struct Rows {
+    shown: Names,
     first_cpu: Option<AgentId>,
     /// The ranges whose ends are still to come, each with its ancestor.
     endless: HashMap<RecordId, (Range, Correlation)>,
@@ -103,7 +113,12 @@ pub struct Rows {
 }
 
 impl Rows {
+    pub fn new(style: Style) -> Self {
+        Self { shown: Names::new(style), ..Self::default() }
+    }
+
     pub fn of<'a>(&mut self, record: &'a Record, names: &'a mut KernelNames) -> Option<Row<'a>> {
+        self.shown.note(record);
         let links = &record.links;
         let ancestor = links.range.and_then(|id| self.ranges.get(&id).copied()).unwrap_or(0);
         let head = |time, thread, correlation| Head { time, thread, correlation, ancestor };
@@ -147,7 +162,7 @@ impl Rows {
                 let launcher = links.launch.as_ref().map_or(0, |launch| launch.thread);
                 let thread = if work.thread == 0 { launcher } else { work.thread };
                 let head = head(work.time, thread, work.correlation);
-                self.work(work, head, !record.event.is_untimed(), names)
+                self.work(work, links, head, !record.event.is_untimed(), names)
             }
             Event::Memory(memory) => {
                 Row::Memory { head: head(memory.time, memory.thread, memory.correlation), memory }
@@ -188,13 +203,14 @@ impl Rows {
     fn work<'a>(
         &mut self,
         work: &'a Work,
+        links: &Links,
         head: Head,
         timed: bool,
         names: &'a mut KernelNames,
     ) -> Row<'a> {
         let placement = work.placement;
-        match &work.operation {
-            Operation::Kernel(kernel) => {
+        match as_rocprofv3_has_it(&work.operation) {
+            Ok(kernel) => {
                 self.dispatches += 1;
                 let next = self.kernel_ids.len() as u64 + 1;
                 let by_name = || *self.kernel_ids.entry(kernel.name.clone()).or_insert(next);
@@ -207,11 +223,12 @@ impl Rows {
                     placement,
                     kernel,
                     name,
+                    shown: self.shown.of(work, links, kernel, name),
                     kernel_id,
                     dispatch_id,
                 })
             }
-            Operation::Transfer(copy) => {
+            Err(copy) => {
                 // A source may know no more of a copy's ends than its direction and its GPU.
                 let (host, gpu) = (self.first_cpu, Some(placement.agent));
                 let (source, destination) = match copy.direction {
@@ -226,6 +243,14 @@ impl Rows {
                 Row::Copy { head, stream: placement.stream.unwrap_or(0), copy }
             }
         }
+    }
+}
+
+/// A kernel, or else a copy. rocprofv3 knows a fill only as the kernel that does it.
+pub fn as_rocprofv3_has_it(operation: &Operation) -> Result<&Kernel, &Transfer> {
+    match operation {
+        Operation::Kernel(kernel) => Ok(kernel),
+        Operation::Transfer(transfer) => transfer.kernel.as_deref().ok_or(transfer),
     }
 }
 

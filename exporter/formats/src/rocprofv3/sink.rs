@@ -6,20 +6,21 @@ use std::path::{Path, PathBuf};
 
 use indicatif::HumanCount;
 use rocspan_collector::kernel_name::KernelNames;
-use rocspan_collector::record::{Event, Process, ProcessKey, Record};
+use rocspan_collector::record::{Event, Process, ProcessEnd, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use super::csv::write::{Tables, unfinished_table};
 use super::files::{Files, with_ending};
 use super::json::write::Document;
 use super::rows::{Row, Rows};
+use super::stats::{self, Stats};
 use super::tables::{JSON_ENDING, Table};
-use super::{doubts, spool};
+use super::{Statistics, Style, doubts, spool};
 use crate::naming::{Placing, Template};
 use crate::output_file::{OutputFile, make_folders_above, set_aside};
 
 /// Which files to write.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Formats {
     /// `NAME_kernel_trace.csv` and its like.
     pub csv: bool,
@@ -27,10 +28,24 @@ pub struct Formats {
     pub json: bool,
 }
 
+/// The summaries of further processes are not kept to be printed.
+const PRINTED_BYTES: usize = 64 << 20;
+
+type Printer = Box<dyn FnOnce(&str) + Send>;
+
 /// Writes one set of files for each process, since their IDs mean nothing across processes.
 pub struct Rocprofv3Sink {
     name: Template,
     formats: Formats,
+    style: Style,
+    statistics: Statistics,
+    command: Vec<String>,
+    print: Option<Printer>,
+    /// The summaries that are still to be printed.
+    texts: String,
+    unprinted: u64,
+    /// How many rows have times that the statistics could not count.
+    uncounted: u64,
     files: Files,
     kernel_names: KernelNames,
     /// The processes that have nothing to show yet, and so have taken no name.
@@ -76,6 +91,9 @@ impl LeftOut {
 }
 
 struct ProcessFiles {
+    /// `None` if it has no files, and only its summary is printed.
+    prefix: Option<PathBuf>,
+    stats: Option<Stats>,
     rows: Rows,
     tables: Option<Tables>,
     document: Option<Document>,
@@ -85,12 +103,13 @@ struct ProcessFiles {
 
 /// Marks the files of this name as unfinished, and sets those of an earlier run aside. `None` if
 /// another rocspan is writing them.
-fn claim(prefix: &Path) -> io::Result<Option<OutputFile>> {
+fn claim(prefix: &Path, statistics: &Statistics) -> io::Result<Option<OutputFile>> {
     let path = with_ending(prefix, Table::Unfinished.csv_ending());
     make_folders_above(&path)?;
     let Some(mut mark) = OutputFile::claim(&path)? else { return Ok(None) };
     mark.write_whole(unfinished_table().as_bytes())?;
     let others = Tables::paths(prefix).into_iter().chain([with_ending(prefix, JSON_ENDING)]);
+    let others = others.chain(stats::paths(prefix)).chain(statistics.text_path(prefix));
     others.filter(|other| *other != path).try_for_each(|old| set_aside(&old).map(drop))?;
     Ok(Some(mark))
 }
@@ -102,6 +121,13 @@ impl Rocprofv3Sink {
             files: Files::new(name.scratch_file()?, placing),
             name,
             formats,
+            style: Style::default(),
+            statistics: Statistics::default(),
+            command: Vec::new(),
+            print: None,
+            texts: String::new(),
+            unprinted: 0,
+            uncounted: 0,
             kernel_names: KernelNames::default(),
             silent: BTreeMap::new(),
             running: BTreeMap::new(),
@@ -111,6 +137,26 @@ impl Rocprofv3Sink {
             left_out: LeftOut::default(),
             taken: 0,
         })
+    }
+
+    /// One that names kernels and agents in this way.
+    pub fn styled(self, style: Style) -> Self {
+        Self { style, ..self }
+    }
+
+    /// One that writes these statistics for each process, when that ends.
+    pub fn with_statistics(self, statistics: Statistics) -> Self {
+        Self { statistics, ..self }
+    }
+
+    /// One whose JSON has this command line, and not only each program's name.
+    pub fn with_command(self, command: Vec<String>) -> Self {
+        Self { command, ..self }
+    }
+
+    /// One that gives `print` the summaries that go to no file, when it is finished.
+    pub fn printing(self, print: impl FnOnce(&str) + Send + 'static) -> Self {
+        Self { print: Some(Box::new(print)), ..self }
     }
 
     fn write_record(&mut self, record: &Record) -> io::Result<()> {
@@ -131,20 +177,7 @@ impl Rocprofv3Sink {
             Event::ProcessEnd(end) => {
                 self.silent.remove(&key);
                 // It stays if it cannot be closed, so that its unwritten records are counted.
-                if let Some(ProcessFiles { tables, document, .. }) = self.running.get_mut(&key) {
-                    if let (Some(tables), count @ 1..) = (&mut *tables, end.account.evicted) {
-                        tables.add(
-                            &Row::Loss {
-                                cause: doubts::EVICTED,
-                                count: Some(count),
-                                time: end.time,
-                            },
-                            false,
-                        )?;
-                    }
-                    tables.iter_mut().try_for_each(|tables| tables.close(&mut self.files))?;
-                    document.iter_mut().try_for_each(|it| it.close(end, &mut self.files))?;
-                }
+                self.close(key, end)?;
                 // The last mark stays, since more processes may follow.
                 if let Some(ended) = self.running.remove(&key) {
                     std::mem::replace(&mut self.last_mark, ended.mark)
@@ -174,6 +207,7 @@ impl Rocprofv3Sink {
                     && let Some(row) = files.rows.of(record, &mut self.kernel_names)
                 {
                     files.tables.iter_mut().try_for_each(|tables| tables.add(&row, is_timed))?;
+                    files.stats.iter_mut().for_each(|stats| stats.add(&row));
                     files
                         .document
                         .iter_mut()
@@ -184,10 +218,27 @@ impl Rocprofv3Sink {
         Ok(())
     }
 
-    /// rocprofv3 lets processes of one name overwrite each other. Here the later ones get their ID.
     fn start(&mut self, key: ProcessKey) -> io::Result<ProcessFiles> {
         let process = self.silent.remove(&key).unwrap_or_default();
-        let asked = self.name.fill(&process);
+        let (style, Formats { csv, json }) = (self.style, self.formats);
+        let has_files = csv || json || self.statistics.has_files();
+        let (prefix, mark) = has_files.then(|| self.take_name(&process)).transpose()?.unzip();
+        Ok(ProcessFiles {
+            rows: Rows::new(style),
+            stats: self.statistics.is_on().then(Stats::default),
+            tables: prefix.as_ref().filter(|_| csv).map(|it| Tables::new(it, process.pid, style)),
+            document: prefix
+                .as_ref()
+                .filter(|_| json)
+                .map(|it| Document::new(it, process, style, &self.statistics, &self.command)),
+            mark: mark.flatten(),
+            prefix,
+        })
+    }
+
+    /// rocprofv3 lets processes of one name overwrite each other. Here the later ones get their ID.
+    fn take_name(&mut self, process: &Process) -> io::Result<(PathBuf, Option<OutputFile>)> {
+        let asked = self.name.fill(process);
         let mut names = (0..).map(|attempt| match attempt {
             0 => asked.clone(),
             1 => with_ending(&asked, &process.pid.to_string()),
@@ -197,18 +248,38 @@ impl Rocprofv3Sink {
             let prefix = names.find(|name| !self.prefixes.contains(name)).unwrap_or_default();
             if !self.files.is_live() {
                 break (prefix, None);
-            } else if let Some(mark) = claim(&prefix)? {
+            } else if let Some(mark) = claim(&prefix, &self.statistics)? {
                 break (prefix, Some(mark));
             }
         };
         self.prefixes.insert(prefix.clone());
         self.renamed += u64::from(prefix != asked);
-        Ok(ProcessFiles {
-            rows: Rows::default(),
-            tables: self.formats.csv.then(|| Tables::new(&prefix, process.pid)),
-            document: self.formats.json.then(|| Document::new(&prefix, process)),
-            mark,
-        })
+        Ok((prefix, mark))
+    }
+
+    fn close(&mut self, key: ProcessKey, end: &ProcessEnd) -> io::Result<()> {
+        let Some(ProcessFiles { prefix, stats, tables, document, .. }) = self.running.get_mut(&key)
+        else {
+            return Ok(());
+        };
+        if let (Some(tables), count @ 1..) = (&mut *tables, end.account.evicted) {
+            let evicted = Row::Loss { cause: doubts::EVICTED, count: Some(count), time: end.time };
+            tables.add(&evicted, false)?;
+        }
+        tables.iter_mut().try_for_each(|tables| tables.close(&mut self.files))?;
+        document.iter_mut().try_for_each(|it| it.close(end, stats.as_ref(), &mut self.files))?;
+        let Some(stats) = stats else { return Ok(()) };
+        self.uncounted += stats.damaged;
+        if let Some(prefix) = prefix.as_ref().filter(|_| self.statistics.files) {
+            stats.write_files(prefix, &mut self.files)?;
+        }
+        let text = stats.text(&self.statistics);
+        match prefix.as_ref().and_then(|prefix| self.statistics.text_path(prefix)) {
+            Some(path) => self.files.replace(path, vec![text.into_bytes().into()])?,
+            None if self.texts.len() < PRINTED_BYTES => self.texts += &text,
+            None => self.unprinted += 1,
+        }
+        Ok(())
     }
 
     fn notes(&self) -> Vec<String> {
@@ -219,9 +290,24 @@ impl Rocprofv3Sink {
                 self.renamed + 1
             ));
         }
-        notes.extend(self.left_out.note());
+        if self.formats.csv || self.formats.json {
+            notes.extend(self.left_out.note());
+        }
+        if self.uncounted > 0 {
+            let count = HumanCount(self.uncounted);
+            notes.push(format!(
+                "rows that the statistics leave out for want of true times: {count}"
+            ));
+        }
+        if self.unprinted > 0 {
+            notes.push(format!(
+                "the summaries of {} more processes are not printed: --summary-output-file keeps all",
+                self.unprinted
+            ));
+        }
         let prefixes = self.prefixes.iter().filter(|_| self.formats.csv);
-        let mut tables = prefixes.flat_map(|prefix| Tables::paths(prefix));
+        let mut tables =
+            prefixes.flat_map(|it| Tables::paths(it).into_iter().chain(stats::paths(it)));
         if let Some(old) = tables.find(|path| path.exists() && !self.files.has_written(path)) {
             notes.push(format!("{} is left from an earlier run of this name", old.display()));
         }
@@ -261,6 +347,7 @@ impl Sink for Rocprofv3Sink {
         while let Some(&key) = self.running.keys().next() {
             self.write_record(&Record::new(key, Event::ProcessEnd(Box::default())))?;
         }
+        self.print.take().into_iter().for_each(|print| print(&self.texts));
         self.files.commit()?;
         self.last_mark.take().map_or(Ok(()), OutputFile::remove)?;
         let Some(first) = self.prefixes.first() else {

@@ -3,22 +3,25 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use foldhash::HashMap;
 use rocspan_collector::record::{AgentId, Interval, Memory, MemoryAction, Pool, Sample};
 use serde_json::Value;
 
 use super::columns;
-use crate::rocprofv3::cells::needs_guard;
+use crate::rocprofv3::cells::{needs_guard, scientific};
 use crate::rocprofv3::files::{Files, with_ending};
 use crate::rocprofv3::rows::{Dispatch, Head, Row};
 use crate::rocprofv3::spool::Spooled;
 use crate::rocprofv3::tables::{TABLES, Table};
-use crate::rocprofv3::{agents, doubts, vocabulary};
+use crate::rocprofv3::{Style, agents, doubts, vocabulary};
 
 /// LDS is handed out in blocks of this size, and rocprofv3 rounds up to it.
 const LDS_BLOCK: u64 = 512;
 
 pub struct Tables {
     pid: u32,
+    style: Style,
+    labels: HashMap<AgentId, (&'static str, u32)>,
     paths: [PathBuf; TABLES],
     texts: [Option<Spooled>; TABLES],
     /// For each table, how many records with an interval are in its text and not yet in its file.
@@ -33,8 +36,9 @@ macro_rules! row {
 }
 
 impl Tables {
-    pub fn new(prefix: &Path, pid: u32) -> Self {
-        Self { pid, paths: Self::paths(prefix), texts: Default::default(), unwritten: [0; TABLES] }
+    pub fn new(prefix: &Path, pid: u32, style: Style) -> Self {
+        let (labels, texts) = Default::default();
+        Self { pid, style, labels, paths: Self::paths(prefix), texts, unwritten: [0; TABLES] }
     }
 
     pub fn paths(prefix: &Path) -> [PathBuf; TABLES] {
@@ -51,6 +55,7 @@ impl Tables {
         }
         match row {
             Row::Agent(agent) => {
+                self.labels.insert(agent.id, self.style.agent(agent));
                 let facts: Vec<_> = agents::facts(agent).map(|(_, value)| value).collect();
                 self.row(Table::Agents, &facts.iter().map(|it| it as _).collect::<Vec<_>>())
             }
@@ -60,8 +65,10 @@ impl Tables {
             }
             Row::Dispatch(dispatch) => self.dispatch(dispatch),
             Row::Copy { head: Head { time, correlation, .. }, stream, copy } => {
-                let (direction, ends) =
-                    (vocabulary::direction(copy.direction), [copy.source, copy.destination]);
+                let (direction, ends) = (
+                    vocabulary::direction(copy.direction),
+                    [copy.source, copy.destination].map(|it| self.label(it)),
+                );
                 row!(
                     self,
                     Table::Copies,
@@ -101,6 +108,11 @@ impl Tables {
             .try_for_each(|(path, text)| text.take().map_or(Ok(()), |text| files.close(path, text)))
     }
 
+    /// An agent that was never introduced has only its ID.
+    fn label(&self, agent: Option<AgentId>) -> Label {
+        agent.map(|id| self.labels.get(&id).copied().unwrap_or(("Agent", id.0)))
+    }
+
     fn call(&mut self, table: Table, kind: &str, name: &str, head: &Head) -> io::Result<()> {
         let pid = self.pid;
         row!(self, table, kind, name, pid, head.thread, head.correlation, head.time)
@@ -109,7 +121,8 @@ impl Tables {
     fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> io::Result<()> {
         let Dispatch { head, placement, kernel, kernel_id, dispatch_id, .. } = *dispatch;
         let Head { time, thread, correlation, .. } = head;
-        let (name, agent, pid) = (dispatch.name.full.as_str(), Some(placement.agent), self.pid);
+        let (name, agent, pid) =
+            (dispatch.shown.text.as_str(), self.label(Some(placement.agent)), self.pid);
         let [queue, stream] = [placement.queue, placement.stream].map(Option::unwrap_or_default);
         let (grid, registers) = (kernel.grid.unwrap_or_default(), kernel.registers);
         let workgroup = kernel.workgroup.unwrap_or_default().map(u64::from);
@@ -122,7 +135,7 @@ impl Tables {
         ]
         .map(|size| u64::from(size.unwrap_or(0)));
         sizes[0] = sizes[0].next_multiple_of(LDS_BLOCK);
-        if dispatch.timed {
+        if dispatch.is_traced() {
             let ids = [queue, stream, thread.into(), dispatch_id, kernel_id];
             let (table, kind) = (Table::Kernels, vocabulary::KERNEL);
             row!(self, table, kind, agent, ids, name, correlation, time, sizes, workgroup, grid)?;
@@ -143,11 +156,11 @@ impl Tables {
         let (kind, operation) = vocabulary::memory(memory);
         let (words, bytes) = ([kind, operation], memory.bytes.unwrap_or(0));
         if memory.pool == Pool::Scratch {
-            let agent = memory.agent.or(memory.usage.map(|usage| usage.agent));
+            let agent = self.label(memory.agent.or(memory.usage.map(|usage| usage.agent)));
             let (queue, flags) = (memory.queue.unwrap_or(0), memory.flags.unwrap_or(0));
             return row!(self, Table::Scratch, words, agent, queue, thread, flags, time, bytes);
         }
-        let agent = memory.agent.filter(|_| memory.action == MemoryAction::Allocate);
+        let agent = self.label(memory.agent.filter(|_| memory.action == MemoryAction::Allocate));
         let address = format!("{:#018x}", memory.address.unwrap_or(0));
         row!(self, Table::Allocations, words, agent, bytes, address.as_str(), correlation, time)
     }
@@ -183,7 +196,7 @@ pub fn unfinished_table() -> String {
 }
 
 /// What fills one cell or several, each with a comma after it.
-trait Cell {
+pub trait Cell {
     fn write(&self, out: &mut Vec<u8>) -> io::Result<()>;
 }
 
@@ -202,9 +215,9 @@ impl Cell for u32 {
 /// As C++ prints it for rocprofv3: fixed from 1 up, and else with an exponent of two digits.
 impl Cell for f64 {
     fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
-        match format!("{self:.8e}").split_once('e').filter(|_| *self < 1.0) {
-            Some((digits, power)) => write!(out, "{digits}e{:+03},", power.parse().unwrap_or(0)),
-            None => write!(out, "{self:.6},"),
+        match *self < 1.0 {
+            true => write!(out, "{},", scientific(*self, 8)),
+            false => write!(out, "{self:.6},"),
         }
     }
 }
@@ -219,10 +232,13 @@ impl Cell for &str {
     }
 }
 
-impl Cell for Option<AgentId> {
+/// The word and the number that stand for an agent.
+type Label = Option<(&'static str, u32)>;
+
+impl Cell for Label {
     fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
         match self {
-            Some(agent) => write!(out, "\"Agent {}\",", agent.0),
+            Some((word, number)) => write!(out, "\"{word} {number}\","),
             None => "".write(out),
         }
     }

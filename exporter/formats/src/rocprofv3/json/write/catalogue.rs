@@ -11,9 +11,10 @@ use rocspan_collector::record::{
 };
 use serde_json::{Value, json};
 
-use crate::rocprofv3::agents;
+use super::host_functions::{self, HostFunctions};
 use crate::rocprofv3::rows::{Dispatch, Row};
 use crate::rocprofv3::vocabulary::KINDS;
+use crate::rocprofv3::{NameForm, agents};
 
 /// Kernels and code objects stand at the index of their ID, so a larger ID than this is not kept.
 const LARGEST_ID: u64 = 1 << 18;
@@ -63,12 +64,16 @@ impl Default for Names {
 
 #[derive(Default)]
 pub struct Catalogue {
+    form: NameForm,
+    /// The texts that kernels were called after.
+    new_names: Numbered<Text>,
     names: Names,
     agents: BTreeMap<AgentId, Agent>,
     /// By the ID that the source gave, and the name: the ID in this file.
     kernel_ids: HashMap<(u64, Text), u64>,
     symbols: BTreeMap<u64, (Kernel, KernelName)>,
     code_objects: BTreeMap<u64, CodeObject>,
+    host_functions: HostFunctions,
     counters: Numbered<(AgentId, Text)>,
     /// With their source lines.
     instructions: Numbered<[Option<Text>; 2]>,
@@ -80,6 +85,10 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
+    pub fn new(form: NameForm) -> Self {
+        Self { form, ..Self::default() }
+    }
+
     pub fn note(&mut self, row: &Row<'_>) {
         match row {
             Row::Agent(agent) => drop(self.agents.insert(agent.id, (*agent).clone())),
@@ -99,8 +108,8 @@ impl Catalogue {
                 }
                 SideContent::CodeObject { .. } => {}
             },
-            Row::Call { .. }
-            | Row::Marker { .. }
+            Row::Call { call, .. } => self.host_functions.note_call(call),
+            Row::Marker { .. }
             | Row::Memory { .. }
             | Row::Sample(_)
             | Row::CodeObject(_)
@@ -139,13 +148,21 @@ impl Catalogue {
     /// The kernel's ID: the source's, unless that is out of range or another kernel has it.
     pub fn symbol(&mut self, dispatch: &Dispatch<'_>) -> u64 {
         let (given, kernel) = (dispatch.kernel_id, dispatch.kernel);
-        *self.kernel_ids.entry((given, kernel.name.clone())).or_insert_with(|| {
+        let id = *self.kernel_ids.entry((given, kernel.name.clone())).or_insert_with(|| {
             let is_free = given <= LARGEST_ID && !self.symbols.contains_key(&given);
             let id =
                 if is_free { given } else { self.symbols.keys().next_back().unwrap_or(&0) + 1 };
             self.symbols.insert(id, (kernel.clone(), dispatch.name.clone()));
             id
-        })
+        });
+        self.host_functions.note_dispatch(dispatch.head.correlation, id);
+        id
+    }
+
+    /// A dispatch's external ID, by which its new name is looked up. It is 0 if it has none.
+    pub fn new_name(&mut self, dispatch: &Dispatch<'_>) -> usize {
+        let shown = &dispatch.shown;
+        if shown.is_renamed { self.new_names.number(shown.text.clone()) + 1 } else { 0 }
     }
 
     pub fn counter(&mut self, agent: AgentId, name: &Text) -> usize {
@@ -178,7 +195,10 @@ impl Catalogue {
             json!({"kind": kind, "operations": operations.in_order().collect::<Vec<_>>()})
         });
         array(out, "buffer_records", kinds)?;
-        write!(out, r#","callback_records":[],"correlation_id":{{"external":[]}}"#)?;
+        let new_names = self.new_names.in_order().zip(1..);
+        let new_names: Value =
+            new_names.map(|(it, key)| json!({"key": key, "value": it.as_str()})).collect();
+        write!(out, r#","callback_records":[],"correlation_id":{{"external":{new_names}}}"#)?;
         write!(out, r#","counters":{{"dimension_ids":[]}}"#)?;
         let text = |text: Option<&Text>| Value::from(text.map_or("", Text::as_str));
         for (part, name) in ["pc_sample_instructions", "pc_sample_comments"].iter().enumerate() {
@@ -190,12 +210,21 @@ impl Catalogue {
 
     pub fn write_symbols(&self, out: &mut Vec<u8>) -> io::Result<()> {
         array(out, "code_objects", by_index(&self.code_objects).map(|(_, it)| code_object(it)))?;
-        array(
-            out,
-            "kernel_symbols",
-            by_index(&self.symbols).map(|(id, it)| kernel_symbol(id, it)),
-        )?;
-        array(out, "host_functions", [].into_iter())
+        let symbol = |id, listed: Option<&(Kernel, KernelName)>| {
+            let code = listed.and_then(|(kernel, _)| kernel.code_object_id);
+            let code = code.filter(|id| self.code_objects.contains_key(id));
+            kernel_symbol(id, listed, code.unwrap_or(0), self.form)
+        };
+        array(out, "kernel_symbols", by_index(&self.symbols).map(|(id, it)| symbol(id, it)))?;
+        let functions = self.host_functions.addresses.iter();
+        let functions =
+            functions.map(|(id, address)| (*address, symbol(*id, self.symbols.get(id))));
+        let functions = functions.filter(|(_, symbol)| symbol["code_object_id"] != 0);
+        // These too stand at the index of their ID, which is never 0.
+        let functions = [(0, symbol(0, None))].into_iter().chain(functions).zip(0..);
+        let functions =
+            functions.map(|((address, it), id)| host_functions::to_json(id, address, &it));
+        array(out, "host_functions", functions)
     }
 }
 
@@ -221,15 +250,20 @@ fn code_object(listed: Option<&CodeObject>) -> Value {
     })
 }
 
-fn kernel_symbol(id: u64, listed: Option<&(Kernel, KernelName)>) -> Value {
+fn kernel_symbol(
+    id: u64,
+    listed: Option<&(Kernel, KernelName)>,
+    code: u64,
+    form: NameForm,
+) -> Value {
     let kernel = listed.map(|(kernel, _)| kernel.clone()).unwrap_or_default();
-    let (full, short) = listed.map_or(("", ""), |(_, name)| (&name.full, &name.short));
-    let truncated = short.split('<').next().and_then(|name| name.rsplit("::").next());
+    let [formatted, full, truncated] = [form, NameForm::Demangled, NameForm::Truncated]
+        .map(|form| listed.map(|(kernel, name)| form.of(&kernel.name, name)).unwrap_or_default());
     let with = |name: &str, ending| listed.map(|_| format!("{name}{ending}")).unwrap_or_default();
     let count = |count: Option<u32>| count.unwrap_or(0);
     json!({
         "size": listed.map_or(0, |_| 88), "kernel_id": listed.map_or(0, |_| id),
-        "code_object_id": 0, "kernel_name": with(&kernel.name, ".kd"), "kernel_object": 0,
+        "code_object_id": code, "kernel_name": with(&kernel.name, ".kd"), "kernel_object": 0,
         "kernarg_segment_size": 0, "kernarg_segment_alignment": 0,
         "group_segment_size": count(kernel.lds_bytes),
         "private_segment_size": count(kernel.scratch_bytes),
@@ -237,7 +271,7 @@ fn kernel_symbol(id: u64, listed: Option<&(Kernel, KernelName)>) -> Value {
         "arch_vgpr_count": count(kernel.registers.vgpr),
         "accum_vgpr_count": count(kernel.registers.accum_vgpr),
         "kernel_code_entry_byte_offset": 0, "kernel_address": {"handle": 0},
-        "formatted_kernel_name": full, "truncated_kernel_name": truncated,
-        "demangled_kernel_name": with(full, if full.ends_with(')') { " [clone .kd]" } else { ".kd" }),
+        "formatted_kernel_name": &*formatted, "truncated_kernel_name": &*truncated,
+        "demangled_kernel_name": with(&full, if full.ends_with(')') { " [clone .kd]" } else { ".kd" }),
     })
 }

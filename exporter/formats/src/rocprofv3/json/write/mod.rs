@@ -1,6 +1,7 @@
 //! One process's JSON file. Its arrays grow side by side, and are joined when the process ends.
 
 mod catalogue;
+mod host_functions;
 mod records;
 
 use std::io::{self, Write};
@@ -13,7 +14,9 @@ use serde_json::{Map, Value, json};
 use crate::rocprofv3::files::{Files, with_ending};
 use crate::rocprofv3::rows::Row;
 use crate::rocprofv3::spool::Spooled;
+use crate::rocprofv3::stats::Stats;
 use crate::rocprofv3::tables::{JSON_ENDING, TABLES, Table};
+use crate::rocprofv3::{NameForm, Statistics, Style};
 
 /// JSON cannot be added to, so a live file is written afresh at each flush, up to this size.
 const PREVIEW_BYTES: u64 = 8 << 20;
@@ -21,6 +24,9 @@ const PREVIEW_BYTES: u64 = 8 << 20;
 pub struct Document {
     path: PathBuf,
     process: Process,
+    /// `metadata.config`.
+    config: Value,
+    command: Vec<String>,
     catalogue: Catalogue,
     /// The elements of each array, with commas between them.
     arrays: [Spooled; TABLES],
@@ -33,13 +39,30 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn new(prefix: &Path, process: Process) -> Self {
+    /// Without a `command`, there is only the program's name.
+    pub fn new(
+        prefix: &Path,
+        process: Process,
+        style: Style,
+        statistics: &Statistics,
+        command: &[String],
+    ) -> Self {
+        let mut config = statistics.config();
+        config["json_output"] = true.into();
+        config["kernel_rename"] = style.kernel_rename.into();
+        config["group_by_queue"] = style.group_by_queue.into();
+        config["demangle"] = (style.kernel_names != NameForm::Mangled).into();
+        config["truncate"] = (style.kernel_names == NameForm::Truncated).into();
+        let name = || process.name.iter().map(|name| name.as_str().into()).collect();
+        let command = if command.is_empty() { name() } else { command.into() };
         let path = with_ending(prefix, JSON_ENDING);
-        let (catalogue, arrays, messages, has_changed, outgrew_previews) = Default::default();
+        let (arrays, messages, has_changed, outgrew_previews) = Default::default();
         Self {
             path,
             process,
-            catalogue,
+            config,
+            command,
+            catalogue: Catalogue::new(style.kernel_names),
             arrays,
             messages,
             unwritten: 0,
@@ -66,13 +89,18 @@ impl Document {
         if !files.is_live() || self.outgrew_previews || !std::mem::take(&mut self.has_changed) {
             return Ok(());
         }
-        let parts = self.parts(None)?;
+        let parts = self.parts(None, None)?;
         self.outgrew_previews = parts.iter().map(Spooled::len).sum::<u64>() > PREVIEW_BYTES;
         if self.outgrew_previews { Ok(()) } else { self.replace(parts, files) }
     }
 
-    pub fn close(&mut self, end: &ProcessEnd, files: &mut Files) -> io::Result<()> {
-        self.replace(self.parts(Some(end))?, files)
+    pub fn close(
+        &mut self,
+        end: &ProcessEnd,
+        stats: Option<&Stats>,
+        files: &mut Files,
+    ) -> io::Result<()> {
+        self.replace(self.parts(Some(end), stats)?, files)
     }
 
     fn replace(&mut self, parts: Vec<Spooled>, files: &mut Files) -> io::Result<()> {
@@ -82,7 +110,7 @@ impl Document {
     }
 
     /// The members are in rocprofv3's order, so that a streaming reader has the names first.
-    fn parts(&self, end: Option<&ProcessEnd>) -> io::Result<Vec<Spooled>> {
+    fn parts(&self, end: Option<&ProcessEnd>, stats: Option<&Stats>) -> io::Result<Vec<Spooled>> {
         let mut parts = Vec::new();
         let mut text = Vec::new();
         write!(text, r#"{{"rocprofiler-sdk-tool":[{{"metadata":{}"#, self.metadata(end))?;
@@ -93,7 +121,8 @@ impl Document {
         self.catalogue.write_strings(&mut text)?;
         write!(text, "}}")?;
         self.catalogue.write_symbols(&mut text)?;
-        write!(text, r#","summary":[],"callback_records":{{"counter_collection":["#)?;
+        let summary = stats.map_or(json!([]), Stats::to_json);
+        write!(text, r#","summary":{summary},"callback_records":{{"counter_collection":["#)?;
         parts.extend([text.into(), self.arrays[Table::Counters as usize].clone()]);
         let mut lead_in = r#"]},"buffer_records":{"#;
         for (table, array) in Table::ALL.into_iter().zip(&self.arrays) {
@@ -110,7 +139,6 @@ impl Document {
         Ok(parts)
     }
 
-    /// Of the command line there is only the program's name.
     fn metadata(&self, end: Option<&ProcessEnd>) -> Value {
         let process = &self.process;
         let account = end.map(|end| {
@@ -130,8 +158,8 @@ impl Document {
             "pid": process.pid,
             "init_time": process.start,
             "fini_time": end.map_or(0, |end| end.time),
-            "command": process.name.as_deref().as_slice(),
-            "config": {"json_output": true, "kernel_rename": false},
+            "command": self.command,
+            "config": self.config,
             "rocspan": {
                 "version": env!("CARGO_PKG_VERSION"),
                 "source": process.source.as_str(),

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use rocspan_collector::record::{AgentId, Call, Memory, Pool, Sample};
+use rocspan_collector::record::{AgentId, BitFields, Call, Memory, Pool, Sample};
 use serde_json::json;
 
 use super::Document;
@@ -53,8 +53,19 @@ impl Document {
         &mut self,
         table: Table,
         size: u32,
+        what: (&str, &str),
+        head: &Head,
+    ) -> io::Result<&mut Vec<u8>> {
+        self.begin_with_external(table, size, what, head, 0)
+    }
+
+    fn begin_with_external(
+        &mut self,
+        table: Table,
+        size: u32,
         (kind, operation): (&str, &str),
         head: &Head,
+        external: usize,
     ) -> io::Result<&mut Vec<u8>> {
         let (kind, operation) = self.catalogue.numbers(kind, operation);
         let out = next(&mut self.arrays[table as usize]);
@@ -64,7 +75,7 @@ impl Document {
             r#"{{"size":{size},"kind":{kind},"operation":{operation},"thread_id":{thread},"#
         )?;
         let has_ancestor = !matches!(table, Table::Kernels | Table::Copies);
-        write!(out, "{}", id_and_times(head, has_ancestor))?;
+        write!(out, "{}", id_and_times(head, external, has_ancestor))?;
         Ok(out)
     }
 
@@ -101,12 +112,14 @@ impl Document {
             let grid = axes(kernel.grid.unwrap_or_default());
             write!(f, r#","workgroup_size":{workgroup},"grid_size":{grid}}}"#)
         });
-        if dispatch.timed {
-            let out = self.begin(
+        let external = self.catalogue.new_name(dispatch);
+        if dispatch.is_traced() {
+            let out = self.begin_with_external(
                 Table::Kernels,
                 184,
                 (vocabulary::KERNEL, vocabulary::KERNEL_DONE),
                 head,
+                external,
             )?;
             write!(out, r#",{info},"stream_id":{stream}}}"#)?;
         }
@@ -122,7 +135,7 @@ impl Document {
         write!(
             out,
             r#"{{"thread_id":{thread},"dispatch_data":{{"size":168,{}"#,
-            id_and_times(head, false)
+            id_and_times(head, external, false)
         )?;
         write!(out, r#",{info}}},"records":{values},"stream_id":{stream}}}"#)
     }
@@ -159,12 +172,36 @@ impl Document {
         )?;
         write!(out, r#","exec_mask":{exec_mask},"timestamp":{time},"dispatch_id":{dispatch_id}"#)?;
         write!(out, r#","corr_id":{{"internal":{correlation},"external":0}}"#)?;
+        if let Some(place) = &sample.place {
+            if let Some(id) = place.hardware_id {
+                write!(out, r#","hw_id":{{{}}}"#, members(BitFields::HARDWARE_ID, id))?;
+            }
+            if let Some(workgroup) = place.workgroup {
+                write!(out, r#","wrkgrp_id":{}"#, axes(workgroup))?;
+            }
+            write!(out, r#","wave_in_grp":{}"#, place.wave_in_group)?;
+        }
         if let Some(wave) = &sample.wave {
             let (issued, count, state) =
                 (u8::from(wave.issued), wave.wave_count, vocabulary::wave_state(wave));
             let [kind, reason] = state.each_ref().map(|term| string(term));
             write!(out, r#","wave_issued":{issued},"inst_type":{kind},"wave_cnt":{count}"#)?;
-            write!(out, r#","snapshot":{{"stall_reason":{reason}}}"#)?;
+            write!(out, r#","snapshot":{{"stall_reason":{reason}"#)?;
+            if let Some(snapshot) = wave.snapshot {
+                write!(out, ",{}", members(BitFields::SNAPSHOT, snapshot))?;
+            }
+            write!(
+                out,
+                r#"}},"flags":{{"has_mem_cnt":{}}}"#,
+                u8::from(wave.memory_counters.is_some())
+            )?;
+            if let Some(counters) = wave.memory_counters {
+                write!(
+                    out,
+                    r#","memory_counters":{{{}}}"#,
+                    members(BitFields::MEMORY_COUNTERS, counters)
+                )?;
+            }
         }
         write!(out, r#"}},"inst_index":{index}}}"#)
     }
@@ -178,13 +215,24 @@ fn next(array: &mut Spooled) -> &mut Vec<u8> {
     &mut array.tail
 }
 
-fn id_and_times(head: &Head, has_ancestor: bool) -> impl Display {
+fn id_and_times(head: &Head, external: usize, has_ancestor: bool) -> impl Display {
     fmt::from_fn(move |f| {
-        write!(f, r#""correlation_id":{{"internal":{},"external":0"#, head.correlation)?;
+        write!(f, r#""correlation_id":{{"internal":{},"external":{external}"#, head.correlation)?;
         if has_ancestor {
             write!(f, r#","ancestor":{}"#, head.ancestor)?;
         }
         write!(f, r#"}},"start_timestamp":{},"end_timestamp":{}"#, head.time.start, head.time.end)
+    })
+}
+
+/// rocprofv3 ends one of the names in a space.
+fn members(fields: BitFields, word: u64) -> impl Display {
+    fmt::from_fn(move |f| {
+        fields.unpack(word).enumerate().try_for_each(|(index, (name, value))| {
+            let comma = if index == 0 { "" } else { "," };
+            let space = if name == "workgroup_id" { " " } else { "" };
+            write!(f, r#"{comma}"{name}{space}":{value}"#)
+        })
     })
 }
 
