@@ -112,7 +112,8 @@ class Live:
         """The whole command line. A `program` that is one string is a test program."""
         words = self.program(program) if isinstance(program, str) else program
         source = ["--source", self.source] if self.source else []
-        run = [binary(self.release), "run", "-o", self.trace, *source, *options, "--", *words]
+        output = [] if "-d" in options and "-o" in options else ["-o", self.trace]
+        run = [binary(self.release), "run", *output, *source, *options, "--", *words]
         return [str(word) for word in run]
 
     @contextmanager

@@ -246,7 +246,9 @@ def test_summary_spans_and_metrics_agree_on_bytes_and_bandwidth(live, rocspan):
         }
         for name, (calls, size, ns, over, algorithm, bus) in expected.items()
     }
-    assert re.search(r"2 +6.00kB +\S+MB/s +\S+MB/s +ncclAllReduce", rocspan("summary", done.trace).stdout)
+    assert re.search(
+        r"2 +6.00kB +\S+MB/s +\S+MB/s +ncclAllReduce", rocspan("summary", done.trace).stdout
+    )
 
     with exported(done.trace) as url:
         text = get(url)
@@ -355,7 +357,10 @@ def wait_until_asleep(process):
             ],
         ),
         (
-            [f"capture allreduce:2 allreduce:3 instantiate replay:2 wait {it}" for it in ("", "block replay:2")],
+            [
+                f"capture allreduce:2 allreduce:3 instantiate replay:2 wait {it}"
+                for it in ("", "block replay:2")
+            ],
             [
                 "rank 0 never launched replay 3 of collective 2",
                 "rank 1 never finished replay 3 of collective 2 (ncclAllReduce, 8 bytes)",

@@ -1,11 +1,13 @@
 """`--output-format csv json` writes what rocprofv3 would have."""
 
+import json
 import os
 import shutil
 import socket
 
 import pytest
 
+from harness import timeline
 from harness.exactness import assert_exact
 from harness.places import EXAMPLE
 from harness.reference.rocprofv3_csv import rows
@@ -130,6 +132,46 @@ def test_json_holds_counters_and_samples(rocspan, corpus):
     ]
     wanted = rows(folder / "pc_sampling_stochastic_debug.csv")
     assert sorted(found) == sorted((row["Instruction"], row["Stall_Reason"]) for row in wanted)
+
+
+def test_every_field_of_a_stochastic_sample_is_kept_through_a_perfetto_file(rocspan, tmp_path):
+    run = Run()
+    run.kernel(1, 1000, 2000)
+    run.sample(1, 1500, "v_add_f32 v0, v1, v2", "WAITCNT")
+    out, _ = write(rocspan, run.write(tmp_path / "in"), formats=["json"])
+    process = load(out / "out_results.json")
+    [record] = [it["record"] for it in process["buffer_records"]["pc_sample_stochastic"]]
+    pipes = [
+        "valu",
+        "matrix",
+        "lds",
+        "lds_direct",
+        "scalar",
+        "vmem_tex",
+        "flat",
+        "exp",
+        "misc",
+        "brmsg",
+    ]
+    bits = [f"arb_state_{state}_{pipe}" for state in ("issue", "stall") for pipe in pipes]
+    record["snapshot"] |= {name: n % 3 % 2 for n, name in enumerate(bits)} | {"dual_issue_valu": 1}
+    record |= {"wrkgrp_id": {"x": 4000, "y": 0, "z": 2}, "wave_in_grp": 31}
+    record["hw_id"] = {
+        **{"chiplet": 63, "wave_id": 127, "simd_id": 2, "pipe_id": 9, "cu_or_wgp_id": 15},
+        **{"shader_array_id": 1, "shader_engine_id": 17, "workgroup_id ": 100, "vm_id": 33},
+        **{"queue_id": 8, "microengine_id": 3},
+    }
+    (tmp_path / "full.json").write_text(json.dumps({"rocprofiler-sdk-tool": [process]}))
+
+    trace = rocspan.export(tmp_path / "full.json")
+    [sample] = timeline.load(trace, arguments=True).of("sample")
+    assert [sample.arguments[it] for it in ("snapshot.dual_issue_valu", "hw_id.wave_id")] == [
+        1,
+        127,
+    ]
+    write(rocspan, trace, formats=["json"], name="again")
+    again = load(out / "again_results.json")["buffer_records"]["pc_sample_stochastic"]
+    assert [it["record"] for it in again] == [record]
 
 
 def test_a_formula_stays_text_and_is_read_back_as_it_was(rocspan, tmp_path):

@@ -4,11 +4,13 @@ import json
 import os
 import signal
 
+import pytest
+
 from harness.command import binary
-from harness.live import hear
+from harness.live import ask, hear
 from harness.reference.rocprofv3_csv import rows
 from harness.reference.rocprofv3_results import load, spelled_out
-from harness.rig import need_null_gpu
+from harness.rig import need_null_gpu, one_runtime
 from harness.waiting import wait_until
 
 
@@ -16,10 +18,15 @@ def command(live, options, program):
     return [str(it) for it in (binary(), "run", *options.split(), "--", *live.program(program))]
 
 
-def run(live, options, program, gpus=1):
+def run(live, options, program, gpus=1, stdin=""):
     with live.started(command(live, options, program), gpus) as process:
-        done = live.finish(process)
+        done = live.finish(process, stdin)
     assert done.status == 0, done.stderr
+    return done
+
+
+def as_launched(table):
+    return sorted(rows(table), key=lambda row: int(row["Dispatch_Id"]))
 
 
 def test_scratch(live):
@@ -98,3 +105,118 @@ def test_the_files_outlive_a_kill_of_rocspan(live):
         process.wait()
     assert len(rows(table)) == kernels_in_json() == 3
     assert load(document)["metadata"]["rocspan"]["complete"] is False
+
+
+@one_runtime
+def test_calls_ranges_marks_and_allocations_share_one_series_of_ids(live):
+    script = "push:step mark:first malloc timed:1:1 mark:second wait pop\n"
+    run(live, "--hip-runtime-trace --marker-trace -o all -f csv", "scripted", stdin=script)
+    both = [
+        *rows(live.folder / "all_hip_api_trace.csv"),
+        *rows(live.folder / "all_marker_api_trace.csv"),
+    ]
+    both.sort(key=lambda row: int(row["Start_Timestamp"]))
+    assert [int(row["Correlation_Id"]) for row in both] == list(range(1, len(both) + 1))
+
+    for kind in ("memory_allocation", "kernel"):
+        run(live, f"--{kind.replace('_', '-')}-trace -o alone -f csv", "scripted", stdin=script)
+        ids = [int(row["Correlation_Id"]) for row in rows(live.folder / f"alone_{kind}_trace.csv")]
+        assert 0 not in ids and len(set(ids)) == len(ids) > 0
+
+
+@one_runtime
+@pytest.mark.parametrize("calls", ["", "--hip-trace"])
+def test_a_kernel_is_renamed_after_its_range_or_the_last_mark_there(live, calls):
+    words = ["", "mark:a", "push:outer", "push:inner", "mark:b", "pop", "pop"]
+    script = " timed:1:1:5000000 ".join([*words, "mark:late wait\n"])
+    run(
+        live, f"--kernel-trace {calls} --kernel-rename -o out -f csv json", "scripted", stdin=script
+    )
+    names = ["timed_kernel", "a", "outer", "inner", "b", "outer", "a"]
+    assert [
+        row["Kernel_Name"] for row in as_launched(live.folder / "out_kernel_trace.csv")
+    ] == names
+    process = load(live.folder / "out_results.json")
+    texts = {it["key"]: it["value"] for it in process["strings"]["correlation_id"]["external"]}
+    kernels = spelled_out(process, "kernel_dispatch")
+    assert [texts.get(it["correlation_id"]["external"], "timed_kernel") for it in kernels] == names
+    assert {it["dispatch_info"]["kernel_id"][1] for it in kernels} == {"timed_kernel"}
+
+
+def test_a_fill_is_the_kernel_that_does_it(live, rocspan):
+    def fills(name):
+        kernels = rows(live.folder / f"{name}_kernel_trace.csv")
+        assert len({row["Dispatch_Id"] for row in kernels}) == len(kernels)
+        return [row for row in kernels if row["Kernel_Name"].startswith("__amd_rocclr_fill")]
+
+    run(live, "--kernel-trace -o kernels -f csv", "mixed")
+    assert not (live.folder / "kernels_memory_copy_trace.csv").exists()
+    rocspan("export", live("mixed").trace, "-o", "again", "-f", "csv")
+    copies = rows(live.folder / "again_memory_copy_trace.csv")
+    assert copies and "MEMORY_COPY_NONE" not in {row["Direction"] for row in copies}
+    rocspan("export", live.trace, "--memory-copy-trace", "-o", "copies", "-f", "csv")
+    assert not (live.folder / "copies_kernel_trace.csv").exists()
+    for [fill] in map(fills, ["kernels", "again"]):
+        start = int(fill["Start_Timestamp"])
+        ran = min(live.rig.device().dispatches, key=lambda it: abs(it.start - start))
+        assert abs(ran.start - start) <= 100 and ran.grid[0] == int(fill["Grid_Size_X"])
+
+
+@one_runtime
+def test_host_functions_lead_to_their_kernels_and_code(live):
+    run(live, "-o out -f json", "scripted", stdin="timed:2:1 simple:1:1 wait\n")
+    process = load(live.folder / "out_results.json")
+    launches = [
+        it for it in spelled_out(process, "hip_api") if it["operation"] == "hipLaunchKernel"
+    ]
+    addresses = [int(it["args"][0]["value"], 16) for it in launches]
+    functions = process["host_functions"][1:]
+    assert [
+        (it["host_function_id"], it["device_function"], it["host_function"]["handle"])
+        for it in functions
+    ] == [
+        (1, "timed_kernel", addresses[0]),
+        (2, "simple_kernel", addresses[2]),
+    ]
+    for it in functions:
+        symbol = process["kernel_symbols"][it["kernel_id"]]
+        assert symbol["formatted_kernel_name"] == it["formatted_host_function_name"]
+        assert symbol["code_object_id"] == it["code_object_id"]
+        assert "/scripted#offset=" in process["code_objects"][it["code_object_id"]]["uri"]
+
+
+@pytest.mark.parametrize("death", [signal.SIGINT, signal.SIGKILL], ids=["INT", "KILL"])
+def test_kernels_in_flight_at_the_programs_death_have_rows_without_times(live, rocspan, death):
+    need_null_gpu("a kernel that never ends")
+    with live.started(command(live, "--stats -d o -o out -f csv json", "scripted")) as process:
+        ask(process, "timed:2:1 wait hang simple:1:7")
+        with open(f"/proc/{process.pid}/task/{process.pid}/children") as children:
+            os.kill(int(children.read().split()[0]), death)
+        assert process.wait() == -death
+    table = as_launched(live.folder / "o/out_kernel_trace.csv")
+    found = [
+        (row["Kernel_Name"], int(row["Grid_Size_X"]), row["End_Timestamp"] != "0") for row in table
+    ]
+    assert found == [
+        *[("timed_kernel", 64, True)] * 2,
+        ("timed_kernel", 64, False),
+        ("simple_kernel", 7 * 64, False),
+    ]
+    assert len(load(live.folder / "o/out_results.json")["buffer_records"]["kernel_dispatch"]) == 4
+    assert [row["Calls"] for row in rows(live.folder / "o/out_kernel_stats.csv")] == ["2"]
+    assert rocspan.doubts("o")
+
+
+@one_runtime
+def test_the_summary_follows_the_programs_output_and_arguments_are_kept_only_on_request(live):
+    done = run(
+        live,
+        "-S --summary-output-file stdout -o out -f json",
+        "scripted CANARY",
+        stdin="timed:1:1 wait\n",
+    )
+    own, summary = done.stdout.split("\nROCPROFV3 SUMMARY:\n")
+    assert own.strip().isdigit() and "| timed_kernel " in summary
+    assert "CANARY" not in (live.folder / "out_results.json").read_text()
+    run(live, "--record-arguments -o asked -f json", "scripted CANARY")
+    assert load(live.folder / "asked_results.json")["metadata"]["command"][1:] == ["CANARY"]

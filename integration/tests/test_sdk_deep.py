@@ -87,6 +87,9 @@ def test_samples_have_their_dispatch_call_instruction_and_line(replay, sampled, 
     states = Counter(tuple(sample.arguments.get(fact) for fact in facts) for sample in samples)
     expected = [(1, "DUAL_VALU", "NONE", 5), (0, "NO_INST", "SLEEP_WAIT", 31)]
     assert states == dict.fromkeys(expected if each == 2 else [(None,) * 4], KERNELS)
+    facts = "wave_in_group", "snapshot.arb_state_issue_valu", "snapshot.dual_issue_valu"
+    more = {tuple(sample.arguments.get(fact) for fact in facts) for sample in samples}
+    assert more == ({(255, 0, 0), (0, 1, 0)} if each == 2 else {(0, None, None)})
     # The SDK's count of drops is a running total.
     assert done.timeline.facts("lost.invalid PC samples") == [KERNELS]
     assert done.total("records_lost") == KERNELS + 10 * KERNELS

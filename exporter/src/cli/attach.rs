@@ -1,10 +1,12 @@
 //! `rocspan attach` and `rocspan probe`.
 
-use std::io::Write;
+use std::io::{BufRead, Write};
 use std::process::ExitCode;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use nix::sys::signal::{SigSet, Signal};
 use rocspan::live::attach::{self, Attachment};
 
 use super::ending::Ending;
@@ -38,9 +40,18 @@ pub struct Attach {
 
     #[command(flatten)]
     options: LiveOptions,
+
+    /// A line on standard input ends it too.
+    #[arg(skip)]
+    reads_input: bool,
 }
 
 impl Attach {
+    /// What `rocspan run --attach` stands for.
+    pub fn as_rocprofv3(pid: u32, duration: Option<Duration>, options: LiveOptions) -> Self {
+        Self { pid, duration, options, reads_input: duration.is_none() }
+    }
+
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
         let kinds = self.options.kinds()?;
         let mut attachment = Attachment::prepare(self.pid)?;
@@ -52,6 +63,7 @@ impl Attach {
         new_files.keep();
         let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());
 
+        let enter = self.reads_input.then(|| thread::spawn(wait_for_enter));
         let (began, mut announced) = (Instant::now(), None);
         loop {
             attachment.take_notes().iter().for_each(closing::say);
@@ -62,7 +74,8 @@ impl Attach {
             announced = Some(processes);
             let left = self.duration.unwrap_or(Duration::MAX).saturating_sub(began.elapsed());
             let is_asked_to_end = ending.note(&signals.receive(left.min(FOLLOW_INTERVAL)));
-            let is_over = self.duration.is_some_and(|duration| began.elapsed() >= duration);
+            let is_over = self.duration.is_some_and(|duration| began.elapsed() >= duration)
+                || enter.as_ref().is_some_and(JoinHandle::is_finished);
             if is_over || is_asked_to_end || !attachment.follow(&recorder) {
                 break;
             }
@@ -80,6 +93,14 @@ impl Attach {
         if LogLevel::Info.is_on() {
             closing::say(format_args!("{what}; Ctrl-C detaches"));
         }
+    }
+}
+
+/// Never returns if there is no input, as in a script or in the background.
+fn wait_for_enter() {
+    _ = SigSet::from(Signal::SIGTTIN).thread_block();
+    while !matches!(std::io::stdin().lock().skip_until(b'\n'), Ok(1..)) {
+        thread::park();
     }
 }
 

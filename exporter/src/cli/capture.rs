@@ -49,28 +49,43 @@ pub struct CaptureOptions {
     /// The scratch memory of queues
     #[arg(long)]
     scratch_memory_trace: bool,
+    /// Those of the above that were given the value false.
+    #[arg(long, hide = true)]
+    switched_off: Vec<String>,
 }
 
 impl CaptureOptions {
-    /// `None` if no option was given.
+    /// `None` if no option was given. As under rocprofv3, the narrower of two options decides.
     pub fn chosen(&self) -> Option<Capture> {
+        let said = |is_on: bool, name: &str| {
+            let is_off = self.switched_off.iter().any(|it| it.strip_suffix("-trace") == Some(name));
+            (is_on || is_off).then_some(is_on)
+        };
+        let (hip, hsa) = (said(self.hip_trace, "hip"), said(self.hsa_trace, "hsa"));
+        let runtime = self.runtime_trace.then_some(true);
         let options = [
-            (self.runtime_trace, Capture::RUNTIME),
-            (self.sys_trace, Capture::SYSTEM),
-            (self.hip_trace, Capture::HIP | Capture::HIP_COMPILER),
-            (self.hip_runtime_trace, Capture::HIP),
-            (self.hip_compiler_trace, Capture::HIP_COMPILER),
-            (self.hsa_trace, Capture::HSA),
-            (self.hsa_core_trace, Capture::HSA_CORE),
-            (self.hsa_amd_trace, Capture::HSA_AMD),
-            (self.rccl_trace, Capture::RCCL),
-            (self.marker_trace, Capture::MARKERS),
-            (self.kernel_trace, Capture::KERNELS),
-            (self.memory_copy_trace, Capture::COPIES),
-            (self.memory_allocation_trace, Capture::MEMORY),
-            (self.scratch_memory_trace, Capture::SCRATCH),
+            (Capture::HIP, said(self.hip_runtime_trace, "hip-runtime").or(runtime).or(hip)),
+            (Capture::HIP_COMPILER, said(self.hip_compiler_trace, "hip-compiler").or(hip)),
+            (Capture::HSA_CORE, said(self.hsa_core_trace, "hsa-core").or(hsa)),
+            (Capture::HSA_AMD, said(self.hsa_amd_trace, "hsa-amd").or(hsa)),
+            (Capture::RCCL, said(self.rccl_trace, "rccl")),
+            (Capture::MARKERS, said(self.marker_trace, "marker")),
+            (Capture::KERNELS, said(self.kernel_trace, "kernel")),
+            (Capture::COPIES, said(self.memory_copy_trace, "memory-copy")),
+            (Capture::MEMORY, said(self.memory_allocation_trace, "memory-allocation")),
+            (Capture::SCRATCH, said(self.scratch_memory_trace, "scratch-memory")),
         ];
-        let chosen = options.into_iter().filter_map(|(given, kinds)| given.then_some(kinds));
-        chosen.reduce(|all, more| all | more)
+        // What is only switched off is taken from the default.
+        let is_any_on = options.iter().any(|(_, said)| *said == Some(true));
+        let others = match (self.sys_trace, said(self.runtime_trace, "runtime")) {
+            (true, _) => Capture::SYSTEM,
+            (_, Some(true)) => Capture::RUNTIME,
+            (_, Some(false)) => Capture::NOTHING,
+            (_, None) if is_any_on => Capture::NOTHING,
+            (_, None) if self.switched_off.is_empty() => return None,
+            (_, None) => Capture::RUNTIME,
+        };
+        let chosen = options.into_iter().filter(|(kind, said)| said.unwrap_or(others.any(*kind)));
+        Some(chosen.fold(Capture::NOTHING, |all, (kind, _)| all | kind))
     }
 }

@@ -46,6 +46,10 @@ impl Ending {
         is_new
     }
 
+    pub fn is_asked_for(&self) -> bool {
+        self.requests > 0
+    }
+
     /// Has `stop` give the outputs all that is left, and closes them.
     pub fn finish(
         mut self,

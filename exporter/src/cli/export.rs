@@ -40,7 +40,7 @@ pub struct Export {
 
 impl Export {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let selection = self.filters.selection()?;
+        let selection = self.outputs.amend(self.filters.selection()?);
         let inputs = Inputs::find(&self.inputs)?;
         let mode = Mode::Export { inputs: &inputs.files(), generation: inputs.generation() };
         let mut sinks = Box::new(Filter::new(

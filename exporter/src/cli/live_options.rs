@@ -1,7 +1,7 @@
 //! The options that `run` and `attach` share.
 
 use clap::{Args, ValueEnum};
-use rocspan::filter::Filter;
+use rocspan::filter::{Filter, Selection};
 use rocspan::live::sdk::Sdk;
 use rocspan::live::{Capture, Recorder, Settings};
 
@@ -68,7 +68,13 @@ impl LiveOptions {
 
     /// All the kinds of record that may be asked for.
     pub fn kinds(&self) -> anyhow::Result<Capture> {
-        Ok(self.filters.selection()?.needs().0 | self.details())
+        let early =
+            if self.outputs.names_files() { Capture::NOTHING } else { Capture::EARLY_KERNELS };
+        Ok(self.selection()?.needs().0 | self.details() | early)
+    }
+
+    fn selection(&self) -> anyhow::Result<Selection> {
+        Ok(self.outputs.amend(self.filters.selection()?))
     }
 
     /// What is asked for about the work, beyond its kinds.
@@ -100,7 +106,7 @@ impl LiveOptions {
         stem: &str,
         sdk: Option<Sdk>,
     ) -> anyhow::Result<(Recorder<Filter<LiveOutputs>>, NewFiles)> {
-        let selection = self.filters.selection()?;
+        let selection = self.selection()?;
         let ring_bytes = usize::from(self.ring_size) << 20;
         let capture = self.kinds()?;
         let settings = Settings { capture, ring_bytes, sdk, ..self.timing.settings(&selection)? };

@@ -21,6 +21,7 @@ mod outputs;
 mod progress;
 mod recordings;
 mod retention;
+mod rocprofv3;
 mod run;
 mod sdk;
 mod send;
@@ -34,7 +35,7 @@ mod units;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,7 +67,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(run::Run),
+    Run(Box<run::Run>),
     Attach(attach::Attach),
     Export(export::Export),
     Summary(summary::Summary),
@@ -81,9 +82,28 @@ enum Command {
 
 /// Does what the command line says.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    run().unwrap_or_else(|error| {
+        closing::say(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> anyhow::Result<ExitCode> {
+    let passes = rocprofv3::translate(Cli::command(), std::env::args_os().collect());
+    // The status is that of clap's errors.
+    let passes = passes.unwrap_or_else(|error| {
+        closing::say(format_args!("error: {error:#}"));
+        std::process::exit(2)
+    });
+    // A fault in any pass is found before the first has run.
+    let mut all: Vec<_> = passes.lines.iter().map(Cli::parse_from).collect();
+    let cli = all.swap_remove(0);
     cli.log_level.set();
-    let done = match cli.command {
+    passes.notes.iter().for_each(closing::say);
+    if passes.lines.len() > 1 {
+        return run::in_turn(&passes.lines);
+    }
+    match cli.command {
         Command::Run(run) => run.run(),
         Command::Attach(attach) => attach.run(),
         Command::Export(export) => export.run(),
@@ -94,9 +114,5 @@ pub fn main() -> ExitCode {
         Command::Completions(completions) => completions.run(),
         Command::Probe(probe) => probe.run(),
         Command::WakeParent(waker) => waker.run(),
-    };
-    done.unwrap_or_else(|error| {
-        closing::say(format_args!("error: {error:#}"));
-        ExitCode::FAILURE
-    })
+    }
 }

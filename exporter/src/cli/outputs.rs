@@ -3,15 +3,18 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
+use clap::builder::{EnumValueParser, TypedValueParser};
+use rocspan::filter::Selection;
 use rocspan::identity;
+use rocspan::live::Capture;
 use rocspan::naming::{ByName, Placing, Template, rank_to_add, with_rank};
 use rocspan::otlp::Options;
 use rocspan::output_file::{
     OutputFile, has_parquet_name, has_perfetto_name, has_spans_name, is_stream,
 };
 use rocspan::parquet::ParquetSink;
-use rocspan::rocprofv3::{self, Formats, PERFETTO_ENDING, Rocprofv3Sink, with_ending};
+use rocspan::rocprofv3::{self, Formats, PERFETTO_ENDING, Rocprofv3Sink, Style, with_ending};
 use rocspan::sink::{FanOut, Sink};
 
 use super::closing;
@@ -19,6 +22,7 @@ use super::metrics::MetricsOptions;
 use super::new_files::NewFiles;
 use super::otlp::Otlp;
 use super::retention::Retention;
+use super::rocprofv3::Rocprofv3Options;
 use super::tolerance::Tolerance;
 
 /// rocprofv3's.
@@ -39,8 +43,9 @@ pub struct Outputs {
     pub directory: Option<PathBuf>,
 
     /// Write files with rocprofv3's names in these formats [default with -d: pftrace]
-    #[arg(short = 'f', long = "output-format", value_name = "FORMAT", value_enum, num_args = 1..,
-        value_delimiter = ',', ignore_case = true)]
+    #[arg(short = 'f', long = "output-format", value_name = "FORMAT", num_args = 1..,
+        value_delimiter = ',', ignore_case = true,
+        value_parser = EnumValueParser::new().try_map(Format::if_written))]
     formats: Vec<Format>,
 
     #[command(flatten)]
@@ -52,6 +57,13 @@ pub struct Outputs {
     #[command(flatten)]
     pub metrics: MetricsOptions,
 
+    #[command(flatten)]
+    rocprofv3: Rocprofv3Options,
+
+    /// Whether the files may hold all of `command`.
+    #[arg(skip)]
+    pub records_arguments: bool,
+
     /// What `%argv%` and its like are made of, where a command is run.
     #[arg(skip)]
     pub command: Vec<OsString>,
@@ -62,6 +74,15 @@ enum Format {
     Pftrace,
     Csv,
     Json,
+    #[value(hide = true)]
+    Otf2,
+}
+
+impl Format {
+    fn if_written(self) -> Result<Self, &'static str> {
+        let advice = "rocspan does not write OTF2: use -f pftrace, or -f rocpd and `rocpd convert`";
+        if self == Self::Otf2 { Err(advice) } else { Ok(self) }
+    }
 }
 
 /// How outputs are written.
@@ -95,6 +116,14 @@ impl Outputs {
     /// Whether the user has said where files go.
     pub fn is_named(&self) -> bool {
         !self.files.is_empty() || self.directory.is_some()
+    }
+
+    /// The selection, with what rocprofv3's files need of it.
+    pub fn amend(&self, selection: Selection) -> Selection {
+        // A kernel's new name is found among the ranges and marks, by the ID of its launch.
+        let renames = self.rocprofv3.style().kernel_rename;
+        let kinds = selection.kinds.map(|it| if renames { it | Capture::MARKERS } else { it });
+        Selection { kinds, fills_are_kernels: !self.names_files(), keeps_ids: renames, ..selection }
     }
 
     /// Opens every output. With none named, it is a new Perfetto file called after `stem`.
@@ -155,7 +184,7 @@ impl Outputs {
             };
             match (kind, template.fixed()) {
                 (FileKind::Rocprofv3(formats), _) => {
-                    sinks.push(Rocprofv3Sink::new(template, formats, placing)?);
+                    sinks.push(self.tables(template, formats, placing)?);
                 }
                 // A folder that is missing from a plain file name is more likely a slip than a wish.
                 (_, Some(fixed)) if self.names_files() && fixed == *path => {
@@ -175,15 +204,42 @@ impl Outputs {
             };
             sinks.push(self.retention.perfetto(new_files.add(file), &placing, generation)?);
         }
+        let has_tables = named.iter().any(|(_, kind)| matches!(kind, FileKind::Rocprofv3(_)));
+        if !has_tables && self.rocprofv3.statistics().is_on() {
+            // It only prints, so nothing gets this name.
+            let name = Template::new(&std::env::temp_dir().join(stem), command);
+            sinks.push(self.tables(name, Formats::default(), placing)?);
+        } else if !has_tables && self.names_files() && self.rocprofv3.style() != Style::default() {
+            closing::say(
+                "-T, -M, -A, --kernel-rename and --group-by-queue change only the files of -d and -f",
+            );
+        }
         // Last, so that the files are whole before anything waits for a receiver.
         meter.into_iter().for_each(|meter| sinks.push(meter));
         spans.into_iter().for_each(|spans| sinks.push(spans));
         Ok(sinks)
     }
 
+    fn tables(
+        &self,
+        name: Template,
+        formats: Formats,
+        placing: Placing,
+    ) -> anyhow::Result<Rocprofv3Sink> {
+        let command = self.command.iter().filter(|_| self.records_arguments);
+        let command = command.map(|word| word.to_string_lossy().into()).collect();
+        Ok(self
+            .rocprofv3
+            .apply(Rocprofv3Sink::new(name, formats, placing)?.with_command(command))?)
+    }
+
     /// Whether `-o` gives whole names, and not what they start with.
-    fn names_files(&self) -> bool {
-        self.directory.is_none() && self.formats.is_empty()
+    pub fn names_files(&self) -> bool {
+        let options = &self.rocprofv3;
+        let are_implied = options.statistics().has_files() || options.style() != Style::default();
+        self.directory.is_none()
+            && self.formats.is_empty()
+            && !(are_implied && self.files.is_empty())
     }
 
     /// What the names start with, where `-o` gives no whole ones.
@@ -194,18 +250,25 @@ impl Outputs {
 
     /// The files that were asked for, with their placeholders still in.
     fn named(&self, own: impl Fn(&Path) -> PathBuf) -> anyhow::Result<Vec<(PathBuf, FileKind)>> {
+        let has_statistics = self.rocprofv3.statistics().has_files();
         if self.names_files() {
-            return self.files.iter().map(|path| Ok((own(path), kind(path)?))).collect();
+            let files = self.files.iter().map(|path| Ok((own(path), kind(path)?)));
+            let beside = has_statistics.then(|| {
+                let file = self.files.iter().find(|file| !is_stream(file));
+                let file = file.context("the files of statistics need a name: add -d DIR")?;
+                Ok((own(&file.with_extension("")), FileKind::Rocprofv3(Formats::default())))
+            });
+            return files.chain(beside).collect();
         }
         ensure!(self.files.len() <= 1, "with -d or --output-format, -o is a name: give only one");
         let prefix = own(&self.prefix());
         let has = |format| self.formats.contains(&format);
         let formats = Formats { csv: has(Format::Csv), json: has(Format::Json) };
         let mut named = Vec::new();
-        if formats.csv || formats.json {
+        if formats.csv || formats.json || has_statistics {
             named.push((prefix.clone(), FileKind::Rocprofv3(formats)));
         }
-        if named.is_empty() || has(Format::Pftrace) {
+        if self.formats.is_empty() || has(Format::Pftrace) {
             named.push((with_ending(&prefix, PERFETTO_ENDING), FileKind::Perfetto));
         }
         Ok(named)

@@ -2,6 +2,8 @@
 
 mod descriptors;
 mod foreground;
+mod passes;
+mod ranks;
 mod sentinel;
 mod stops;
 mod supervisor;
@@ -9,20 +11,24 @@ mod supervisor;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
+use std::time::Duration;
 
 use anyhow::Context;
 use descriptors::ErrorPipe;
 use foreground::Foreground;
 use nix::sys::prctl;
+pub use passes::in_turn;
 use rocspan::live::sdk::Sdk;
 use rocspan::live::{self, EscapeWatch, attach, store_probe};
 pub use stops::WakeParent;
 use supervisor::Supervisor;
 
+use super::attach::Attach;
 use super::ending::Ending;
 use super::live_options::LiveOptions;
+use super::rocprofv3::NeedlessOptions;
 use super::sdk::SdkOptions;
 use super::signals::BlockedSignals;
 use super::{bindings, closing};
@@ -38,17 +44,49 @@ Examples:
 
 rocspan ends as the command did: with its exit status, or by the signal that killed it.";
 
+/// The options that only a program's start can set up.
+const OF_THE_SDK: [&str; 4] = ["pmc", "pc_sampling_method", "att", "save_code_objects"];
+
 /// Trace a command, and all the processes that it starts
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct Run {
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required_unless_present = "attach", trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 
     /// Record nothing: become the command, ready for `rocspan attach`, which takes the other options
-    #[arg(long, conflicts_with_all = LiveOptions::ids(), conflicts_with_all = ["pmc", "pc_sampling_method", "att", "save_code_objects"])]
+    #[arg(long, conflicts_with_all = LiveOptions::ids(), conflicts_with_all = OF_THE_SDK)]
     dormant: bool,
+
+    /// Take options from one of rocprofv3's input files: .txt, .json or .yaml. The command runs once
+    /// for each job
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
+
+    /// Trace this running process in place of a command, as `rocspan attach` does. Enter detaches
+    #[arg(short = 'p', long, visible_alias = "pid", value_name = "PID",
+        conflicts_with_all = ["command", "dormant", "preload", "source"], conflicts_with_all = OF_THE_SDK)]
+    attach: Option<u32>,
+
+    /// How long --attach traces
+    #[arg(long, value_name = "MS", requires = "attach")]
+    attach_duration_msec: Option<u64>,
+
+    /// Trace only these ranks of a job, such as 0-3,8
+    #[arg(long, value_name = "RANKS", value_delimiter = ',', value_parser = ranks::parse, conflicts_with = "attach")]
+    profile_mpi_ranks: Vec<ranks::Ranks>,
+
+    /// Put these libraries first in the command's LD_PRELOAD
+    #[arg(long, value_name = "LIBRARY", num_args = 0..)]
+    preload: Vec<OsString>,
+
+    /// Write the command's arguments, which may be secret, into the files of -f json
+    #[arg(long)]
+    record_arguments: bool,
+
+    #[command(flatten)]
+    needless: NeedlessOptions,
 
     #[command(flatten)]
     options: LiveOptions,
@@ -59,6 +97,10 @@ pub struct Run {
 
 impl Run {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
+        if let Some(pid) = self.attach {
+            let duration = self.attach_duration_msec.map(Duration::from_millis);
+            return Attach::as_rocprofv3(pid, duration, self.options).run();
+        }
         let program = &self.command[0].clone();
         if which::which(program).is_err() {
             let exists = Path::new(program).components().count() > 1 && Path::new(program).exists();
@@ -68,6 +110,9 @@ impl Run {
         }
         let sdk = self.sdk.choose(&self.options.sdk_context()?, program)?;
         let signals = BlockedSignals::block().context("cannot take over the signals")?;
+        if !ranks::has_own(&self.profile_mpi_ranks) {
+            return Ok(cannot_start(program, &self.command(&signals).exec()));
+        }
         let error = match self.trace(sdk, &signals) {
             Err(error) if is_fault_of_machine(&error, self.options.outputs.is_named()) => error,
             ended => return ended,
@@ -81,6 +126,10 @@ impl Run {
     fn command(&self, signals: &BlockedSignals) -> Command {
         let mut command = Command::new(&self.command[0]);
         signals.restore_for(command.args(&self.command[1..]));
+        if !self.preload.is_empty() {
+            let all = self.preload.iter().cloned().chain(std::env::var_os("LD_PRELOAD"));
+            command.env("LD_PRELOAD", all.collect::<Vec<_>>().join(OsStr::new(":")));
+        }
         command
     }
 
@@ -94,6 +143,7 @@ impl Run {
         }
         let stem = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
         self.options.outputs.command.clone_from(&self.command);
+        self.options.outputs.records_arguments = self.record_arguments;
         let (recorder, new_files) = self.options.start(&stem, sdk)?;
         let mut child = match recorder.trace(&mut command)?.spawn() {
             Ok(child) => child,
