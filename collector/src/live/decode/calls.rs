@@ -6,6 +6,7 @@ use rocspan_wire::records::{Enter, Exit, NO_RESULT, Replay};
 use rocspan_wire::roles::Role;
 use rocspan_wire::sdk::{RCCL_REDUCTIONS, RCCL_TYPES};
 
+use super::collectives;
 use super::streams::Streams;
 use super::work::{Side, TransferRequest};
 use crate::cache::Cache;
@@ -92,7 +93,8 @@ impl Calls {
             let domain = if index < HSA_CORE { Domain::Hsa } else { Domain::HsaAmd };
             Function { name: name.into(), domain, has_result, arguments: vec![], transfer: None }
         });
-        let functions = hsa.chain(functions::hip().map(Function::from)).collect();
+        let others = functions::hip().chain(functions::rccl_exports());
+        let functions = hsa.chain(others.map(Function::from)).collect();
         Self { functions, ..Self::default() }
     }
 
@@ -129,14 +131,17 @@ impl Calls {
             }
         }
         self.key.extend_from_slice(texts);
-        let args = self.cache.get(&self.key).cloned().unwrap_or_else(|| {
-            let mut args = format(&function.arguments, bytes, texts, stream);
-            if function.domain == Domain::Rccl {
-                super::collectives::add_to_arguments(texts, &mut args);
-            }
-            let args = args.take(interner);
-            self.cache.entry(self.key.clone()).or_insert(args).clone()
-        });
+        let args = if function.domain == Domain::Rccl && index == enter.function as usize {
+            // What follows its arguments has its number, so no such call is like an earlier one.
+            let mut args = format(&function.arguments, bytes, &[], stream);
+            collectives::add_to_arguments(texts, &mut args);
+            args.take(interner)
+        } else {
+            self.cache.get(&self.key).cloned().unwrap_or_else(|| {
+                let args = format(&function.arguments, bytes, texts, stream).take(interner);
+                self.cache.entry(self.key.clone()).or_insert(args).clone()
+            })
+        };
         let call = Call {
             thread,
             time: Interval::at(enter.time),
