@@ -6,6 +6,7 @@ pub mod collectives;
 pub mod fork;
 pub mod inherited;
 pub mod libraries;
+pub mod loader;
 #[cfg(shared_library)]
 mod old_glibc;
 pub mod output;

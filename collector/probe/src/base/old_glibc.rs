@@ -30,7 +30,7 @@ unsafe extern "C" fn stat<const SYSTEM_CALL: i64>(file: usize, status: usize) ->
 /// `found` is the start of `struct dl_find_object`, of which the unwinder reads the fifth word.
 extern "C" fn find_object(address: usize, found: &mut [usize; 5]) -> c_int {
     const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
-    if let Some(real) = super::stacks::loader::find_object() {
+    if let Some(real) = super::loader::find_object() {
         // SAFETY: the unwinder has passed the whole structure.
         return unsafe { real(address, found) };
     }

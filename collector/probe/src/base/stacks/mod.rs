@@ -3,7 +3,6 @@
 //! A launch only walks its frames and hashes them. Names are read and sent when that hash is new.
 
 mod definitions;
-pub mod loader;
 mod native;
 mod python;
 

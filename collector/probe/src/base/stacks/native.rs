@@ -9,8 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use rocspan_wire::stacks::{Definition, MAX_FRAMES, Stamp};
 
 use super::definitions::{Key, Kind, define_stack};
-use super::loader;
-use crate::base::sys;
+use crate::base::{loader, sys};
 
 pub fn stack() -> Option<u32> {
     loader::ask(|changes| {

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::binding;
 use super::elf::{self, Object};
+use crate::base::loader::Changes;
 
 /// Each name that the probe exports, with its address.
 pub type Exports<'a> = &'a [(&'static CStr, usize)];
@@ -20,7 +21,7 @@ static SEEN: AtomicU64 = AtomicU64::new(0);
 /// Looks at the objects that are new. `wait_for_loader` must return only when the loads that have
 /// begun are over. Unless one has such a name, this neither allocates nor calls the system.
 pub fn restore(exports: Exports, wait_for_loader: impl FnOnce()) {
-    let [loads, _] = elf::loads_and_unloads();
+    let loads = Changes::now().loads;
     if SEEN.load(Relaxed) == loads {
         return;
     }

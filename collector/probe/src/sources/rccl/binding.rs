@@ -9,6 +9,7 @@ use std::sync::RwLock;
 
 use super::elf::{self, Object};
 use crate::base::libraries::{next_symbol, real_dlsym};
+use crate::base::loader::{self, Changes};
 use crate::base::sys;
 
 /// The most places in the program whose targets are remembered.
@@ -160,7 +161,8 @@ pub fn target_of(key: usize, name: &CStr, caller: usize) -> Option<Target> {
     /// With the count of unloaded objects for which they hold. No thread ever waits for this lock,
     /// which a fork may have left shut.
     static KNOWN: RwLock<(u64, BTreeMap<[usize; 2], Target>)> = RwLock::new((0, BTreeMap::new()));
-    let ([_, unloads], key) = (elf::loads_and_unloads(), [key, caller]);
+    let (changes, key) = (loader::ask(Some).unwrap_or_else(Changes::now), [key, caller]);
+    let unloads = changes.unloads;
     if let Ok(known) = KNOWN.try_read()
         && let Some(target) = known.1.get(&key).filter(|_| known.0 == unloads)
     {

@@ -59,16 +59,6 @@ pub fn any_object(mut visit: impl FnMut(usize, &Object) -> bool) -> bool {
     })
 }
 
-/// How many objects have been loaded so far, and how many unloaded.
-pub fn loads_and_unloads() -> [u64; 2] {
-    let mut counts = [0; 2];
-    sys::any_loaded_object(|first| {
-        counts = first.loads_and_unloads;
-        true
-    });
-    counts
-}
-
 impl<'a> Object<'a> {
     fn new(loaded: &'a LoadedObject) -> Option<Self> {
         let header = loaded.headers().iter().find(|header| header.kind == PT_DYNAMIC)?;

@@ -8,7 +8,7 @@ use super::abi::{self, Record};
 use super::setup::Sdk;
 use super::{functions, turns};
 use crate::base::calls::{self, Entry, Origin};
-use crate::base::{guard, pause, session};
+use crate::base::{collectives, guard, pause, session};
 use crate::sources::hsa;
 
 const PER_THREAD_STREAM: u64 = 2;
@@ -48,7 +48,9 @@ pub unsafe fn on_record(sdk: &Sdk, record: &Record, kept: &mut u64) -> Option<()
     (room >= plan.argument_bytes.max(1)).then_some(())?;
     let arguments = record.payload.wrapping_add(abi::ARGUMENTS_AT);
     if record.phase == abi::PHASE_ENTER {
-        let chosen = function.listed.is_none_or(session::has_function);
+        // A call that has come through the probe's own function is recorded there.
+        let chosen = function.listed.is_none_or(session::has_function)
+            && !(is_rccl && collectives::is_in_call());
         let recorded = session::asked().any(plan.domain)
             && chosen
             && !hsa::is_probe_asking()

@@ -9,8 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, fence};
 use super::layouts::{LAYOUTS, Layout, OBJECT_TYPE, TYPE_BYTES};
 use super::{field, reuse};
 use crate::base::libraries::Library;
-use crate::base::stacks::loader;
-use crate::base::{output, sys};
+use crate::base::{loader, output, sys};
 
 /// Null, or leaked. Threads that race may each make one, so that none has to wait.
 static FOUND: AtomicPtr<Interpreter> = AtomicPtr::new(ptr::null_mut());
