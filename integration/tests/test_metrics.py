@@ -1,5 +1,7 @@
 """Metrics hold every record, whichever way they leave."""
 
+import os
+import signal
 import socket
 import time
 
@@ -124,6 +126,26 @@ def test_gpu_id_is_the_hosts_number_whichever_gpus_are_visible(newest, receiver,
     counted = last_points(receiver, "rocm.kernel.duration", "gpu_id")
     assert {gpu: int(point["count"]) for gpu, point in counted.items()} == {"3": 1, "1": 2}
     assert sorted(ran) == ["1", "1", "3"]
+
+
+def test_processes_that_inherit_one_rank_have_their_own_series(newest, receiver):
+    script = 'for steps in 2 3 5; do "$0" $steps 2 & done; wait'
+    command = newest.command(
+        ["sh", "-c", script, newest.rig.path("rank")], ["--otlp-metrics", receiver.http]
+    )
+    with newest.started(command, env={"RANK": "4"}) as run:
+        assert [hear(run) for _ in range(3)] == ["waiting"] * 3
+        pids = {it.pid for it in newest.rig.device().kernels}
+        for pid in pids:
+            os.kill(pid, signal.SIGTERM)
+        newest.finish(run)
+    last = {}
+    for point in points(receiver, "rocm.collective.duration"):
+        labels = attributes(point)
+        last[labels["rank"], labels.get("pid")] = int(point.get("count", 0))
+    assert sorted(last.values()) == [2, 3, 5]
+    assert set(last) - {("4", str(pid)) for pid in pids} == {("4", None)}
+    assert {attributes(it).get("pid") for it in points(receiver, "rocm.gpu.busy")} == {None}
 
 
 def test_prometheus_scrapes_a_live_rank_with_exemplars_that_lead_to_spans(

@@ -19,6 +19,8 @@ use crate::otlp::Backlog;
 
 /// The most distinct sets of process labels in a live run. Further processes have only `hostname`.
 const MAX_OWNERS: usize = 256;
+/// The most that a live run tells from others of their rank. Further ones share the rank's series.
+const MAX_WORKERS: usize = 128;
 /// The limit on distinct values of the labels `function`, `collective` and `cause` together.
 const MAX_WORDS: usize = 128;
 
@@ -29,6 +31,8 @@ pub struct Meter {
     pub queues: Vec<(Text, Backlog)>,
     /// The label sets of the processes so far.
     owners: HashSet<Fields>,
+    /// How many have been told from others of their rank.
+    workers: usize,
     busy: HashMap<Key, Busy>,
     measurer: Measurer,
     steps: Undecided<(Key, StepTime)>,
@@ -48,6 +52,7 @@ impl Meter {
             processes: HashMap::default(),
             queues: Vec::new(),
             owners: HashSet::default(),
+            workers: 0,
             busy: HashMap::default(),
             measurer: Measurer::new(options, series.other.clone()),
             steps: Undecided::default(),
@@ -83,7 +88,8 @@ impl Meter {
                     collectives::count(key, word(share.name), &share, *ns, series);
                 }
                 if gpu.is_some() {
-                    let key = state.key(Metric::Busy, *gpu, None);
+                    let owner = state.busy_owner.clone();
+                    let key = Key { metric: Metric::Busy, owner, gpu: *gpu, name: None };
                     let new = if self.live { Busy::live } else { Busy::default };
                     series
                         .at(key.clone())
@@ -119,6 +125,7 @@ impl Meter {
             Event::Agent(agent) => state.add_agent(agent),
             Event::Clock(anchor) => state.anchor = Some(*anchor),
             Event::ProcessEnd(_) => {
+                state.living_pid = None;
                 self.steps.release(count_steps(series));
                 if self.live {
                     state.release_memory(series);
@@ -169,7 +176,17 @@ impl Meter {
         }
         self.owners.insert(owner.clone());
         self.own_labels.get_or_insert_with(|| owner.clone());
-        let state = ProcessState::new(owner, process.start);
+        let is_other = |it: &ProcessState| {
+            it.owner == owner && it.living_pid.is_some_and(|pid| pid != process.pid)
+        };
+        let is_worker = self.live
+            && rank.is_some()
+            && self.workers < MAX_WORKERS
+            && self.processes.values().any(is_other);
+        self.workers += usize::from(is_worker);
+        let own =
+            if is_worker { owner.with("pid", process.pid.to_string()) } else { owner.clone() };
+        let state = ProcessState::new(own, owner, process);
         // An alert on losses needs a zero to rise from.
         self.series.at(state.key(Metric::Lost, None, Some("ring full".into())));
         self.series.at(state.key(Metric::Unreported, None, None));

@@ -1,7 +1,9 @@
 //! What the meter keeps about one process.
 
 use foldhash::HashMap;
-use rocspan_collector::record::{Agent, AgentId, Anchor, Fields, Memory, Nanos, Pool, Text};
+use rocspan_collector::record::{
+    Agent, AgentId, Anchor, Fields, Memory, Nanos, Pool, Process, Text,
+};
 
 use super::catalogue::Metric;
 use super::gpu_id;
@@ -11,6 +13,10 @@ use super::series::{Key, Series};
 pub struct ProcessState {
     /// The labels that all its series have.
     pub owner: Fields,
+    /// Those of its busy time, which processes that inherit one rank have in common.
+    pub busy_owner: Fields,
+    /// Its ID, until it ends.
+    pub living_pid: Option<u32>,
     pub anchor: Option<Anchor>,
     pub start: Nanos,
     agents: Vec<Agent>,
@@ -20,8 +26,14 @@ pub struct ProcessState {
 }
 
 impl ProcessState {
-    pub fn new(owner: Fields, start: Nanos) -> Self {
-        Self { owner, start, ..Self::default() }
+    pub fn new(owner: Fields, busy_owner: Fields, process: &Process) -> Self {
+        Self {
+            owner,
+            busy_owner,
+            living_pid: Some(process.pid),
+            start: process.start,
+            ..Self::default()
+        }
     }
 
     pub fn add_agent(&mut self, agent: &Agent) {

@@ -52,6 +52,21 @@ fn processes_on_one_gpu_share_its_busy_time_and_give_back_their_memory() {
 }
 
 #[test]
+fn a_rank_that_starts_again_goes_on_with_its_series_and_its_children_are_bounded() {
+    let of_rank = |pid| {
+        let job = JobIdentity { rank: Some(3), ..JobIdentity::default() };
+        let process = Event::Process(Box::new(Process { pid, job, ..Process::default() }));
+        [(pid, process), (pid, kernel("a", 1000, 3000))]
+    };
+    let counts = |text: &str| values(text, "rocm_kernel_duration_seconds_count");
+    let end = (1, Event::ProcessEnd(Box::default()));
+    assert_eq!(counts(&live(10, of_rank(1).into_iter().chain([end]).chain(of_rank(2)))), [2.0]);
+    let text = live(10, (1..=200).flat_map(of_rank));
+    assert_eq!((counts(&text).len(), counts(&text).iter().sum()), (129, 200.0));
+    assert_eq!(values(&text, "rocm_gpu_busy"), [2e-6]);
+}
+
+#[test]
 fn a_heavy_kernel_gets_its_name_after_a_start_up_of_many_others() {
     let start_up = (1..=3000).map(|n| kernel(&format!("tune{n}"), n * 10, n * 10 + 5));
     let steady = (1..=3000).map(|n| kernel("gemm", n * 100_000, n * 100_000 + 9000));

@@ -93,7 +93,12 @@ pub struct Collectives {
 
 impl Collectives {
     /// Takes the processes' collectives. A clock of unknown error cannot tell who was last.
-    pub fn find(processes: &mut [Traced], shifts: &[Shift], errors: &[Option<u64>]) -> Self {
+    pub fn find(
+        processes: &mut [Traced],
+        members: &[Member],
+        shifts: &[Shift],
+        errors: &[Option<u64>],
+    ) -> Self {
         let mut this = Self::default();
         for (process, (traced, shift)) in processes.iter_mut().zip(shifts).enumerate() {
             let mut streams = std::mem::take(&mut traced.collectives.all);
@@ -105,7 +110,7 @@ impl Collectives {
             }
             let unmatched = |stream| MatchedStream { stream, instances: Vec::new() };
             this.by_process.push(streams.into_iter().map(unmatched).collect());
-            let member = Member::of(&traced.process);
+            let member = members[process];
             this.members.push((member, member.to_string().as_str().into()));
             this.is_cut |= traced.collectives.is_cut;
         }

@@ -65,7 +65,7 @@ fn function(args: &Fields) -> Option<&str> {
 
 impl Hangs {
     #[inline]
-    pub fn watch(&mut self, event: &Event) {
+    pub fn watch(&mut self, event: &Event, member: Member) {
         let current = &mut self.current;
         match event {
             Event::Call(call) => current.call(call),
@@ -76,7 +76,7 @@ impl Hangs {
             }
             Event::Work(work) => current.work(work, &mut self.kernels),
             Event::Process(process) => {
-                current.member = Some(Member::of(process));
+                current.member = Some(member);
                 current.is_filtered = process.properties.get(Process::FILTER).is_some();
             }
             Event::ProcessEnd(_) => {

@@ -15,6 +15,7 @@ use hangs::Hangs;
 pub use names::{assign_ranks, rank_in};
 use progress::Progress;
 use rocspan_collector::record::{Anchor, AnchorOrigin, Event, Nanos, ProcessKey, Record};
+use wording::Member;
 
 use crate::import::importer::Traced;
 use crate::merge::anchors;
@@ -25,6 +26,7 @@ const MAX_HANG_LINES: usize = 12;
 /// What is known of all processes together. They are in the order in which they are played.
 pub struct Job {
     shifts: Vec<Shift>,
+    members: Vec<Member>,
     collectives: Collectives,
     progress: Progress,
     hangs: Hangs,
@@ -37,10 +39,12 @@ impl Job {
         for (traced, duplicate) in processes.iter_mut().zip(duplicates) {
             traced.collectives.settle(duplicate.is_none());
         }
+        let members = Member::all(processes);
         let clocks::Alignment { shifts, errors, mut notes } = clocks::align(processes, duplicates);
-        let collectives = Collectives::find(processes, &shifts, &errors);
+        let collectives = Collectives::find(processes, &members, &shifts, &errors);
         notes.extend(collectives.notes());
-        Self { shifts, collectives, progress: Progress::default(), hangs: Hangs::default(), notes }
+        let (progress, hangs) = Default::default();
+        Self { shifts, members, collectives, progress, hangs, notes }
     }
 
     /// Dates the first record. Hosts that were aligned stay so.
@@ -59,8 +63,8 @@ impl Job {
     #[inline]
     pub fn record(&mut self, key: ProcessKey, mut event: Event) -> Record {
         let index = key.0 as usize;
-        self.progress.watch(&event);
-        self.hangs.watch(&event);
+        self.progress.watch(&event, self.members[index]);
+        self.hangs.watch(&event, self.members[index]);
         let shift = self.shifts[index];
         if shift != Shift::default() {
             event.move_times(|time| shift.apply(time));

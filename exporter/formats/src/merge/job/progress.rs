@@ -122,7 +122,7 @@ struct Launch {
 
 impl Progress {
     #[inline]
-    pub fn watch(&mut self, event: &Event) {
+    pub fn watch(&mut self, event: &Event, member: Member) {
         match event {
             Event::Call(call) if call.domain == Domain::Rccl => self.rccl_call(call),
             Event::Call(call) if call.launched > 0 || call.name.starts_with("hipGraphExec") => {
@@ -130,7 +130,7 @@ impl Progress {
             }
             Event::Work(work) => self.work(work),
             Event::Process(process) => {
-                self.current.member = Some(Member::of(process));
+                self.current.member = Some(member);
                 if process.properties.get(Process::FILTER).is_some() {
                     self.partial.extend(self.current.member);
                 }

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use rocspan_collector::record::Process;
+
+use crate::import::importer::Traced;
 
 /// The most ranks, or runs of ranks, that one line lists.
 const MAX_LISTED: usize = 16;
@@ -13,6 +16,11 @@ const MAX_LISTED: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Member {
     Rank(u32),
+    /// One of several that have inherited a rank.
+    Worker {
+        rank: u32,
+        pid: u32,
+    },
     Pid(u32),
 }
 
@@ -20,12 +28,36 @@ impl Member {
     pub fn of(process: &Process) -> Self {
         process.job.rank.map_or(Self::Pid(process.pid), Self::Rank)
     }
+
+    /// For each process. A rank stands for the only one that has it, or has it and collectives.
+    pub fn all(processes: &[Traced]) -> Vec<Self> {
+        fn key(traced: &Traced) -> (Option<&str>, u32) {
+            (traced.process.node(), traced.process.pid)
+        }
+        let mut ranks: HashMap<_, [BTreeSet<_>; 2]> = HashMap::default();
+        for traced in processes {
+            let [all, active] = ranks.entry(traced.process.job.rank).or_default();
+            all.insert(key(traced));
+            active.extend((!traced.collectives.all.is_empty()).then(|| key(traced)));
+        }
+        let member = |traced: &Traced| {
+            let is_only = |those: &BTreeSet<_>| those.len() == 1 && those.contains(&key(traced));
+            match traced.process.job.rank {
+                Some(rank) if !ranks[&Some(rank)].iter().any(is_only) => {
+                    Self::Worker { rank, pid: traced.process.pid }
+                }
+                _ => Self::of(&traced.process),
+            }
+        };
+        processes.iter().map(member).collect()
+    }
 }
 
 impl fmt::Display for Member {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rank(rank) => write!(f, "rank {rank}"),
+            Self::Worker { rank, pid } => write!(f, "process {pid} of rank {rank}"),
             Self::Pid(pid) => write!(f, "process {pid}"),
         }
     }
