@@ -7,6 +7,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
+import duckdb
 import pytest
 
 from harness import attach, timeline
@@ -129,6 +130,21 @@ def test_a_group_of_several_kernels_counts_once_and_claims_no_bandwidth(live, ro
     assert row["total_ns"] == sum(kernel.end - kernel.start for kernel in found)
 
 
+def test_parquet_rows_have_their_collective_and_its_bytes_once(live):
+    script = "allreduce:10 { send:2:1 recv:3:1 } { " + "allgather:1 " * 20 + "}"
+    found, _ = run(live, script, "-o", "out.parquet")
+    with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as database:
+        table = database.read_parquet(str(live.folder / "out.parquet")).order("start_ns")
+        columns = "collective, collective_bytes, communicator, sequence"
+        rows = table.filter("collective is not null").project(columns).fetchall()
+    name = found[0].arguments["communicator"]
+    assert rows == [
+        ("ncclAllReduce", 40, name, 1),
+        ("ncclSend+ncclRecv", 20, name, None),
+        *(("ncclAllGather", size, name, None) for size in (80, None, None)),
+    ]
+
+
 def test_what_a_single_rank_runs_inside_a_group_is_not_on_the_groups_kernel(live):
     script = joined(0, 1, file="one") + "{ allreduce:5 send:6:0 }"
     found, done = run(live, script)
@@ -246,12 +262,21 @@ def test_summary_spans_and_metrics_agree_on_bytes_and_bandwidth(live, rocspan):
         }
         for name, (calls, size, ns, over, algorithm, bus) in expected.items()
     }
-    assert re.search(r"2 +6.00kB +\S+MB/s +\S+MB/s +ncclAllReduce", rocspan("summary", done.trace).stdout)
+    assert re.search(
+        r"2 +6.00kB +\S+MB/s +\S+MB/s +ncclAllReduce", rocspan("summary", done.trace).stdout
+    )
 
     with exported(done.trace) as url:
         text = get(url)
     lint(text)
-    names = "calls size_bytes time_seconds measured_seconds algorithm_bytes bus_bytes".split()
+    names = [
+        "calls",
+        "size_bytes",
+        "time_seconds",
+        "measured_seconds",
+        "algorithm_bytes",
+        "bus_bytes",
+    ]
     for column, name in enumerate(names):
         series = samples(text, f"rocm_collective_{name}_total")
         scale = 1e9 if name.endswith("seconds") else 1
@@ -307,11 +332,11 @@ def test_the_late_rank_is_known_where_times_could_not_tell(live, rocspan, before
     assert (late["rank"], late["came_last"]) == (1, 4) and late["late_ns"] > 80e6
 
 
-def hung(live, rocspan, scripts, ranks=None):
+def hung(live, rocspan, scripts, ranks=None, inherited=None):
     """What is said of a job in which each rank has a file, and stops after its script."""
     for rank, script in enumerate(scripts):
         command = [binary(), "run", "-o", f"rank{rank}.pftrace", "--", *live.program("rccl_script")]
-        with live.started(command, env={"RANK": str(rank)}) as process:
+        with live.started(command, env={"RANK": inherited or str(rank)}) as process:
             how = "nonblocking" if "settle" in script else "init"
             ask(process, joined(rank, ranks or len(scripts), how) + "allreduce:1 settle wait")
             first, _, blocks = script.partition("!")
@@ -355,7 +380,10 @@ def wait_until_asleep(process):
             ],
         ),
         (
-            [f"capture allreduce:2 allreduce:3 instantiate replay:2 wait {it}" for it in ("", "block replay:2")],
+            [
+                f"capture allreduce:2 allreduce:3 instantiate replay:2 wait {it}"
+                for it in ("", "block replay:2")
+            ],
             [
                 "rank 0 never launched replay 3 of collective 2",
                 "rank 1 never finished replay 3 of collective 2 (ncclAllReduce, 8 bytes)",
@@ -367,6 +395,17 @@ def wait_until_asleep(process):
 )
 def test_after_a_hang_the_rank_that_never_came_is_named_first(live, rocspan, scripts, lines):
     assert hung(live, rocspan, scripts) == lines
+
+
+def test_workers_that_inherit_one_rank_are_named_by_their_ids(live, rocspan):
+    lines = hung(live, rocspan, ["allreduce:9999", ""], inherited="7")
+    first, second = (
+        rocspan.summary(it)["processes"][0]["pid"] for it in sorted(live.folder.glob("*.pftrace"))
+    )
+    assert lines == [
+        f"process {second} of rank 7 never called collective 2",
+        f"process {first} of rank 7 never finished collective 2 (ncclAllReduce, 39996 bytes)",
+    ]
 
 
 def test_a_rank_without_a_recording_is_not_blamed(live, rocspan):

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rocspan_collector::classify::Activity;
 use rocspan_collector::kernel_name::KernelName;
 use rocspan_collector::record::{
-    Anchor, Candidate, Damage, GraphNode, Kernel, Launch, Line, Operation, Owner, Process,
-    ProcessKey, Tid, Transfer, Work,
+    Anchor, Candidate, Collectives, Damage, GraphNode, Kernel, Launch, Line, Operation, Owner,
+    Process, ProcessKey, Tid, Transfer, Work,
 };
 
 /// All that is known of an operation but its step.
@@ -81,6 +81,10 @@ pub const COLUMNS: &[(&str, Value)] = &[
     ("lds_bytes", Number(|row, _| row.kernel()?.lds_bytes.map(Into::into))),
     ("scratch_bytes", Number(|row, _| row.kernel()?.scratch_bytes.map(Into::into))),
     ("bytes", Number(|row, _| row.transfer()?.bytes)),
+    ("collective", Text(|row, _| Some(&row.collectives()?.together().name))),
+    ("collective_bytes", Number(|row, _| row.collective_bytes())),
+    ("communicator", Text(|row, _| row.collectives()?.together().communicator.as_deref())),
+    ("sequence", Number(|row, _| row.collectives()?.together().sequence)),
     ("graph_id", Id(|row, _| Some(row.graph()?.graph.into()))),
     ("graph_launch", Id(|row, _| Some(row.graph()?.launch.into()))),
     ("graph_node", Id(|row, _| row.graph()?.node.map(Into::into))),
@@ -96,6 +100,15 @@ impl Row {
             Operation::Kernel(kernel) => Some(kernel),
             Operation::Transfer(_) => None,
         }
+    }
+
+    fn collectives(&self) -> Option<&Collectives> {
+        self.work.context.collectives.as_ref()
+    }
+
+    /// A group that takes several kernels has its bytes on the first, so that sums are right.
+    fn collective_bytes(&self) -> Option<u64> {
+        self.collectives().filter(|all| all.is_first_part())?.together().bytes
     }
 
     fn graph(&self) -> Option<&GraphNode> {
