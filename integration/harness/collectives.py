@@ -32,7 +32,9 @@ def kernels(found: Timeline, rank: int | None = None) -> list[Slice]:
     ours = [kernel for kernel in found.of("kernel") if kernel.name.startswith("ncclDevKernel")]
     if rank is None:
         return ours
-    [info] = [it for it in found.of("rocspan") if str(it.arguments.get("properties.rank")) == str(rank)]
+    [info] = [
+        it for it in found.of("rocspan") if str(it.arguments.get("properties.rank")) == str(rank)
+    ]
     return [kernel for kernel in ours if kernel.track.process == info.track.process]
 
 

@@ -219,7 +219,8 @@ def on_request() -> None:
         for _ in range(int(line)):
             hip.hipGetLastError()
         number, frame = next(launcher.numbers), sys._getframe()
-        (hip.hipModuleLaunchKernel(*arguments(number)), wait(), say(number, frame))
+        launch, finish = hip.hipModuleLaunchKernel, hip.hipDeviceSynchronize
+        (launch(*arguments(number)), finish(), say(number, frame))
 
 
 def many_stacks() -> None:

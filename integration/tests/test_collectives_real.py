@@ -51,7 +51,9 @@ def test_every_collective_has_its_bytes_and_the_rank_that_is_held_back_is_named(
             *([("ncclAllReduce", 60, n)] for n in (14, 15, 16)),
             [("ncclAllReduce", 64, 1)],
         ]
-        places = [(k.arguments["communicator_rank"], k.arguments["communicator_size"]) for k in found]
+        places = [
+            (k.arguments["communicator_rank"], k.arguments["communicator_size"]) for k in found
+        ]
         assert places == [(rank, 2)] * (len(found) - 1) + [(1 - rank, 2)]
         names.append([kernel.arguments["communicator"] for kernel in found])
     assert names[0] == names[1] and len(set(names[0])) == 2
@@ -64,7 +66,7 @@ def test_every_collective_has_its_bytes_and_the_rank_that_is_held_back_is_named(
 
 
 def test_the_rank_that_never_calls_is_named_after_the_hang(live, rocspan):
-    """The ranks find RCCL with dlsym. The null GPU would not wait for a peer, so a stream is held."""
+    """The ranks use dlsym. The null GPU would not wait for a peer, so a stream is held."""
     app = apps.rccl("rccl_script", "librccl.so.1", processes=True)
     with ExitStack() as stack:
         runs = []

@@ -62,9 +62,10 @@ def test_perfetto_has_each_stack_and_a_flame_graph_of_gpu_time(live, language):
         done.trace,
         IMPORT_ERRORS,
         """select callsite_id, weight, dur from slice
-        left join __intrinsic_track_event_callstacks on slice_id = slice.id
+        left join __intrinsic_track_event_callstacks c on c.slice_id = slice.id
         where category in ('kernel', 'copy')""",
-        """select c.id, c.parent_id, f.name, s.source_file, s.line_number, m.name as binary, f.rel_pc
+        """select c.id, c.parent_id, f.name, s.source_file, s.line_number,
+            m.name as binary, f.rel_pc
         from stack_profile_callsite c join stack_profile_frame f on f.id = c.frame_id
         join stack_profile_mapping m on m.id = f.mapping
         left join stack_profile_symbol s using (symbol_set_id)""",

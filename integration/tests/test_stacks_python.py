@@ -69,7 +69,7 @@ def test_a_library_that_is_opened_late_and_privately_is_found(live):
 @loadable_runtime
 def test_a_free_threaded_build_is_left_alone(live):
     done = traced(live, "3.14t", "generators")
-    assert stacks.recorded(done.trace) == dict.fromkeys(stacks.seen_by_python(done.stdout), [])
+    assert stacks.recorded(done.trace) == {key: [] for key in stacks.seen_by_python(done.stdout)}
     assert "the stacks of a free-threaded build of Python 3.14." in done.stderr
     done.assert_whole()
 
@@ -108,7 +108,7 @@ def test_each_attachment_is_sent_the_stacks_again(live, way):
             with target.attached(*options) as attachment:
                 seen = stacks.seen_by_python(ask(target.process, 0))
                 trace = attachment.detach().trace
-            assert stacks.recorded(trace) == (seen if options else dict.fromkeys(seen, []))
+            assert stacks.recorded(trace) == (seen if options else {key: [] for key in seen})
 
 
 @pytest.mark.slow

@@ -3,8 +3,8 @@
 // A kernel takes 100 µs, and has as many workgroups as the counts of its operations add up to. It
 // runs eight operations at most. All that is wrong with a call is a negative type. The count
 // NEVER_ENDS gives a kernel that hangs, and NEVER_RETURNS a call that does.
-#include "rccl.h"
 #include "../workloads/hip_program.h"
+#include "rccl.h"
 
 #include <dlfcn.h>
 #include <sys/random.h>
@@ -59,7 +59,8 @@ static void join(comm_t comm)
         group.members.push_back(comm);
 }
 
-static int enqueue(size_t count, int type, comm_t comm, hipStream_t stream, bool is_collective = true)
+static int enqueue(size_t count, int type, comm_t comm, hipStream_t stream,
+                   bool is_collective = true)
 {
     ncclGroupStart();
     if (type < 0) {

@@ -2,10 +2,9 @@
  * Does the words on each line of its input, and then prints the statuses that were not success. It
  * calls the RCCL that it is linked with, or what dlsym finds in LIBRARY.
  *
- * Communicators are numbered from 0 as they are made. Each has a stream, and becomes the current one.
- *   id:FILE                        makes an ID, and stores it
- *   init:FILE:RANK:RANKS           waits for the ID; also `nonblocking` and `scalable`
- *   all:RANKS                      a communicator for each GPU
+ * Communicators are numbered from 0 as they are made. Each has a stream, and becomes the current
+ * one. id:FILE                        makes an ID, and stores it init:FILE:RANK:RANKS waits for the
+ * ID; also `nonblocking` and `scalable` all:RANKS                      a communicator for each GPU
  *   split:COLOUR:KEY shrink:RANK destroy
  *   use:N stream:N device:N type:N
  *   { }                            a group
@@ -44,7 +43,8 @@ static void *named(const char *name)
     return function;
 }
 
-#define RCCL(name, ...) (library ? ((__typeof__(&name))named(#name))(__VA_ARGS__) : name(__VA_ARGS__))
+#define RCCL(name, ...)                                                                            \
+    (library ? ((__typeof__(&name))named(#name))(__VA_ARGS__) : name(__VA_ARGS__))
 #define IS(text) (!strcmp(word, text))
 
 static void append(const char *path, const void *bytes, long count)
