@@ -62,7 +62,7 @@ ROCM_LIBRARIES = $(LIB)/$(HIP_LIBRARY) $(LIB)/libhsa-runtime64.so.1 $(LIB)/libro
 NAMES = $(basename $(notdir $(wildcard workloads/*.hip workloads/*.c)))
 
 programs: $(NAMES:%=$(BIN)/%) $(ARCHS:%=$(BIN)/%.hsaco) $(BIN)/libcounting.so \
-	$(BIN)/private/libmodule.so
+	$(BIN)/private/libmodule.so $(OUT)/stand-in/librocprofiler-sdk.so.1
 
 programs: $(BIN)/librccl_script.so $(BIN)/librccl-copy.so
 
@@ -76,9 +76,15 @@ endif
 $(BIN)/collectives: $(OBJECTS)/collectives.o | $(BIN)
 	$(CXX) $(LINK) $(SEARCH) $< $(ROCM_LIBRARIES) $(LIB)/librocprofiler-register.so -o $@
 
-$(BIN)/lib%.so: sdk/%.cpp sdk/tool.h Makefile | $(BIN)
+$(BIN)/lib%.so: sdk/%.cpp $(wildcard sdk/*.h) Makefile | $(BIN)
 	$(CXX) -std=c++17 $(CFLAGS) -D__HIP_PLATFORM_AMD__ $(INCLUDES) -shared $< $(SEARCH) \
 		$(LIB)/librocprofiler-sdk.so -o $@
+
+# It links no runtime, so one serves them all.
+$(OUT)/stand-in/librocprofiler-sdk.so.1: sdk/stand_in.cpp sdk/switching.h Makefile
+	mkdir -p $(@D)
+	$(CXX) -std=c++17 $(CFLAGS) -isystem $(ORACLES_DIR)/rocm/include/hsa -shared $< \
+		-Wl,-z,nodelete -pthread -ldl -o $@
 
 $(OBJECTS)/%.o: %.hip $(HEADERS) | $(OBJECTS)
 	$(HIP) $(ARCHS:%=--offload-arch=%) -c $< -o $@

@@ -1,5 +1,6 @@
 """`--source sdk` with the real rocprofiler-sdk, held against rocprofv3 and the device's log."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -99,6 +100,7 @@ def test_rocprofv3_runs_beside_us(live):
     assert_as_on_the_device(live, done)
     events = reference.read(live.folder / "theirs").events
     assert sum("timed_kernel" in it.name for it in events) == len(live.rig.device().kernels)
+    assert sum(it.name == "hipLaunchKernel" for it in events) == len(live.rig.device().kernels)
 
 
 @needs_sdk
@@ -113,6 +115,28 @@ def test_another_tool_beside_a_hip_that_is_loaded_later(live):
         len(done.timeline.of("hip")) + NAMES_ASKED_FOR,
         len(live.rig.device().dispatches),
     )
+
+
+@needs_sdk
+@pytest.mark.parametrize("traces", ["never", "always"])
+def test_a_tool_that_registers_itself_once_hip_is_loaded_as_pytorchs_does(live, traces):
+    script = """import ctypes as c, sys
+hip, tool = c.CDLL(sys.argv[1]), c.CDLL(sys.argv[2])
+assert tool.rocprofiler_force_configure(tool.rocprofiler_configure) == 0
+c.CDLL(sys.argv[3]).run()"""
+    libraries = ["private/libamdhip64.so.*", "libminimal.so", "private/libmodule.so"]
+    paths = [next(live.rig.path("").glob(name)) for name in libraries]
+    done = live.of("auto")([sys.executable, "-c", script, *paths], env={"TOOL_TRACES": traces})
+    assert_as_on_the_device(live, done)
+    all_of_it = len(done.timeline.of("hip")) + NAMES_ASKED_FOR, len(live.rig.device().dispatches)
+    assert counted_by_it(done) == (all_of_it if traces == "always" else (0, 0))
+
+
+@needs_sdk
+def test_the_call_that_hands_hips_table_over_is_traced(live):
+    script = "import ctypes, sys; assert ctypes.CDLL(sys.argv[1]).hipInit(0) == 0"
+    done = live.of("auto")([sys.executable, "-c", script, Path(ROCM, "lib/libamdhip64.so")])
+    assert [call.name for call in done.timeline.of("hip")] == ["hipInit"]
 
 
 @needs_sdk
@@ -163,6 +187,17 @@ def test_the_probe_is_a_tool_of_the_sdk_only_on_request_whatever_the_hip(live, s
     python = shutil.copy("/bin/sh", live.folder / "venv/bin/python")
     done = live.of(source)([python, "-c", "echo $ROCP_TOOL_LIBRARIES"])
     assert ("librocspan" in done.stdout) == is_tool
+
+
+@needs_sdk
+def test_work_keeps_the_stack_of_its_launch(live):
+    def lines(source):
+        done = live.of(source)("lines", "--stacks", "native", "--summary-json", "summary.json")
+        done.assert_whole()
+        found = json.loads((live.folder / "summary.json").read_text())["source_lines"]
+        return sorted((it["function"], it["line"], it["kernels"]) for it in found)
+
+    assert lines("sdk") == lines("runtime") != []
 
 
 @needs_sdk

@@ -87,7 +87,6 @@ impl LiveOptions {
     /// What these options mean for the choice of a source.
     pub fn sdk_context(&self) -> anyhow::Result<SdkContext<'_>> {
         Ok(SdkContext {
-            needs_rccl: self.filters.kinds.rccl_trace,
             has_kernels: self.kinds()?.any(Capture::KERNELS),
             directory: self.outputs.directory.as_deref(),
             kernels: self.filters.kernel_patterns(),

@@ -94,8 +94,6 @@ enum Unit {
 
 /// What the options of other groups mean for the SDK.
 pub struct SdkContext<'a> {
-    #[expect(dead_code)]
-    pub needs_rccl: bool,
     pub has_kernels: bool,
     pub directory: Option<&'a Path>,
     /// The patterns that kernels must match, and must not.

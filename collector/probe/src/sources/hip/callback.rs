@@ -13,7 +13,7 @@ use rocspan_wire::records::Exit;
 
 use super::arguments::argument;
 use super::plan::{Plan, Stream};
-use super::{HIP, captures, graphs};
+use super::{HIP, captures, functions, graphs};
 use crate::base::calls::{self, Origin};
 use crate::base::{guard, session, sys};
 use crate::sources::hsa;
@@ -46,7 +46,7 @@ thread_local! {
 }
 
 fn plan(id: u32) -> Option<&'static Plan> {
-    HIP.get()?.plans.get(id as usize)?.as_ref()
+    functions()?.plans.get(id as usize)?.as_ref()
 }
 
 pub unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut TraceData) -> c_int {
@@ -163,8 +163,8 @@ unsafe fn follow_graphs(effect: Effect, plan: &Plan, data: *const TraceData) -> 
     if matches!(effect, Effect::Capture(it) if it != Action::Begin && !captures::is_any()) {
         return false;
     }
-    let Some(hip) = HIP.get() else { return false };
-    let has_succeeded = hip.status.read() == 0;
+    let (Some(hip), Some(functions)) = (HIP.get(), functions()) else { return false };
+    let has_succeeded = functions.status.read() == 0;
     // SAFETY: the caller's promise.
     unsafe {
         let arguments = arguments(data);
@@ -187,8 +187,8 @@ unsafe fn follow_graphs(effect: Effect, plan: &Plan, data: *const TraceData) -> 
 /// As for [`begin`].
 #[inline]
 unsafe fn describe_outcome(plan: &Plan, data: *const TraceData, exit: &mut Exit) {
-    if let Some(hip) = HIP.get().filter(|_| plan.has_status) {
-        exit.result = hip.status.read();
+    if let Some(functions) = functions().filter(|_| plan.has_status) {
+        exit.result = functions.status.read();
     }
     if exit.result == 0 && !matches!(plan.stream, Stream::Unknown) {
         hsa::note_if_never_hooked();

@@ -11,6 +11,7 @@ mod plan;
 mod status;
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::mem::transmute;
 use std::sync::OnceLock;
@@ -23,7 +24,7 @@ use rocspan_wire::functions;
 use status::Status;
 
 use crate::base::libraries::{Library, registered_callback};
-use crate::base::{output, session, source, sys};
+use crate::base::{guard, output, session, source, sys};
 
 pub const REGISTER: &CStr = c"hipRegisterTracerCallback";
 const LIBRARY: [&str; 1] = ["libamdhip64"];
@@ -34,12 +35,19 @@ const MAX_IDS: u32 = 2048;
 
 /// The HIP that is hooked.
 struct Hip {
+    library: Library,
+    /// The addresses of its `hipApiName` and its [`REGISTER`].
+    name_of: usize,
+    register: usize,
+    kernel_names: KernelNames,
+    /// `None` for a release whose calls cannot be read.
+    functions: OnceLock<Option<Functions>>,
+}
+
+struct Functions {
     /// By HIP's ID of the function.
     plans: Vec<Option<Plan>>,
     status: Status,
-    kernel_names: KernelNames,
-    /// The address of its [`REGISTER`].
-    register: usize,
 }
 
 static HIP: OnceLock<Hip> = OnceLock::new();
@@ -52,49 +60,67 @@ pub fn bind() {
     if TRIED.load(Relaxed) || ASLEEP.load(Relaxed) || source::is_sdk() {
         return;
     }
-    let libraries = Library::find(&LIBRARY);
-    let Some((library, others)) = libraries.split_first() else { return };
+    let mut libraries = Library::find(&LIBRARY).into_iter();
+    let Some(library) = libraries.next() else { return };
     if TRIED.swap(true, Relaxed) {
         return;
     }
-    if let Err(reason) = hook(library) {
-        let path = library.path().display();
-        output::gap(&format!(
-            "HIP calls are not traced, because {path} {reason}: try `--source sdk`"
-        ));
-    }
-    for path in others.iter().map(|other| other.path().display()) {
+    hook(library);
+    for other in libraries {
+        let path = other.path().display();
         output::gap(&format!("calls of {path} are not traced, because it is a second HIP"));
     }
 }
 
-/// HIP cannot be asked for its version without starting it. So a release is known by its
-/// functions: the structure that HIP hands us is a union of their arguments.
-fn hook(library: &Library) -> Result<(), String> {
-    let unchecked = |why: &str| format!("is a release that rocspan has not checked ({why})");
+fn hook(library: Library) {
     if let Some(version) = output::HIP_VERSION.get_or_init(|| library.version())
         && !matches!(version.split('.').next(), Some("6" | "7"))
     {
-        return Err(unchecked(&format!("version {version}")));
+        return note_unchecked(&library, &format!("version {version}"));
     }
     let (Some(name_of), Some(register)) = (library.symbol(c"hipApiName"), library.symbol(REGISTER))
     else {
-        return Err(unchecked("it has no tracer callback"));
+        return note_unchecked(&library, "it has no tracer callback");
     };
+    let (kernel_names, functions) = (KernelNames::of(&library), OnceLock::new());
+    HIP.get_or_init(|| Hip { library, name_of, register, kernel_names, functions }).take_callback();
+    source::set_hip_hooked();
+}
+
+fn note_unchecked(library: &Library, why: &str) {
+    output::gap(&format!(
+        "HIP calls are not traced, because {} is a release that rocspan has not checked ({why}): \
+         try `--source sdk`",
+        library.path().display()
+    ));
+}
+
+/// For the inside of a HIP call. The first call must be the program's: it hands HIP's table to
+/// rocprofiler-sdk, and a tool that is not there by then never sees a call.
+#[inline]
+fn functions() -> Option<&'static Functions> {
+    #[cold]
+    fn learn_once(hip: &'static Hip) -> Option<&'static Functions> {
+        // A tool that sees us ask may call HIP itself.
+        thread_local!(static HAS_BEGUN: Cell<bool> = const { Cell::new(false) });
+        let learn = || learn(hip).inspect_err(|why| note_unchecked(&hip.library, why)).ok();
+        (!HAS_BEGUN.replace(true)).then(|| hip.functions.get_or_init(|| guard(learn)?))?.as_ref()
+    }
+    let hip = HIP.get()?;
+    hip.functions.get().map_or_else(|| learn_once(hip), Option::as_ref)
+}
+
+/// HIP cannot be asked for its version without starting it. So a release is known by its
+/// functions: the structure that HIP hands us is a union of their arguments.
+fn learn(hip: &Hip) -> Result<Functions, String> {
     // SAFETY: it only looks up a static string, and gives "unknown" for an unused ID.
     let name_of = |id| unsafe {
-        sys::text(transmute::<usize, extern "C" fn(u32) -> *const c_char>(name_of)(id))
+        sys::text(transmute::<usize, extern "C" fn(u32) -> *const c_char>(hip.name_of)(id))
     };
-    // HIP's first call starts rocprofiler-sdk if that has a tool, and it may become the source.
-    name_of(0);
-    if source::is_sdk() {
-        TRIED.store(false, Relaxed);
-        return Ok(());
-    }
     let names: Vec<_> = (0..MAX_IDS).map(|id| String::from_utf8_lossy(name_of(id))).collect();
     let has = |function: &str| names.iter().any(|name| name == function);
     if !has("hipGetDevicePropertiesR0600") {
-        return Err(unchecked("it is older than HIP 6.0"));
+        return Err("it is older than HIP 6.0".into());
     }
     let known: std::collections::BTreeMap<_, _> = functions::hip().map(|f| (f.name, f)).collect();
     // The largest arguments are a device's properties, and each new layout of those has a new name.
@@ -102,7 +128,7 @@ fn hook(library: &Library) -> Result<(), String> {
     let new: Vec<_> = names.iter().filter(is_new).map(|name| &**name).collect();
     if let Some(name) = new.iter().find(|name| LARGEST.iter().any(|start| name.starts_with(start)))
     {
-        return Err(unchecked(&format!("it has the new function {name}")));
+        return Err(format!("it has the new function {name}"));
     }
     if !new.is_empty() {
         output::note(&format!(
@@ -111,11 +137,7 @@ fn hook(library: &Library) -> Result<(), String> {
         ));
     }
     let plans = names.iter().map(|name| known.get(&**name).copied().map(Plan::new)).collect();
-    let status = Status::new(library.tls, has("hipEventRecordWithFlags"));
-    let kernel_names = KernelNames::of(library);
-    HIP.get_or_init(|| Hip { plans, status, kernel_names, register }).take_callback();
-    source::set_hip_hooked();
-    Ok(())
+    Ok(Functions { plans, status: Status::new(hip.library.tls, has("hipEventRecordWithFlags")) })
 }
 
 impl Hip {
