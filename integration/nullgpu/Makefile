@@ -70,10 +70,11 @@ vpath %.hip workloads libraries sdk
 
 # Only for a ROCm that has rocprofiler-sdk.
 ifneq ($(wildcard $(LIB)/librocprofiler-sdk.so),)
-programs: $(BIN)/collectives $(BIN)/libminimal.so $(BIN)/librecorder.so
+programs: $(BIN)/collectives $(BIN)/librccl-table.so $(BIN)/libminimal.so $(BIN)/librecorder.so
 endif
 
-$(BIN)/collectives: $(OBJECTS)/collectives.o | $(BIN)
+$(BIN)/librccl-table.so: LINK += -shared
+$(BIN)/collectives $(BIN)/librccl-table.so: $(OBJECTS)/collectives.o | $(BIN)
 	$(CXX) $(LINK) $(SEARCH) $< $(ROCM_LIBRARIES) $(LIB)/librocprofiler-register.so -o $@
 
 $(BIN)/lib%.so: sdk/%.cpp $(wildcard sdk/*.h) Makefile | $(BIN)

@@ -1,4 +1,4 @@
-"""`--source sdk` with the real rocprofiler-sdk, held against rocprofv3 and the device's log."""
+"""Both sources with the real rocprofiler-sdk, held against rocprofv3 and the device's log."""
 
 import json
 import re
@@ -231,6 +231,29 @@ def test_rccl_calls_hold_the_launches_of_their_kernels(live):
         if kernel.name == "ncclDevKernel_Generic"
     ]
     assert sorted(around) == ["ncclAllReduce"] * 3 + ["ncclGroupEnd"]
+
+
+@needs_sdk
+@pytest.mark.parametrize("options", [[], ["--rccl-trace", "--kernel-trace"]])
+def test_a_call_of_rccl_that_both_the_probe_and_the_sdk_see_is_recorded_once(live, options):
+    script = """import ctypes as c, sys
+class Id(c.Structure): _fields_ = [("words", c.c_uint64 * 16)]
+rccl, comm = c.CDLL(sys.argv[1]), c.c_void_p()
+assert rccl.ncclCommInitRank(c.byref(comm), 2, Id(), 1) == 0
+for count in 10, 20:
+    assert rccl.ncclAllReduce(None, None, c.c_size_t(count), 7, 0, comm, None) == 0
+assert rccl.hipDeviceSynchronize() == 0"""
+    program = [sys.executable, "-c", script, live.rig.path("librccl-table.so")]
+    done = live.of("sdk")(program, *options)
+    done.assert_whole()
+    assert done.timeline.facts("rocspan_source") == ["sdk"]
+    calls = [call.name for call in done.timeline.of("rccl")]
+    assert calls == ["ncclCommInitRank", "ncclAllReduce", "ncclAllReduce"]
+    launcher = "ncclAllReduce" if options else "hipLaunchKernel"
+    assert [
+        (call.name, kernel.arguments["bytes"], kernel.arguments["sequence"])
+        for call, kernel in done.timeline.flows
+    ] == [(launcher, 40, 1), (launcher, 80, 2)]
 
 
 @needs_sdk

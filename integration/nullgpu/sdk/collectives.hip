@@ -2,6 +2,7 @@
 // Stands in for RCCL, which needs a real GPU: it gives the SDK a table of functions as RCCL does,
 // and calls through it. Three all-reduces of 1,024 ncclFloat16 each launch a kernel, and so does
 // the end of a group with a send of 10 ncclInt64 to rank 3. The communicator is 0xc0ffee.
+// As librccl-table.so, it exports an all-reduce that goes through the table.
 #include "../workloads/hip_program.h"
 
 #include <rocprofiler-register/rocprofiler-register.h>
@@ -19,9 +20,10 @@ static ncclResult_t run()
     return ncclSuccess;
 }
 
-int main()
+static rcclApiFuncTable rccl;
+
+static void register_table()
 {
-    static rcclApiFuncTable rccl{};
     rccl.size = sizeof rccl;
     rccl.ncclAllReduce_fn = [](auto...) { return run(); };
     rccl.ncclSend_fn = [](auto...) { return ncclSuccess; };
@@ -32,7 +34,24 @@ int main()
     rocprofiler_register_library_indentifier_t id{};
     rocprofiler_register_library_api_table("rccl", &ROCPROFILER_REGISTER_IMPORT_FUNC(rccl), 22200,
                                            &table, 1, &id);
+}
 
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int, ncclUniqueId, int)
+{
+    register_table();
+    *comm = reinterpret_cast<ncclComm *>(0xc0ffee);
+    return ncclSuccess;
+}
+
+ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type,
+                           ncclRedOp_t op, ncclComm_t comm, hipStream_t on)
+{
+    return rccl.ncclAllReduce_fn(from, to, count, type, op, const_cast<ncclComm *>(comm), on);
+}
+
+int main()
+{
+    register_table();
     void *data;
     auto comm = reinterpret_cast<ncclComm *>(0xc0ffee);
     CHECK(hipMalloc(&data, 2048));

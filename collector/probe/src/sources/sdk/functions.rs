@@ -23,7 +23,7 @@ const MAX_FUNCTIONS: usize = 2048;
 const KINDS: [u32; 5] = [abi::HIP, abi::HIP_COMPILER, abi::HSA_CORE, abi::HSA_AMD, abi::RCCL];
 /// HIP's own tracer callback leaves these out too: they only look up a constant, or belong to the
 /// loading of the program.
-const UNINTEASLEEP: [&str; 7] = [
+const UNINTERESTING: [&str; 7] = [
     "__hipRegister",
     "__hipUnregister",
     "hipApiName",
@@ -86,7 +86,7 @@ fn name(sdk: &Sdk, kind: u32, operation: u32) -> Option<String> {
 #[cold]
 fn learn(sdk: &Sdk, record: &Record) -> Option<Function> {
     let whole_name = name(sdk, record.kind, record.operation)?;
-    if UNINTEASLEEP.iter().any(|start| whole_name.starts_with(start)) {
+    if UNINTERESTING.iter().any(|start| whole_name.starts_with(start)) {
         return None;
     }
     let name = whole_name.strip_suffix("_spt").unwrap_or(&whole_name);
