@@ -12,10 +12,10 @@ use prost::encoding::encoded_len_varint;
 use rocspan_collector::record::{Fields, Nanos, Stack, Text};
 use rocspan_protos::clock_snapshot::Clock;
 use rocspan_protos::trace_packet::SequenceFlags;
-use rocspan_protos::track_event::{LegacyEvent, Type};
+use rocspan_protos::track_event::Type;
 use rocspan_protos::{
-    BuiltinClock, ClockSnapshot, DebugAnnotation, InternedData, InternedString, TracePacket,
-    TrackDescriptor,
+    BuiltinClock, ClockSnapshot, InternedData, InternedString, ProcessTree, TracePacket,
+    TrackDescriptor, process_tree,
 };
 
 use crate::varint::put_varint;
@@ -52,7 +52,6 @@ mod key {
 
     pub const CATEGORY: u64 = 3 << 3;
     pub const ANNOTATION: u64 = 4 << 3 | 2;
-    pub const LEGACY_EVENT: u64 = 6 << 3 | 2;
     pub const TYPE: u64 = 9 << 3;
     pub const NAME: u64 = 10 << 3;
     pub const TRACK: u64 = 11 << 3;
@@ -182,16 +181,13 @@ impl Encoder {
         );
     }
 
-    /// Perfetto keeps the name in a process's descriptor until a metadata event gives another.
-    pub fn rename_process(&mut self, track: u64, name: String, time: Nanos) {
-        let draft = self.event(Type::Unspecified, Slot { track, clock: track as usize });
-        let draft = draft.named("__metadata", &"process_name".into());
-        let Encoder { sequence, event, .. } = &mut *draft.packets;
-        let (name_iid, string_value) = (Some(sequence.fixed_name("name")), Some(name));
-        let name = DebugAnnotation { name_iid, string_value, ..Default::default() };
-        nested(event, key::ANNOTATION, &name.encode_to_vec());
-        nested(event, key::LEGACY_EVENT, &LegacyEvent { phase: Some(b'M'.into()) }.encode_to_vec());
-        draft.at(time);
+    /// Only a command line replaces the name in a process's descriptor. Perfetto would cut one
+    /// that has a single part at its first space.
+    pub fn rename_process(&mut self, pid: i32, name: String, time: Nanos) {
+        let process = process_tree::Process { pid: Some(pid), cmdline: vec![name, String::new()] };
+        let process_tree = Some(ProcessTree { processes: vec![process] });
+        let timestamp = Some(time.min(i64::MAX.cast_unsigned()));
+        self.write(PLAIN_SEQUENCE, TracePacket { timestamp, process_tree, ..Default::default() });
     }
 
     /// Ties the trace's clock to the wall clock. Perfetto refuses a pair earlier than the last.

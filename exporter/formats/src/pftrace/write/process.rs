@@ -85,7 +85,7 @@ impl ProcessWriter {
     /// Shows the title that the process has taken.
     fn rename(&mut self, shared: &mut Shared) {
         let name = process_name(&self.process, self.tracks.pid.cast_unsigned());
-        shared.packets.rename_process(self.tracks.process, name, self.latest);
+        shared.packets.rename_process(self.tracks.pid, name, self.latest);
         self.overview.name(short_process_name(&self.process), &mut shared.packets);
     }
 

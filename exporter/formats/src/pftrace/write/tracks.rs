@@ -84,8 +84,8 @@ struct AgentTrack {
 
 #[derive(Default)]
 pub struct Tracks {
-    /// The process's own track, and the ID that it is shown under.
-    pub process: u64,
+    process: u64,
+    /// The ID that the process is shown under.
     pub pid: i32,
     tracks: Vec<Track>,
     /// Where each track is in `tracks`.
