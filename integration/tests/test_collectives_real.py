@@ -66,7 +66,7 @@ def test_every_collective_has_its_bytes_and_the_rank_that_is_held_back_is_named(
 
 
 def test_the_rank_that_never_calls_is_named_after_the_hang(live, rocspan):
-    """The ranks find RCCL with dlsym. The null GPU would not wait for a peer, so a stream is held."""
+    """The ranks use dlsym. The null GPU would not wait for a peer, so a stream is held."""
     app = apps.rccl("rccl_script", "librccl.so.1", processes=True)
     with ExitStack() as stack:
         runs = []

@@ -1,4 +1,4 @@
-"""`--source sdk` with the real rocprofiler-sdk, held against rocprofv3 and the device's log."""
+"""Both sources with the real rocprofiler-sdk, held against rocprofv3 and the device's log."""
 
 import re
 import shutil
@@ -40,7 +40,10 @@ def test_the_same_records_as_rocprofv3_and_the_device(live, program):
     def their_names(category):
         return Counter(event.name for event in theirs.events if event.category == category)
 
-    assert Counter(call.name for call in ours.of("hip")) == their_names("hip")
+    # HIP may itself wait for the device after `main`, when rocprofv3 has stopped.
+    *calls, last = (call.name for call in sorted(ours.of("hip"), key=lambda call: call.start))
+    at_exit = [] if last == "hipDeviceSynchronize" else [last]
+    assert their_names("hip") in (Counter([*calls, last]), Counter(calls + at_exit))
     assert len(ours.of("scratch")) == their_names("scratch").total()
     # rocprofv3 lists the kernels with which HIP copies among the program's own.
     kernels = {name: n for name, n in their_names("kernel").items() if "__amd_rocclr" not in name}
@@ -76,7 +79,11 @@ def assert_as_on_the_device(live, done, source="auto"):
     assert_as_run(in_timeline(done.timeline), device.kernels)
     pieces = device.copy_times + [(it.start, it.end) for it in device.dispatches]
     for copy in done.timeline.of("copy"):
-        assert any(copy.start - 100 <= start and end <= copy.end + 100 for start, end in pieces)
+        if source == "sdk":
+            # The SDK moves a copy that starts before its call has returned.
+            assert any(end - start <= copy.end - copy.start + 200 for start, end in pieces)
+        else:
+            assert any(copy.start - 100 <= start and end <= copy.end + 100 for start, end in pieces)
 
 
 @needs_sdk
@@ -99,6 +106,7 @@ def test_rocprofv3_runs_beside_us(live):
     assert_as_on_the_device(live, done)
     events = reference.read(live.folder / "theirs").events
     assert sum("timed_kernel" in it.name for it in events) == len(live.rig.device().kernels)
+    assert sum(it.name == "hipLaunchKernel" for it in events) == len(live.rig.device().kernels)
 
 
 @needs_sdk
@@ -113,6 +121,28 @@ def test_another_tool_beside_a_hip_that_is_loaded_later(live):
         len(done.timeline.of("hip")) + NAMES_ASKED_FOR,
         len(live.rig.device().dispatches),
     )
+
+
+@needs_sdk
+@pytest.mark.parametrize("traces", ["never", "always"])
+def test_a_tool_that_registers_itself_once_hip_is_loaded_as_pytorchs_does(live, traces):
+    script = """import ctypes as c, sys
+hip, tool = c.CDLL(sys.argv[1]), c.CDLL(sys.argv[2])
+assert tool.rocprofiler_force_configure(tool.rocprofiler_configure) == 0
+c.CDLL(sys.argv[3]).run()"""
+    libraries = ["private/libamdhip64.so.*", "libminimal.so", "private/libmodule.so"]
+    paths = [next(live.rig.path("").glob(name)) for name in libraries]
+    done = live.of("auto")([sys.executable, "-c", script, *paths], env={"TOOL_TRACES": traces})
+    assert_as_on_the_device(live, done)
+    all_of_it = len(done.timeline.of("hip")) + NAMES_ASKED_FOR, len(live.rig.device().dispatches)
+    assert counted_by_it(done) == (all_of_it if traces == "always" else (0, 0))
+
+
+@needs_sdk
+def test_the_call_that_hands_hips_table_over_is_traced(live):
+    script = "import ctypes, sys; assert ctypes.CDLL(sys.argv[1]).hipInit(0) == 0"
+    done = live.of("auto")([sys.executable, "-c", script, Path(ROCM, "lib/libamdhip64.so")])
+    assert [call.name for call in done.timeline.of("hip")] == ["hipInit"]
 
 
 @needs_sdk
@@ -166,6 +196,17 @@ def test_the_probe_is_a_tool_of_the_sdk_only_on_request_whatever_the_hip(live, s
 
 
 @needs_sdk
+def test_work_keeps_the_stack_of_its_launch(live, rocspan):
+    def lines(source):
+        done = live.of(source)("lines", "--stacks", "native")
+        done.assert_whole()
+        found = rocspan.summary(done.trace)["source_lines"]
+        return sorted((it["function"], it["line"], it["kernels"]) for it in found)
+
+    assert lines("sdk") == lines("runtime") != []
+
+
+@needs_sdk
 def test_a_code_object_from_memory_is_saved_byte_for_byte(live):
     original = live.rig.path("gfx942.hsaco")
     done = live.of("auto")([live.rig.path("from_memory"), original], "--save-code-objects")
@@ -196,6 +237,29 @@ def test_rccl_calls_hold_the_launches_of_their_kernels(live):
         if kernel.name == "ncclDevKernel_Generic"
     ]
     assert sorted(around) == ["ncclAllReduce"] * 3 + ["ncclGroupEnd"]
+
+
+@needs_sdk
+@pytest.mark.parametrize("options", [[], ["--rccl-trace", "--kernel-trace"]])
+def test_a_call_of_rccl_that_both_the_probe_and_the_sdk_see_is_recorded_once(live, options):
+    script = """import ctypes as c, sys
+class Id(c.Structure): _fields_ = [("words", c.c_uint64 * 16)]
+rccl, comm = c.CDLL(sys.argv[1]), c.c_void_p()
+assert rccl.ncclCommInitRank(c.byref(comm), 2, Id(), 1) == 0
+for count in 10, 20:
+    assert rccl.ncclAllReduce(None, None, c.c_size_t(count), 7, 0, comm, None) == 0
+assert rccl.hipDeviceSynchronize() == 0"""
+    program = [sys.executable, "-c", script, live.rig.path("librccl-table.so")]
+    done = live.of("sdk")(program, *options)
+    done.assert_whole()
+    assert done.timeline.facts("rocspan_source") == ["sdk"]
+    calls = [call.name for call in done.timeline.of("rccl")]
+    assert calls == ["ncclCommInitRank", "ncclAllReduce", "ncclAllReduce"]
+    launcher = "ncclAllReduce" if options else "hipLaunchKernel"
+    assert [
+        (call.name, kernel.arguments["bytes"], kernel.arguments["sequence"])
+        for call, kernel in done.timeline.flows
+    ] == [(launcher, 40, 1), (launcher, 80, 2)]
 
 
 @needs_sdk

@@ -1,4 +1,4 @@
-//! Asks the dynamic loader in a way that is safe at every launch.
+//! Asks the dynamic loader in a way that is safe at every launch, and at every call of RCCL.
 //!
 //! `dl_iterate_phdr` holds a lock which glibc does not reset in a forked child. A child that was
 //! forked at that moment would hang in its next `dlopen`. So a fork waits for us, and we for it.
@@ -26,6 +26,18 @@ pub struct Changes {
     pub unloads: u64,
 }
 
+impl Changes {
+    /// It allocates nothing, and does not hold a fork back.
+    pub fn now() -> Self {
+        let mut counts = [0; 2];
+        sys::any_loaded_object(|first| {
+            counts = first.loads_and_unloads;
+            true
+        });
+        Self { loads: counts[0], unloads: counts[1] }
+    }
+}
+
 /// Runs `ask` while no thread forks. `None` if a fork takes too long.
 pub fn ask<T>(ask: impl FnOnce(Changes) -> Option<T>) -> Option<T> {
     static IS_SET_UP: AtomicBool = AtomicBool::new(false);
@@ -41,19 +53,12 @@ pub fn ask<T>(ask: impl FnOnce(Changes) -> Option<T>) -> Option<T> {
         is_clear
     };
     (enter() || wait_until(enter)).then_some(())?;
-    let answer = guard(|| {
-        let mut counts = [0; 2];
-        sys::any_loaded_object(|object| {
-            counts = object.loads_and_unloads;
-            true
-        });
-        ask(Changes { loads: counts[0], unloads: counts[1] })
-    });
+    let answer = guard(|| ask(Changes::now()));
     ASKING.fetch_sub(1, SeqCst);
     answer?
 }
 
-/// `_dl_find_object`, once stacks are taken and if the C library has it. It takes no lock, and
+/// `_dl_find_object`, once [`ask`] has run and if the C library has it. It takes no lock, and
 /// finds a frame's library many times faster than a search of all of them.
 pub fn find_object() -> Option<unsafe extern "C" fn(usize, *mut [usize; 5]) -> c_int> {
     // SAFETY: it is 0, or that function.
