@@ -23,5 +23,5 @@ pub use rocspan_collector::{
 };
 #[cfg(feature = "files")]
 pub use rocspan_formats::{
-    naming, output_file, parquet, pftrace as perfetto, recording, rocprofv3,
+    RocpdSink, naming, output_file, parquet, pftrace as perfetto, recording, rocprofv3,
 };

@@ -16,3 +16,5 @@ pub mod rocprofv3;
 mod roctracer;
 mod rpd;
 mod varint;
+
+pub use rocpd::write::RocpdSink;

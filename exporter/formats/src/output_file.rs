@@ -283,6 +283,7 @@ pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
         SPANS_EXTENSION,
         "otlp",
         PARQUET_EXTENSION,
+        "db",
     ];
     while let Some(ending) = stem.extension()
         && ours.iter().any(|it| ending.eq_ignore_ascii_case(it))

@@ -4,8 +4,8 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use rocspan_collector::record::{
-    CounterValue, Event, Interner, Kernel, Memory, MemoryAction, Operation, Placement, Pool,
-    Registers, Text, Transfer, Work,
+    CounterValue, Event, Interner, Interval, Kernel, Memory, MemoryAction, Operation, Placement,
+    Pool, Registers, Text, Transfer, Work,
 };
 use serde_json::Value;
 
@@ -32,7 +32,22 @@ fn work(
     operation: Operation,
 ) -> Result<Box<Work>, Fault> {
     let (thread, correlation) = (info.thread(row.maybe(1)?), row.maybe(2)?.unwrap_or(0));
-    Ok(Box::new(Work::new(row.interval(3)?, correlation, thread, placement, operation)))
+    let time = match operation {
+        Operation::Kernel(_) if is_untimed(row)? => Interval::default(),
+        _ => row.interval(3)?,
+    };
+    Ok(Box::new(Work::new(time, correlation, thread, placement, operation)))
+}
+
+/// rocspan writes no times for a kernel that was only counted, or that never finished.
+fn is_untimed(row: Row<'_>) -> Result<bool, Fault> {
+    Ok(row.maybe::<u64>(3)?.is_none() && row.maybe::<u64>(4)?.is_none())
+}
+
+/// From this column and the next two.
+fn axes<T: TryFrom<u64>>(row: Row<'_>, column: usize) -> Result<Option<[T; 3]>, Fault> {
+    let Some(x) = row.maybe(column)? else { return Ok(None) };
+    Ok(Some([x, row.whole(column + 1)?, row.whole(column + 2)?]))
 }
 
 fn kernels(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(), InputError> {
@@ -54,8 +69,8 @@ fn kernels(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<
             kernel_id: Some(id),
             code_object_id: None,
             dispatch_id: row.maybe(9)?,
-            grid: Some([row.whole(10)?, row.whole(11)?, row.whole(12)?]),
-            workgroup: Some([row.whole(13)?, row.whole(14)?, row.whole(15)?]),
+            grid: axes(row, 10)?,
+            workgroup: axes(row, 13)?,
             lds_bytes: row.maybe(16)?,
             scratch_bytes: row.maybe(17)?,
             registers,
@@ -67,7 +82,11 @@ fn kernels(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<
     };
     let sql = format!("SELECT {columns} FROM {{rocpd_kernel_dispatch}} x {EVENT}");
     tables.each_row(&sql, |row| {
-        Ok(importer.push(info.process(row.whole(0)?)?, Event::Work(kernel(row, Vec::new())?))?)
+        let (process, kernel) = (info.process(row.whole(0)?)?, kernel(row, Vec::new())?);
+        match is_untimed(row)? {
+            true => Ok(importer.push_counted(process, kernel)?),
+            false => Ok(importer.push(process, Event::Work(kernel))?),
+        }
     })?;
     if tables.count("rocpd_pmc_event")? == 0 {
         return Ok(());

@@ -9,7 +9,9 @@ pub mod database;
 mod gpu;
 mod host;
 mod info;
+mod own;
 mod samples;
+pub mod write;
 
 use std::path::Path;
 
@@ -43,6 +45,7 @@ pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputEr
         tables.turn_to(&run)?;
         other.turn_to(&run)?;
         let info = Info::read(&tables, file, importer)?;
+        info.any_process().map_or(Ok(()), |key| own::read(&tables, key, importer))?;
         // The arguments are most of the rows, so they get the other core.
         let (arguments, calls) = std::thread::scope(|scope| {
             let other = &mut other;

@@ -104,3 +104,21 @@ impl Files {
         file.seal()
     }
 }
+
+/// rocprofv3 lets processes of one name overwrite each other. Here the later ones get their ID.
+pub fn prefixes_to_try(asked: &Path, pid: u32) -> impl Iterator<Item = PathBuf> + use<> {
+    let asked = asked.to_owned();
+    (0..).map(move |attempt| match attempt {
+        0 => asked.clone(),
+        1 => with_ending(&asked, &pid.to_string()),
+        _ => with_ending(&asked, &format!("{pid}-{attempt}")),
+    })
+}
+
+/// Says that so many processes did not get the name that was asked for.
+pub fn note_of_renaming(renamed: u64) -> Option<String> {
+    let all = Some(renamed + 1).filter(|all| *all > 1)?;
+    Some(format!(
+        "{all} processes were given one name: all but the first have their ID added to it"
+    ))
+}

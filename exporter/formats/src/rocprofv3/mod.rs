@@ -22,7 +22,7 @@ pub(crate) mod agents;
 pub(crate) mod cells;
 pub(crate) mod csv;
 pub(crate) mod doubts;
-mod files;
+pub(crate) mod files;
 pub(crate) mod json;
 mod names;
 pub(crate) mod rows;
@@ -41,11 +41,12 @@ pub use names::{Names, Shown};
 pub use sink::{Formats, Rocprofv3Sink};
 pub use stats::{Statistics, TimeUnit};
 pub use style::{AgentIndex, NameForm, Style};
-pub use tables::PERFETTO_ENDING;
+pub use tables::{DATABASE_ENDING, PERFETTO_ENDING};
 
 /// Whether a file of the set whose names start with `prefix` is there.
 pub fn is_taken(prefix: &Path) -> bool {
-    let results = [tables::JSON_ENDING, PERFETTO_ENDING].map(|ending| with_ending(prefix, ending));
+    let results = [tables::JSON_ENDING, PERFETTO_ENDING, DATABASE_ENDING]
+        .map(|ending| with_ending(prefix, ending));
     let tables = Tables::paths(prefix).into_iter().chain(stats::paths(prefix));
     results.into_iter().chain(tables).any(|path| path.symlink_metadata().is_ok())
 }

@@ -246,6 +246,14 @@ impl Rows {
     }
 }
 
+/// A range gets its row when it ends.
+pub fn gives_a_timed_row(event: &Event) -> bool {
+    match event {
+        Event::Range(range) => range.end.is_some() && !event.is_replay(),
+        _ => matches!(event, Event::RangeEnd(_)) || event.interval().is_some(),
+    }
+}
+
 /// A kernel, or else a copy. rocprofv3 knows a fill only as the kernel that does it.
 pub fn as_rocprofv3_has_it(operation: &Operation) -> Result<&Kernel, &Transfer> {
     match operation {

@@ -10,9 +10,9 @@ use rocspan_collector::record::{Event, Process, ProcessEnd, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use super::csv::write::{Tables, unfinished_table};
-use super::files::{Files, with_ending};
+use super::files::{Files, note_of_renaming, prefixes_to_try, with_ending};
 use super::json::write::Document;
-use super::rows::{Row, Rows};
+use super::rows::{Row, Rows, gives_a_timed_row};
 use super::stats::{self, Stats};
 use super::tables::{JSON_ENDING, Table};
 use super::{Statistics, Style, doubts, spool};
@@ -161,11 +161,7 @@ impl Rocprofv3Sink {
 
     fn write_record(&mut self, record: &Record) -> io::Result<()> {
         let key = record.process;
-        // A range gets its row when it ends.
-        let is_timed = match &record.event {
-            Event::Range(range) => range.end.is_some() && !record.event.is_replay(),
-            event => matches!(event, Event::RangeEnd(_)) || event.interval().is_some(),
-        };
+        let is_timed = gives_a_timed_row(&record.event);
         self.taken += u64::from(is_timed);
         match &record.event {
             Event::Process(process) => drop(self.silent.insert(key, (**process).clone())),
@@ -236,14 +232,9 @@ impl Rocprofv3Sink {
         })
     }
 
-    /// rocprofv3 lets processes of one name overwrite each other. Here the later ones get their ID.
     fn take_name(&mut self, process: &Process) -> io::Result<(PathBuf, Option<OutputFile>)> {
         let asked = self.name.fill(process);
-        let mut names = (0..).map(|attempt| match attempt {
-            0 => asked.clone(),
-            1 => with_ending(&asked, &process.pid.to_string()),
-            _ => with_ending(&asked, &format!("{}-{attempt}", process.pid)),
-        });
+        let mut names = prefixes_to_try(&asked, process.pid);
         let (prefix, mark) = loop {
             let prefix = names.find(|name| !self.prefixes.contains(name)).unwrap_or_default();
             if !self.files.is_live() {
@@ -284,12 +275,7 @@ impl Rocprofv3Sink {
 
     fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
-        if self.renamed > 0 {
-            notes.push(format!(
-                "{} processes were given one name: all but the first have their ID added to it",
-                self.renamed + 1
-            ));
-        }
+        notes.extend(note_of_renaming(self.renamed));
         if self.formats.csv || self.formats.json {
             notes.extend(self.left_out.note());
         }

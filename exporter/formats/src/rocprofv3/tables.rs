@@ -4,6 +4,8 @@
 pub const JSON_ENDING: &str = "results.json";
 /// What the name of a set's Perfetto file ends in.
 pub const PERFETTO_ENDING: &str = "results.pftrace";
+/// What the name of a set's rocpd database ends in.
+pub const DATABASE_ENDING: &str = "results.db";
 
 macro_rules! tables {
     ($($(#[$doc:meta])* $table:ident: $file:literal, $array:expr;)*) => {

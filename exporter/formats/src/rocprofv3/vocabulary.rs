@@ -4,7 +4,9 @@
 
 use std::borrow::Cow;
 
-use rocspan_collector::record::{Call, Direction, Domain, Memory, MemoryAction, Pool, WaveState};
+use rocspan_collector::record::{
+    AgentKind, Call, Direction, Domain, Memory, MemoryAction, Pool, WaveState,
+};
 
 use super::tables::Table;
 
@@ -18,6 +20,9 @@ const ALLOCATION: &str = "MEMORY_ALLOCATION";
 pub const MARK: &str = "roctxMarkA";
 pub const THREAD_RANGE: &str = "roctxThreadRangeA";
 pub const PROCESS_RANGE: &str = "roctxProcessRangeA";
+
+/// The library of ROCTx's functions that make no range or mark.
+pub const ROCTX_CALLS: &str = "roctx_api";
 
 const COPIES: [&str; 5] = [
     "MEMORY_COPY_NONE",
@@ -78,6 +83,29 @@ pub const KINDS: [(&str, &[&str]); 33] = [
     (MARKER, &[MARK, THREAD_RANGE, PROCESS_RANGE, "roctxGetThreadId"]),
 ];
 
+pub fn kind_number(kind: &str) -> Option<u64> {
+    (0..).zip(&KINDS).find_map(|(number, (known, _))| (*known == kind).then_some(number))
+}
+
+/// `None` for a function.
+pub fn operation_number(kind: &str, operation: &str) -> Option<u64> {
+    let (_, operations) = KINDS.iter().find(|(known, _)| *known == kind)?;
+    operations.iter().position(|known| *known == operation).map(|number| number as u64)
+}
+
+pub fn agent_type(kind: AgentKind) -> &'static str {
+    match kind {
+        AgentKind::Cpu => "CPU",
+        AgentKind::Gpu => "GPU",
+        AgentKind::Other => "UNK",
+    }
+}
+
+/// The demangled symbol of a kernel's descriptor, from the kernel's own demangled name.
+pub fn descriptor(kernel: &str) -> String {
+    kernel.to_owned() + if kernel.ends_with(')') { " [clone .kd]" } else { ".kd" }
+}
+
 /// The table and the kind of a call.
 pub fn api(call: &Call) -> (Table, Cow<'static, str>) {
     let (table, kind) = match &call.domain {
@@ -91,10 +119,10 @@ pub fn api(call: &Call) -> (Table, Cow<'static, str>) {
         Domain::Other(library) => match library.as_str() {
             "rocdecode" => (Table::Rocdecode, "ROCDECODE_API_EXT"),
             "rocjpeg" => (Table::Rocjpeg, "ROCJPEG_API"),
-            "roctx_api" if call.name.starts_with("roctxName") => {
+            ROCTX_CALLS if call.name.starts_with("roctxName") => {
                 (Table::Markers, "MARKER_NAME_API")
             }
-            "roctx_api" => (Table::Markers, "MARKER_CONTROL_API"),
+            ROCTX_CALLS => (Table::Markers, "MARKER_CONTROL_API"),
             _ => return (Table::OtherCalls, format!("{}_API", library.to_uppercase()).into()),
         },
     };
@@ -114,7 +142,7 @@ pub fn read_category(name: &str) -> Category {
     let name = name.trim().to_ascii_lowercase();
     let mut words = name.split('_');
     Category::Call(match (words.next().unwrap_or_default(), words.next().unwrap_or_default()) {
-        ("marker", "control" | "name") => Domain::Other("roctx_api".into()),
+        ("marker", "control" | "name") => Domain::Other(ROCTX_CALLS.into()),
         ("marker", _) => return Category::Marker,
         ("hip", "compiler") => Domain::HipCompiler,
         ("hip", _) => Domain::Hip,

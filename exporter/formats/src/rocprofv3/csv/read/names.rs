@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use crate::rocprofv3::tables::{JSON_ENDING, Table};
+use crate::rocprofv3::tables::{DATABASE_ENDING, JSON_ENDING, Table};
 
 /// rocprofv3's database, and a table that only `rocpd convert` writes.
-const OTHER_ENDINGS: [&str; 3] = [JSON_ENDING, "results.db", "regions_trace.csv"];
+const OTHER_ENDINGS: [&str; 3] = [JSON_ENDING, DATABASE_ENDING, "regions_trace.csv"];
 
 /// What the files of one run have in common, such as `4711_`; or `None` if rocprofv3 would not
 /// have given a file this name.

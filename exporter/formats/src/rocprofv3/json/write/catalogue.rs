@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::host_functions::{self, HostFunctions};
 use crate::rocprofv3::rows::{Dispatch, Row};
-use crate::rocprofv3::vocabulary::KINDS;
+use crate::rocprofv3::vocabulary::{KINDS, descriptor};
 use crate::rocprofv3::{NameForm, agents};
 
 /// Kernels and code objects stand at the index of their ID, so a larger ID than this is not kept.
@@ -272,6 +272,6 @@ fn kernel_symbol(
         "accum_vgpr_count": count(kernel.registers.accum_vgpr),
         "kernel_code_entry_byte_offset": 0, "kernel_address": {"handle": 0},
         "formatted_kernel_name": &*formatted, "truncated_kernel_name": &*truncated,
-        "demangled_kernel_name": with(&full, if full.ends_with(')') { " [clone .kd]" } else { ".kd" }),
+        "demangled_kernel_name": with(&descriptor(&full), ""),
     })
 }
