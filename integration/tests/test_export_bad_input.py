@@ -184,9 +184,9 @@ def test_a_database_that_we_do_not_read_is_named(refused, tmp_path, table, name)
     refused("a.db", name)
 
 
-@cases("rocprofv3-csv/*/*.pftrace", "roctracer-text/*/results.db", "roctracer-text/*/*.json")
+@cases("roctracer-text/*/results.db", "roctracer-text/*/*.json")
 def test_a_real_file_that_we_do_not_read_is_named(refused, corpus, case):
-    refused(corpus / case, "another tool" if case.endswith("pftrace") else "rocprof v1")
+    refused(corpus / case, "rocprof v1")
 
 
 @pytest.mark.parametrize(

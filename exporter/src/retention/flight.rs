@@ -14,7 +14,7 @@ use super::beside;
 use super::history::History;
 use super::slow::{SlowRange, SlowRanges};
 use crate::output_file::OutputFile;
-use crate::perfetto::PerfettoSink;
+use crate::perfetto::{Dialect, PerfettoSink};
 
 /// How long a dump waits for the work that is in flight.
 const DUMP_WORK_TIMEOUT: Nanos = 2_000_000_000;
@@ -56,6 +56,7 @@ struct Dump {
 pub struct FlightRecorder {
     flight: Flight,
     path: PathBuf,
+    dialect: Dialect,
     last_sink: Option<PerfettoSink>,
     histories: BTreeMap<ProcessKey, History>,
     /// The latest time that any record has named.
@@ -76,13 +77,19 @@ pub struct FlightRecorder {
 impl FlightRecorder {
     /// `file` gets how the trace ends.
     pub fn new(file: OutputFile, flight: Flight) -> io::Result<Self> {
+        Self::in_dialect(file, flight, Dialect::Rocspan)
+    }
+
+    /// The same, with the names of `dialect` in its files.
+    pub fn in_dialect(file: OutputFile, flight: Flight, dialect: Dialect) -> io::Result<Self> {
         let slow_ranges =
             SlowRanges::new(flight.slow_ranges.clone(), (flight.last / 2).as_nanos() as Nanos);
         Ok(Self {
             answered: (flight.requested)(),
             flight,
             path: file.path().into(),
-            last_sink: Some(PerfettoSink::new(file)?),
+            dialect,
+            last_sink: Some(PerfettoSink::in_dialect(file, 0, dialect)?),
             histories: BTreeMap::new(),
             now: 0,
             slow_ranges,
@@ -156,7 +163,8 @@ impl FlightRecorder {
                 break path;
             }
         };
-        let sink = OutputFile::staged(&path).and_then(PerfettoSink::new);
+        let sink = OutputFile::staged(&path)
+            .and_then(|file| PerfettoSink::in_dialect(file, 0, self.dialect));
         match sink.map_err(Into::into).and_then(|sink| self.begin_dump(sink, reason)) {
             Ok(dump) => self.dumps.push(dump),
             Err(error) => self.fail(&error),

@@ -16,7 +16,7 @@ use super::context::{Metadata, OpenRanges};
 use super::piece_sink::PieceSink;
 use crate::naming::Placing;
 use crate::output_file::{OutputFile, Sealed, set_aside};
-use crate::perfetto::{PerfettoSink, PieceEnd};
+use crate::perfetto::{Dialect, PerfettoSink, PieceEnd};
 
 /// Beyond so many full pieces that wait for work, the oldest gives up.
 const MAX_WAITING: usize = 64;
@@ -49,6 +49,7 @@ pub struct Rotation {
     first: PathBuf,
     placing: Placing,
     generation: u32,
+    dialect: Dialect,
     bytes: u64,
     /// Tells its pieces from another trace's. It comes from the first process.
     trace: Option<u64>,
@@ -69,11 +70,23 @@ impl Rotation {
         generation: u32,
         bytes: u64,
     ) -> io::Result<Self> {
-        let (first, current) = (file.path().into(), Piece::new(file, generation, 1)?);
+        Self::in_dialect(file, placing, generation, bytes, Dialect::Rocspan)
+    }
+
+    /// The same, with the names of `dialect` in each piece.
+    pub fn in_dialect(
+        file: OutputFile,
+        placing: Placing,
+        generation: u32,
+        bytes: u64,
+        dialect: Dialect,
+    ) -> io::Result<Self> {
+        let (first, current) = (file.path().into(), Piece::new(file, generation, dialect, 1)?);
         Ok(Self {
             first,
             placing,
             generation,
+            dialect,
             bytes,
             trace: None,
             current,
@@ -126,7 +139,7 @@ impl Rotation {
 
     fn cut(&mut self) -> Result<(), SinkError> {
         let file = self.placing.open_in_existing_folder(&self.path_of(self.current.number + 1))?;
-        let mut next = Piece::new(file, self.generation, self.current.number + 1)?;
+        let mut next = Piece::new(file, self.generation, self.dialect, self.current.number + 1)?;
         let now = self.processes.values().map(|running| running.now).max().unwrap_or(0);
         for (key, Running { metadata, ranges, .. }) in &mut self.processes {
             let process = as_piece(&metadata.process, self.current.number + 1, now);
@@ -210,8 +223,8 @@ impl Sink for Rotation {
 }
 
 impl Piece {
-    fn new(file: OutputFile, generation: u32, number: u32) -> io::Result<Self> {
-        let sink = PieceSink::new(PerfettoSink::of_generation(file, generation)?);
+    fn new(file: OutputFile, generation: u32, dialect: Dialect, number: u32) -> io::Result<Self> {
+        let sink = PieceSink::new(PerfettoSink::in_dialect(file, generation, dialect)?);
         Ok(Self { sink, relinker: Relinker::of_whole_launches(), number, records: 0, until: 0 })
     }
 

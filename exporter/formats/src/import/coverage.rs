@@ -138,6 +138,10 @@ impl Coverage {
         if start != 0 { start } else { self.whole().unwrap_or_default().start }
     }
 
+    pub fn first_kernel(&self) -> Option<Nanos> {
+        Some(self.times[Kind::Kernel as usize]?.start)
+    }
+
     pub fn count(&self) -> u64 {
         self.by_kind.iter().map(|tally| tally.count).sum()
     }

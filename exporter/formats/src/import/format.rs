@@ -9,6 +9,8 @@ pub enum Format {
     Rocprofv3Json,
     Kineto,
     Csv,
+    /// It has no allocations, and cuts the kernels that overlap.
+    Rocprofv3Pftrace,
     Roctracer,
     ThreadTrace,
 }

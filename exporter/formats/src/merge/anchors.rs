@@ -7,17 +7,26 @@ use rocspan_protos::{BuiltinClock, ClockSnapshot};
 
 use crate::import::content::{Content, HEAD_BYTES};
 use crate::import::coverage::may_be_one_boot;
+use crate::import::format::Format;
 use crate::import::importer::Traced;
 use crate::pftrace::read::leading_packets;
 use crate::rocprofv3::PERFETTO_ENDING;
 use crate::rocprofv3::csv::read as csv;
 
-/// The Perfetto file that rocprofv3 wrote beside `file`, with its reading of both clocks.
+/// The name that rocprofv3 would have given to the Perfetto file of the same run.
+pub fn perfetto_beside(file: &Path) -> Option<PathBuf> {
+    Some(file.with_file_name(format!("{}{PERFETTO_ENDING}", csv::prefix(file)?)))
+}
+
+/// That file, with its reading of both clocks.
 pub fn beside(file: &Path) -> Option<(PathBuf, Anchor)> {
-    let path = file.with_file_name(format!("{}{PERFETTO_ENDING}", csv::prefix(file)?));
-    let head = Content::open(&path).and_then(|content| content.head(HEAD_BYTES)).ok()?;
-    let anchor = leading_packets(&head).find_map(|packet| anchor_in(&packet.clock_snapshot?))?;
-    Some((path, anchor))
+    let path = perfetto_beside(file)?;
+    in_perfetto_file(&path).map(|anchor| (path, anchor))
+}
+
+fn in_perfetto_file(path: &Path) -> Option<Anchor> {
+    let head = Content::open(path).and_then(|content| content.head(HEAD_BYTES)).ok()?;
+    leading_packets(&head).find_map(|packet| anchor_in(&packet.clock_snapshot?))
 }
 
 fn anchor_in(snapshot: &ClockSnapshot) -> Option<Anchor> {
@@ -28,9 +37,12 @@ fn anchor_in(snapshot: &ClockSnapshot) -> Option<Anchor> {
     Some(Anchor { time, unix_ns, origin: AnchorOrigin::Recorded })
 }
 
-/// The anchor beside a process's file, unless it is of another run.
+/// The anchor in or beside a process's file, unless it is of another run.
 pub fn recorded(traced: &Traced) -> Option<Anchor> {
-    let (_, anchor) = beside(&traced.file.path)?;
+    let anchor = match traced.format {
+        Format::Rocprofv3Pftrace => in_perfetto_file(&traced.file.path)?,
+        _ => beside(&traced.file.path)?.1,
+    };
     may_be_one_boot(traced.coverage.whole()?, Interval::at(anchor.time)).then_some(anchor)
 }
 

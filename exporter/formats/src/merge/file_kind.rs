@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::att::RawName;
 use crate::import::activity::FROM_NVIDIA;
 use crate::import::content::{Content, HEAD_BYTES};
-use crate::pftrace::read::{Signature, leading_packets};
+use crate::pftrace::read::{self as pftrace, Signature, leading_packets};
 use crate::rocprofv3::csv::read::{Header, Recognised};
 use crate::rocprofv3::json::read as rocprofv3_json;
 use crate::{att, roctracer};
@@ -26,6 +26,7 @@ pub enum FileKind {
     Database,
     /// One of our own Perfetto files.
     Pftrace(Signature),
+    Rocprofv3Pftrace,
     Rocprofv3Json,
     Roctracer,
     /// A trace of PyTorch's profiler.
@@ -58,7 +59,7 @@ impl FileKind {
         if let Some(signature) = Signature::of(path) {
             return Ok(Self::Pftrace(signature));
         }
-        Ok(match binary(&head).or_else(|| json(&head)).unwrap_or_else(|| text(&head)) {
+        Ok(match binary(path, &head).or_else(|| json(&head)).unwrap_or_else(|| text(&head)) {
             Self::Unknown if att::is_beside_an_index(path) => {
                 Self::Derived("part of a thread trace")
             }
@@ -67,7 +68,7 @@ impl FileKind {
     }
 }
 
-fn binary(head: &[u8]) -> Option<FileKind> {
+fn binary(path: &Path, head: &[u8]) -> Option<FileKind> {
     if head.starts_with(b"SQLite format 3\0") {
         return Some(FileKind::Database);
     }
@@ -82,6 +83,9 @@ fn binary(head: &[u8]) -> Option<FileKind> {
     }
     // A packet's key is a line break, so text may start alike.
     leading_packets(head).next().filter(|_| head.iter().any(|byte| *byte < b'\t'))?;
+    if pftrace::rocprofv3::recognise(path) {
+        return Some(FileKind::Rocprofv3Pftrace);
+    }
     Some(FileKind::Foreign("a Perfetto file that another tool wrote"))
 }
 

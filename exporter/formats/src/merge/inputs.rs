@@ -21,10 +21,11 @@ use crate::rocprofv3::PERFETTO_ENDING;
 use crate::rocprofv3::csv::read as csv;
 use crate::rocprofv3::csv::read::CsvFile;
 use crate::rocprofv3::json::read as rocprofv3_json;
+use crate::rocprofv3::tables::Table;
 use crate::{kineto, rocpd, roctracer};
 
-const WHAT_WE_READ: &str = "rocspan reads rocprofv3's rocpd, JSON and CSV files and thread \
-    traces, PyTorch's and roctracer's traces, rpd files, and its own Perfetto files";
+const WHAT_WE_READ: &str = "rocspan reads rocprofv3's rocpd, JSON, CSV and Perfetto files and \
+    thread traces, PyTorch's and roctracer's traces, rpd files, and its own Perfetto files";
 
 /// The recordings that some files and folders hold.
 #[derive(Default)]
@@ -56,7 +57,7 @@ impl Inputs {
             } else {
                 match inputs.add_file(path)? {
                     Some(Refusal::Derived(cause)) => passed_over = Some((path, cause)),
-                    // `run/*` names rocprofv3's own Perfetto file too.
+                    // `run/*` names rocprofv3's Perfetto file too, also if it has no slice.
                     Some(Refusal::Foreign(cause))
                         if path.to_string_lossy().ends_with(PERFETTO_ENDING) =>
                     {
@@ -72,6 +73,7 @@ impl Inputs {
         if let Some((path, cause)) = passed_over.filter(|_| inputs.seen.is_empty()) {
             return Err(InputError::new(path, cause));
         }
+        inputs.skip_lesser_perfetto_files();
         Ok(inputs)
     }
 
@@ -91,6 +93,7 @@ impl Inputs {
             match format {
                 Format::Pftrace => pftrace::read(file, &mut importer)?,
                 Format::Rocprofv3Json => rocprofv3_json::read(file, &mut importer)?,
+                Format::Rocprofv3Pftrace => pftrace::rocprofv3::read(file, &mut importer)?,
                 Format::Kineto => kineto::read(file, &mut importer)?,
                 _ => rocpd::read(file, &mut importer)?,
             }
@@ -119,6 +122,21 @@ impl Inputs {
             .chain(tables)
             .chain(self.texts.values().flatten())
             .chain(self.thread_traces.files())
+    }
+
+    /// rocprofv3's Perfetto file has less than the other files of its name, so it is not even read.
+    fn skip_lesser_perfetto_files(&mut self) {
+        let has_records =
+            |file: &&InputFile| !file.name().to_string().contains(Table::Agents.csv_ending());
+        let richer = self.sources().filter(has_records);
+        let repeats: HashSet<_> =
+            richer.filter_map(|it| anchors::perfetto_beside(&it.path)).collect();
+        self.wholes.retain(|(format, file)| {
+            let is_repeat = *format == Format::Rocprofv3Pftrace && repeats.contains(&file.path);
+            let cause = "the files beside it have more of the run: name it alone to read it";
+            self.notes.extend(is_repeat.then(|| format!("skipped {}", file.error(cause))));
+            !is_repeat
+        });
     }
 
     fn add_folder(&mut self, folder: &Path) -> Result<(), InputError> {
@@ -200,6 +218,7 @@ impl Inputs {
                 self.wholes.push((Format::Pftrace, file));
             }
             FileKind::Rocprofv3Json => self.wholes.push((Format::Rocprofv3Json, file)),
+            FileKind::Rocprofv3Pftrace => self.wholes.push((Format::Rocprofv3Pftrace, file)),
             FileKind::Kineto => self.wholes.push((Format::Kineto, file)),
             FileKind::Csv(header) => {
                 self.tables.entry(folder()?).or_default().push(CsvFile { file, header })

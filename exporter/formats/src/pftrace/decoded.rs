@@ -18,6 +18,11 @@ pub struct DecodedEvent {
     pub real_value: Option<f64>,
 }
 
+/// Bytes that are no UTF-8 are replaced.
+pub fn lossy(bytes: &[u8]) -> Text {
+    (*String::from_utf8_lossy(bytes)).into()
+}
+
 /// The value of an argument.
 pub enum Value {
     Int(i64),

@@ -18,6 +18,7 @@ use rocspan_protos::{
     TrackDescriptor, process_tree,
 };
 
+use super::spelling::Spelling;
 use crate::varint::put_varint;
 
 /// A track ID that the encoder never hands out. Its own follow it.
@@ -121,6 +122,7 @@ pub struct Encoder {
 /// What the packets so far have told Perfetto, and later ones may refer to.
 struct Sequence {
     id: u32,
+    spelling: Spelling,
     clocks: [Option<Nanos>; CLOCKS],
     categories: HashMap<Box<str>, u64>,
     names: HashMap<Text, u64>,
@@ -142,6 +144,7 @@ impl Default for Sequence {
     fn default() -> Self {
         Self {
             id: 0,
+            spelling: Spelling::default(),
             clocks: [None; CLOCKS],
             categories: HashMap::default(),
             names: HashMap::default(),
@@ -158,6 +161,10 @@ impl Default for Sequence {
 }
 
 impl Encoder {
+    pub fn new(spelling: Spelling) -> Self {
+        Self { sequence: Sequence { spelling, ..Sequence::default() }, ..Self::default() }
+    }
+
     /// An ID that no track has yet.
     pub fn new_track_id(&mut self) -> u64 {
         self.tracks += 1;
@@ -208,7 +215,7 @@ impl Encoder {
     /// A new sequence has fresh clocks, at the price of interning everything again.
     #[inline]
     fn renew_if_due(&mut self) {
-        let Sequence { id, interned_bytes, wasted_bytes, .. } = self.sequence;
+        let Sequence { id, spelling, interned_bytes, wasted_bytes, .. } = self.sequence;
         let stack_bytes = self.sequence.callstacks.bytes;
         let all_bytes = interned_bytes + stack_bytes;
         let is_full = interned_bytes > MAX_INTERNED_BYTES
@@ -216,7 +223,7 @@ impl Encoder {
             || self.sequence.names.len() > MANY_NAMES.max(all_bytes / (4 * BYTES_PER_ENTRY));
         if id == 0 || is_full || wasted_bytes > all_bytes + 4096 {
             let id = id.max(PLAIN_SEQUENCE) + 1;
-            self.sequence = Sequence { id, ..Sequence::default() };
+            self.sequence = Sequence { id, spelling, ..Sequence::default() };
             let sequence_flags = Some(SequenceFlags::SeqIncrementalStateCleared as u32);
             self.write(id, TracePacket { sequence_flags, ..Default::default() });
         }
@@ -262,13 +269,17 @@ fn clock(id: u32, time: Nanos) -> Clock {
 /// Finds a string's ID in one of the sequence's tables, and introduces the string if it is new.
 macro_rules! intern {
     ($sequence:expr, $table:ident, $list:ident, $text:expr, $owned:expr) => {
+        intern!($sequence, $table, $list, $text, $owned, $text)
+    };
+    ($sequence:expr, $table:ident, $list:ident, $text:expr, $owned:expr, $written:expr) => {
         match $sequence.$table.get($text) {
             Some(iid) => *iid,
             None => {
                 let iid = $sequence.$table.len() as u64 + 1;
                 $sequence.$table.insert($owned, iid);
                 $sequence.interned_bytes += $text.len() + BYTES_PER_ENTRY;
-                let entry = InternedString { iid: Some(iid), text: Some($text.to_string()) };
+                let entry =
+                    InternedString { iid: Some(iid), text: Some($written.as_bytes().into()) };
                 $sequence.fresh.get_or_insert_default().$list.push(entry);
                 iid
             }
@@ -285,7 +296,7 @@ impl Sequence {
     fn fixed_name(&mut self, name: &'static str) -> u64 {
         let place = (name.as_ptr().addr(), name.len());
         self.fixed_names.get(&place).copied().unwrap_or_else(|| {
-            let iid = self.argument_name(name);
+            let iid = self.argument_name(self.spelling.arguments.written(name));
             self.fixed_names.insert(place, iid);
             iid
         })
@@ -331,7 +342,14 @@ impl Draft<'_> {
     #[inline]
     pub fn named(self, category: &str, name: &Text) -> Self {
         let Encoder { sequence, event, .. } = &mut *self.packets;
-        let category = intern!(sequence, categories, event_categories, category, category.into());
+        let category = intern!(
+            sequence,
+            categories,
+            event_categories,
+            category,
+            category.into(),
+            sequence.spelling.categories.written(category)
+        );
         field(event, key::CATEGORY, category);
         field(event, key::NAME, intern!(sequence, names, event_names, name, name.clone()));
         self

@@ -2,15 +2,18 @@
 //!
 //! [`PerfettoSink`] writes them, and [`Inputs`](crate::recording::Inputs) reads them back.
 
-// From the bottom up: `encoder` and `decoded` know Perfetto's track events and nothing of GPUs.
+// From the bottom up: `spelling`, `encoder` and `decoded` know track events and nothing of GPUs.
 // `schema` says what each record is called and which arguments it has, in both directions. `write`
 // lays records out on tracks, and `read` pairs the events of a file up again.
 mod decoded;
+mod dialect;
 mod encoder;
 pub(crate) mod read;
 mod schema;
+mod spelling;
 mod write;
 
+pub use dialect::Dialect;
 pub use schema::signature::{FORMAT_VERSION, signature};
 pub use write::PerfettoSink;
 

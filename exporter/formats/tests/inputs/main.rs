@@ -4,13 +4,15 @@
 mod every_kind;
 mod mutations;
 mod read_back;
+mod rocpd_written;
+mod rocprofv3_pftrace;
 
 use std::path::{Path, PathBuf};
 
 use rocspan_collector::record::Record;
 use rocspan_collector::sink::Sink;
 use rocspan_formats::output_file::OutputFile;
-use rocspan_formats::pftrace::PerfettoSink;
+use rocspan_formats::pftrace::{Dialect, PerfettoSink};
 use rocspan_formats::recording::{InputError, Recording};
 
 fn sample(name: &str) -> PathBuf {
@@ -24,7 +26,12 @@ fn read(path: &Path) -> Result<Vec<Record>, InputError> {
 }
 
 fn write(records: &[Record], path: &Path) {
-    let mut sink = Box::new(PerfettoSink::new(OutputFile::in_place(path).unwrap()).unwrap());
+    write_in(Dialect::Rocspan, records, path);
+}
+
+fn write_in(dialect: Dialect, records: &[Record], path: &Path) {
+    let file = OutputFile::in_place(path).unwrap();
+    let mut sink = Box::new(PerfettoSink::in_dialect(file, 0, dialect).unwrap());
     sink.write(records).unwrap();
     sink.finish().unwrap();
 }

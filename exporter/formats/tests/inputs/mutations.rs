@@ -160,3 +160,8 @@ fn pftrace_packets() {
     }
     fuzz(&plain);
 }
+
+#[test]
+fn rocprofv3_pftrace() {
+    fuzz(&crate::rocprofv3_pftrace::of_rocm_7().finish());
+}

@@ -5,10 +5,14 @@ use std::fs;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use rocspan_collector::record::{Event, Range, RangeScope, Record};
+use rocspan_collector::record::{
+    Call, Direction, Domain, Event, Fields, Operation, Range, RangeScope, Record, Transfer,
+};
+use rocspan_formats::pftrace::Dialect;
+use rocspan_formats::rocprofv3::{AgentIndex, NameForm, Style};
 
 use crate::every_kind::{self, call, correlate, kernel, open_range, range_end, work};
-use crate::{read, sample, write};
+use crate::{read, sample, write, write_in};
 
 /// The records with their links, in no order, and with each finished range in one piece.
 fn meaning(records: &[Record]) -> Vec<String> {
@@ -63,9 +67,50 @@ fn assert_same(found: &[Record], expected: &[Record]) {
 }
 
 fn assert_comes_back(records: &[Record]) {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    write(records, file.path());
-    assert_same(&read(file.path()).unwrap(), records);
+    let restyled = Style {
+        kernel_names: NameForm::Truncated,
+        kernel_rename: true,
+        agent_index: AgentIndex::TypeRelative,
+        group_by_queue: true,
+    };
+    for dialect in
+        [Dialect::Rocspan, Dialect::Rocprofv3(Style::default()), Dialect::Rocprofv3(restyled)]
+    {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        write_in(dialect, records, file.path());
+        assert_same(&read(file.path()).unwrap(), records);
+    }
+}
+
+#[test]
+fn what_has_one_of_rocprofv3s_words_for_its_own_name_comes_back() {
+    let args =
+        Fields::from_iter([("tid", "1"), ("thread_id", "2"), ("kind", "3"), ("symbol", "4")]);
+    let calls = ["roctx_api", "hip_api", "marker_api", "kernel_dispatch"].into_iter().zip(1..).map(
+        |(library, id)| {
+            let domain = Domain::Other(library.into());
+            Event::Call(Call { domain, args: args.clone(), ..call(id, 100 * id, 100 * id + 50, 0) })
+        },
+    );
+    let copies = [Direction::Fill, Direction::Unknown].into_iter().zip([600, 700]).map(
+        |(direction, start)| {
+            work(
+                0,
+                start,
+                start + 10,
+                Operation::Transfer(Transfer { direction, ..Transfer::default() }),
+            )
+        },
+    );
+    assert_comes_back(&correlate(vec![calls.chain(copies).collect()]));
+}
+
+#[test]
+fn a_fill_that_is_drawn_as_its_kernel_comes_back() {
+    let Operation::Kernel(kernel) = kernel() else { panic!() };
+    let (direction, kernel) = (Direction::Fill, Some(Box::new(kernel)));
+    let fill = Transfer { direction, kernel, bytes: Some(64), ..Transfer::default() };
+    assert_comes_back(&correlate(vec![vec![work(0, 100, 110, Operation::Transfer(fill))]]));
 }
 
 #[test]

@@ -15,6 +15,7 @@ use rocspan_collector::record::Interval;
 
 use super::job::rank_in;
 use crate::import::coverage::Tally;
+use crate::import::format::Format;
 use crate::import::importer::Traced;
 
 /// A process whose records another one holds too.
@@ -33,12 +34,28 @@ pub fn find(processes: &[Traced]) -> Vec<Option<Duplicate>> {
         let mut tallies = traced.coverage.by_kind.into_iter().filter(|tally| tally.count > 0);
         let alike = tallies.clone().next().and_then(|tally| originals.get(&tally));
         let found = alike.into_iter().flatten().find(|of| holds(&processes[**of], traced));
-        duplicates[index] = found.map(|&of| Duplicate { of });
+        let found = found.copied().or_else(|| {
+            let mut others = (0..processes.len()).filter(|of| duplicates[*of].is_none());
+            let is_cut = traced.format == Format::Rocprofv3Pftrace;
+            is_cut.then(|| others.find(|of| gives_way(traced, &processes[*of])))?
+        });
+        duplicates[index] = found.map(|of| Duplicate { of });
         if duplicates[index].is_none() {
             tallies.by_ref().for_each(|tally| originals.entry(tally).or_default().push(index));
         }
     }
     duplicates
+}
+
+/// rocprofv3's Perfetto file has other times for the kernels that overlap, which would then count
+/// twice. So it gives way to any richer format whose kernels begin in the same nanosecond.
+fn gives_way(cut: &Traced, whole: &Traced) -> bool {
+    let start = cut.coverage.first_kernel();
+    cut.format == Format::Rocprofv3Pftrace
+        && whole.format < cut.format
+        && start.is_some()
+        && start == whole.coverage.first_kernel()
+        && may_be_one(whole, cut)
 }
 
 /// A duplicate may know that the run is not whole, where the process that counts does not.
@@ -52,8 +69,13 @@ pub fn keep_gaps(processes: &mut [Traced], duplicates: &[Option<Duplicate>]) {
 }
 
 pub fn note(duplicate: &Traced, original: &Traced) -> String {
+    let outcome = if gives_way(duplicate, original) {
+        "only that counts"
+    } else {
+        "what both hold counts once"
+    };
     let (duplicate, original) = (duplicate.file.path.display(), original.file.path.display());
-    format!("{duplicate} is of the same run as {original}: what both hold counts once")
+    format!("{duplicate} is of the same run as {original}: {outcome}")
 }
 
 /// The richer format counts, and within a format the process that has more.

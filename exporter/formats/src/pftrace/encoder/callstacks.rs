@@ -79,7 +79,7 @@ fn number<K: Clone + Eq + Hash>(table: &mut HashMap<K, u64>, key: &K) -> u64 {
 fn text(table: &mut HashMap<Text, u64>, fresh: &mut Vec<InternedString>, text: &Text) -> u64 {
     table.get(text).copied().unwrap_or_else(|| {
         let iid = number(table, text);
-        fresh.push(InternedString { iid: Some(iid), text: Some(text.to_string()) });
+        fresh.push(InternedString { iid: Some(iid), text: Some(text.as_bytes().into()) });
         iid
     })
 }

@@ -6,6 +6,8 @@ use foldhash::HashMap;
 use rocspan_collector::record::{CodeAddress, Frame, Stack, Text};
 use rocspan_protos::{self as protos, InternedData};
 
+use crate::pftrace::decoded::lossy;
+
 #[derive(Default)]
 pub struct Callstacks {
     functions: HashMap<u64, Text>,
@@ -24,7 +26,7 @@ impl Callstacks {
             (&mut self.files, &fresh.source_paths),
             (&mut self.paths, &fresh.mapping_paths),
         ] {
-            known.extend(fresh.iter().map(|entry| (entry.iid(), entry.text().into())));
+            known.extend(fresh.iter().map(|entry| (entry.iid(), lossy(entry.text()))));
         }
         self.binaries.extend(fresh.mappings.iter().filter_map(|mapping| {
             Some((mapping.iid(), self.paths.get(mapping.path_string_ids.first()?)?.clone()))

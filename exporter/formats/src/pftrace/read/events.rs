@@ -10,9 +10,11 @@ use crate::pftrace::schema::{self, common, gpu, host, simple};
 pub fn slice(begin: &DecodedEvent, end: Nanos, thread: Option<Tid>) -> Option<Event> {
     let time = common::read_time(begin, end);
     Some(match &*begin.category {
+        _ if host::names_its_library(begin) => Event::Call(host::read_call(begin, time, thread?)),
         host::ROCTX => {
             Event::Range(Range { end: Some(time.end), ..host::read_range(begin, thread?) })
         }
+        _ if gpu::is_fill(begin) => Event::Work(Box::new(gpu::read_copy(begin, time))),
         gpu::KERNEL => Event::Work(Box::new(gpu::read_kernel(begin, time))),
         gpu::COPY => Event::Work(Box::new(gpu::read_copy(begin, time))),
         gpu::MEMORY | gpu::SCRATCH => Event::Memory(Box::new(gpu::read_memory(begin, time))),

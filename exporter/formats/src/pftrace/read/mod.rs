@@ -7,6 +7,7 @@ mod callstacks;
 mod events;
 mod info;
 mod packets;
+pub mod rocprofv3;
 mod sequence;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,9 +26,10 @@ use rocspan_protos::TrackDescriptor;
 use rocspan_protos::track_event::Type;
 use sequence::Sequence;
 
+use super::Dialect;
 use super::decoded::DecodedEvent;
 use super::schema::signature::{
-    Bracket, EXPORT_NAME, FORMAT_VERSION, SIGNATURE_NAME, SIGNATURE_TRACK, signature,
+    Bracket, EXPORT_NAME, NEWEST_VERSION, SIGNATURE_NAME, SIGNATURE_TRACK, signature,
 };
 use super::schema::{self, common, gpu, host, tracks};
 use crate::import::InputError;
@@ -59,9 +61,9 @@ impl Signature {
 
     /// Why the file cannot be read.
     pub fn refusal(self) -> Option<String> {
-        (self.version > FORMAT_VERSION).then(|| {
+        (self.version > NEWEST_VERSION).then(|| {
             format!(
-                "it has rocspan's format {}, and this rocspan reads up to format {FORMAT_VERSION}: \
+                "it has rocspan's format {}, and this rocspan reads up to format {NEWEST_VERSION}: \
                 use a newer one",
                 self.version
             )
@@ -95,6 +97,7 @@ pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputEr
                     Signature { version, generation: 0 }
                         .refusal()
                         .map_or(Ok(()), |cause| Err(io::Error::other(cause)))?;
+                    sequence = Sequence::new(Dialect::of_version(version).spelling());
                     if !trace.tracks.is_empty() {
                         std::mem::take(&mut trace).finish(false, file, importer)?;
                     }

@@ -38,9 +38,14 @@ impl Packets {
     }
 
     pub fn next(&mut self) -> io::Result<Option<TracePacket>> {
+        self.next_frame()?.map(decode).transpose()
+    }
+
+    /// The next packet's bytes.
+    pub fn next_frame(&mut self) -> io::Result<Option<&[u8]>> {
         loop {
             if frame(&mut self.chunk, &mut self.frame)? == Frame::Whole {
-                return decode(&self.frame).map(Some);
+                return Ok(Some(&self.frame));
             }
             if self.cut_off {
                 return Ok(None);
@@ -58,7 +63,7 @@ impl Packets {
                     self.chunk = io::Cursor::new(unpacked);
                 }
                 None if self.cut_off => return Ok(None),
-                None => return decode(&self.frame).map(Some),
+                None => return Ok(Some(&self.frame)),
             }
         }
     }

@@ -7,7 +7,8 @@ use super::argument::{Argument, NonZero};
 use crate::pftrace::decoded::{Args, DecodedEvent};
 use crate::pftrace::encoder::Draft;
 
-const CORRELATION: NonZero = NonZero("correlation_id");
+pub const CORRELATION_ID: &str = "correlation_id";
+const CORRELATION: NonZero = NonZero(CORRELATION_ID);
 const DAMAGED: &str = "rocspan.damaged";
 /// The end as it was recorded, where the slice had to be drawn with another.
 pub const RECORDED_END: &str = "rocspan.recorded_end";

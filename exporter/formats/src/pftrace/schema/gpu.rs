@@ -16,6 +16,7 @@ use super::names::Names;
 use super::stack::{Callstack, write_weight};
 use crate::pftrace::decoded::{Args, DecodedEvent};
 use crate::pftrace::encoder::Draft;
+use crate::rocprofv3::vocabulary;
 
 // The categories.
 pub const KERNEL: &str = "kernel";
@@ -30,12 +31,19 @@ pub const AGENT_ID: &str = "agent_id";
 pub const READING: &str = "rocspan.reading";
 /// A kernel's slice has its short name. These hold the longer ones, each where it differs.
 pub(super) const FULL_NAME: &str = "full_name";
-const SYMBOL: &str = "symbol";
+pub(super) const SYMBOL: &str = "symbol";
+const FILLING_KERNEL: &str = "kernel";
+// rocprofv3 has other names for these.
+pub(super) const THREAD_ID: &str = "thread_id";
+pub(super) const STREAM_ID: &str = "stream_id";
+pub(super) const LDS_BYTES: &str = "lds_bytes";
+pub(super) const SCRATCH_BYTES: &str = "scratch_bytes";
+pub(super) const REGISTERS: [&str; 3] = ["vgpr_count", "accum_vgpr_count", "sgpr_count"];
 
 arguments! {
     Work except (time: Interval, correlation: Correlation, operation: Operation) {
         placement: Flatten,
-        thread: NonZero("thread_id"),
+        thread: NonZero(THREAD_ID),
         context: Flatten,
     }
 }
@@ -62,7 +70,7 @@ arguments! {
 arguments! {
     Placement {
         agent: AGENT_ID,
-        stream: "stream_id",
+        stream: STREAM_ID,
         queue: "queue_id",
     }
 }
@@ -71,8 +79,8 @@ arguments! {
     Kernel except (name: Text) {
         grid: ["grid_x", "grid_y", "grid_z"],
         workgroup: ["workgroup_x", "workgroup_y", "workgroup_z"],
-        lds_bytes: "lds_bytes",
-        scratch_bytes: "scratch_bytes",
+        lds_bytes: LDS_BYTES,
+        scratch_bytes: SCRATCH_BYTES,
         registers: Flatten,
         kernel_id: "kernel_id",
         code_object_id: "code_object_id",
@@ -83,9 +91,9 @@ arguments! {
 
 arguments! {
     Registers {
-        vgpr: "vgpr_count",
-        accum_vgpr: "accum_vgpr_count",
-        sgpr: "sgpr_count",
+        vgpr: REGISTERS[0],
+        accum_vgpr: REGISTERS[1],
+        sgpr: REGISTERS[2],
     }
 }
 
@@ -96,7 +104,7 @@ arguments! {
         destination: "destination_agent_id",
         source_address: Pointer("source_address"),
         destination_address: Pointer("destination_address"),
-        kernel: NamedKernel("kernel"),
+        kernel: NamedKernel(FILLING_KERNEL),
     }
 }
 
@@ -117,24 +125,30 @@ impl Argument<Option<Box<Kernel>>> for NamedKernel {
 }
 
 /// Starts the slice of a kernel or copy. Its flow and its correlation ID are still to be added.
+/// `shown` is its name, if that is not to be the usual one.
 #[inline]
 pub fn write_work<'a>(
     event: Draft<'a>,
     work: &Work,
+    shown: Option<&Text>,
     damage: Option<Damage>,
     names: &mut Names,
 ) -> Draft<'a> {
     match &work.operation {
         Operation::Kernel(kernel) => {
             let name = names.kernels.get(&kernel.name);
-            let mut event = event.named(KERNEL, &name.short);
+            let shown = shown.unwrap_or(&name.short);
+            let mut event = event.named(KERNEL, shown);
             write_damage(&mut event, damage, work.time);
-            write_kernel(&mut event, work, kernel, name);
+            write_kernel(&mut event, work, kernel, name, shown);
             write_weight(&mut event, work);
             event
         }
         Operation::Transfer(copy) => {
-            let mut event = event.named(COPY, names.fixed(copy.direction.label()));
+            // Under the name of the kernel that did it, a fill is drawn as that kernel.
+            let category = if shown.is_some() && copy.kernel.is_some() { KERNEL } else { COPY };
+            let mut event =
+                event.named(category, shown.unwrap_or_else(|| names.fixed(copy.direction.label())));
             write_damage(&mut event, damage, work.time);
             work.write_args(&mut event);
             copy.write_args(&mut event);
@@ -152,14 +166,20 @@ pub fn write_untimed_kernel<'a>(
 ) -> Draft<'a> {
     let name = names.kernels.get(&kernel.name);
     let mut event = event.named(UNTIMED_KERNEL, &name.short);
-    write_kernel(&mut event, work, kernel, name);
+    write_kernel(&mut event, work, kernel, name, &name.short);
     write_correlation(&mut event, work.correlation);
     event
 }
 
-fn write_kernel(event: &mut Draft<'_>, work: &Work, kernel: &Kernel, name: &KernelName) {
+fn write_kernel(
+    event: &mut Draft<'_>,
+    work: &Work,
+    kernel: &Kernel,
+    name: &KernelName,
+    shown: &Text,
+) {
     work.write_args(event);
-    if name.full != name.short {
+    if name.full != *shown {
         FULL_NAME.write(&name.full, event);
     }
     if kernel.name != name.full {
@@ -174,10 +194,20 @@ pub fn read_kernel(DecodedEvent { name, args, .. }: &DecodedEvent, time: Interva
     Work::from_args(args, (time, read_correlation(args), kernel))
 }
 
-pub fn read_copy(DecodedEvent { name, args, .. }: &DecodedEvent, time: Interval) -> Work {
+/// Whether a slice that is drawn as a kernel holds a fill.
+pub fn is_fill(begin: &DecodedEvent) -> bool {
+    &*begin.category == KERNEL && begin.args.has(FILLING_KERNEL)
+}
+
+pub fn read_copy(begin: &DecodedEvent, time: Interval) -> Work {
+    let DecodedEvent { name, args, .. } = begin;
     use Direction::{DeviceToDevice, DeviceToHost, Fill, HostToDevice, HostToHost};
     let mut known = [HostToHost, HostToDevice, DeviceToHost, DeviceToDevice, Fill].into_iter();
-    let direction = known.find(|direction| direction.label() == &**name).unwrap_or_default();
+    let direction = known.find(|direction| direction.label() == &**name);
+    let direction = match is_fill(begin) {
+        true => Fill,
+        false => direction.unwrap_or_else(|| vocabulary::read_direction(name)),
+    };
     let copy = Operation::Transfer(Transfer::from_args(args, direction));
     Work::from_args(args, (time, read_correlation(args), copy))
 }
@@ -189,7 +219,7 @@ arguments! {
     ) {
         agent: AGENT_ID,
         queue: "queue_id",
-        thread: NonZero("thread_id"),
+        thread: NonZero(THREAD_ID),
         flags: "flags",
         bytes: "bytes",
         address: Pointer("address"),

@@ -18,6 +18,8 @@ pub const UNFINISHED: &str = "rocspan.unfinished";
 /// The range was made by start and stop, and was written before its end was known.
 pub const BEGUN_OPEN: &str = "rocspan.begun_open";
 const LAUNCHED: &str = "rocspan.launched";
+/// On a call whose category does not tell.
+pub const LIBRARY: &str = "rocspan.library";
 const API_TABLE: &str = "api_table";
 /// Files of rocspan 0.1.0 do not have it.
 pub const KIND: &str = "kind";
@@ -56,9 +58,14 @@ pub fn write_call<'a>(
     event
 }
 
+pub fn names_its_library(begin: &DecodedEvent) -> bool {
+    begin.args.has(LIBRARY)
+}
+
 pub fn read_call(begin: &DecodedEvent, time: Interval, thread: Tid) -> Call {
     let DecodedEvent { category, name, args, flows, .. } = begin;
-    let domain = domain(category, args.text(API_TABLE).map(Text::as_str));
+    let library = args.text(LIBRARY).unwrap_or(category);
+    let domain = domain(library, args.text(API_TABLE).map(Text::as_str));
     let launched = args.int(LAUNCHED).unwrap_or(*flows as u32);
     Call::from_args(args, (thread, time, domain, name.clone(), read_correlation(args), launched))
 }
@@ -75,7 +82,7 @@ fn api_table(domain: &Domain) -> Option<&'static str> {
     }
 }
 
-fn domain(library: &Text, table: Option<&str>) -> Domain {
+pub fn domain(library: &Text, table: Option<&str>) -> Domain {
     use Domain::{Hip, HipCompiler, Hsa, HsaAmd, HsaFinalize, HsaImage, Rccl};
     static KNOWN: [Domain; 7] = [Hip, Hsa, Rccl, HipCompiler, HsaAmd, HsaImage, HsaFinalize];
     let find = |table| KNOWN.iter().find(|it| it.library() == &**library && api_table(it) == table);

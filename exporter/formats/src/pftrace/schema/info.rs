@@ -5,7 +5,6 @@ use rocspan_collector::record::{
 };
 
 use super::argument::{Argument, Arguments, arguments};
-use super::signature::FORMAT_VERSION;
 use super::tracks::TrackKey;
 use crate::pftrace::decoded::DecodedEvent;
 use crate::pftrace::encoder::{Draft, Value};
@@ -49,12 +48,12 @@ const PROGRAM: &str = "program";
 const HOST: &str = "host";
 const PROPERTIES: &str = "properties";
 
-pub fn write_process<'a>(event: Draft<'a>, process: &Process) -> Draft<'a> {
+pub fn write_process<'a>(event: Draft<'a>, process: &Process, version: u32) -> Draft<'a> {
     // `start` is the instant's time, and `published` lists `job` and `properties`.
     let Process { pid, name, host, source, start: _, job: _, properties: _ } = process;
     let mut event = event.named(CATEGORY, &PROCESS.into());
     SOURCE.write(source, &mut event);
-    event.int("rocspan.format_version", Some(FORMAT_VERSION));
+    event.int("rocspan.format_version", Some(version));
     event.text("rocspan.version", Some(env!("CARGO_PKG_VERSION")));
     PID.write(pid, &mut event);
     PROGRAM.write(name, &mut event);

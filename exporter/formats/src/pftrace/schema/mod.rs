@@ -7,6 +7,7 @@
 //!   in [`gpu`]. The line serves for writing and reading, and the crate does not compile without it.
 //! - **A new kind of record** that is one slice or instant goes into [`simple`], and gets an arm in
 //!   `ProcessWriter::write`, which does not compile without it.
+//! - [`rocprofv3`] has that tool's words for the same things. A new field needs nothing there.
 //! - A change that an older reader would misread raises [`signature::FORMAT_VERSION`]. A new
 //!   argument or category does not.
 
@@ -18,6 +19,7 @@ pub mod gpu;
 pub mod host;
 pub mod info;
 pub mod names;
+pub mod rocprofv3;
 pub mod signature;
 pub mod simple;
 pub mod stack;

@@ -10,6 +10,13 @@ use crate::pftrace::encoder::RESERVED_TRACK;
 /// the version before would misread a file.
 pub const FORMAT_VERSION: u32 = 1;
 
+/// The version of a file that has format 1 under rocprofv3's names, which rocspan 0.1.0 would
+/// misread. The next [`FORMAT_VERSION`] comes after it.
+pub const ROCPROFV3_VERSION: u32 = 2;
+
+/// The highest version that is read.
+pub const NEWEST_VERSION: u32 = ROCPROFV3_VERSION;
+
 /// The ID of the track that a file's [`signature`] describes.
 pub const SIGNATURE_TRACK: u64 = RESERVED_TRACK;
 
@@ -22,7 +29,11 @@ pub const EXPORT_NAME: &str = "rocspan export ";
 
 /// What each of rocspan's Perfetto files starts with, uncompressed, to tell it from other tools'.
 pub fn signature() -> Trace {
-    empty_track(SIGNATURE_TRACK, format!("{SIGNATURE_NAME}{FORMAT_VERSION}"))
+    signature_of(FORMAT_VERSION)
+}
+
+pub fn signature_of(version: u32) -> Trace {
+    empty_track(SIGNATURE_TRACK, format!("{SIGNATURE_NAME}{version}"))
 }
 
 /// What follows the [`signature`] in an export, so that a folder's recordings can be told from

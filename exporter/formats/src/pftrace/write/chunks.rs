@@ -16,7 +16,7 @@ use rocspan_protos::{Trace, TracePacket};
 
 use crate::import::pieces::PieceEnd;
 use crate::output_file::OutputFile;
-use crate::pftrace::schema::signature::{Bracket, export_mark, signature};
+use crate::pftrace::schema::signature::{Bracket, export_mark, signature_of};
 
 /// Perfetto wants a compressed packet to stay under 512 KB.
 const CHUNK_BYTES: usize = 400 << 10;
@@ -41,8 +41,8 @@ pub struct Chunks {
 }
 
 impl Chunks {
-    pub fn new(mut file: OutputFile, generation: u32) -> io::Result<Self> {
-        file.write_all(&signature().encode_to_vec())?;
+    pub fn new(mut file: OutputFile, generation: u32, version: u32) -> io::Result<Self> {
+        file.write_all(&signature_of(version).encode_to_vec())?;
         if generation > 0 {
             file.write_all(&export_mark(generation).encode_to_vec())?;
         }

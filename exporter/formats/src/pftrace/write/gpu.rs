@@ -34,13 +34,21 @@ impl ProcessWriter {
             let drawable = work.time.start >= launch.time.start;
             drawable.then(|| id.unwrap_or_else(|| self.late_flow(launch, shared)))
         });
-        let Shared { packets, names, job, .. } = shared;
+        let Shared { packets, names, job, dialect, .. } = shared;
         let time = work.time.forward();
-        let line = self.tracks.line(work.placement, matches!(work.operation, Operation::Kernel(_)));
+        let is_kernel = matches!(work.operation, Operation::Kernel(_));
+        let line = match dialect.groups_by_queue() && (work.placement.queue.is_some() || !is_kernel)
+        {
+            true => Placement { stream: None, ..work.placement },
+            false => self.tracks.line(work.placement, is_kernel),
+        };
         let slot = self.tracks.for_slice(&TrackKey::Work(line), time, packets);
-        self.overview.work(work, packets);
+        if dialect.has_overview() {
+            self.overview.work(work, packets);
+        }
         let begin = packets.event(Type::SliceBegin, slot);
-        let mut begin = gpu::write_work(begin, work, links.damage, names);
+        let mut begin =
+            gpu::write_work(begin, work, self.additions.name.as_ref(), links.damage, names);
         if let Some(collective) = &links.collective {
             derived::write_collective(&mut begin, collective);
         }
@@ -48,15 +56,19 @@ impl ProcessWriter {
             begin.terminating_flow(id);
         }
         common::write_correlation(&mut begin, work.correlation);
+        self.additions.write(&mut begin);
         begin.at(time.start);
         packets.event(Type::SliceEnd, slot).at(time.end);
-        if let Some(collective) = &links.collective {
+        if let Some(collective) = &links.collective
+            && dialect.has_overview()
+        {
             job.arrival(collective, packets);
         }
         if let Operation::Kernel(kernel) = &work.operation {
             self.measure(work, kernel, slot, shared);
         }
         if let Some(&Dependency::Event(Some((source, reached)))) = links.dependency.as_deref()
+            && !shared.dialect.groups_by_queue()
             && source.line() != work.placement.line()
             && (1..=time.start).contains(&reached)
         {
@@ -88,7 +100,8 @@ impl ProcessWriter {
         let (time, packets) = (work.time.forward(), &mut shared.packets);
         let counters = if time.start == 0 { &[][..] } else { &kernel.counters };
         for counter in counters {
-            let key = TrackKey::KernelCounter(work.placement.agent, counter.name.clone());
+            let name = self.additions.counter_track(work.placement.agent, &counter.name);
+            let key = TrackKey::KernelCounter(work.placement.agent, name);
             let slot = self.tracks.for_point(&key, packets);
             packets.event(Type::Counter, slot).real_counter(counter.value).at(time.start);
             packets.event(Type::Counter, slot).real_counter(0.0).at(time.end);
@@ -149,7 +162,13 @@ impl ProcessWriter {
         if range.kind() == RangeKind::Frame {
             return;
         }
-        self.overview.range(range, &mut shared.packets);
+        if shared.dialect.has_overview() {
+            self.overview.range(range, &mut shared.packets);
+        }
+        // Its extents are on streams.
+        if shared.dialect.groups_by_queue() {
+            return;
+        }
         let project = |extent: &Extent| {
             let extent = Extent { line: self.tracks.line_so_far(extent.line), ..*extent };
             Projection { range: range.owner.clone(), depth: range.depth, extent }
@@ -180,7 +199,9 @@ impl ProcessWriter {
         let time = memory.time.forward();
         let slot = self.tracks.for_slice(&key, time, packets);
         let begin = packets.event(Type::SliceBegin, slot);
-        gpu::write_memory(begin, memory, links.damage, names).at(time.start);
+        let mut begin = gpu::write_memory(begin, memory, links.damage, names);
+        self.additions.write(&mut begin);
+        begin.at(time.start);
         packets.event(Type::SliceEnd, slot).at(time.end);
 
         if let Some(usage) = memory.usage

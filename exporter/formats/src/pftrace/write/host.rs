@@ -27,7 +27,9 @@ impl ProcessWriter {
         let begin = packets.event(Type::SliceBegin, slot);
         let calls_back = links.expected_work == 0 && call.role() == Role::HostFunctionLaunch;
         let callback = calls_back.then(|| self.flows.id_of(Pair::Callback(call.correlation)));
-        host::write_call(begin, call, links.damage, flows, callback).at(time.start);
+        let mut begin = host::write_call(begin, call, links.damage, flows, callback);
+        self.additions.write(&mut begin);
+        begin.at(time.start);
         packets.event(Type::SliceEnd, slot).at(time.end);
     }
 
@@ -50,6 +52,7 @@ impl ProcessWriter {
         if range.gradient.forward != 0 {
             begin.flow(self.flows.id_of(Pair::Gradient(range.gradient.forward)));
         }
+        self.additions.write(&mut begin);
         begin.at(range.start);
         if range.end.is_some() {
             return packets.event(Type::SliceEnd, slot).at(recorded.forward().end);
@@ -67,12 +70,13 @@ impl ProcessWriter {
             && place.lane == 0
         {
             // An end closes the innermost slice, so those whose own end was lost must go first.
-            let thread = *thread;
+            let (thread, own) = (*thread, std::mem::take(&mut self.additions));
             while let Some(inner) = self.open_stacks.get_mut(&thread).and_then(Vec::pop)
                 && inner != id
             {
                 self.close(inner, end.time, true, shared);
             }
+            self.additions = own;
         }
         self.close(id, end.time, end.unfinished, shared);
     }
@@ -88,6 +92,7 @@ impl ProcessWriter {
         if drawn != time {
             common::write_moved_end(&mut end, Interval::new(start, time));
         }
+        self.additions.write(&mut end);
         end.at(drawn);
     }
 
@@ -99,6 +104,8 @@ impl ProcessWriter {
     pub fn mark(&mut self, mark: &Mark, links: &Links, shared: &mut Shared) {
         let packets = &mut shared.packets;
         let slot = self.tracks.for_point(&TrackKey::Thread(mark.thread), packets);
-        host::write_mark(packets.event(Type::Instant, slot), mark, links.damage).at(mark.time);
+        let mut instant = host::write_mark(packets.event(Type::Instant, slot), mark, links.damage);
+        self.additions.write(&mut instant);
+        instant.at(mark.time);
     }
 }

@@ -17,7 +17,8 @@ impl ProcessWriter {
     }
 
     pub fn introduce(&mut self, shared: &mut Shared) {
-        info::write_process(self.info(shared), &self.process).at(self.start);
+        let version = shared.dialect.version();
+        info::write_process(self.info(shared), &self.process, version).at(self.start);
     }
 
     pub fn agent(&mut self, agent: &Agent, shared: &mut Shared) {

@@ -22,6 +22,7 @@ use process::{ProcessWriter, Shared};
 use rocspan_collector::record::{Event, Process, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
+use super::Dialect;
 use crate::import::pieces::PieceEnd;
 use crate::output_file::{OutputFile, Sealed};
 
@@ -56,8 +57,13 @@ impl PerfettoSink {
     /// Starts an export, marked as such. `generation` is one more than the
     /// [`generation`](crate::recording::Inputs::generation) of its inputs.
     pub fn of_generation(file: OutputFile, generation: u32) -> io::Result<Self> {
-        let chunks = Chunks::new(file, generation)?;
-        Ok(Self { chunks, shared: Shared::default(), processes: BTreeMap::new() })
+        Self::in_dialect(file, generation, Dialect::Rocspan)
+    }
+
+    /// Starts a trace that has the names of `dialect`. `generation` is 0 unless it is an export.
+    pub fn in_dialect(file: OutputFile, generation: u32, dialect: Dialect) -> io::Result<Self> {
+        let chunks = Chunks::new(file, generation, dialect.version())?;
+        Ok(Self { chunks, shared: Shared::new(dialect), processes: BTreeMap::new() })
     }
 
     /// Whether the file has reached nine tenths of this size. Its compressed size is known only

@@ -12,8 +12,10 @@ use super::overview::Overview;
 use super::samples::Samples;
 use super::thread_trace::ThreadTraces;
 use super::tracks::Tracks;
+use crate::pftrace::Dialect;
 use crate::pftrace::encoder::Encoder;
 use crate::pftrace::schema::names::Names;
+use crate::pftrace::schema::rocprofv3::Additions;
 use crate::pftrace::schema::tracks::{process_name, short_process_name};
 
 /// Above any ID that Linux gives to a process.
@@ -22,6 +24,7 @@ const FIRST_SUBSTITUTE_PID: u32 = 5_000_000;
 /// What the processes of one file share.
 #[derive(Default)]
 pub struct Shared {
+    pub dialect: Dialect,
     pub packets: Encoder,
     pub flow_ids: FlowIds,
     pub names: Names,
@@ -32,6 +35,10 @@ pub struct Shared {
 }
 
 impl Shared {
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, packets: Encoder::new(dialect.spelling()), ..Self::default() }
+    }
+
     /// Perfetto would take two processes with one ID for one, so the second gets another.
     fn unused_pid(&mut self, pid: u32) -> u32 {
         if pid != 0 && self.pids.insert(pid) {
@@ -50,6 +57,7 @@ pub struct ProcessWriter {
     pub latest: Nanos,
     pub tracks: Tracks,
     pub flows: Flows,
+    pub additions: Additions,
     pub overview: Overview,
     pub open_ranges: HashMap<RecordId, OpenRange>,
     /// For each thread, its open ranges that nest, the outermost first.
@@ -78,6 +86,9 @@ impl ProcessWriter {
         let (flows, process) = (Flows::new(uuid), process.clone());
         let mut writer = Self { process, start, latest: start, tracks, flows, ..Self::default() };
         writer.overview.name(short_process_name(&writer.process), &mut shared.packets);
+        if let Dialect::Rocprofv3(style) = shared.dialect {
+            writer.additions = Additions::new(style);
+        }
         writer.introduce(shared);
         writer
     }
@@ -93,6 +104,7 @@ impl ProcessWriter {
     pub fn write(&mut self, record: &Record, shared: &mut Shared) {
         let links = &record.links;
         self.latest = self.latest.max(record.event.interval().unwrap_or_default().end);
+        self.additions.take(record, &mut shared.names);
         match &record.event {
             Event::Call(call) => self.call(call, links, shared),
             Event::Range(_) if record.event.is_replay() => {} // its summary is drawn
