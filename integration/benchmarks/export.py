@@ -25,7 +25,13 @@ class Export:
     output: str
     check: Callable[[Path, Path], str]
     """Compares the output with the database, and says what it found."""
-    options: tuple[str, ...] = ()
+    format: str | None = None
+    """That of `-f`, under which `output` has rocprofv3's name."""
+
+    def options(self, folder: Path) -> list[str | Path]:
+        if self.format:
+            return ["-o", folder / "out", "-f", self.format]
+        return ["-o", folder / self.output]
 
 
 def check_perfetto(trace: Path, database: Path) -> str:
@@ -33,7 +39,17 @@ def check_perfetto(trace: Path, database: Path) -> str:
     return f"{len(found.slices):,} slices and {len(found.flows):,} flows, all exact"
 
 
-EXPORTS = [Export("Perfetto", "out.pftrace", check_perfetto)]
+def check_read_back(output: Path, database: Path) -> str:
+    trace = output.with_name("read-back.pftrace")
+    measure(binary(release=True), "export", output, "-o", trace)
+    return f"read back, {check_perfetto(trace, database)}"
+
+
+EXPORTS = [
+    Export("Perfetto", "out.pftrace", check_perfetto),
+    Export("-f pftrace", "out_results.pftrace", check_read_back, "pftrace"),
+    Export("-f rocpd", "out_results.db", check_read_back, "rocpd"),
+]
 
 
 def unpacked(database: Path, folder: Path) -> Path:
@@ -52,8 +68,7 @@ def run(database: Path, folder: Path, rounds: int, check: bool) -> None:
     for _ in range(1 + rounds):
         scans.append(float(measure(sys.executable, TOOLS / "rocpd-scan", database).stdout))
         for export, runs in costs.items():
-            output = folder / export.output
-            runs.append(measure(rocspan, "export", database, "-o", output, *export.options))
+            runs.append(measure(rocspan, "export", database, *export.options(folder)))
 
     records = rocpd.count(database)
     print(f"{database.name}: {records:,} records; medians of {rounds} rounds")

@@ -32,7 +32,7 @@ def test_an_export_sets_a_recording_aside_and_replaces_an_export(live, rocspan):
     assert contents(live.folder)["out.pftrace.~1~"] == recorded
 
 
-@pytest.mark.parametrize("format", ["pftrace", "csv", "json"])
+@pytest.mark.parametrize("format", ["pftrace", "csv", "json", "rocpd"])
 def test_runs_at_one_time_each_keep_their_own(live, rocspan, format):
     outputs = "-d", "out", "-o", "app", "-f", format
     command = [str(binary()), "run", *outputs, "--", str(live.rig.path("on_demand"))]

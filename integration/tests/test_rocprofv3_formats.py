@@ -206,13 +206,14 @@ def test_each_process_has_its_own_files(rocspan, tmp_path):
     for pid in (100, 200):
         assert load(host / f"{pid}_results.json")["metadata"]["pid"] == pid
         assert rows(host / f"{pid}_kernel_trace.csv")[0]["Thread_Id"] == str(pid)
-        assert_exact(host / f"{pid}_results.pftrace", *(tmp_path / "in").glob(f"{pid}_*"))
+        trace = rocspan.export(host / f"{pid}_results.pftrace")
+        assert_exact(trace, *(tmp_path / "in").glob(f"{pid}_*"))
 
     out, done = write(rocspan, "in", formats=["csv", "pftrace"])
     assert "2 processes were given one name" in done.stderr
     assert rows(out / "out_hip_api_trace.csv")[0]["Process_Id"] == "100"
     assert rows(out / "out_200_hip_api_trace.csv")[0]["Process_Id"] == "200"
-    assert_exact(out / "out_results.pftrace", tmp_path / "in")
+    assert_exact(rocspan.export(out / "out_results.pftrace"), tmp_path / "in")
 
 
 def test_placeholders_in_a_file_name(rocspan, tmp_path):
@@ -268,6 +269,6 @@ def test_the_default_name_replaces_no_other_recording(rocspan, tmp_path, formats
     out = tmp_path / "out" / socket.gethostname()
     assert {file.name.split("_")[0] for file in out.iterdir()} == {"100", "100-2"}
     for prefix, name in [("100", "first"), ("100-2", "second")]:
-        assert_exact(out / f"{prefix}_results.pftrace", tmp_path / name)
+        assert_exact(rocspan.export(out / f"{prefix}_results.pftrace"), tmp_path / name)
         if "csv" in formats:
             assert rows(out / f"{prefix}_kernel_trace.csv")[0]["Kernel_Name"] == name

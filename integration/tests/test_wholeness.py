@@ -43,8 +43,9 @@ def command(live, options, program):
         ["-o", "out/%pid%.pftrace"],
         [*FILES, "-f", "csv"],
         [*FILES, "-f", "json"],
+        [*FILES, "-f", "rocpd"],
     ],
-    ids=["one file", "a file each", "csv", "json"],
+    ids=["one file", "a file each", "csv", "json", "rocpd"],
 )
 def test_rocspan_is_killed_between_two_children(live, rocspan, options):
     (live.folder / "out").mkdir()
@@ -60,7 +61,7 @@ def test_rocspan_is_killed_between_two_children(live, rocspan, options):
 
 
 @one_runtime
-@pytest.mark.parametrize("format", ["pftrace", "csv", "json"])
+@pytest.mark.parametrize("format", ["pftrace", "csv", "json", "rocpd"])
 def test_doubts_survive_every_export(live, rocspan, format):
     whole = live("launch_loop 100").trace
     cut = live.folder / "cut.pftrace"

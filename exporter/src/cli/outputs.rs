@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use clap::builder::{EnumValueParser, TypedValueParser};
 use rocspan::filter::Selection;
-use rocspan::identity;
 use rocspan::live::Capture;
 use rocspan::naming::{ByName, Placing, Template, rank_to_add, with_rank};
 use rocspan::otlp::Options;
@@ -14,8 +13,10 @@ use rocspan::output_file::{
     OutputFile, has_parquet_name, has_perfetto_name, has_spans_name, is_stream,
 };
 use rocspan::parquet::ParquetSink;
+use rocspan::perfetto::Dialect;
 use rocspan::rocprofv3::{self, Formats, PERFETTO_ENDING, Rocprofv3Sink, Style, with_ending};
 use rocspan::sink::{FanOut, Sink};
+use rocspan::{RocpdSink, identity};
 
 use super::closing;
 use super::metrics::MetricsOptions;
@@ -74,6 +75,7 @@ enum Format {
     Pftrace,
     Csv,
     Json,
+    Rocpd,
     #[value(hide = true)]
     Otf2,
 }
@@ -101,6 +103,8 @@ enum FileKind {
     Parquet,
     /// The path is what their names start with.
     Rocprofv3(Formats),
+    /// The same holds here.
+    Rocpd,
 }
 
 impl Mode<'_> {
@@ -163,13 +167,15 @@ impl Outputs {
         let is_default = named.is_empty() && spans.is_none() && meter.is_none();
         self.retention.check(perfetto + usize::from(is_default), named.len() - perfetto)?;
 
+        let style = self.rocprofv3.style();
+        let dialect = if self.names_files() { Dialect::Rocspan } else { Dialect::Rocprofv3(style) };
         let mut sinks = FanOut::default();
         // A name that the user did not choose replaces nothing.
         let free = Template::new(&self.prefix(), command).first_free(rocprofv3::is_taken);
         for (path, kind) in &named {
             let template = match kind {
                 _ if !self.files.is_empty() => Template::new(path, command),
-                FileKind::Rocprofv3(_) => free.clone(),
+                FileKind::Rocprofv3(_) | FileKind::Rocpd => free.clone(),
                 _ => free.clone().followed_by(&format!("_{PERFETTO_ENDING}")),
             };
             let placing = placing.clone();
@@ -179,12 +185,15 @@ impl Outputs {
                 Ok(match kind {
                     FileKind::Spans => Box::new(otlp.to_file(file, live)?),
                     FileKind::Parquet => Box::new(ParquetSink::new(file)?),
-                    _ => retention.perfetto(file, &pieces, generation)?,
+                    _ => retention.perfetto(file, &pieces, generation, dialect)?,
                 })
             };
             match (kind, template.fixed()) {
                 (FileKind::Rocprofv3(formats), _) => {
                     sinks.push(self.tables(template, formats, placing)?);
+                }
+                (FileKind::Rocpd, _) => {
+                    sinks.push(RocpdSink::new(template, placing)?.styled(style))
                 }
                 // A folder that is missing from a plain file name is more likely a slip than a wish.
                 (_, Some(fixed)) if self.names_files() && fixed == *path => {
@@ -202,14 +211,19 @@ impl Outputs {
                     "pftrace",
                 )?,
             };
-            sinks.push(self.retention.perfetto(new_files.add(file), &placing, generation)?);
+            sinks.push(self.retention.perfetto(
+                new_files.add(file),
+                &placing,
+                generation,
+                dialect,
+            )?);
         }
         let has_tables = named.iter().any(|(_, kind)| matches!(kind, FileKind::Rocprofv3(_)));
         if !has_tables && self.rocprofv3.statistics().is_on() {
             // It only prints, so nothing gets this name.
             let name = Template::new(&std::env::temp_dir().join(stem), command);
             sinks.push(self.tables(name, Formats::default(), placing)?);
-        } else if !has_tables && self.names_files() && self.rocprofv3.style() != Style::default() {
+        } else if !has_tables && self.names_files() && style != Style::default() {
             closing::say(
                 "-T, -M, -A, --kernel-rename and --group-by-queue change only the files of -d and -f",
             );
@@ -267,6 +281,9 @@ impl Outputs {
         let mut named = Vec::new();
         if formats.csv || formats.json || has_statistics {
             named.push((prefix.clone(), FileKind::Rocprofv3(formats)));
+        }
+        if has(Format::Rocpd) {
+            named.push((prefix.clone(), FileKind::Rocpd));
         }
         if self.formats.is_empty() || has(Format::Pftrace) {
             named.push((with_ending(&prefix, PERFETTO_ENDING), FileKind::Perfetto));

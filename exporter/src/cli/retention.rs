@@ -7,7 +7,7 @@ use anyhow::{anyhow, ensure};
 use rocspan::live::RequestSignal;
 use rocspan::naming::Placing;
 use rocspan::output_file::{OutputFile, is_stream};
-use rocspan::perfetto::PerfettoSink;
+use rocspan::perfetto::{Dialect, PerfettoSink};
 use rocspan::retention::{Flight, FlightRecorder, Rotation, SlowRange};
 use rocspan::sink::Sink;
 
@@ -65,15 +65,20 @@ impl Retention {
         file: OutputFile,
         placing: &Placing,
         generation: u32,
+        dialect: Dialect,
     ) -> anyhow::Result<Box<dyn Sink>> {
         let Some(option) = self.option() else {
-            return Ok(Box::new(PerfettoSink::of_generation(file, generation)?));
+            return Ok(Box::new(PerfettoSink::in_dialect(file, generation, dialect)?));
         };
         let path = file.path();
         ensure!(!is_stream(path), "{option} writes several files, and {} is none", path.display());
         Ok(match (&self.flight, self.rotate.unwrap_or(u64::MAX)) {
-            (Some(flight), _) => Box::new(FlightRecorder::new(file, flight.clone())?),
-            (None, bytes) => Box::new(Rotation::new(file, placing.clone(), generation, bytes)?),
+            (Some(flight), _) => {
+                Box::new(FlightRecorder::in_dialect(file, flight.clone(), dialect)?)
+            }
+            (None, bytes) => {
+                Box::new(Rotation::in_dialect(file, placing.clone(), generation, bytes, dialect)?)
+            }
         })
     }
 
