@@ -10,7 +10,15 @@ use crate::{every_kind, read};
 
 #[test]
 fn each_record_is_in_the_database_or_said_to_be_left_out() {
-    let (folder, written) = (tempfile::tempdir().unwrap(), every_kind::records());
+    let (folder, mut written) = (tempfile::tempdir().unwrap(), every_kind::records());
+    for record in &mut written {
+        // Rows with one dispatch ID are one kernel.
+        if let Event::UntimedKernel(work) = &mut record.event
+            && let Operation::Kernel(kernel) = &mut work.operation
+        {
+            kernel.dispatch_id = Some(5);
+        }
+    }
     let name = Template::new(&folder.path().join("app"), &[]);
     let mut sink = Box::new(RocpdSink::new(name, Placing::AtOnce).unwrap());
     sink.write(&written).unwrap();
@@ -28,7 +36,7 @@ fn each_record_is_in_the_database_or_said_to_be_left_out() {
 
     let found = read(&folder.path().join("app_results.db")).unwrap();
     let [process, before] = [&found, &written].map(|records| all!(records, Process).remove(0));
-    assert_eq!(*process, Process { source: "rocpd".into(), ..*before });
+    assert_eq!(*process, Process { name: Some("main".into()), source: "rocpd".into(), ..*before });
     assert_eq!(all!(found, Clock)[0], all!(written, Clock)[0]);
     assert_eq!(all!(found, Thread), all!(written, Thread));
     assert_eq!(all!(found, Mark), all!(written, Mark));
