@@ -10,9 +10,10 @@ from contextlib import closing
 import pytest
 
 from harness import reference
+from harness.attach import running
 from harness.command import binary
 from harness.exactness import assert_exact
-from harness.live import hear
+from harness.live import ask, hear
 from harness.live_kernels import assert_as_run, in_timeline
 from harness.places import EXAMPLE
 from harness.reference import rocpd
@@ -50,16 +51,16 @@ def write(rocspan, *inputs, check=True):
     return rocspan.folder / "out/app_results.db", done
 
 
-def ask(database, sql):
+def select(database, sql):
     with rocpd.connect(database) as db:
         return db.execute(sql).fetchall()
 
 
 def views(database):
     """The columns of each, in their order."""
-    names = ask(database, "select name from sqlite_master where type = 'view'")
+    names = select(database, "select name from sqlite_master where type = 'view'")
     columns = "select lower(name) from pragma_table_info('{}')"
-    return {name: ask(database, columns.format(name)) for (name,) in names}
+    return {name: select(database, columns.format(name)) for (name,) in names}
 
 
 def command(live, options, program):
@@ -81,11 +82,11 @@ def test_the_views_give_what_rocprofv3s_own_do(rocspan, corpus, run, form):
     asked.append(("regions", ["parent_stack_id", "stack_id"], "name = 'hipLaunchKernel'"))
     for view, columns, condition in asked:
         sql = f"select [{'], ['.join(columns)}] from {view} where {condition}"
-        expected, found = Counter(ask(theirs, sql)), Counter(ask(ours, sql))
+        expected, found = Counter(select(theirs, sql)), Counter(select(ours, sql))
         assert expected and (found - expected, expected - found) == ({}, {}), view
     if form != "csv":
         sql = "select stack_id, arg_position, arg_name, arg_value from events_args order by 1, 2"
-        assert ask(ours, sql) == ask(theirs, sql) != []
+        assert select(ours, sql) == select(theirs, sql) != []
     assert views(theirs).items() <= views(ours).items()
     assert b"CANARY" not in ours.read_bytes()
     assert_exact(rocspan.export(ours), theirs)
@@ -95,9 +96,9 @@ def test_the_example_is_in_the_views_and_comes_back(rocspan):
     database, _ = write(rocspan, EXAMPLE)
     assert os.listdir(database.parent) == [database.name]
     assert database.stat().st_mode & 0o777 == 0o600
-    assert ask(database, "pragma integrity_check") == [("ok",)]
+    assert select(database, "pragma integrity_check") == [("ok",)]
     for view in views(database):
-        ask(database, f"select * from {view}")
+        select(database, f"select * from {view}")
     trace = rocspan.export(database)
     assert_exact(trace, EXAMPLE)
     assert_exact(trace, database)
@@ -112,8 +113,8 @@ def test_text_stays_text_and_what_is_unknown_is_null(rocspan, tmp_path):
     run.copy(3, 600, 700)
     database, _ = write(rocspan, run.write(tmp_path / "in"))
     message = "select json_extract(extdata, '$.message') from regions where stack_id = 1"
-    assert ask(database, message) == ask(database, "select name from kernels") == [(text,)]
-    assert ask(database, "select size, src_address from memory_copies") == [(None, None)]
+    assert select(database, message) == select(database, "select name from kernels") == [(text,)]
+    assert select(database, "select size, src_address from memory_copies") == [(None, None)]
 
 
 def test_rocprofv3s_options_change_the_names(rocspan, tmp_path):
@@ -122,14 +123,14 @@ def test_rocprofv3s_options_change_the_names(rocspan, tmp_path):
     run.call(2, 200, 300)
     run.kernel(2, 400, 500, "_ZN4demo5scaleEPfj")
     database, _ = write(rocspan, run.write(tmp_path / "in"), "-T", "--kernel-rename")
-    assert ask(database, "select name, region from kernels") == [("scale", "step")]
+    assert select(database, "select name, region from kernels") == [("scale", "step")]
 
 
 def test_counters_are_in_their_view(rocspan, tmp_path):
     source = sample("rocprofv3.json", tmp_path / "in")
     database, done = write(rocspan, source)
     assert "no place for PC samples" in done.stderr
-    assert ask(database, "select count(*) from counters_collection where value > 0") != [(0,)]
+    assert select(database, "select count(*) from counters_collection where value > 0") != [(0,)]
     assert rocspan.summary(database)["counters"] == rocspan.summary(source)["counters"] != []
 
 
@@ -142,8 +143,8 @@ def test_each_process_has_its_own(rocspan, tmp_path):
     first, done = write(rocspan, "in")
     assert "2 processes were given one name" in done.stderr
     second = first.with_name("app_200_results.db")
-    assert [ask(it, "select pid from kernels") for it in (first, second)] == [[(100,)], [(200,)]]
-    assert ask(first, "select guid from kernels") != ask(second, "select guid from kernels")
+    assert [select(it, "select pid from kernels") for it in (first, second)] == [[(100,)], [(200,)]]
+    assert select(first, "select guid from kernels") != select(second, "select guid from kernels")
     assert_exact(rocspan.export(first.parent), tmp_path / "in")
 
 
@@ -165,6 +166,18 @@ def test_a_live_run(live, rocspan):
     assert database.name == "app_results.db" and not rocspan.doubts(database)
     found = assert_exact(rocspan.export(database), database, arguments=True)
     assert_as_run(in_timeline(found), live.rig.device().kernels)
+
+
+@one_runtime
+def test_an_attachment(live):
+    with running(live, "dormant", "on_demand") as target:
+        ask(target.process, 1)
+        with target.attached("-o", "app", "-f", "rocpd") as attachment:
+            ask(target.process, 10)
+            attachment.detach()
+    database = live.folder / "app_results.db"
+    assert len(reference.read(database).flows) == 10
+    assert select(database, "select * from lost_records") == []
 
 
 @one_runtime
