@@ -11,12 +11,15 @@ use crate::{every_kind, read};
 #[test]
 fn each_record_is_in_the_database_or_said_to_be_left_out() {
     let (folder, mut written) = (tempfile::tempdir().unwrap(), every_kind::records());
-    for record in &mut written {
-        // Rows with one dispatch ID are one kernel.
-        if let Event::UntimedKernel(work) = &mut record.event
-            && let Operation::Kernel(kernel) = &mut work.operation
-        {
-            kernel.dispatch_id = Some(5);
+    // Rows with one dispatch ID are one kernel.
+    for (record, id) in written.iter_mut().zip(1..) {
+        if let Event::Work(work) | Event::UntimedKernel(work) = &mut record.event {
+            match &mut work.operation {
+                Operation::Kernel(kernel) => kernel.dispatch_id = Some(id),
+                Operation::Transfer(fill) => {
+                    fill.kernel.iter_mut().for_each(|it| it.dispatch_id = Some(id))
+                }
+            }
         }
     }
     let name = Template::new(&folder.path().join("app"), &[]);
