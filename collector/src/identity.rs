@@ -6,17 +6,26 @@ use crate::record::{Fields, JobIdentity, Text};
 
 /// The variables for `rank`, `local_rank` and `world_size`. A launcher comes before those that it
 /// may be started by, since it passes their variables on to all of its children.
-const LAUNCHERS: [[&[&str]; 3]; 6] = [
+const LAUNCHERS: [[&[&str]; 3]; 10] = [
     [&["RANK"], &["LOCAL_RANK"], &["WORLD_SIZE"]],
     [&["OMPI_COMM_WORLD_RANK"], &["OMPI_COMM_WORLD_LOCAL_RANK"], &["OMPI_COMM_WORLD_SIZE"]],
-    [&["PMI_RANK"], &["MPI_LOCALRANKID", "SLURM_LOCALID"], &["PMI_SIZE"]],
+    [&["MV2_COMM_WORLD_RANK"], &["MV2_COMM_WORLD_LOCAL_RANK"], &["MV2_COMM_WORLD_SIZE"]],
+    [&["PMI_RANK"], PMI_LOCAL_RANKS, &["PMI_SIZE", "FLUX_JOB_SIZE"]],
+    [&["PALS_RANKID"], &["PALS_LOCAL_RANKID"], &["PMI_SIZE", "FLUX_JOB_SIZE"]],
+    [&["FLUX_TASK_RANK"], &["FLUX_TASK_LOCAL_ID"], &["FLUX_JOB_SIZE"]],
     [&["PMIX_RANK"], &["SLURM_LOCALID"], &["SLURM_NTASKS"]],
     [&["SLURM_PROCID"], &["SLURM_LOCALID"], &["SLURM_NTASKS"]],
+    [&["PBS_VNODENUM", "PBS_NODENUM"], &[], &["PBS_NP"]],
     [&["JOB_COMPLETION_INDEX"], &[], &[]],
 ];
+/// Those that set their variables only in the ranks that they start, and not in a job's script.
+const MPI_LAUNCHERS: std::ops::Range<usize> = 1..6;
+const PMI_LOCAL_RANKS: &[&str] =
+    &["MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "FLUX_TASK_LOCAL_ID", "SLURM_LOCALID"];
 
+const TORCHRUN_ID: &str = "TORCHELASTIC_RUN_ID";
 /// In the order of preference.
-const JOB_IDS: &[&str] = &["SLURM_JOB_ID", "JOB_NAME", "TORCHELASTIC_RUN_ID"];
+const JOB_IDS: &[&str] = &["FLUX_JOB_ID", "SLURM_JOB_ID", "PBS_JOBID", "JOB_NAME", TORCHRUN_ID];
 const NODE: &str = "NODE_NAME";
 const POD: &str = "POD_NAME";
 const NAMESPACE: &str = "POD_NAMESPACE";
@@ -34,8 +43,19 @@ pub fn job<S: AsRef<str>>(variable: impl Fn(&str) -> Option<S>) -> JobIdentity {
     let number = |names: &[&str]| {
         names.iter().find_map(|name| variable(name)?.as_ref().trim().parse::<u32>().ok())
     };
-    let launcher = LAUNCHERS.iter().find(|[rank, ..]| number(rank).is_some());
-    let [rank, local_rank, world_size] = launcher.map(|it| it.map(number)).unwrap_or_default();
+    let first = |launchers: &[[&[&str]; 3]]| {
+        launchers.iter().map(|it| it.map(number)).find(|[rank, ..]| rank.is_some())
+    };
+    let (plain, of_mpi) = (first(&LAUNCHERS), first(&LAUNCHERS[MPI_LAUNCHERS]));
+    // A container or a script may have set `RANK` once, for all that `mpirun` starts. A launcher
+    // under `mpirun` makes more ranks than that did.
+    let is_inherited = |[rank, _, size]: &[Option<u32>; 3]| {
+        let [own_rank, _, own_size] = plain.unwrap_or_default();
+        let (size, own_size) = (size.unwrap_or(2), own_size.unwrap_or(1));
+        variable(TORCHRUN_ID).is_none()
+            && (size > own_size || size == own_size && *rank != own_rank)
+    };
+    let [rank, local_rank, world_size] = of_mpi.filter(is_inherited).or(plain).unwrap_or_default();
     let text = |name: &str| meaningful(variable(name)?.as_ref());
     JobIdentity {
         rank,
@@ -95,6 +115,30 @@ mod tests {
         assert_eq!(of(slurm), "rank=1 local_rank=0 world_size=2 job_id=7");
         assert_eq!(of(&format!("{slurm} RANK=11 WORLD_SIZE=16")), "rank=11 world_size=16 job_id=7");
         assert_eq!(of(&format!("{slurm} OMPI_COMM_WORLD_RANK=5")), "rank=5 job_id=7");
+    }
+
+    #[test]
+    fn flux_pals_and_pbs() {
+        let flux = "SLURM_JOB_ID=7 SLURM_PROCID=1 SLURM_LOCALID=0 FLUX_JOB_ID=f2a FLUX_TASK_RANK=5 \
+            FLUX_TASK_LOCAL_ID=1 FLUX_JOB_SIZE=8";
+        for environment in [flux, &format!("{flux} PMI_RANK=5 PMI_SIZE=8")] {
+            assert_eq!(of(environment), "rank=5 local_rank=1 world_size=8 job_id=f2a");
+        }
+        let pbs = "PBS_JOBID=9.head PBS_NODENUM=0";
+        let pals = format!("{pbs} PALS_RANKID=6 PALS_LOCAL_RANKID=2 PMIX_RANK=6");
+        assert_eq!(of(&pals), "rank=6 local_rank=2 job_id=9.head");
+        assert_eq!(of(&format!("{pbs} PBS_VNODENUM=3")), "rank=3 job_id=9.head");
+    }
+
+    #[test]
+    fn a_rank_that_mpirun_passed_on_does_not_count() {
+        let mpi = "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4";
+        for inherited in ["RANK=0", "RANK=0 WORLD_SIZE=1", "RANK=0 LOCAL_RANK=0 WORLD_SIZE=4"] {
+            assert_eq!(of(&format!("{mpi} {inherited}")), "rank=3 world_size=4");
+        }
+        assert_eq!(of(&format!("{mpi} RANK=25 WORLD_SIZE=32")), "rank=25 world_size=32");
+        let torchrun = format!("{mpi} RANK=1 WORLD_SIZE=2 TORCHELASTIC_RUN_ID=none");
+        assert_eq!(of(&torchrun), "rank=1 world_size=2");
     }
 
     #[test]

@@ -93,6 +93,8 @@ impl std::ops::AddAssign for Report {
 #[derive(Default)]
 pub struct FanOut {
     sinks: Vec<Box<dyn Sink>>,
+    /// How many of them are no outputs.
+    watchers: usize,
     failures: Vec<String>,
     /// For each failure, what that sink had [`stored`](Sink::stored).
     stored: Vec<Option<u64>>,
@@ -103,6 +105,12 @@ impl FanOut {
     /// Adds a sink.
     pub fn push(&mut self, sink: impl Sink + 'static) {
         self.sinks.push(Box::new(sink));
+    }
+
+    /// Adds a sink that only has something to report, and never fails.
+    pub fn push_watcher(&mut self, sink: impl Sink + 'static) {
+        self.push(sink);
+        self.watchers += 1;
     }
 
     /// Why each sink that has been dropped failed.
@@ -121,7 +129,7 @@ impl FanOut {
             self.stored.push(sink.stored());
             false
         });
-        if self.sinks.is_empty() && !self.failures.is_empty() {
+        if self.sinks.len() <= self.watchers && !self.failures.is_empty() {
             return Err(self.failures.join("; ").into());
         }
         Ok(())

@@ -47,6 +47,7 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Ours, without a developer's own back end for spans, or the job that the tests run in."""
     ambient: tuple[str, ...] = ("OTEL_", "TRACEPARENT", "TRACESTATE")
     ambient += ("SLURM_", "PMI", "OMPI_", "RANK", "JOB_", "POD_", "NODE_NAME")
+    ambient += ("FLUX_", "PALS_", "PBS_", "MV2_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(ambient)}
     return {**kept, **(extra or {})}
 

@@ -13,13 +13,13 @@ from harness.timeline import Slice
 SAMPLES = ROOT / "integration" / "samples"
 
 
-def sample(name: str, folder: Path) -> Path:
-    """A copy in `folder`. A script of SQL gives its database."""
+def sample(name: str, folder: Path, then: str = "") -> Path:
+    """A copy in `folder`. A script of SQL gives its database, which `then` changes."""
     folder.mkdir(exist_ok=True)
     if not name.endswith(".sql"):
         return Path(shutil.copy(SAMPLES / name, folder))
     with closing(sqlite3.connect(database := folder / "sample.rpd")) as db:
-        db.executescript((SAMPLES / name).read_text())
+        db.executescript((SAMPLES / name).read_text() + then)
     return database
 
 

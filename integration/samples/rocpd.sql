@@ -3,7 +3,7 @@ CREATE TABLE rocpd_metadata_RUN (id INTEGER PRIMARY KEY, tag, value);
 INSERT INTO rocpd_metadata_RUN VALUES (1, 'schema_version', '3.1.0');
 CREATE TABLE rocpd_string_RUN (id INTEGER PRIMARY KEY, string);
 INSERT INTO rocpd_string_RUN VALUES (1, 'HIP_RUNTIME_API_EXT'), (2, 'hipLaunchKernel'), (3, 'MARKER_CORE_RANGE_API'),
-    (4, 'roctxThreadRangeA'), (5, 'MEMORY_COPY_HOST_TO_DEVICE'), (6, 'hipMemcpyAsync'), (7, 'SPM');
+    (4, 'roctxThreadRangeA'), (5, 'MEMORY_COPY_HOST_TO_DEVICE'), (6, 'hipMemcpyAsync'), (7, 'SPM'), (8, 'HIP_EVENT_WAIT');
 CREATE TABLE rocpd_info_node_RUN (id INTEGER PRIMARY KEY, hostname);
 INSERT INTO rocpd_info_node_RUN VALUES (1, 'node1');
 CREATE TABLE rocpd_info_process_RUN (id INTEGER PRIMARY KEY, nid, pid, command, environment);
@@ -49,5 +49,8 @@ INSERT INTO rocpd_gpu_pc_sample_RUN VALUES (1, 70, 1300, 1, 2, -1, 2, 256, 0, 15
     (2, 70, 1500, 1, 2, 255, 2, 264, NULL, NULL, NULL, NULL);
 CREATE TABLE rocpd_disassembly_data_RUN (id INTEGER PRIMARY KEY, code_object_id, code_object_offset, instruction, comment);
 INSERT INTO rocpd_disassembly_data_RUN VALUES (1, 2, 256, 's_waitcnt vmcnt(0)', 'scale.hip:4');
-CREATE TABLE rocpd_hip_event_RUN (id INTEGER PRIMARY KEY);
-INSERT INTO rocpd_hip_event_RUN VALUES (900);
+CREATE TABLE rocpd_hip_event_RUN (id INTEGER PRIMARY KEY, pid, tid, event_id, start, end, name_id, agent_id, queue_id,
+    stream_id, hip_event_handle, source_queue_id);
+INSERT INTO rocpd_hip_event_RUN VALUES (1, 70, 70, NULL, 2010, 2090, 8, 1, 1, 1, 65536, 2);
+CREATE TABLE rocpd_graph_launch_RUN (id INTEGER PRIMARY KEY, pid, tid, event_id, start, end, graph_exec_id,
+    kernel_dispatch_count);

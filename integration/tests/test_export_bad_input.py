@@ -160,7 +160,10 @@ def test_an_output_in_a_folder_that_is_not_there(refused):
 @pytest.mark.parametrize(
     ("content", "name"),
     [
-        (b'{"traceEvents":[{},{"ph":"X","args":{"BeginNs":"1"}}]}', "rocprof v1"),
+        (b'{"traceEvents":[{"ph":"M","args":{"name":"CPU HIP API"}}]}', "rocprof v2"),
+        (b'{"metadata":{"highres-ticks":true},"traceEvents":[{"ph":"X"}]}', "JAX"),
+        (b'{"traceEvents":[{"ph":"X","cat":"kernel","args":{"call_stack":[]}}]}', "Proton"),
+        (b'[{"children":[],"frame":{"name":"ROOT"},"metrics":{}}]', "Proton"),
         (b'{"traceEvents":[{"ph":"X","name":"paint"}]}', "Chrome trace"),
         (b'{"deviceProperties":[],"cupti_version":26}', "NVIDIA"),
         (b"Dispatch_ID,GPU_ID,Queue_ID,Kernel_Name\n0,1,1,k\n", "rocprof-compute"),
@@ -175,18 +178,11 @@ def test_a_format_that_we_do_not_read_is_named(refused, tmp_path, content, name)
     refused("input", name)
 
 
-@pytest.mark.parametrize(
-    ("table", "name"), [("KERN", "rocprof v1"), ("compute_metric", "-compute")]
-)
+@pytest.mark.parametrize(("table", "name"), [("notes", "SQLite"), ("compute_metric", "-compute")])
 def test_a_database_that_we_do_not_read_is_named(refused, tmp_path, table, name):
     with closing(sqlite3.connect(tmp_path / "a.db")) as db:
         db.execute(f"create table {table} (id)")
     refused("a.db", name)
-
-
-@cases("roctracer-text/*/results.db", "roctracer-text/*/*.json")
-def test_a_real_file_that_we_do_not_read_is_named(refused, corpus, case):
-    refused(corpus / case, "rocprof v1")
 
 
 @pytest.mark.parametrize(

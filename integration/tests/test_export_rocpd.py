@@ -44,8 +44,12 @@ def test_pc_samples_of_both_kinds(later):
     assert "stall_reason" not in host_trap.arguments
 
 
-def test_rows_that_are_not_read_are_counted(later):
-    assert later.facts("count") == [1]
+def test_a_wait_for_an_event_is_on_its_gpu(later):
+    [wait] = later.of("hip_event")
+    assert (wait.name, wait.start, wait.end) == ("Wait for event", 2010, 2090)
+    assert "Test GPU" in wait.track.path[-2]
+    assert (wait.arguments["queue_id"], wait.arguments["source_queue_id"]) == (1, 2)
+    assert not later.facts("count")
 
 
 def with_arguments(folder, rows):

@@ -7,7 +7,7 @@ import pytest
 
 from harness.places import ROOT
 
-READERS = ["att", "kineto", "pftrace", "rocpd", "rocprofv3", "roctracer", "rpd"]
+READERS = ["att", "kineto", "pftrace", "rocpd", "rocprof", "rocprofv3", "roctracer", "rpd"]
 
 
 def modules_used_by(folder):
@@ -23,7 +23,7 @@ def modules_used_by(folder):
     ("folder", "later"),
     [
         ("exporter/formats/src/import", [*READERS, "merge", "recording"]),
-        *((f"exporter/formats/src/{it}", ["merge", "recording"]) for it in READERS if it != "rpd"),
+        *((f"exporter/formats/src/{it}", ["merge", "recording"]) for it in READERS),
         ("collector/probe/src/base", ["hsa", "hip", "sdk", "roctx", "sources", "entry"]),
         ("collector/probe/src/sources/hsa", ["hip", "sdk", "entry"]),
         ("collector/probe/src/sources/hip", ["sdk", "entry"]),

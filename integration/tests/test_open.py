@@ -3,6 +3,7 @@
 Every server here takes a free port. The browser's port 9001 is led there, as SSH would lead it."""
 
 import codecs
+import gzip
 import http.client
 import json
 import os
@@ -180,3 +181,18 @@ def test_faults_are_named(rocspan, tmp_path):
     done = rocspan("open", "notes.pftrace", "--port", "0", check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert "notes.pftrace: not a recording" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("jax.trace.json.gz", gzip.compress(b'{"traceEvents":[{"ph":"X","name":"fusion"}]}')),
+        ("perfetto-trace-7.proto", b"\n\x04\x40\x01\x50\x01"),
+        ("perf.data", b"PERFILE2\0"),
+    ],
+    ids=lambda it: it if isinstance(it, str) else "",
+)
+def test_what_only_perfetto_reads_is_handed_on_as_it_is(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with serving(tmp_path, name) as served:
+        assert served.ask()[1] == content

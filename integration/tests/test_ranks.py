@@ -16,6 +16,7 @@ from harness.job import COLLECTIVE, START, US, as_csv, read_ranks, simulate, wri
 from harness.live import Live, hear
 from harness.receiver import read_spans
 from harness.rig import RUNTIMES, Rig, need_null_gpu
+from harness.synthetic import Run
 from harness.trace_processor import IMPORT_ERRORS, query
 
 SECOND = 10**9
@@ -256,3 +257,13 @@ def test_a_database_gives_its_rank_and_nothing_else_of_its_environment(rocspan, 
     assert [(rank["rank"], rank["shift"]) for rank in ranks] == [(0, None), (1, None)]
     assert {span.resource["job_id"] for span in read_spans(tmp_path / "job.otlp.jsonl")} == {"77"}
     assert "CANARY" not in (tmp_path / "job.otlp.jsonl").read_text()
+
+
+def test_a_missing_rank_is_said_and_is_not_0(rocspan, tmp_path):
+    run = Run(41)
+    run.call(1, 1000, 1100)
+    folder = run.write(tmp_path / "in")
+    assert "%rank% has no value" in rocspan("export", folder, "-o", "a-%rank%.pftrace").stderr
+    given = rocspan("export", folder, "-o", "a-%rank%.pftrace", env={"FLUX_TASK_RANK": "5"})
+    assert "%rank%" not in given.stderr
+    assert sorted(it.name for it in tmp_path.glob("a-*")) == ["a-5.pftrace", "a-pid41.pftrace"]

@@ -111,7 +111,7 @@ impl Matcher {
                 in_range && wants(Capture::SCRATCH)
             }
             Event::Memory(_) => in_range && wants(Capture::MEMORY),
-            Event::HostCallback(_) => in_range && wants(Capture::HIP),
+            Event::HostCallback(_) | Event::Barrier(_) => in_range && wants(Capture::HIP),
             Event::CodeObject(_) => wants(Capture::KERNELS),
             Event::Sample(sample) => has_kernel(sample.dispatch_id),
             Event::ThreadTrace(trace) => trace.dispatch_id.is_none_or(has_kernel),

@@ -35,8 +35,8 @@ pub struct RecordCounts {
     pub kernels: u64,
     /// Copies and fills.
     pub copies: u64,
-    /// Allocations, releases, code objects, host callbacks, counter readings, samples, and records
-    /// without times.
+    /// Allocations, releases, code objects, host callbacks, barriers, counter readings, samples,
+    /// and records without times.
     pub others: u64,
     /// The kernels and copies that were joined to the call that launched them.
     pub linked: u64,

@@ -146,6 +146,30 @@ impl Direction {
     }
 }
 
+/// What a queue did for a HIP event, as later releases of rocprofv3 record it. It is no work: the
+/// GPU is not busy meanwhile.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Barrier {
+    /// When the queue ran it.
+    pub time: Interval,
+    /// It waited for the event. If not, it recorded it.
+    pub waits: bool,
+    /// The ID of the call that asked for it.
+    pub correlation: Correlation,
+    /// The thread of that call.
+    pub thread: Tid,
+    /// The GPU.
+    pub agent: AgentId,
+    /// HIP's stream.
+    pub stream: Option<u64>,
+    /// The hardware queue.
+    pub queue: Option<u64>,
+    /// The event's handle.
+    pub event: Option<u64>,
+    /// The queue that the event was recorded on.
+    pub source_queue: Option<u64>,
+}
+
 /// A counter's name and value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CounterValue {

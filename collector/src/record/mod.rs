@@ -28,8 +28,8 @@ pub use context::{Context, GraphNode};
 pub use counts::{Gap, Loss, RecordCounts};
 pub use deep::{Cycles, Instruction, SideContent, SideFile, ThreadTrace, WaveEvent, WaveSite};
 pub use gpu::{
-    Counter, CounterValue, Direction, Kernel, Operation, Placement, Registers, Sample, Transfer,
-    WavePlace, WaveState, Work,
+    Barrier, Counter, CounterValue, Direction, Kernel, Operation, Placement, Registers, Sample,
+    Transfer, WavePlace, WaveState, Work,
 };
 pub use host::{
     Call, Domain, Gradient, HostCallback, Mark, Range, RangeEnd, RangeKind, RangeScope,
@@ -99,6 +99,8 @@ pub enum Event {
     HostCallback(HostCallback),
     /// A kernel, copy or fill.
     Work(Box<Work>),
+    /// A queue's record of a HIP event, or its wait for one.
+    Barrier(Box<Barrier>),
     /// An allocation or release of memory or scratch.
     Memory(Box<Memory>),
     /// The loading of GPU code.
@@ -141,6 +143,7 @@ impl Event {
             Self::Mark(mark) => Interval::at(mark.time),
             Self::HostCallback(callback) => callback.time,
             Self::Work(work) => work.time,
+            Self::Barrier(barrier) => barrier.time,
             Self::Memory(memory) => memory.time,
             Self::CodeObject(code) => Interval::at(code.time),
             Self::Counter(counter) => Interval::at(counter.time),
@@ -176,6 +179,7 @@ impl Event {
             Self::Mark(mark) => mark.time = moved(mark.time),
             Self::HostCallback(callback) => both(&mut callback.time),
             Self::Work(work) => both(&mut work.time),
+            Self::Barrier(barrier) => both(&mut barrier.time),
             Self::Memory(memory) => both(&mut memory.time),
             Self::CodeObject(code) => code.time = moved(code.time),
             Self::Counter(counter) => counter.time = moved(counter.time),

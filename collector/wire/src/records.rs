@@ -16,7 +16,7 @@ pub const NO_RESULT: i32 = i32::MIN;
 pub const MAX_TAIL: usize = 1 << 16;
 
 /// The only variables of a program's environment that leave it.
-pub const PUBLIC_VARIABLES: [&str; 23] = [
+pub const PUBLIC_VARIABLES: [&str; 36] = [
     "RANK",
     "LOCAL_RANK",
     "WORLD_SIZE",
@@ -27,6 +27,19 @@ pub const PUBLIC_VARIABLES: [&str; 23] = [
     "MPI_LOCALRANKID",
     "PMI_SIZE",
     "PMIX_RANK",
+    "MV2_COMM_WORLD_RANK",
+    "MV2_COMM_WORLD_LOCAL_RANK",
+    "MV2_COMM_WORLD_SIZE",
+    "PALS_RANKID",
+    "PALS_LOCAL_RANKID",
+    "FLUX_JOB_ID",
+    "FLUX_TASK_RANK",
+    "FLUX_TASK_LOCAL_ID",
+    "FLUX_JOB_SIZE",
+    "PBS_JOBID",
+    "PBS_VNODENUM",
+    "PBS_NODENUM",
+    "PBS_NP",
     "SLURM_JOB_ID",
     "SLURM_PROCID",
     "SLURM_LOCALID",

@@ -12,6 +12,7 @@ pub mod parquet;
 pub mod pftrace;
 pub mod recording;
 mod rocpd;
+mod rocprof;
 pub mod rocprofv3;
 mod roctracer;
 mod rpd;

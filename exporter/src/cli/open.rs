@@ -3,14 +3,13 @@
 use std::env;
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, bail};
 use indicatif::DecimalBytes;
 use rocspan::identity;
-use rocspan::output_file::{OutputFile, has_perfetto_name};
+use rocspan::output_file::OutputFile;
 use rocspan::perfetto::PerfettoSink;
 use rocspan::recording::Inputs;
 use rocspan::sink::Sink;
@@ -34,7 +33,7 @@ The trace goes from this command to your browser, and is not uploaded.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Open {
-    /// A Perfetto file, or files and folders of any format that `export` reads
+    /// A file that Perfetto opens, or files and folders of any format that `export` reads
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
@@ -57,7 +56,7 @@ impl Open {
         let remote = env::var_os("SSH_CONNECTION").is_some();
         let viewer = self.listen(remote)?;
         let trace = match &self.inputs[..] {
-            [path] if is_perfetto(path) => File::open(path)?,
+            [path] if Inputs::is_for_perfetto(path) => File::open(path)?,
             paths => convert(paths)?,
         };
         let bytes = trace.metadata()?.len();
@@ -103,14 +102,6 @@ const TOO_LARGE: &str = "this trace may be too large for a browser. Instead:
   - cut a stretch out: rocspan export INPUT --time-window 10s:15s -o cut.pftrace
   - split it into pieces: rocspan export INPUT --rotate 50MB -o piece.pftrace
   - load the .pftrace with Perfetto's `trace_processor --httpd FILE`, which has no such limit";
-
-/// Whether the file is a Perfetto trace, ours or not, which the browser can open unconverted.
-fn is_perfetto(path: &Path) -> bool {
-    const PACKET_TAG: [u8; 1] = [0x0a];
-    let mut first = [0];
-    let mut read = || File::open(path)?.read_exact_at(&mut first, 0);
-    has_perfetto_name(path) && path.is_file() && read().is_ok() && first == PACKET_TAG
-}
 
 fn convert(paths: &[PathBuf]) -> anyhow::Result<File> {
     let inputs = Inputs::find(paths)?;

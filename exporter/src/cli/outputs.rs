@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use clap::builder::{EnumValueParser, TypedValueParser};
 use rocspan::filter::Selection;
 use rocspan::live::Capture;
-use rocspan::naming::{ByName, Placing, Template, rank_to_add, with_rank};
+use rocspan::naming::{ByName, MissingRanks, Placing, Template, rank_to_add, with_rank};
 use rocspan::otlp::Options;
 use rocspan::output_file::{
     OutputFile, has_parquet_name, has_perfetto_name, has_spans_name, is_stream,
@@ -202,6 +202,9 @@ impl Outputs {
                 (_, Some(fixed)) => sinks.push(open(new_files.add(placing.open(&fixed)?))?),
                 (_, None) => sinks.push(ByName::new(template, placing, move |it| Ok(open(it)?))?),
             }
+        }
+        if named.iter().any(|(path, _)| Template::new(path, command).needs_rank()) {
+            sinks.push_watcher(MissingRanks::default());
         }
         if is_default {
             let file = match mode {

@@ -147,6 +147,7 @@ impl Meter {
             | Event::Gap(_)
             | Event::Wait(_)
             | Event::HostCallback(_)
+            | Event::Barrier(_)
             | Event::RangeSummary(_) => {}
         }
     }

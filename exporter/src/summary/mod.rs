@@ -194,6 +194,7 @@ impl SummarySink {
             | Event::RangeEnd(_)
             | Event::Mark(_)
             | Event::HostCallback(_)
+            | Event::Barrier(_)
             | Event::Memory(_)
             | Event::CodeObject(_)
             | Event::SideFile(_)

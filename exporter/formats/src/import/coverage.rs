@@ -31,7 +31,7 @@ pub const KINDS: usize = Kind::Incidental as usize;
 /// Beyond so many threads, a process is taken to have any.
 const MAX_THREADS: usize = 256;
 
-/// What every format says alike of a record: its start, end and correlation ID, and then its kind.
+/// What every format says alike of a record: its start, its end, a number, and then its kind.
 pub type Fingerprint = [u64; 4];
 
 pub fn fingerprint(event: &Event) -> Fingerprint {
@@ -52,6 +52,7 @@ pub fn fingerprint(event: &Event) -> Fingerprint {
         Event::Sample(sample) => (Kind::Sample, 0, sample.correlation),
         Event::RangeEnd(end) => (Kind::Incidental, end.time, end.correlation),
         Event::HostCallback(callback) => (Kind::Incidental, time.end, callback.correlation),
+        Event::Barrier(barrier) => (Kind::Incidental, time.end, barrier.correlation),
         Event::CodeObject(code) => return [0, 0, code.id, Kind::Incidental as u64],
         // They are all alike, so that sorting by fingerprints keeps their order.
         Event::ThreadTrace(_) => (Kind::Untimed, 0, 0),
@@ -69,7 +70,9 @@ pub fn fingerprint(event: &Event) -> Fingerprint {
         | Event::Unreported(_)
         | Event::ProcessEnd(_) => (Kind::Other, 0, 0),
     };
-    [time.start, end, id, kind as u64]
+    // rocprof v1's JSON has no IDs. A record's times tell it from all others.
+    let is_timed = matches!(event, Event::Call(_) | Event::Work(_)) && time.start != 0;
+    [time.start, end, if is_timed { 0 } else { id }, kind as u64]
 }
 
 /// The records of one kind.
@@ -152,7 +155,11 @@ impl Coverage {
 
     pub fn may_share_a_thread(&self, other: &Self) -> bool {
         let is_known = |coverage: &Self| (1..MAX_THREADS).contains(&coverage.threads.len());
-        !is_known(self) || !is_known(other) || !self.threads.is_disjoint(&other.threads)
+        !is_known(self) || !is_known(other) || self.shares_a_thread(other)
+    }
+
+    pub fn shares_a_thread(&self, other: &Self) -> bool {
+        !self.threads.is_disjoint(&other.threads)
     }
 
     fn tally(&mut self, kind: usize, fingerprint: impl Hash) {

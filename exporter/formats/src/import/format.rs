@@ -12,5 +12,8 @@ pub enum Format {
     /// It has no allocations, and cuts the kernels that overlap.
     Rocprofv3Pftrace,
     Roctracer,
+    RocprofDatabase,
+    RocprofJson,
+    RocprofTable,
     ThreadTrace,
 }

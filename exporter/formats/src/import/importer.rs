@@ -101,6 +101,7 @@ pub struct Importer<'a> {
     order: Order,
     gatherer: Gatherer,
     notes: Vec<String>,
+    unknown_names: Vec<String>,
     pub pieces: Pieces,
     /// The format that is being read.
     pub format: Format,
@@ -118,6 +119,7 @@ impl<'a> Importer<'a> {
             order,
             gatherer,
             notes,
+            unknown_names: Vec::new(),
             pieces,
             format,
             progress,
@@ -172,6 +174,26 @@ impl<'a> Importer<'a> {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
+    }
+
+    /// What a line for the user calls a category or type that we do not know. A damaged file may
+    /// have millions, so only the first few are named.
+    pub fn unknown(&mut self, name: &str) -> String {
+        const MAX_NAMED: usize = 32;
+        let name = format!("{:?}", format!("{name:.60}"));
+        if !self.unknown_names.contains(&name) {
+            if self.unknown_names.len() == MAX_NAMED {
+                return "of some further records".into();
+            }
+            self.unknown_names.push(name.clone());
+        }
+        name
+    }
+
+    /// Counts a GPU's operation of a type that we do not know.
+    pub fn lose_unknown(&mut self, key: ProcessKey, kind: &str) {
+        let cause = format!("operations whose type {} is not known", self.unknown(kind));
+        self.lose(key, &cause, 1);
     }
 
     pub fn traced(&mut self, key: ProcessKey) -> &mut Traced {

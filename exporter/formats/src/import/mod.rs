@@ -8,6 +8,7 @@ pub mod conventions;
 pub mod coverage;
 pub mod error;
 pub mod format;
+pub mod graphs;
 pub mod importer;
 pub mod json;
 pub mod limits;

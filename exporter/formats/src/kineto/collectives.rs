@@ -2,7 +2,7 @@
 
 use rocspan_collector::record::{Collectives, Exchange, Interner};
 
-use super::event::Args;
+use crate::import::json::Args;
 
 const IN: &str = "In msg nelems";
 const OUT: &str = "Out msg nelems";

@@ -6,7 +6,7 @@ mod event;
 mod micros;
 mod ranks;
 
-use event::{Args, TraceEvent, signed};
+use event::{TraceEvent, signed};
 use ranks::{Header, Rank, Ranks};
 use rocspan_collector::record::{
     AgentId, Call, Counter, CounterValue, Direction, Event, Fields, FieldsBuilder, Gradient,
@@ -15,7 +15,7 @@ use rocspan_collector::record::{
 };
 
 use crate::import::importer::{Importer, InputFile};
-use crate::import::json::{Read, Walker, Whole};
+use crate::import::json::{Args, Read, Walker, Whole};
 use crate::import::requests::Requests;
 use crate::import::{InputError, activity, conventions, json, requests};
 
@@ -64,7 +64,7 @@ pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputEr
             })?;
         }
         reader.requests.finish(reader.importer)?;
-        reader.ranks.describe(&header, reader.importer);
+        reader.ranks.describe(&header, file, reader.importer);
         Ok(())
     })
 }
@@ -82,14 +82,18 @@ impl Reader<'_, '_> {
     fn events(&mut self, json: &mut Walker) -> Read {
         json.array(|json| {
             self.importer.count_read(self.file, || json.share_read());
-            json.item(|item| self.take(&item.parse()?))
+            json.item(|item| match item.parse_event()? {
+                Some(event) => self.take(&event),
+                None => {
+                    self.ranks.broken += 1;
+                    Ok(())
+                }
+            })
         })
     }
 
     fn take(&mut self, event: &TraceEvent<'_>) -> Read {
-        let rank = event.args.whole("rank").filter(|_| event.args.get("pid_raw").is_some());
-        let pid = event.args.get("pid_raw").or(event.pid).and_then(signed);
-        let pid = pid.and_then(|pid| u32::try_from(pid).ok());
+        let (rank, pid) = ranks::of_event(event);
         let category = event.cat.to_ascii_lowercase();
         // Scripts that merge or tidy traces give processes names. Kineto does so for its own rows.
         let label = event.pid.filter(|_| !matches!(&*category, "" | "trace"));
@@ -136,7 +140,7 @@ impl Reader<'_, '_> {
         // A thread is called `thread 4711 (python3)`.
         let thread = name.split_once(" (").and_then(|(_, name)| name.strip_suffix(')'));
         match (&*event.name, thread) {
-            ("process_name", _) if rank.is_none() && pid != 0 => {
+            ("process_name", _) if event.args.get("pid_raw").is_none() && pid != 0 => {
                 self.importer.traced(key).process.name = Some(name.as_str().into());
             }
             ("thread_name", Some(name)) => {

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rocspan_collector::record::{Agent, AgentId, Anchor, AnchorOrigin, Event, Process, ProcessKey};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
+use super::event::{TraceEvent, signed};
 use crate::import::importer::{Importer, InputFile};
-use crate::import::json::{Read, Time, Walker, Whole};
+use crate::import::json::{BROKEN, Read, Time, Walker, Whole};
 
 /// Old versions have no base, and count from 1970. No host has been up for so long.
 const SURELY_UNIX_NS: u64 = 1_000_000_000_000_000_000;
@@ -57,7 +59,34 @@ impl Header {
 }
 
 /// Only a file that was merged from several gives its events a rank.
-pub type Rank = Option<u64>;
+pub type Rank = Option<Coordinates>;
+
+/// SGLang's ranks of pipeline, tensor and data parallelism. A plain rank is the second.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Coordinates {
+    pipeline: u64,
+    tensor: u64,
+    /// Each replica is a job of its own, or else its ranks differ in `tensor` too.
+    replica: u64,
+}
+
+/// The rank and the process ID. TraceLens moves those into the arguments, and SGLang writes
+/// `[TP01-DP00-PP02] 4711` for an ID.
+#[inline]
+pub fn of_event(event: &TraceEvent<'_>) -> (Rank, Option<u32>) {
+    let small = |pid: &RawValue| u32::try_from(signed(pid)?).ok();
+    if let Some(pid) = event.args.get("pid_raw") {
+        let rank = event.args.whole("rank");
+        return (rank.map(|tensor| Coordinates { tensor, ..Coordinates::default() }), small(pid));
+    }
+    let labelled = event.pid.and_then(|pid| {
+        let (label, pid) = pid.get().strip_prefix("\"[")?.strip_suffix('"')?.split_once("] ")?;
+        let part = |kind| label.split('-').find_map(|part| part.strip_prefix(kind)?.parse().ok());
+        let [pipeline, replica] = ["PP", "DP"].map(|kind| part(kind).unwrap_or(0));
+        Some((Some(Coordinates { pipeline, tensor: part("TP")?, replica }), pid.parse().ok()))
+    });
+    labelled.unwrap_or_else(|| (None, event.pid.and_then(small)))
+}
 
 #[derive(Default)]
 pub struct Ranks {
@@ -70,6 +99,8 @@ pub struct Ranks {
     pub devices: BTreeSet<(ProcessKey, AgentId)>,
     /// The largest group that took part in a collective.
     pub largest_group: u64,
+    /// How many events were passed over.
+    pub broken: u64,
 }
 
 impl Ranks {
@@ -111,8 +142,17 @@ impl Ranks {
         self.processes.get(&(rank, pid)).copied()
     }
 
-    pub fn describe(self, header: &Header, importer: &mut Importer<'_>) {
-        let merged = self.latest.keys().flatten().last().map(|last| last.saturating_add(1));
+    pub fn describe(mut self, header: &Header, file: &InputFile, importer: &mut Importer<'_>) {
+        if self.broken > 0 {
+            let any = self.processes.values().next().copied();
+            let key = any.unwrap_or_else(|| self.of_host((None, 0), file, importer));
+            importer.lose(key, BROKEN, self.broken);
+        }
+        let ranks = || self.latest.keys().flatten();
+        let per_stage = ranks().map(|it| it.tensor.saturating_add(1)).max().unwrap_or(1);
+        let numbered =
+            |it: &Coordinates| it.pipeline.saturating_mul(per_stage).saturating_add(it.tensor);
+        let merged = ranks().map(numbered).max().map(|last| last.saturating_add(1));
         let counted = merged.map(|ranks| ranks.max(self.largest_group));
         let world_size = header.job.world_size.map(|size| size.0).or(counted);
         let labels: BTreeMap<_, _> = self.labels.iter().map(|(label, pid)| (*pid, label)).collect();
@@ -129,7 +169,8 @@ impl Ranks {
                 origin: AnchorOrigin::Recorded,
             });
             let number = |number: Option<u64>| number?.try_into().ok();
-            traced.process.job.rank = number(rank.or(header.job.rank.map(|it| it.0)));
+            traced.process.job.rank =
+                number(rank.as_ref().map(numbered).or(header.job.rank.map(|it| it.0)));
             traced.process.job.world_size = number(world_size);
             traced.process.host = header.host.as_deref().filter(|_| rank.is_none()).map(Into::into);
         }

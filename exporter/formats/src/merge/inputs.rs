@@ -22,10 +22,11 @@ use crate::rocprofv3::csv::read as csv;
 use crate::rocprofv3::csv::read::CsvFile;
 use crate::rocprofv3::json::read as rocprofv3_json;
 use crate::rocprofv3::tables::Table;
-use crate::{kineto, rocpd, roctracer};
+use crate::{kineto, rocpd, rocprof, roctracer};
 
 const WHAT_WE_READ: &str = "rocspan reads rocprofv3's rocpd, JSON, CSV and Perfetto files and \
-    thread traces, PyTorch's and roctracer's traces, rpd files, and its own Perfetto files";
+    thread traces, PyTorch's, roctracer's and rocprof v1's traces, rpd files, and \
+    its own Perfetto files";
 
 /// The recordings that some files and folders hold.
 #[derive(Default)]
@@ -35,6 +36,7 @@ pub struct Inputs {
     /// These two are by folder.
     tables: BTreeMap<PathBuf, Vec<CsvFile>>,
     texts: BTreeMap<PathBuf, Vec<InputFile>>,
+    rocprof_tables: Vec<CsvFile>,
     thread_traces: ThreadTraces,
     generation: u32,
     /// Each file's device and inode.
@@ -77,6 +79,12 @@ impl Inputs {
         Ok(inputs)
     }
 
+    /// Whether Perfetto opens this file as it is, and gains nothing from an export of it.
+    pub fn is_for_perfetto(path: &Path) -> bool {
+        let kind = path.is_file().then(|| FileKind::of(path));
+        matches!(kind, Some(Ok(FileKind::Pftrace(_) | FileKind::Viewable(_))))
+    }
+
     /// Every file that [`read`](Self::read) takes something from.
     pub fn files(&self) -> Vec<PathBuf> {
         let anchors = self.sources().filter_map(|file| Some(anchors::beside(&file.path)?.0));
@@ -95,6 +103,7 @@ impl Inputs {
                 Format::Rocprofv3Json => rocprofv3_json::read(file, &mut importer)?,
                 Format::Rocprofv3Pftrace => pftrace::rocprofv3::read(file, &mut importer)?,
                 Format::Kineto => kineto::read(file, &mut importer)?,
+                Format::RocprofJson => rocprof::json::read(file, &mut importer)?,
                 _ => rocpd::read(file, &mut importer)?,
             }
             importer.done_with(file);
@@ -103,6 +112,11 @@ impl Inputs {
         self.tables.into_values().try_for_each(|files| csv::read_folder(files, &mut importer))?;
         importer.format = Format::Roctracer;
         self.texts.values().try_for_each(|files| roctracer::read_folder(files, &mut importer))?;
+        importer.format = Format::RocprofTable;
+        for table in &self.rocprof_tables {
+            rocprof::table::read(table, &mut importer)?;
+            importer.done_with(&table.file);
+        }
         importer.format = Format::ThreadTrace;
         self.thread_traces.read(&mut importer)?;
         let recording = importer.finish().and_then(Recording::new);
@@ -115,7 +129,8 @@ impl Inputs {
     }
 
     fn sources(&self) -> impl Iterator<Item = &InputFile> {
-        let tables = self.tables.values().flatten().map(|table| &table.file);
+        let tables =
+            self.tables.values().flatten().chain(&self.rocprof_tables).map(|table| &table.file);
         self.wholes
             .iter()
             .map(|(_, file)| file)
@@ -220,6 +235,10 @@ impl Inputs {
             FileKind::Rocprofv3Json => self.wholes.push((Format::Rocprofv3Json, file)),
             FileKind::Rocprofv3Pftrace => self.wholes.push((Format::Rocprofv3Pftrace, file)),
             FileKind::Kineto => self.wholes.push((Format::Kineto, file)),
+            FileKind::RocprofJson => self.wholes.push((Format::RocprofJson, file)),
+            FileKind::Csv(header) if header.kind == csv::Kind::Rocprof => {
+                self.rocprof_tables.push(CsvFile { file, header });
+            }
             FileKind::Csv(header) => {
                 self.tables.entry(folder()?).or_default().push(CsvFile { file, header })
             }
@@ -228,6 +247,11 @@ impl Inputs {
             FileKind::Raw(name) => self.thread_traces.raw.push((file, name)),
             FileKind::Foreign(name) => {
                 return Ok(Some(Refusal::Foreign(format!("it is {name}: {WHAT_WE_READ}"))));
+            }
+            FileKind::Viewable(name) => {
+                let cause =
+                    format!("it is {name}: {WHAT_WE_READ}; `rocspan open` shows it as it is");
+                return Ok(Some(Refusal::Foreign(cause)));
             }
             FileKind::Derived(name) => {
                 let cause = format!("it is {name}, and not a recording: name its folder");

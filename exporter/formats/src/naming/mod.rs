@@ -7,5 +7,5 @@ mod template;
 
 pub use by_name::ByName;
 pub use placing::Placing;
-pub use ranks::{rank_to_add, with_rank};
+pub use ranks::{MissingRanks, rank_to_add, with_rank};
 pub use template::Template;

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use rocspan_collector::record::{JobIdentity, Process};
+use rocspan_collector::record::{Event, JobIdentity, Process, Record};
+use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use super::Template;
 use crate::output_file::{is_stream, with_suffix};
@@ -30,6 +31,24 @@ pub fn rank_to_add(name: &Template, identity: &JobIdentity) -> Option<u32> {
 /// `a-rank3.pftrace` for `a.pftrace`, and `a-rank3.otlp.jsonl` for `a.otlp.jsonl`.
 pub fn with_rank(path: &Path, rank: u32) -> PathBuf {
     with_suffix(path, &format!("-rank{rank}"))
+}
+
+/// Tells the user if a name has `%rank%` and a process has no rank.
+#[derive(Default)]
+pub struct MissingRanks(bool);
+
+impl Sink for MissingRanks {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        let lacks = |it: &Record| matches!(&it.event, Event::Process(it) if it.job.rank.is_none());
+        self.0 = self.0 || records.iter().any(lacks);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
+        let note = "%rank% has no value, since no launcher gave a rank: the process's ID stands in \
+            the name, as in pid4711";
+        Ok(Report { notes: self.0.then(|| note.into()).into_iter().collect(), ..Report::default() })
+    }
 }
 
 #[cfg(test)]

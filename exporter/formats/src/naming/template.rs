@@ -37,6 +37,8 @@ enum Part {
     Fixed(Vec<u8>),
     /// With what stands in where the process does not say.
     OfProcess(fn(&Process) -> Option<String>, Option<String>),
+    /// With that of this process.
+    Rank(Option<u32>),
     /// Numbers all that stands before it, if that name is taken.
     FirstFree(FreeNames),
 }
@@ -91,6 +93,11 @@ impl Template {
         is_fixed.then(|| self.fill(&Process::default()))
     }
 
+    /// Whether it has `%rank%`, and only the traced processes can say what that is.
+    pub fn needs_rank(&self) -> bool {
+        self.0.iter().any(|part| matches!(part, Part::Rank(None)))
+    }
+
     /// The path for one process.
     pub fn fill(&self, process: &Process) -> PathBuf {
         let mut path = OsString::new();
@@ -101,6 +108,11 @@ impl Template {
                     let fact = fact(process).or_else(|| otherwise.clone());
                     path.push(one_name(&fact.unwrap_or_else(|| process.pid.to_string())));
                 }
+                Part::Rank(own) => path.push(match (process.job.rank.or(*own), process.pid) {
+                    (Some(rank), _) => rank.to_string(),
+                    (None, 0) => "unknown".into(),
+                    (None, pid) => format!("pid{pid}"),
+                }),
                 Part::FirstFree(names) => path = names.of(path.into()).into(),
             }
         }
@@ -146,7 +158,7 @@ fn meaning(key: &str, command: &[String]) -> Option<Part> {
             Part::OfProcess(|it| it.host.as_deref().map(Into::into), Some(here))
         }
         "tag" => Part::OfProcess(|it| it.name.as_deref().map(Into::into), Some(program.into())),
-        "rank" => Part::OfProcess(|it| text(it.job.rank), text(own.rank.or(Some(0)))),
+        "rank" => Part::Rank(own.rank),
         "nid" => Part::OfProcess(|it| text(it.job.rank), text(own.rank)),
         "size" => Part::OfProcess(|it| text(it.job.world_size), text(own.world_size.or(Some(1)))),
         "job" => Part::OfProcess(

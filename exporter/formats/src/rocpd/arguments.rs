@@ -7,14 +7,13 @@ use std::io;
 use std::panic::AssertUnwindSafe;
 use std::sync::mpsc::{Sender, channel};
 
-use rocspan_collector::record::{Event, Fields, Interner, ProcessKey, RawFields};
+use rocspan_collector::record::{Call, Fields, Interner, ProcessKey, RawFields};
 use rusqlite::functions::{Aggregate, Context};
 use rusqlite::types::Null;
 
 use super::database::Tables;
 use super::host::Calls;
 use crate::import::InputError;
-use crate::import::importer::Importer;
 use crate::import::order::sorter::{Sorted, Sorter};
 
 /// The arguments of each event, by its ID.
@@ -25,11 +24,11 @@ pub fn read(tables: &Tables) -> Result<Sorted<1, Fields>, InputError> {
     lists.end_list().and_then(|()| lists.sorter.finish()).map_err(|error| tables.error(error))
 }
 
-/// Gives the calls to `importer`, each with its arguments.
+/// Gives the calls to `take`, each with its arguments.
 pub fn join(
     calls: Calls,
     mut arguments: Sorted<1, Fields>,
-    importer: &mut Importer<'_>,
+    mut take: impl FnMut(ProcessKey, Call) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut calls = calls.finish()?;
     while let Some((event, (process, mut call))) = calls.next()? {
@@ -42,7 +41,7 @@ pub fn join(
                 call.args = call.args.iter().chain(more.iter()).collect();
             }
         }
-        importer.push(ProcessKey(process), Event::Call(call))?;
+        take(ProcessKey(process), call)?;
     }
     Ok(())
 }

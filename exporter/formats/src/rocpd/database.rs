@@ -54,16 +54,14 @@ impl Database {
         Ok(Self { path: path.into(), unpacked, connection })
     }
 
-    /// Why this is no rocpd or rpd database.
+    /// Why this is no database of rocpd, rpd or rocprof v1.
     pub fn refusal(&self) -> Result<Option<String>, InputError> {
         let tables = self.table_names()?;
-        let has = |name: &str| tables.iter().any(|table| table == name);
-        Ok(if self.is_rpd()? || tables.iter().any(|table| table.starts_with("rocpd_metadata")) {
+        let is_rocpd = tables.iter().any(|table| table.starts_with("rocpd_metadata"));
+        Ok(if is_rocpd || self.is_rpd()? || !self.rocprof_tables()?.is_empty() {
             None
         } else if tables.iter().any(|table| table.starts_with("compute_")) {
             Some("it is a database of rocprof-compute, which rocspan does not read".into())
-        } else if ["HIP", "HSA", "OPS", "COPY", "KERN"].into_iter().any(has) {
-            Some("it is a database of rocprof v1, which rocspan does not read".into())
         } else {
             Some("not a recording: it is a SQLite database without rocpd's tables".into())
         })
@@ -73,6 +71,13 @@ impl Database {
     pub fn is_rpd(&self) -> Result<bool, InputError> {
         let tables = self.table_names()?;
         Ok(["rocpd_api", "rocpd_op"].iter().all(|name| tables.iter().any(|table| table == name)))
+    }
+
+    /// Those of rocprof v1's tables that it has, with calls before work.
+    pub fn rocprof_tables(&self) -> Result<Vec<&'static str>, InputError> {
+        let tables = self.table_names()?;
+        let has = |name: &&str| tables.iter().any(|table| table == name);
+        Ok(["rocTX", "HSA", "HIP", "OPS", "KERN", "COPY"].into_iter().filter(has).collect())
     }
 
     pub fn unsuffixed(self) -> Tables {
@@ -163,6 +168,15 @@ impl Tables {
     pub fn has_column(&self, table: &str, column: &str) -> Result<bool, InputError> {
         let found = self.database.connection.column_exists(None, &*self.named(table), column);
         found.map_err(|error| self.error(error))
+    }
+
+    /// `alias.column` for each of these that the table has, and `NULL` for the others.
+    pub fn columns(&self, table: &str, alias: &str, names: &str) -> Result<String, InputError> {
+        let column = |name| match self.has_column(table, name)? {
+            true => Ok(format!("{alias}.{name}")),
+            false => Ok("NULL".to_owned()),
+        };
+        Ok(names.split(", ").map(column).collect::<Result<Vec<_>, _>>()?.join(", "))
     }
 
     fn named(&self, table: &str) -> String {
@@ -280,6 +294,13 @@ impl<'a> Row<'a> {
 
     pub fn text(self, column: usize) -> std::borrow::Cow<'a, str> {
         String::from_utf8_lossy(self.bytes(column))
+    }
+
+    /// Each cell with its column's name.
+    pub fn cells(self) -> impl Iterator<Item = (&'a str, ValueRef<'a>)> {
+        let query = self.0.as_ref();
+        let name = move |column| query.column_name(column).unwrap_or_default();
+        (0..query.column_count()).map(move |column| (name(column), self.0.get_ref_unwrap(column)))
     }
 
     #[cold]

@@ -11,17 +11,24 @@ use serde_json::Value;
 
 use super::database::{Fault, Row, Tables};
 use super::info::Info;
+use crate::import::graphs::Graphs;
 use crate::import::importer::Importer;
 use crate::import::{InputError, conventions};
 use crate::rocprofv3::vocabulary;
 
 /// Every query here starts with the same five columns.
-const COMMON: &str = "x.pid, x.tid, e.stack_id, x.start, x.end";
-const EVENT: &str = "LEFT JOIN {rocpd_event} e ON e.id = x.event_id";
+pub const COMMON: &str = "x.pid, x.tid, e.stack_id, x.start, x.end";
+pub const EVENT: &str = "LEFT JOIN {rocpd_event} e ON e.id = x.event_id";
+const PLACE_IN_GRAPH: &str = "graph_exec_id, graph_node_id";
 
-pub fn read(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(), InputError> {
-    kernels(tables, info, importer)?;
-    copies(tables, info, importer)?;
+pub fn read(
+    tables: &Tables,
+    info: &Info,
+    graphs: &mut Graphs,
+    importer: &mut Importer<'_>,
+) -> Result<(), InputError> {
+    kernels(tables, info, graphs, importer)?;
+    copies(tables, info, graphs, importer)?;
     memory(tables, info, importer)
 }
 
@@ -50,7 +57,12 @@ fn axes<T: TryFrom<u64>>(row: Row<'_>, column: usize) -> Result<Option<[T; 3]>, 
     Ok(Some([x, row.whole(column + 1)?, row.whole(column + 2)?]))
 }
 
-fn kernels(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(), InputError> {
+fn kernels(
+    tables: &Tables,
+    info: &Info,
+    graphs: &mut Graphs,
+    importer: &mut Importer<'_>,
+) -> Result<(), InputError> {
     let columns = format!(
         "{COMMON}, x.agent_id, x.stream_id, x.queue_id, x.kernel_id, x.dispatch_id,
         x.grid_size_x, x.grid_size_y, x.grid_size_z,
@@ -80,12 +92,13 @@ fn kernels(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<
         let placement = Placement { agent, stream: row.maybe(6)?, queue: row.maybe(7)? };
         work(row, info, placement, Operation::Kernel(kernel))
     };
-    let sql = format!("SELECT {columns} FROM {{rocpd_kernel_dispatch}} x {EVENT}");
+    let place = tables.columns("rocpd_kernel_dispatch", "x", PLACE_IN_GRAPH)?;
+    let sql = format!("SELECT {columns}, {place} FROM {{rocpd_kernel_dispatch}} x {EVENT}");
     tables.each_row(&sql, |row| {
         let (process, kernel) = (info.process(row.whole(0)?)?, kernel(row, Vec::new())?);
         match is_untimed(row)? {
             true => Ok(importer.push_counted(process, kernel)?),
-            false => Ok(importer.push(process, Event::Work(kernel))?),
+            false => Ok(graphs.work(process, kernel, row.maybe(18)?.zip(row.maybe(19)?), importer)?),
         }
     })?;
     if tables.count("rocpd_pmc_event")? == 0 {
@@ -120,10 +133,16 @@ fn symbol(tables: &Tables, id: u64) -> Result<(Text, Registers), InputError> {
     Ok(found.unwrap_or_else(|| (format!("kernel {id}").as_str().into(), Registers::default())))
 }
 
-fn copies(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(), InputError> {
+fn copies(
+    tables: &Tables,
+    info: &Info,
+    graphs: &mut Graphs,
+    importer: &mut Importer<'_>,
+) -> Result<(), InputError> {
+    let place = tables.columns("rocpd_memory_copy", "x", PLACE_IN_GRAPH)?;
     let sql = format!(
         "SELECT {COMMON}, s.string, x.size, x.src_agent_id, x.dst_agent_id, x.src_address,
-        x.dst_address, x.stream_id, x.queue_id FROM {{rocpd_memory_copy}} x {EVENT}
+        x.dst_address, x.stream_id, x.queue_id, {place} FROM {{rocpd_memory_copy}} x {EVENT}
         LEFT JOIN {{rocpd_string}} s ON s.id = x.name_id"
     );
     tables.each_row(&sql, |row| {
@@ -139,7 +158,8 @@ fn copies(tables: &Tables, info: &Info, importer: &mut Importer<'_>) -> Result<(
         let agent = conventions::copying_agent(&copy);
         let placement = Placement { agent, stream: row.maybe(11)?, queue: row.maybe(12)? };
         let copy = work(row, info, placement, Operation::Transfer(copy))?;
-        Ok(importer.push(info.process(row.whole(0)?)?, Event::Work(copy))?)
+        let (key, place) = (info.process(row.whole(0)?)?, row.maybe(13)?.zip(row.maybe(14)?));
+        Ok(graphs.work(key, copy, place, importer)?)
     })
 }
 

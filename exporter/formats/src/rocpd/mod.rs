@@ -6,6 +6,7 @@
 
 mod arguments;
 pub mod database;
+mod events;
 mod gpu;
 mod host;
 mod info;
@@ -15,15 +16,13 @@ pub mod write;
 
 use std::path::Path;
 
-use database::{Database, Tables};
+use database::Database;
 use info::Info;
 
-use super::rpd;
+use super::{rocprof, rpd};
 use crate::import::InputError;
+use crate::import::graphs::Graphs;
 use crate::import::importer::{Importer, InputFile};
-
-/// Later 3.x schemas have these too.
-const UNREAD_TABLES: [&str; 2] = ["rocpd_hip_event", "rocpd_graph_launch"];
 
 /// Why a SQLite file is no rocpd database, if that can be told without unpacking it.
 pub fn refusal(path: &Path) -> Result<Option<String>, InputError> {
@@ -39,6 +38,10 @@ pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputEr
         return rpd::read(&database.unsuffixed(), file, importer);
     }
     let runs = database.runs()?;
+    if runs.is_empty() {
+        let names = database.rocprof_tables()?;
+        return rocprof::database::read(&database.unsuffixed(), &names, file, importer);
+    }
     let mut tables = database.unsuffixed();
     let mut other = tables.reopen()?;
     for run in runs {
@@ -46,33 +49,20 @@ pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputEr
         other.turn_to(&run)?;
         let info = Info::read(&tables, file, importer)?;
         info.any_process().map_or(Ok(()), |key| own::read(&tables, key, importer))?;
+        let mut graphs = Graphs::default();
         // The arguments are most of the rows, so they get the other core.
         let (arguments, calls) = std::thread::scope(|scope| {
             let other = &mut other;
             let arguments = scope.spawn(move || arguments::read(other));
-            let calls = gpu::read(&tables, &info, importer)
+            let calls = gpu::read(&tables, &info, &mut graphs, importer)
+                .and_then(|()| events::read(&tables, &info, &mut graphs, importer))
                 .and_then(|()| samples::read(&tables, &info, importer))
                 .and_then(|()| host::calls(&tables, &info, file, importer));
             (arguments.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), calls)
         });
-        arguments::join(calls?, arguments?, importer).map_err(|error| file.error(error))?;
-        count_unread(&tables, &info, importer)?;
-    }
-    Ok(())
-}
-
-fn count_unread(
-    tables: &Tables,
-    info: &Info,
-    importer: &mut Importer<'_>,
-) -> Result<(), InputError> {
-    let Some(key) = info.any_process() else { return Ok(()) };
-    for table in UNREAD_TABLES {
-        if tables.has(table)? {
-            let count =
-                tables.one(&format!("SELECT count(*) FROM {{{table}}}"), |it| it.whole(0))?;
-            importer.lose(key, &format!("rows of {table}, which is not read"), count.unwrap_or(0));
-        }
+        arguments::join(calls?, arguments?, |key, call| graphs.call(key, call, importer))
+            .and_then(|()| graphs.finish(importer))
+            .map_err(|error| file.error(error))?;
     }
     Ok(())
 }

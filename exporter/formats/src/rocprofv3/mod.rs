@@ -19,6 +19,7 @@
 
 pub(crate) mod agent;
 pub(crate) mod agents;
+pub(crate) mod category;
 pub(crate) mod cells;
 pub(crate) mod csv;
 pub(crate) mod doubts;

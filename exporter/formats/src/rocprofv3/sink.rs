@@ -67,6 +67,7 @@ struct LeftOut {
     pauses: u64,
     waits: u64,
     callbacks: u64,
+    barriers: u64,
 }
 
 impl LeftOut {
@@ -80,6 +81,7 @@ impl LeftOut {
             (self.pauses, "pause", "pauses"),
             (self.waits, "long wait", "long waits"),
             (self.callbacks, "host callback", "host callbacks"),
+            (self.barriers, "HIP event", "HIP events"),
         ];
         let counts =
             counts.into_iter().filter(|(count, ..)| *count > 0).map(|(count, one, many)| {
@@ -170,6 +172,7 @@ impl Rocprofv3Sink {
             Event::Pause(_) => self.left_out.pauses += 1,
             Event::Wait(_) => self.left_out.waits += 1,
             Event::HostCallback(_) => self.left_out.callbacks += 1,
+            Event::Barrier(_) => self.left_out.barriers += 1,
             Event::ProcessEnd(end) => {
                 self.silent.remove(&key);
                 // It stays if it cannot be closed, so that its unwritten records are counted.

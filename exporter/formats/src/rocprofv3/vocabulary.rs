@@ -129,33 +129,6 @@ pub fn api(call: &Call) -> (Table, Cow<'static, str>) {
     (table, kind.into())
 }
 
-/// What a row of an API table is.
-#[derive(Clone)]
-pub enum Category {
-    Call(Domain),
-    /// A ROCTx range or mark.
-    Marker,
-}
-
-/// From a name such as `HIP_RUNTIME_API_EXT`.
-pub fn read_category(name: &str) -> Category {
-    let name = name.trim().to_ascii_lowercase();
-    let mut words = name.split('_');
-    Category::Call(match (words.next().unwrap_or_default(), words.next().unwrap_or_default()) {
-        ("marker", "control" | "name") => Domain::Other(ROCTX_CALLS.into()),
-        ("marker", _) => return Category::Marker,
-        ("hip", "compiler") => Domain::HipCompiler,
-        ("hip", _) => Domain::Hip,
-        ("hsa", "amd") => Domain::HsaAmd,
-        ("hsa", "image") => Domain::HsaImage,
-        ("hsa", "finalize") => Domain::HsaFinalize,
-        ("hsa", _) => Domain::Hsa,
-        ("rccl", _) => Domain::Rccl,
-        ("", _) => Domain::Other("other".into()),
-        (library, _) => Domain::Other(library.into()),
-    })
-}
-
 /// In the order of [`COPIES`].
 const DIRECTIONS: [Direction; 5] = [
     Direction::Unknown,
@@ -174,6 +147,12 @@ pub fn direction(direction: Direction) -> &'static str {
 pub fn read_direction(name: &str) -> Direction {
     let is_named = |word: &&str| ends_with(name, &word[COPY.len() + 1..]);
     DIRECTIONS[COPIES.iter().position(is_named).unwrap_or(0)]
+}
+
+/// Whether the operation of a HIP event is a wait, from `HIP_EVENT_WAIT` or `HIP_EVENT_RECORD`.
+pub fn read_waits(name: &str) -> Option<bool> {
+    let waits = ends_with(name, "WAIT");
+    (waits || ends_with(name, "RECORD")).then_some(waits)
 }
 
 /// The kind and the operation.

@@ -1,24 +1,24 @@
 //! Reads roctracer's text traces: its files, or a program's output with its lines among others.
 
-mod line;
+mod call;
+pub mod line;
 mod processes;
 mod ranges;
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use line::{CallLine, Line};
+use line::Line;
 use processes::Processes;
 use ranges::Ranges;
 use rocspan_collector::record::{
-    AgentId, Call, Event, Fields, FieldsBuilder, Interner, Kernel, Operation, Placement,
-    ProcessKey, Role, Transfer, Work,
+    AgentId, Event, Fields, FieldsBuilder, Interner, Placement, ProcessKey, Work,
 };
 
 use crate::import::content::Content;
 use crate::import::importer::{Importer, InputFile};
 use crate::import::limits::{MAX_RECORD_BYTES, too_long};
 use crate::import::requests::Requests;
-use crate::import::{InputError, activity, conventions, number, requests};
+use crate::import::{InputError, activity};
 
 /// Whether a file that starts so is one of roctracer's.
 pub fn recognise(head: &[u8]) -> bool {
@@ -86,7 +86,10 @@ impl Reader {
         importer: &mut Importer<'_>,
     ) -> io::Result<()> {
         match line {
-            Line::Call(call) => self.call(&call, key, importer),
+            Line::Call(line) => match line.to_call(&mut self.fields, &mut self.texts)? {
+                (call, Some(request)) => self.requests.call(key, call, request),
+                (call, None) => importer.push(key, Event::Call(call)),
+            },
             Line::Work { time, place, name, id: correlation, .. } => {
                 let Some(operation) = activity::operation(name, name, &mut self.texts) else {
                     importer.lose(key, activity::BARRIERS, 1);
@@ -106,62 +109,4 @@ impl Reader {
             Line::Damaged | Line::Other => Ok(()),
         }
     }
-
-    fn call(
-        &mut self,
-        line: &CallLine<'_>,
-        key: ProcessKey,
-        importer: &mut Importer<'_>,
-    ) -> io::Result<()> {
-        for (index, (name, value)) in line::arguments(line.args).enumerate() {
-            match name {
-                Some(name) => self.fields.push(name, value),
-                None => self.fields.push(&format!("arg{index}"), value),
-            }
-        }
-        let domain = activity::domain_of(line.name, "other").map_err(io::Error::other)?;
-        let mut call =
-            Call::new(line.thread, line.time, domain, self.texts.intern(line.name), line.id);
-        (call.args, call.result) = (self.fields.take(&mut self.texts), line.result);
-        match request(line, &call.args) {
-            Some(request) => self.requests.call(key, call, request),
-            None => importer.push(key, Event::Call(call)),
-        }
-    }
-}
-
-fn request(line: &CallLine<'_>, args: &Fields) -> Option<Operation> {
-    let named = |name| whole(args.get(name)?);
-    if !Role::of(line.name).launches_kernels() {
-        return Some(Operation::Transfer(Transfer {
-            bytes: Some(named("sizeBytes")?),
-            source_address: named("src"),
-            destination_address: named("dst"),
-            ..Transfer::default()
-        }));
-    }
-    let grid = size(args, &["numBlocks", "gridDim", "globalWorkSize"]);
-    let workgroup = size(args, &["dimBlocks", "blockDim", "localWorkSize"]);
-    Some(Operation::Kernel(Kernel {
-        name: conventions::kernel_name(line.kernel).into(),
-        ..requests::launch(line.name, grid, workgroup.map(|size| size.map(|axis| axis as u32)))
-    }))
-}
-
-/// From `numBlocks={z=1, y=2, x=3}`, or from `gridDimX=3` and its two fellows.
-fn size(args: &Fields, names: &[&str]) -> Option<[u64; 3]> {
-    names.iter().find_map(|name| {
-        let axis = |axis: &str| match args.get(name) {
-            Some(all) => {
-                let mut parts = line::arguments(all.trim_matches(['{', '}']));
-                whole(parts.find(|(part, _)| *part == Some(axis))?.1)
-            }
-            None => whole(args.get(&format!("{name}{}", axis.to_uppercase()))?),
-        };
-        Some([axis("x")?, axis("y")?, axis("z")?])
-    })
-}
-
-fn whole(text: &str) -> Option<u64> {
-    number::whole(text.as_bytes(), b',').ok()
 }

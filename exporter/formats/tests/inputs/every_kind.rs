@@ -89,6 +89,18 @@ pub fn records() -> Vec<Record> {
     let gap = Event::Gap(Gap { cause: "a worker hid".into(), time: 200 });
     let time = Interval::new(60, 70);
     let callback = HostCallback { time, thread: 9, stream: Some(2), correlation: 11 };
+    let barrier = Barrier {
+        time,
+        waits: true,
+        correlation: 12,
+        thread: 7,
+        agent: AgentId(1),
+        stream: Some(2),
+        queue: Some(3),
+        event: Some(0x7f00),
+        source_queue: Some(4),
+    };
+    let (callback, barrier) = (Event::HostCallback(callback), Event::Barrier(Box::new(barrier)));
     let gradient = Gradient { forward: 3, backward: 4 };
     let ranges = [(RangeKind::Frame, Gradient::default()), (RangeKind::Operator, gradient)].map(
         |(kind, gradient)| {
@@ -119,7 +131,7 @@ pub fn records() -> Vec<Record> {
     let mut batches = batches_of_the_sample();
     batches
         .insert(0, vec![work(0, 91, 92, Operation::Transfer(fill)), Event::Sample(sample.into())]);
-    batches.insert(0, ranges.into_iter().chain([Event::HostCallback(callback)]).collect());
+    batches.insert(0, ranges.into_iter().chain([callback, barrier]).collect());
     batches.insert(
         1,
         WaitKind::ALL.map(wait).into_iter().chain([gap, work(0, 80, 90, kernel())]).collect(),

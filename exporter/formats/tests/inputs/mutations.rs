@@ -130,6 +130,23 @@ fn rpd() {
 }
 
 #[test]
+fn rpd_of_the_sdk() {
+    fuzz_database("rpd-sdk.sql");
+}
+
+#[test]
+fn trace_lite() {
+    fuzz_database("trace-lite.sql");
+}
+
+#[test]
+fn rocprof() {
+    fuzz_database("rocprof.sql");
+    fuzz_sample("rocprof.json");
+    fuzz_sample("rocprof.csv");
+}
+
+#[test]
 fn thread_trace() {
     const NAMES: [&str; 5] = ["filenames", "code", "wave", "occupancy", "se1_perfcounter"];
     let lines = r#"{"counter_names":["SQ_WAVES"],"version":"3.0.0","wave_filenames":{"1":{"2":{"0":{"0":["wave.json",1000,1120]}}}}}

@@ -137,7 +137,7 @@ fn the_trace_of_every_kind_has_every_kind() {
     assert_has! {
         Process, Thread, Agent, Clock, Call, Range, RangeEnd, Mark, Work, Memory, CodeObject, Counter,
         Sample, UntimedKernel, ThreadTrace, SideFile, Pause, Loss, RangeSummary, Unreported, ProcessEnd,
-        Gap, Wait, HostCallback
+        Gap, Wait, HostCallback, Barrier
     }
 }
 

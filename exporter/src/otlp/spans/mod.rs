@@ -197,6 +197,7 @@ impl ProcessSpans {
             Event::Work(_)
             | Event::Call(_)
             | Event::HostCallback(_)
+            | Event::Barrier(_)
             | Event::Unreported(_)
             | Event::Memory(_)
             | Event::UntimedKernel(_)

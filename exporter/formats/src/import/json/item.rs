@@ -9,16 +9,23 @@ use super::{CUT_OFF, Read};
 
 /// Text that starts with a value.
 pub struct Item<'a> {
-    text: &'a str,
+    pub(super) text: &'a str,
     /// The file has no more than this.
     complete: bool,
-    len: Cell<usize>,
+    pub(super) len: Cell<usize>,
     mended: OnceCell<String>,
+    pub(super) repaired: OnceCell<String>,
 }
 
 impl<'a> Item<'a> {
     pub(super) fn new(text: &'a str, complete: bool) -> Self {
-        Self { text, complete, len: Cell::new(0), mended: OnceCell::new() }
+        Self {
+            text,
+            complete,
+            len: Cell::new(0),
+            mended: OnceCell::new(),
+            repaired: OnceCell::new(),
+        }
     }
 
     /// The value's length, or 0 if it has not been parsed.
@@ -46,7 +53,7 @@ impl<'a> Item<'a> {
     }
 
     #[inline]
-    fn as_written<T: Deserialize<'a>>(&self) -> Read<T> {
+    pub(super) fn as_written<T: Deserialize<'a>>(&self) -> Read<T> {
         let mut values = Deserializer::from_str(self.text).into_iter();
         let value = values.next().ok_or(CUT_OFF)??;
         // More digits may follow a number that ends where the text does.

@@ -3,14 +3,18 @@
 //! The objects and arrays that make a file large are stepped through here, and each record in them
 //! is parsed by `serde_json` from memory, which is several times as fast as from a stream.
 
+mod args;
 mod item;
+mod repair;
 mod values;
 
 use std::io::Read as _;
 use std::path::Path;
 
+pub use args::Args;
 use encoding_rs::{Decoder, UTF_8};
 pub use item::Item;
+pub use repair::BROKEN;
 use serde::de::{DeserializeOwned, IgnoredAny};
 pub use values::{Real, Str, Time, Whole};
 
@@ -83,6 +87,12 @@ impl Walker {
             }
             self.refill()?;
         }
+    }
+
+    /// Passes this byte, if it comes next.
+    pub fn pass_over(&mut self, byte: u8) -> Read {
+        self.at += usize::from(self.peek()? == Some(byte));
+        Ok(())
     }
 
     /// Calls `each` with each key in lower case. It must read or skip the value.

@@ -1,8 +1,8 @@
 //! How the events of a timeline are packed.
 
 use rocspan_collector::record::{
-    AgentId, Call, CodeObject, Collectives, Context, Counter, CounterValue, Direction, Domain,
-    Event, Gradient, GraphNode, HostCallback, Instruction, Interval, Kernel, Mark, Memory,
+    AgentId, Barrier, Call, CodeObject, Collectives, Context, Counter, CounterValue, Direction,
+    Domain, Event, Gradient, GraphNode, HostCallback, Instruction, Interval, Kernel, Mark, Memory,
     MemoryAction, Operation, Placement, Pool, Range, RangeEnd, RangeKind, RangeScope, Registers,
     Sample, Text, ThreadTrace, Transfer, Usage, WaveEvent, WavePlace, WaveSite, WaveState, Work,
 };
@@ -11,7 +11,7 @@ use super::pack::{Pack, Packer, Unpacker, pack_as, pack_enum, pack_struct};
 
 pack_enum!(Event: 0 Call(call), 1 Range(range), 2 RangeEnd(end), 3 Mark(mark), 4 Work(work),
     5 Memory(memory), 6 CodeObject(code), 7 Counter(counter), 8 Sample(sample),
-    9 UntimedKernel(work), 10 ThreadTrace(trace), 11 HostCallback(callback);
+    9 UntimedKernel(work), 10 ThreadTrace(trace), 11 HostCallback(callback), 12 Barrier(barrier);
     // These are never sorted: `Importer::push` keeps them with their process, or no reader makes them.
     Event::Process(_) | Event::Thread(_) | Event::Agent(_) | Event::Clock(_) | Event::SideFile(_)
     | Event::Pause(_) | Event::Loss(_) | Event::Gap(_) | Event::Wait(_) | Event::RangeSummary(_) | Event::Unreported(_)
@@ -37,6 +37,7 @@ pack_struct!(RangeEnd: correlation, time, unfinished);
 pack_struct!(Mark: thread, name, time, correlation);
 
 pack_struct!(Work: time, correlation, thread, placement, operation, context);
+pack_struct!(Barrier: time, waits, correlation, thread, agent, stream, queue, event, source_queue);
 pack_struct!(Context: stack, collectives, graph);
 pack_as!(Collectives, Text, |all| all.as_joined().clone(), Collectives::from_joined);
 pack_struct!(GraphNode: graph, nodes, launch, replay, node, ranges);

@@ -102,7 +102,8 @@ fn may_be_one(one: &Traced, other: &Traced) -> bool {
     let times = [one.coverage.whole(), other.coverage.whole()];
     let agree = |one: Option<u32>, other| one.zip(other).is_none_or(|(one, other)| one == other);
     agree(ours.job.rank, theirs.job.rank)
-        && (ours.pid == theirs.pid || ours.pid == 0 || theirs.pid == 0)
+        // CSV does not name the process of a kernel, but its thread.
+        && (ours.pid == theirs.pid || ours.pid == 0 || theirs.pid == 0 || one.coverage.shares_a_thread(&other.coverage))
         && (overlap(times[0], times[1]) || times == [None, None])
         && (ours.host == theirs.host || ours.host.is_none() || theirs.host.is_none())
         && one.coverage.may_share_a_thread(&other.coverage)

@@ -3,8 +3,8 @@
 //! To add one, declare its `arguments!`, implement [`SimpleRecord`], and give it a line in [`read`].
 
 use rocspan_collector::record::{
-    CodeObject, Event, HostCallback, Interval, Nanos, Pause, PauseCause, SideContent, SideFile,
-    Text, Tid, Wait, WaitKind,
+    Barrier, CodeObject, Event, HostCallback, Interval, Nanos, Pause, PauseCause, SideContent,
+    SideFile, Text, Tid, Wait, WaitKind,
 };
 
 use super::argument::{Argument, Arguments, NonZero, Pointer, arguments};
@@ -39,6 +39,7 @@ pub fn read(event: &DecodedEvent, time: Interval, thread: Option<Tid>) -> Option
     match &*event.category {
         Pause::CATEGORY => Pause::read(event, time, thread),
         HostCallback::CATEGORY => HostCallback::read(event, time, thread),
+        Barrier::CATEGORY => Barrier::read(event, time, thread),
         Wait::CATEGORY => Wait::read(event, time, thread),
         CodeObject::CATEGORY => CodeObject::read(event, time, thread),
         SideFile::CATEGORY => SideFile::read(event, time, thread),
@@ -108,6 +109,39 @@ impl SimpleRecord for HostCallback {
 
     fn read(event: &DecodedEvent, time: Interval, thread: Option<Tid>) -> Option<Event> {
         thread.is_none().then(|| Event::HostCallback(Self::from_args(&event.args, time)))
+    }
+}
+
+arguments! {
+    Barrier except (time: Interval) {
+        waits: "waits",
+        correlation: NonZero("correlation_id"),
+        thread: "thread_id",
+        agent: "agent_id",
+        stream: "stream_id",
+        queue: "queue_id",
+        event: Pointer("event"),
+        source_queue: "source_queue_id",
+    }
+}
+
+impl SimpleRecord for Barrier {
+    const CATEGORY: &str = "hip_event";
+
+    fn track(&self) -> TrackKey {
+        TrackKey::Barriers(self.agent)
+    }
+
+    fn name(&self, names: &mut Names) -> Text {
+        names.fixed(if self.waits { "Wait for event" } else { "Record event" }).clone()
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Slice(self.time)
+    }
+
+    fn read(event: &DecodedEvent, time: Interval, thread: Option<Tid>) -> Option<Event> {
+        thread.is_none().then(|| Event::Barrier(Box::new(Self::from_args(&event.args, time))))
     }
 }
 

@@ -21,6 +21,7 @@ pub enum TrackKey {
     Ranges(Placement),
     /// The sums of each dispatch's samples, under its stream if that is known.
     Stalls(Option<Placement>),
+    Barriers(AgentId),
     Allocations(Option<AgentId>),
     Scratch(Option<AgentId>),
     MemoryInUse(AgentId),
@@ -89,6 +90,7 @@ impl TrackKey {
             Self::Work(line) => of_stream(line, "", 1),
             Self::Stalls(Some(line)) => of_stream(line, " stalls", 2),
             Self::Stalls(None) => under_process("Stalls by dispatch"),
+            Self::Barriers(agent) => after_streams(Some(*agent), "HIP events", -1),
             Self::MemoryInUse(agent) => {
                 counter(Unit::SizeBytes, after_streams(Some(*agent), "Memory in use", 0))
             }

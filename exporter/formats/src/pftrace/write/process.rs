@@ -112,6 +112,7 @@ impl ProcessWriter {
             Event::RangeEnd(end) => self.range_end(end, links, shared),
             Event::Mark(mark) => self.mark(mark, links, shared),
             Event::HostCallback(callback) => self.host_callback(callback, shared),
+            Event::Barrier(barrier) => self.simple(&**barrier, shared),
             Event::Work(work) => self.work(work, links, shared),
             Event::Unreported(missing) => self.unreported(missing, links, shared),
             Event::RangeSummary(summary) => self.project(summary, shared),

@@ -18,6 +18,8 @@ pub enum Kind {
     Scratch,
     Samples,
     Losses,
+    /// The kernels of rocprof v1, which has its own reader.
+    Rocprof,
 }
 
 /// A table is the first of these that it has three of the columns of, so that one which lacks a
@@ -127,8 +129,14 @@ fn identify(columns: Vec<String>, delimiter: u8, offset: u64) -> Option<Recognis
     if has_all(&["Name", "Calls", "TotalDurationNs"]) || has_all(&["Vaddr", "Hitcount"]) {
         return Some(Recognised::Derived("a table of statistics"));
     }
+    if has_all(&["KernelName", "gpu-id", "grd"]) {
+        return Some(Recognised::Table(Header { kind: Kind::Rocprof, delimiter, offset, columns }));
+    }
     if has_all(&["KernelName", "gpu-id"]) {
-        return Some(Recognised::Unread("a table of rocprof v1, rocprof v2 or rocprof-compute"));
+        return Some(Recognised::Unread("a table of rocprof v2 or rocprof-compute"));
+    }
+    if columns.len() == 2 && has_all(&["Index", "KernelName"]) {
+        return Some(Recognised::Derived("a table of rocprof v1 without kernels"));
     }
     if let Some((_, name)) = UNREAD.iter().find(|(names, _)| has_all(names)) {
         return Some(Recognised::Unread(name));

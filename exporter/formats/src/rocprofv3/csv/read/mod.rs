@@ -4,15 +4,15 @@ mod agents;
 mod header;
 mod names;
 mod processes;
+mod quotes;
 mod rows;
 mod sources;
-mod table;
+pub mod table;
 
 use std::collections::BTreeMap;
 use std::fs;
 
-use header::Kind;
-pub use header::{Header, Recognised};
+pub use header::{Header, Kind, Recognised, same_name};
 pub use names::{is_rocprofv3_name, prefix};
 use rows::Run;
 

@@ -58,6 +58,14 @@ impl Processes {
         if let Some(key) = self.of_thread.get(&thread) {
             return *key;
         }
+        // A child that was given its parent's name replaces some of its files. Its threads' IDs
+        // follow its own, which follows its parent's.
+        let is_child = |pid: &u32| {
+            thread >= *pid && self.named.keys().any(|parent| parent < pid || thread == *pid)
+        };
+        if let Some(pid) = self.prefix_pid.filter(|pid| *pid != 0).filter(is_child) {
+            return self.named((pid, thread), file, importer);
+        }
         let key = self.likely(time, importer).unwrap_or_else(|| {
             *self.unknown.get_or_insert_with(|| {
                 let pid = self.prefix_pid.filter(|_| self.all.is_empty());

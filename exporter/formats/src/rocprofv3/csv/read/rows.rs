@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use rocspan_collector::record::{
-    Call, CounterValue, Event, Interner, Interval, Kernel, Memory, MemoryAction, Operation,
-    Placement, Pool, Registers, Sample, Text, Tid, Transfer, WaveState, Work,
+    CounterValue, Event, Interner, Interval, Kernel, Memory, MemoryAction, Operation, Placement,
+    Pool, Registers, Sample, Text, Tid, Transfer, WaveState, Work,
 };
 
 use super::CsvFile;
@@ -12,9 +12,9 @@ use super::sources::Sources;
 use super::table::{Column, Table};
 use crate::import::importer::Importer;
 use crate::import::{InputError, conventions};
+use crate::rocprofv3::category::Category;
 use crate::rocprofv3::csv::columns;
 use crate::rocprofv3::vocabulary;
-use crate::rocprofv3::vocabulary::Category;
 
 type Read<T = ()> = Result<T, InputError>;
 
@@ -48,6 +48,7 @@ impl Run {
             Kind::Allocations | Kind::Scratch => self.memory(table, importer),
             Kind::Samples => self.samples(table, importer),
             Kind::Losses => self.losses(table, importer),
+            Kind::Rocprof => Ok(()),
         }
     }
 
@@ -73,7 +74,7 @@ impl Run {
         &mut self,
         table: &mut Table<'_>,
         importer: &mut Importer<'_>,
-        mut event: impl FnMut(&mut Self, &Table<'_>, Common) -> Read<Event>,
+        mut event: impl FnMut(&mut Self, &Table<'_>, Common, &mut Importer<'_>) -> Read<Event>,
     ) -> Read {
         let (file, kind) = (&table.csv.file, table.csv.header.kind);
         let times = match kind {
@@ -122,7 +123,7 @@ impl Run {
                 Some(pid) => source.processes.named((pid, common.thread), file, importer),
                 None => source.processes.infer(common.thread, common.time.start, file, importer),
             };
-            match event(self, table, common)? {
+            match event(self, table, common, importer)? {
                 Event::Work(kernel) if kind == Kind::Counters => importer.push_counted(key, kernel),
                 event => importer.push(key, event),
             }
@@ -142,15 +143,11 @@ impl Run {
         let (domain, function) =
             (table.required(columns::DOMAIN)?, table.required(columns::FUNCTION)?);
         let mut categories: HashMap<Text, Category> = HashMap::default();
-        self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
-            let name = run.text(table, function);
+        self.each_row(table, importer, |run, table, common, importer| {
             let category = categories.entry(run.text(table, domain));
-            Ok(match category.or_insert_with_key(|name| vocabulary::read_category(name)).clone() {
-                Category::Call(domain) => {
-                    Event::Call(Call::new(thread, time, domain, name, correlation))
-                }
-                Category::Marker => conventions::marker("", name, thread, time, correlation),
-            })
+            let category = category.or_insert_with_key(|name| Category::named(name));
+            let Common { time, thread, correlation } = common;
+            Ok(category.event(run.text(table, function), (thread, time, correlation), importer))
         })
     }
 
@@ -177,7 +174,7 @@ impl Run {
         let [vgpr, accum_vgpr, sgpr] =
             [columns::VGPR_COUNT, columns::ACCUM_VGPR_COUNT, columns::SGPR_COUNT]
                 .map(|name| table.optional(name));
-        self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
+        self.each_row(table, importer, |run, table, Common { time, thread, correlation }, _| {
             let mut kernel = Kernel {
                 name: run.texts.intern(conventions::kernel_name(&table.text(name))),
                 kernel_id: table.maybe(kernel_id)?,
@@ -213,7 +210,7 @@ impl Run {
         let source = table.required(columns::SOURCE_AGENT_ID)?;
         let destination = table.required(columns::DESTINATION_AGENT_ID)?;
         let [stream, bytes] = [columns::STREAM_ID, columns::BYTES].map(|name| table.optional(name));
-        self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
+        self.each_row(table, importer, |run, table, Common { time, thread, correlation }, _| {
             let copy = Transfer {
                 direction: vocabulary::read_direction(&table.text(direction)),
                 bytes: table.maybe(bytes)?,
@@ -235,7 +232,7 @@ impl Run {
             [columns::ALLOCATION_SIZE, columns::ADDRESS, columns::QUEUE_ID, columns::ALLOC_FLAGS]
                 .map(|n| table.optional(n));
         let scratch = table.csv.header.kind == Kind::Scratch;
-        self.each_row(table, importer, |run, table, Common { time, thread, correlation }| {
+        self.each_row(table, importer, |run, table, Common { time, thread, correlation }, _| {
             let name = table.text(operation);
             let unknown = || table.bad_cell(operation, "is neither an allocation nor a release");
             let action = vocabulary::read_memory_action(&name).ok_or_else(unknown)?;
@@ -276,7 +273,7 @@ impl Run {
             columns::WAVE_COUNT,
         ]
         .map(|name| table.optional(name));
-        self.each_row(table, importer, |run, table, Common { time, correlation, .. }| {
+        self.each_row(table, importer, |run, table, Common { time, correlation, .. }, _| {
             let mut text = |column: Option<Column>, shorten: fn(&str) -> &str| {
                 let text = table.text(column?);
                 (!text.is_empty()).then(|| run.texts.intern(shorten(&text)))

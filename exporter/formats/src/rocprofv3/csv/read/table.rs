@@ -9,9 +9,9 @@ use rocspan_collector::record::{Interval, Nanos};
 
 use super::CsvFile;
 use super::header::same_name;
+use super::quotes::Lines;
 use crate::import::content::Content;
 use crate::import::importer::LATEST;
-use crate::import::limits::{MAX_RECORD_BYTES, too_long};
 use crate::import::{InputError, number};
 use crate::rocprofv3::cells::unguarded;
 use crate::rocprofv3::csv::columns;
@@ -25,7 +25,7 @@ pub struct Column(usize);
 
 pub struct Table<'a> {
     pub csv: &'a CsvFile,
-    reader: csv::Reader<Watched>,
+    reader: csv::Reader<Lines>,
     row: ByteRecord,
 }
 
@@ -34,11 +34,14 @@ impl<'a> Table<'a> {
         let failed = |error| InputError::io(&csv.file.path, &error);
         let mut content = Content::open_text(&csv.file.path).map_err(failed)?;
         io::copy(&mut content.by_ref().take(csv.header.offset), &mut io::sink()).map_err(failed)?;
+        let texts = [columns::FUNCTION, columns::KERNEL_NAME];
+        let text = texts.iter().find_map(|name| csv.header.position(name));
+        let around_text = text.map(|before| (before, csv.header.columns.len() - 1 - before));
         let reader = ReaderBuilder::new()
             .delimiter(csv.header.delimiter)
             .flexible(true)
             .buffer_capacity(1 << 16)
-            .from_reader(Watched { content, row_bytes: 0, ended: false });
+            .from_reader(Lines::new(content, csv.header.delimiter, around_text));
         Ok(Self { csv, reader, row: ByteRecord::new() })
     }
 
@@ -86,7 +89,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn share_read(&self) -> f64 {
-        self.reader.get_ref().content.share_read()
+        self.reader.get_ref().share_read()
     }
 
     pub fn bytes(&self, column: Column) -> &[u8] {
@@ -176,31 +179,13 @@ impl<'a> Table<'a> {
 
     /// The parser's own count goes wrong at empty lines and at CRLF, so this counts afresh.
     fn line(&self) -> usize {
-        let before = (self.csv.header.offset + self.reader.position().byte()).saturating_sub(1);
+        let parsed = self.csv.header.offset + self.reader.position().byte();
+        let before = parsed.saturating_sub(self.reader.get_ref().added + 1);
         let Ok(content) = Content::open_text(&self.csv.file.path) else { return 0 };
         let bytes = BufReader::new(content.take(before)).bytes().map_while(Result::ok);
         let count = |(lines, last): (usize, u8), byte: u8| {
             (lines + usize::from(byte == b'\r' || byte == b'\n' && last != b'\r'), byte)
         };
         bytes.fold((1, 0), count).0
-    }
-}
-
-/// Notes the end of the file, and stops a row that has no end.
-struct Watched {
-    content: Content,
-    row_bytes: usize,
-    ended: bool,
-}
-
-impl Read for Watched {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.row_bytes > MAX_RECORD_BYTES {
-            return Err(too_long("the row"));
-        }
-        let count = self.content.read(buffer)?;
-        self.row_bytes += count;
-        self.ended = count == 0;
-        Ok(count)
     }
 }

@@ -1,7 +1,7 @@
 //! Turns each kind of record into events.
 
 use rocspan_collector::record::{
-    BitFields, Call, CodeObject, CounterValue, Event, FieldsBuilder, Interner, Interval, Kernel,
+    Barrier, BitFields, CodeObject, CounterValue, Event, FieldsBuilder, Interner, Interval, Kernel,
     Memory, MemoryAction, Operation, Placement, Pool, ProcessKey, Sample, Text, Tid, Transfer,
     WavePlace, WaveState, Work,
 };
@@ -10,11 +10,12 @@ use serde::de::IgnoredAny;
 use super::shapes::{CorrelationId, Counted, Dispatch, Sampled, Size, Traced};
 use super::tables::Tables;
 use crate::import::conventions;
+use crate::import::graphs::Graphs;
 use crate::import::importer::{Importer, InputFile};
 use crate::import::json::{Item, Read, Walker, Whole};
+use crate::rocprofv3::category::Category;
 use crate::rocprofv3::tables::Table;
 use crate::rocprofv3::vocabulary;
-use crate::rocprofv3::vocabulary::Category;
 
 pub struct Reader<'a, 'b> {
     pub tables: Tables,
@@ -23,6 +24,7 @@ pub struct Reader<'a, 'b> {
     importer: &'a mut Importer<'b>,
     texts: Interner,
     fields: FieldsBuilder,
+    graphs: Graphs,
 }
 
 fn plain<T>(number: Option<Whole<T>>) -> Option<T> {
@@ -34,12 +36,21 @@ impl Traced<'_> {
         let time = Interval::new(self.start_timestamp.0, self.end_timestamp.0);
         (time, self.thread_id.0, self.correlation_id.internal.0)
     }
+
+    fn operation<'t>(&self, tables: &'t Tables) -> Read<(&'t Category, &'t Text)> {
+        let (kind, operation) = (self.kind.0, self.operation.0);
+        let listed = tables.kinds.get(kind);
+        let found = listed.and_then(|kind| Some((&kind.category, kind.operations.get(operation)?)));
+        let unknown =
+            || format!("strings.buffer_records has no operation {operation} of kind {kind}");
+        Ok(found.ok_or_else(unknown)?)
+    }
 }
 
 impl<'a, 'b> Reader<'a, 'b> {
     pub fn new(key: ProcessKey, file: &'a InputFile, importer: &'a mut Importer<'b>) -> Self {
-        let (tables, texts, fields) = Default::default();
-        Self { tables, key, file, importer, texts, fields }
+        let (tables, texts, fields, graphs) = Default::default();
+        Self { tables, key, file, importer, texts, fields, graphs }
     }
 
     /// Reads `buffer_records` or `callback_records`.
@@ -56,6 +67,8 @@ impl<'a, 'b> Reader<'a, 'b> {
                 Some(Table::HostTrapSamples | Table::StochasticSamples) => {
                     |reader, item, _| reader.sample(&item.parse()?)
                 }
+                _ if list == "hip_graph" => |reader, item, _| reader.graph_launch(&item.parse()?),
+                _ if list == "hip_event" => |reader, item, _| reader.barrier(&item.parse()?),
                 _ if list.ends_with("_api") => |reader, item, _| reader.call(&item.parse()?),
                 _ => Self::unread,
             };
@@ -68,6 +81,7 @@ impl<'a, 'b> Reader<'a, 'b> {
 
     pub fn finish(mut self) -> Read {
         std::mem::take(&mut self.tables.markers).finish(self.key, self.importer)?;
+        std::mem::take(&mut self.graphs).finish(self.importer)?;
         // The file does not say when code was loaded. Its ID 0 is a filler.
         if let Some(span) = self.importer.span(self.key) {
             for loaded in self.tables.code_objects.iter().filter(|code| code.code_object_id.0 != 0)
@@ -104,29 +118,50 @@ impl<'a, 'b> Reader<'a, 'b> {
         Ok(())
     }
 
-    fn operation(&self, record: &Traced<'_>) -> Read<(&Category, &Text)> {
-        let (kind, operation) = (record.kind.0, record.operation.0);
-        let listed = self.tables.kinds.get(kind);
-        let found = listed.and_then(|kind| Some((&kind.category, kind.operations.get(operation)?)));
-        let unknown =
-            || format!("strings.buffer_records has no operation {operation} of kind {kind}");
-        Ok(found.ok_or_else(unknown)?)
-    }
-
     fn call(&mut self, record: &Traced<'_>) -> Read {
         let (time, thread, id) = record.common();
-        let (category, name) = self.operation(record)?;
-        let Category::Call(domain) = category else {
-            let marker = conventions::marker(name, name.clone(), thread, time, id);
-            return Ok(self.tables.markers.marker(id, marker)?);
+        let (category, name) = record.operation(&self.tables)?;
+        let mut call = match category.event(name.clone(), (thread, time, id), self.importer) {
+            Event::Call(call) => call,
+            marker => return Ok(self.tables.markers.marker(id, marker)?),
         };
-        let mut call = Call::new(thread, time, domain.clone(), name.clone(), id);
         record.args.iter().for_each(|argument| self.fields.push(&argument.name, &*argument.value));
         call.args = self.fields.take(&mut self.texts);
         // What does not fit is a pointer, and no status.
         let returned = record.retval.as_ref().and_then(|returned| plain(returned.uint64_t_retval));
         call.result = returned.and_then(|value| value.try_into().ok());
-        self.push(Event::Call(call))
+        Ok(self.graphs.call(self.key, call, self.importer)?)
+    }
+
+    fn graph_launch(&mut self, record: &Traced<'_>) -> Read {
+        let graph = plain(record.graph_exec_id).ok_or("the launch has no graph_exec_id")?;
+        let ((time, thread, id), kernels) = (record.common(), plain(record.kernel_dispatch_count));
+        Ok(self.graphs.launch(self.key, (thread, time, id), graph, kernels.unwrap_or(0))?)
+    }
+
+    fn barrier(&mut self, record: &Traced<'_>) -> Read {
+        let ((time, thread, correlation), name) =
+            (record.common(), record.operation(&self.tables)?.1.clone());
+        let Some(waits) = vocabulary::read_waits(&name) else {
+            self.importer.lose_unknown(self.key, &name);
+            return Ok(());
+        };
+        self.push(Event::Barrier(Box::new(Barrier {
+            time,
+            waits,
+            correlation,
+            thread,
+            agent: self.tables.agent(record.agent_id).unwrap_or_default(),
+            stream: plain(record.stream_id),
+            queue: plain(record.queue_id),
+            event: plain(record.hip_event_handle),
+            source_queue: plain(record.source_queue_id),
+        })))
+    }
+
+    fn work(&mut self, work: Box<Work>, record: &Traced<'_>) -> Read {
+        let place = plain(record.graph_exec_id).zip(plain(record.graph_node_id));
+        Ok(self.graphs.work(self.key, work, place, self.importer)?)
     }
 
     fn kernel(&mut self, record: &Traced<'_>) -> Read {
@@ -134,7 +169,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         let (time, thread, _) = record.common();
         let mut work = self.dispatch(dispatch, record.correlation_id, record.stream_id, Vec::new());
         (work.time, work.thread) = (time, thread);
-        self.push(Event::Work(work))
+        self.work(work, record)
     }
 
     fn counters(&mut self, record: &Counted) -> Read {
@@ -195,7 +230,7 @@ impl<'a, 'b> Reader<'a, 'b> {
 
     fn copy(&mut self, record: &Traced<'_>) -> Read {
         let copy = Transfer {
-            direction: vocabulary::read_direction(self.operation(record)?.1),
+            direction: vocabulary::read_direction(record.operation(&self.tables)?.1),
             bytes: plain(record.bytes),
             source: self.tables.agent(record.src_agent_id),
             destination: self.tables.agent(record.dst_agent_id),
@@ -206,11 +241,11 @@ impl<'a, 'b> Reader<'a, 'b> {
         let agent = conventions::copying_agent(&copy);
         let placement = Placement { agent, stream: plain(record.stream_id), queue: None };
         let ((time, thread, correlation), operation) = (record.common(), Operation::Transfer(copy));
-        self.push(Event::Work(Box::new(Work::new(time, correlation, thread, placement, operation))))
+        self.work(Box::new(Work::new(time, correlation, thread, placement, operation)), record)
     }
 
     fn memory(&mut self, record: &Traced<'_>) -> Read {
-        let name = self.operation(record)?.1;
+        let name = record.operation(&self.tables)?.1;
         let unknown = || format!("{name} is neither an allocation nor a release");
         let action = vocabulary::read_memory_action(name).ok_or_else(unknown)?;
         let (pool, (time, thread, correlation)) = (vocabulary::read_pool(name), record.common());

@@ -48,6 +48,12 @@ pub struct Traced<'a> {
     pub address: Option<Whole>,
     pub allocation_size: Option<Whole>,
     pub flags: Option<Whole<u32>>,
+
+    pub graph_exec_id: Option<Whole<u32>>,
+    pub graph_node_id: Option<Whole<u32>>,
+    pub kernel_dispatch_count: Option<Whole<u32>>,
+    pub hip_event_handle: Option<Whole>,
+    pub source_queue_id: Option<Whole>,
 }
 
 #[derive(Deserialize)]

@@ -13,8 +13,8 @@ use super::markers::Markers;
 use crate::att::RawName;
 use crate::import::conventions;
 use crate::import::json::{Item, Read, Str, Walker, Whole};
-use crate::rocprofv3::vocabulary::Category;
-use crate::rocprofv3::{agent, vocabulary};
+use crate::rocprofv3::agent;
+use crate::rocprofv3::category::Category;
 
 const NEEDED: [&str; 4] = ["agents", "counters", "strings", "kernel_symbols"];
 
@@ -152,7 +152,7 @@ impl Tables {
             "buffer_records" => json.items(|item| {
                 let KindNames { kind, operations } = item.parse()?;
                 let operations = operations.iter().map(|name| name.as_str().into()).collect();
-                self.kinds.push(Kind { category: vocabulary::read_category(&kind), operations });
+                self.kinds.push(Kind { category: Category::named(&kind), operations });
                 Ok(())
             }),
             "marker_api" => json.items(|item| {

@@ -1,0 +1,117 @@
+//! Reads the events of a Chrome trace whose writer put texts between quotes without escaping them.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+
+use super::{Item, Read};
+
+/// How many places are tried as the end of a broken event.
+const MAX_ENDS: usize = 16;
+/// The cause of loss of those that cannot be repaired.
+pub const BROKEN: &str = "events that are not valid JSON";
+
+impl Item<'_> {
+    /// As [`parse`](Self::parse). `None` for a broken event, which is passed over.
+    #[inline]
+    pub fn parse_event<'b, T: Deserialize<'b>>(&'b self) -> Read<Option<T>> {
+        let is_broken = match self.as_written() {
+            Ok(event) => return Ok(Some(event)),
+            Err(fault) => fault.downcast_ref().is_some_and(serde_json::Error::is_syntax),
+        };
+        if is_broken {
+            if let Some((len, event)) =
+                ends(self.text).find_map(|(len, _)| Some((len, repaired(&self.text[..len])?)))
+            {
+                self.len.set(len);
+                let event = self.repaired.get_or_init(|| event);
+                return Ok(Some(serde_json::from_str(event)?));
+            }
+            let starts_event =
+                |next: &str| ["\"ph\"", "\"name\""].iter().any(|it| next.starts_with(it));
+            // A profiler's bare `NaN` is no broken text.
+            if let Some((len, _)) = ends(self.text).find(|(_, next)| starts_event(next)) {
+                let event = Item::new(&self.text[..len], true);
+                if event.parse_mended::<serde::de::IgnoredAny>().is_err() {
+                    self.len.set(len);
+                    return Ok(None);
+                }
+            }
+        }
+        self.parse().map(Some)
+    }
+}
+
+/// Each `}` that another object or the end of an array follows, as the length up to it, with the
+/// inside of that other object.
+fn ends(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let ends = text.match_indices('}').filter_map(|(at, _)| {
+        let after = text[at + 1..].trim_start();
+        let next = after.strip_prefix(',').and_then(|it| it.trim_start().strip_prefix('{'));
+        Some((at + 1, next.map(str::trim_start).or(after.starts_with(']').then_some(""))?))
+    });
+    ends.take(MAX_ENDS)
+}
+
+fn repaired(event: &str) -> Option<String> {
+    let is_valid = |text: &String| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    let plain = with_valid_strings(event).filter(is_valid);
+    plain.or_else(|| with_valid_strings(&with_literal_name(event)?).filter(is_valid))
+}
+
+/// A string is taken to end at the first quote that may end one. One that is not valid as it
+/// stands was not escaped at all.
+fn with_valid_strings(text: &str) -> Option<String> {
+    let (mut out, mut rest) = (String::new(), text);
+    while let Some(start) = rest.find('"') {
+        let (before, string) = rest.split_at(start);
+        let (end, _) = string.match_indices('"').skip(1).find(|(at, _)| {
+            let backslashes = string[..*at].bytes().rev().take_while(|it| *it == b'\\').count();
+            backslashes % 2 == 0 && string[at + 1..].trim_start().starts_with([',', ':', ']', '}'])
+        })?;
+        out += before;
+        out += &valid(&string[..=end])?;
+        rest = &string[end + 1..];
+    }
+    Some(out + rest)
+}
+
+fn valid(quoted: &str) -> Option<Cow<'_, str>> {
+    if serde_json::from_str::<String>(quoted).is_ok() {
+        return Some(quoted.into());
+    }
+    Some(serde_json::to_string(quoted.get(1..quoted.len() - 1)?).ok()?.into())
+}
+
+/// A name may hold anything, even JSON. It ends where `pid` follows it.
+fn with_literal_name(event: &str) -> Option<String> {
+    let after_key = event.split_once("\"name\"")?.1;
+    let name = after_key.trim_start().strip_prefix(':')?.trim_start().strip_prefix('"')?;
+    let (end, _) = name.match_indices('"').find(|(at, _)| {
+        let next = name[at + 1..].trim_start().strip_prefix(',');
+        next.is_some_and(|next| next.trim_start().starts_with("\"pid\""))
+    })?;
+    let literal = serde_json::to_string(&name[..end]).ok()?;
+    let before = &event[..event.len() - name.len() - 1];
+    Some([before, &literal, &name[end + 1..]].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn an_unescaped_name_comes_back(name in r#"[a-z"{}\[\]:, \t\x01é]{0,12}(\\[dq.]|\\)?"#) {
+            let next = r#", {"ph": "i"}]"#;
+            let text = format!(r#"{{"ph": "X", "name": "{name}", "pid": 7, "args": {{}}}}{next}"#);
+            let item = Item::new(&text, true);
+            let event: Value = item.parse_event().unwrap().unwrap();
+            prop_assert_eq!((&event["name"], &event["pid"]), (&name.into(), &7.into()));
+            prop_assert_eq!(&text[item.len()..], next);
+        }
+    }
+}
