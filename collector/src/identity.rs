@@ -51,9 +51,12 @@ pub fn job<S: AsRef<str>>(variable: impl Fn(&str) -> Option<S>) -> JobIdentity {
     // under `mpirun` makes more ranks than that did.
     let is_inherited = |[rank, _, size]: &[Option<u32>; 3]| {
         let [own_rank, _, own_size] = plain.unwrap_or_default();
-        let (size, own_size) = (size.unwrap_or(2), own_size.unwrap_or(1));
-        variable(TORCHRUN_ID).is_none()
-            && (size > own_size || size == own_size && *rank != own_rank)
+        let own_size = own_size.unwrap_or(1);
+        let has_as_many = match size {
+            Some(size) => *size > own_size || *size == own_size && *rank != own_rank,
+            None => own_size == 1 || own_rank == Some(0) && *rank != own_rank,
+        };
+        has_as_many && variable(TORCHRUN_ID).is_none()
     };
     let [rank, local_rank, world_size] = of_mpi.filter(is_inherited).or(plain).unwrap_or_default();
     let text = |name: &str| meaningful(variable(name)?.as_ref());
@@ -137,6 +140,7 @@ mod tests {
             assert_eq!(of(&format!("{mpi} {inherited}")), "rank=3 world_size=4");
         }
         assert_eq!(of(&format!("{mpi} RANK=25 WORLD_SIZE=32")), "rank=25 world_size=32");
+        assert_eq!(of("PALS_RANKID=3 RANK=0 WORLD_SIZE=4"), "rank=3");
         let torchrun = format!("{mpi} RANK=1 WORLD_SIZE=2 TORCHELASTIC_RUN_ID=none");
         assert_eq!(of(&torchrun), "rank=1 world_size=2");
     }

@@ -9,7 +9,6 @@ from contextlib import closing
 
 import pytest
 
-from harness.corpus import cases
 from harness.places import EXAMPLE
 from harness.samples import SAMPLES, sample
 

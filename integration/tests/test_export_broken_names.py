@@ -1,5 +1,7 @@
 """PyTorch and rocprofv3 write names between quotes without escaping them."""
 
+import json
+
 import pytest
 
 from harness import timeline
@@ -7,6 +9,7 @@ from harness.pytorch import Profile
 from harness.synthetic import Run
 
 NAMES = ['{"layer": 3, "op": "mm"}', '{"a":"b","c":[{}]}', 'say "hi" now', '5" disk', 'ends in "']
+NAMES += ['x", "y', json.dumps([{"a": 1}] * 40)]
 
 
 def profile_with(folder, old, new):
@@ -29,14 +32,15 @@ def test_pytorchs_name_is_kept(rocspan, tmp_path, name):
     assert not rocspan.doubts(trace)
 
 
-def test_pytorchs_argument_is_kept(rocspan, tmp_path):
-    trace = profile_with(tmp_path, "INPUT", 'a"b\\c')
+@pytest.mark.parametrize("text", ['a"b\\c', '{"a": "b", "c": 1}'])
+def test_pytorchs_argument_is_kept(rocspan, tmp_path, text):
+    trace = profile_with(tmp_path, "INPUT", text)
     _, operator = timeline.load(rocspan.export(trace), arguments=True).of("roctx")
-    assert operator.arguments["args.concrete_inputs"] == r'["a\"b\\c"]'
+    assert json.loads(operator.arguments["args.concrete_inputs"]) == [text]
 
 
 def test_an_event_beyond_repair_is_counted_and_the_rest_is_read(rocspan, tmp_path):
-    trace = profile_with(tmp_path, "INPUT", '{"a": "b"}')
+    trace = profile_with(tmp_path, "INPUT", 'a": b')
     assert len(timeline.load(rocspan.export(trace)).flows) == 1
     assert "not valid JSON" in rocspan("summary", trace, check=False).stdout
     assert rocspan.doubts(trace)
@@ -56,3 +60,9 @@ def test_rocprofv3s_name_is_kept(rocspan, tmp_path, name, doubled):
     found = timeline.load(rocspan.export(folder))
     assert [it.name for it in found.of("roctx")] == [name, "next"]
     assert [it.full_name for it in found.of("kernel")] == [name]
+
+
+def test_the_last_event_may_be_beyond_repair_too(rocspan, tmp_path):
+    trace = profile_with(tmp_path, "NAME", "step")
+    trace.write_text(trace.read_text().removesuffix("]}") + ', {"ph": "i", "cat": "a": b"}]}')
+    assert len(timeline.load(rocspan.export(trace)).flows) == 1

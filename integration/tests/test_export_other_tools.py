@@ -142,6 +142,21 @@ def test_rpd_from_rocm_7_on(rocspan, tmp_path):
     assert len(found.flows) == 2
 
 
+def test_rpd_from_rocm_7_on_without_arguments_or_copies(rocspan, tmp_path):
+    then = """delete from rocpd_ustring; delete from rocpd_op where id = 2;
+        insert into rocpd_string values (9, 'RocprofDataSource::buffer_callback');
+        insert into rocpd_api values (3, 7, 8, 5000, 5100, 9, 7, 0);"""
+    found = timeline.load(rocspan.export(sample("rpd-sdk.sql", tmp_path, then)), arguments=True)
+    assert found.of("kernel")[0].arguments["grid_x"] == 512
+
+
+def test_both_parts_of_a_copy_are_on_its_gpu(rocspan, tmp_path):
+    then = """insert into rocpd_op values (3, 0, 0, 1900, 2400, 7, 6);
+        insert into rocpd_api_ops values (3, 2, 3);"""
+    found = timeline.load(rocspan.export(sample("rpd-sdk.sql", tmp_path, then)))
+    assert [it.track.path[-2] for it in found.of("kernel", "copy")] == ["GPU (agent 1)"] * 3
+
+
 def test_a_copy_whose_gpu_cannot_be_told_is_on_none(rocspan, tmp_path):
     then = "insert into rocpd_op values (3, 0, 2, 2000, 2100, 5, 4);"
     found = timeline.load(rocspan.export(sample("rpd-sdk.sql", tmp_path, then)))
@@ -163,6 +178,8 @@ def test_rocm_trace_lite(rocspan, tmp_path):
     assert (kernel.track.pid, kernel.arguments["grid_y"], copy.arguments["bytes"]) == (41, 2, 4096)
     [step] = rocspan.summary(database)["ranges"]
     assert (step["name"], step["gpu_ns"]) == ("step", 700)
+    merged = sample("trace-lite.sql", tmp_path / "b", "insert into rocpd_metadata values (2, 'pid', 5)")
+    assert rocspan.summary(merged)["ranges"][0]["gpu_ns"] is None
 
 
 @pytest.mark.parametrize(

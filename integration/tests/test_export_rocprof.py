@@ -45,6 +45,12 @@ def test_the_labels_that_a_later_run_appends_change_nothing(rocspan, tmp_path):
     assert len(timeline.load(rocspan.export(trace)).flows) == 3
 
 
+def test_a_range_may_be_called_as_a_copy_is(rocspan, tmp_path):
+    then = "UPDATE rocTX SET Name = 'FillBuffer'"
+    found = timeline.load(rocspan.export(sample("rocprof.sql", tmp_path, then)))
+    assert (len(found.of("roctx")), len(found.of("copy"))) == (2, 1)
+
+
 def test_a_run_in_both_forms_counts_once(rocspan, tmp_path):
     for name in ("rocprof.sql", "rocprof.json"):
         sample(name, tmp_path / "run")

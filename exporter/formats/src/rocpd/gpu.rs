@@ -98,7 +98,9 @@ fn kernels(
         let (process, kernel) = (info.process(row.whole(0)?)?, kernel(row, Vec::new())?);
         match is_untimed(row)? {
             true => Ok(importer.push_counted(process, kernel)?),
-            false => Ok(graphs.work(process, kernel, row.maybe(18)?.zip(row.maybe(19)?), importer)?),
+            false => {
+                Ok(graphs.work(process, kernel, row.maybe(18)?.zip(row.maybe(19)?), importer)?)
+            }
         }
     })?;
     if tables.count("rocpd_pmc_event")? == 0 {

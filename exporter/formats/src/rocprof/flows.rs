@@ -5,7 +5,7 @@
 
 use std::io;
 
-use rocspan_collector::record::{Call, Correlation, Operation, ProcessKey, Work};
+use rocspan_collector::record::{Call, Correlation, Operation, ProcessKey, Role, Work};
 
 use super::Linked;
 use crate::import::order::pack::{Pack, Packer, Unpacker, pack_enum};
@@ -104,10 +104,10 @@ impl Flows {
     }
 }
 
+/// A graph has a flow to only one of its operations, and would seem to have no others.
 fn launches(call: &Call) -> bool {
-    if call.domain.is_hsa() {
-        call.name.starts_with(super::HSA_COPY)
-    } else {
-        call.role().launches()
+    match call.role() {
+        _ if call.domain.is_hsa() => call.name.starts_with(super::HSA_COPY),
+        role => role.launches() && role != Role::GraphLaunch,
     }
 }

@@ -114,7 +114,7 @@ impl<'a, 'b> Reader<'a, 'b> {
             let (call, request) = line.to_call(&mut self.fields, &mut self.texts)?;
             return Ok(Some((key, Linked::Call(call, request))));
         }
-        if !row.has("dev-id") && activity::transfer(&name).is_none() {
+        if !row.has("dev-id") && (name != "async-copy" || row.maybe("__section")? == Some(0_u64)) {
             // A mark lasts 1 ns, and the ranges that do not nest have the lane 0.
             time.end -= u64::from(time.duration() == 1);
             let function = if row.maybe("__lane")? == Some(0_u64) { "roctxRangeStart" } else { "" };

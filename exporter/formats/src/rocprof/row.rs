@@ -86,6 +86,8 @@ impl Row<'_> {
             let value = match cell {
                 Cell::Whole(value) => *value as f64,
                 Cell::Real(value) => *value,
+                // Someone's remark.
+                Cell::Text(text) if !text.contains(|it: char| it.is_ascii_digit()) => continue,
                 Cell::Text(text) => number::real(text.as_bytes(), self.delimiter)
                     .map_err(|cause| format!("{name:.60} \"{text:.60}\" {cause}"))?,
             };

@@ -37,6 +37,9 @@ impl Reader<'_, '_> {
         // The tracer lists its own work among the calls.
         let library = row.text(7).to_ascii_lowercase();
         let domain = activity::domain_of(&name, if library.is_empty() { "rpd" } else { &library })?;
+        if name.starts_with("RocprofDataSource") {
+            self.of_sdk.insert(run(row)?);
+        }
         let is_json = domain.is_hip() && (args.starts_with('{') || args == "null");
         let json = is_json.then(|| serde_json::from_str::<Option<BTreeMap<&str, Str<'_>>>>(&args));
         if let Some(Ok(named)) = json {

@@ -24,12 +24,24 @@ pub fn read(
 ) -> Result<(), InputError> {
     let is_lite = tables.has_column("rocpd_kernelapi", "api_id")?;
     // rocm-trace-lite's operations have no calls. A file that it merged lists several processes.
-    let sql = "SELECT cast(max(value) AS INTEGER) FROM {rocpd_metadata} WHERE tag = 'pid'
-        HAVING count(*) = 1";
-    let has_pid = is_lite && tables.has("rocpd_metadata")?;
-    let pid = if has_pid { tables.one(sql, |row| row.whole(0))? } else { None };
+    let sql =
+        "SELECT count(*), cast(max(value) AS INTEGER) FROM {rocpd_metadata} WHERE tag = 'pid'";
+    let listed = match is_lite && tables.has("rocpd_metadata")? {
+        true => tables.one(sql, |row| Ok((row.whole::<u64>(0)? > 1, row.maybe(1)?)))?,
+        false => None,
+    };
+    let (is_merged, pid) = listed.unwrap_or_default();
+    if is_merged {
+        importer.note(format!(
+            "{} was merged from several processes, which it does not tell apart, so the GPU time \
+             of its ranges is not known: name the file of each",
+            file.path.display()
+        ));
+    }
+    let pid = pid.filter(|_| !is_merged);
     let (processes, of_sdk, texts, fields) = Default::default();
-    let mut reader = Reader { file, importer, is_lite, pid, processes, of_sdk, texts, fields };
+    let mut reader =
+        Reader { file, importer, is_lite, is_merged, pid, processes, of_sdk, texts, fields };
     reader.calls(tables)?;
     reader.operations(tables)?;
 
@@ -52,6 +64,7 @@ struct Reader<'a, 'b> {
     file: &'a InputFile,
     importer: &'a mut Importer<'b>,
     is_lite: bool,
+    is_merged: bool,
     /// The process that the file as a whole is said to be of.
     pid: Option<u32>,
     /// By run and process ID.

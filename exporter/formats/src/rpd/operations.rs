@@ -25,9 +25,10 @@ impl Reader<'_, '_> {
         // Files that scripts have made from other formats lack these two tables.
         let api = if self.is_lite { "api_id" } else { "api_ptr_id" };
         let mut joins = String::new();
-        for (table, alias) in [("rocpd_kernelapi", "k"), ("rocpd_copyapi", "c")] {
+        let copies = [("rocpd_copyapi", "c", "sole"), ("rocpd_copyapi", "ends", "link")];
+        for (table, alias, of) in [("rocpd_kernelapi", "k", "sole")].into_iter().chain(copies) {
             if tables.has(table)? {
-                joins += &format!(" LEFT JOIN {{{table}}} {alias} ON {alias}.{api} = sole.api_id");
+                joins += &format!(" LEFT JOIN {{{table}}} {alias} ON {alias}.{api} = {of}.api_id");
             }
         }
         // Sizes are recorded with the call, and so hold only for a call's one operation.
@@ -38,7 +39,7 @@ impl Reader<'_, '_> {
             LEFT JOIN (SELECT api_id FROM {{rocpd_api_ops}} GROUP BY api_id HAVING count(*) = 1) sole
                 ON sole.api_id = link.api_id {joins}"
         );
-        let ends = tables.columns("rocpd_copyapi", "c", "srcDevice, dstDevice")?;
+        let ends = tables.columns("rocpd_copyapi", "ends", "srcDevice, dstDevice")?;
         let cpus = self.count_cpus(tables, &ends, &from)?;
         let sizes = "gridX, gridY, gridZ, workgroupX, workgroupY, workgroupZ, groupSegmentSize";
         let sql = format!(
@@ -104,7 +105,8 @@ impl Reader<'_, '_> {
     fn operation(&mut self, row: Row<'_>) -> Result<Option<Work>, Fault> {
         let (key, time) = (self.process(row)?, row.interval(3)?);
         let (kind, description) = (row.text(5), row.text(6));
-        let range = whole(row, 24).filter(|id| *id != 0).map(|id| id | FIRST_RANGE_ID);
+        let range =
+            whole(row, 24).filter(|id| *id != 0 && !self.is_merged).map(|id| id | FIRST_RANGE_ID);
         if kind == MARKER {
             let name = self.texts.intern(&description);
             self.importer.push(key, conventions::marker("", name, 0, time, range.unwrap_or(0)))?;

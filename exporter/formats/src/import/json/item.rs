@@ -11,7 +11,7 @@ use super::{CUT_OFF, Read};
 pub struct Item<'a> {
     pub(super) text: &'a str,
     /// The file has no more than this.
-    complete: bool,
+    pub(super) complete: bool,
     pub(super) len: Cell<usize>,
     mended: OnceCell<String>,
     pub(super) repaired: OnceCell<String>,

@@ -8,6 +8,8 @@ use super::{Item, Read};
 
 /// How many places are tried as the end of a broken event.
 const MAX_ENDS: usize = 16;
+/// What the writers start an event with.
+const FIRST_KEYS: [&str; 4] = ["\"ph\"", "\"name\"", "\"args\"", "\"ts\""];
 /// The cause of loss of those that cannot be repaired.
 pub const BROKEN: &str = "events that are not valid JSON";
 
@@ -27,10 +29,9 @@ impl Item<'_> {
                 let event = self.repaired.get_or_init(|| event);
                 return Ok(Some(serde_json::from_str(event)?));
             }
-            let starts_event =
-                |next: &str| ["\"ph\"", "\"name\""].iter().any(|it| next.starts_with(it));
+            let last = || ends(self.text).last().filter(|_| self.complete);
             // A profiler's bare `NaN` is no broken text.
-            if let Some((len, _)) = ends(self.text).find(|(_, next)| starts_event(next)) {
+            if let Some((len, _)) = ends(self.text).find(|(_, is_last)| !is_last).or_else(last) {
                 let event = Item::new(&self.text[..len], true);
                 if event.parse_mended::<serde::de::IgnoredAny>().is_err() {
                     self.len.set(len);
@@ -42,13 +43,15 @@ impl Item<'_> {
     }
 }
 
-/// Each `}` that another object or the end of an array follows, as the length up to it, with the
-/// inside of that other object.
-fn ends(text: &str) -> impl Iterator<Item = (usize, &str)> {
+/// The length up to each `}` that another event follows, or the end of an array, and which of those.
+fn ends(text: &str) -> impl Iterator<Item = (usize, bool)> {
     let ends = text.match_indices('}').filter_map(|(at, _)| {
         let after = text[at + 1..].trim_start();
-        let next = after.strip_prefix(',').and_then(|it| it.trim_start().strip_prefix('{'));
-        Some((at + 1, next.map(str::trim_start).or(after.starts_with(']').then_some(""))?))
+        if after.starts_with(']') {
+            return Some((at + 1, true));
+        }
+        let next = after.strip_prefix(',')?.trim_start().strip_prefix('{')?.trim_start();
+        FIRST_KEYS.iter().any(|key| next.starts_with(key)).then_some((at + 1, false))
     });
     ends.take(MAX_ENDS)
 }
@@ -59,21 +62,30 @@ fn repaired(event: &str) -> Option<String> {
     plain.or_else(|| with_valid_strings(&with_literal_name(event)?).filter(is_valid))
 }
 
-/// A string is taken to end at the first quote that may end one. One that is not valid as it
+/// A string is taken to end at the first quote that may end one, outside any JSON in it. One that is not valid as it
 /// stands was not escaped at all.
 fn with_valid_strings(text: &str) -> Option<String> {
     let (mut out, mut rest) = (String::new(), text);
     while let Some(start) = rest.find('"') {
         let (before, string) = rest.split_at(start);
-        let (end, _) = string.match_indices('"').skip(1).find(|(at, _)| {
-            let backslashes = string[..*at].bytes().rev().take_while(|it| *it == b'\\').count();
-            backslashes % 2 == 0 && string[at + 1..].trim_start().starts_with([',', ':', ']', '}'])
-        })?;
+        let inside = nested_json_len(&string[1..]).unwrap_or(0);
+        let (end, _) =
+            string.match_indices('"').filter(|(at, _)| *at > inside).find(|(at, _)| {
+                let backslashes = string[..*at].bytes().rev().take_while(|it| *it == b'\\').count();
+                backslashes % 2 == 0
+                    && string[at + 1..].trim_start().starts_with([',', ':', ']', '}'])
+            })?;
         out += before;
         out += &valid(&string[..=end])?;
         rest = &string[end + 1..];
     }
     Some(out + rest)
+}
+
+/// Of the object or array that the text starts with.
+fn nested_json_len(text: &str) -> Option<usize> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+    (text.starts_with(['{', '[']) && values.next()?.is_ok()).then(|| values.byte_offset())
 }
 
 fn valid(quoted: &str) -> Option<Cow<'_, str>> {

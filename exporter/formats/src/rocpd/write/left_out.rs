@@ -18,6 +18,7 @@ impl LeftOut {
             Event::Pause(_) => "pauses",
             Event::Wait(_) => "long waits",
             Event::HostCallback(_) => "host callbacks",
+            Event::Barrier(_) => "HIP events",
             Event::Process(_)
             | Event::Thread(_)
             | Event::Agent(_)

@@ -77,7 +77,7 @@ pub fn record(begin: &DecodedEvent, mut introduce: impl FnMut(Agent)) -> Option<
             let agent = conventions::copying_agent(&copy);
             work(Placement { agent, stream, queue: None }, Operation::Transfer(copy))
         }
-        host::ROCTX => match vocabulary::read_category(kind(args)) {
+        host::ROCTX => match Category::named(kind(args)) {
             Category::Call(domain) if domain.library() == vocabulary::ROCTX_CALLS => call(domain),
             _ => conventions::marker(marker_function(args), name.clone(), thread, time, id),
         },

@@ -87,13 +87,16 @@ impl Lines {
     }
 }
 
-/// Whether the line ends within a cell, and whether each cell's closing quote is at its end.
+/// Whether the line ends within a cell, and whether all quotes but doubled ones are at cells' ends.
 #[inline]
 fn scan(line: &[u8], mut in_quotes: bool, delimiter: u8) -> (bool, bool) {
     let (mut quotes, mut is_sound) = (memchr_iter(b'"', line), true);
     while let Some(at) = quotes.next() {
         match line.get(at + 1) {
-            _ if !in_quotes => in_quotes = at == 0 || line[at - 1] == delimiter,
+            _ if !in_quotes => {
+                in_quotes = at == 0 || line[at - 1] == delimiter;
+                is_sound &= in_quotes;
+            }
             Some(b'"') => _ = quotes.next(),
             next => {
                 in_quotes = false;
