@@ -178,7 +178,9 @@ def test_rocm_trace_lite(rocspan, tmp_path):
     assert (kernel.track.pid, kernel.arguments["grid_y"], copy.arguments["bytes"]) == (41, 2, 4096)
     [step] = rocspan.summary(database)["ranges"]
     assert (step["name"], step["gpu_ns"]) == ("step", 700)
-    merged = sample("trace-lite.sql", tmp_path / "b", "insert into rocpd_metadata values (2, 'pid', 5)")
+    merged = sample(
+        "trace-lite.sql", tmp_path / "b", "insert into rocpd_metadata values (2, 'pid', 5)"
+    )
     assert rocspan.summary(merged)["ranges"][0]["gpu_ns"] is None
 
 

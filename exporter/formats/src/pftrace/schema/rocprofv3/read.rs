@@ -17,7 +17,8 @@ use crate::pftrace::schema::argument::Arguments;
 use crate::pftrace::schema::common::{CORRELATION_ID, read_correlation};
 use crate::pftrace::schema::{gpu, host};
 use crate::rocprofv3::agent::{self, UNLISTED};
-use crate::rocprofv3::vocabulary::{self, Category, KINDS};
+use crate::rocprofv3::category::Category;
+use crate::rocprofv3::vocabulary::{self, KINDS};
 
 /// What ROCm 6 called a kernel's LDS and scratch.
 const SEGMENTS: [&str; 2] = ["group_segment_size", "private_segment_size"];
