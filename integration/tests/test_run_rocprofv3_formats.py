@@ -163,6 +163,21 @@ def test_a_fill_is_the_kernel_that_does_it(live, rocspan):
 
 
 @one_runtime
+def test_each_part_of_a_large_copy_has_its_row(live, rocspan):
+    # HIP then stages the 8 MB, in pieces of 1 MB.
+    env = {"GPU_PINNED_MIN_XFER_SIZE": "64", "GPU_STAGING_BUFFER_SIZE": "1"}
+    live("scripted", "-s", "-d", "o", "-o", "out", "-f", "json", env=env, stdin="copy\n")
+    process = load(live.folder / "o/out_results.json")
+    copies = spelled_out(process, "memory_copy")
+    engine = [it for it in spelled_out(process, "hsa_api") if "async_copy" in it["operation"]]
+    assert len(copies) == len([it for it in engine if "profiling" not in it["operation"]]) > 1
+    assert {it["operation"] for it in copies} == {"MEMORY_COPY_HOST_TO_DEVICE"}
+    assert sum(it["bytes"] for it in copies) == 8 << 20
+    assert len({it["correlation_id"]["internal"] for it in copies}) == 1
+    assert not rocspan.doubts("o")
+
+
+@one_runtime
 def test_host_functions_lead_to_their_kernels_and_code(live):
     run(live, "-o out -f json", "scripted", stdin="timed:2:1 simple:1:1 wait\n")
     process = load(live.folder / "out_results.json")

@@ -65,6 +65,8 @@ pub struct Settings {
     pub periods: Vec<Period>,
     /// Each process is paused until it calls `roctxProfilerResume`.
     pub selected_regions: bool,
+    /// Each engine copy and kernel that HIP makes of one copy or fill is a record of its own.
+    pub keeps_parts: bool,
     /// How often the sink gets all that has come, and is flushed.
     pub flush_interval: Duration,
     /// The most that each thread's ring holds. It takes memory only as it fills.
@@ -80,6 +82,7 @@ impl Default for Settings {
             functions: Functions::default(),
             periods: Vec::new(),
             selected_regions: false,
+            keeps_parts: false,
             flush_interval: Duration::from_secs(1),
             ring_bytes: 32 << 20,
             sdk: None,
@@ -179,6 +182,7 @@ fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Se
     let limits = Limits { launches: 1 << 20, early_work: 1 << 20, ..Limits::default() };
     let (mut decoder, mut correlator) =
         (Decoder::new(settings.sdk.clone()), Correlator::live_within(limits));
+    decoder.keeps_parts = settings.keeps_parts;
     let [mut flushed, mut trimmed] = [Instant::now(); 2];
     let fed = batches.into_iter().try_for_each(|batch| {
         decoder.decode(batch, &mut correlator, sink)?;

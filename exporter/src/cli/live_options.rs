@@ -108,7 +108,9 @@ impl LiveOptions {
         let selection = self.selection()?;
         let ring_bytes = usize::from(self.ring_size) << 20;
         let capture = self.kinds()?;
-        let settings = Settings { capture, ring_bytes, sdk, ..self.timing.settings(&selection)? };
+        let keeps_parts = !self.outputs.names_files();
+        let settings =
+            Settings { capture, keeps_parts, ring_bytes, sdk, ..self.timing.settings(&selection)? };
         self.outputs.retention.flight = self.timing.flight.start();
         self.outputs.otlp.budget = self.otlp_budget.try_into().ok();
         let mut new_files = NewFiles::default();

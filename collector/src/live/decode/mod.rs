@@ -83,6 +83,7 @@ impl Out<'_> {
 }
 
 pub struct Decoder {
+    pub keeps_parts: bool,
     shared: Shared,
     processes: BTreeMap<ProcessId, ProcessState>,
     next_key: u32,
@@ -107,6 +108,7 @@ impl Decoder {
             living: HashSet::default(),
         };
         Self {
+            keeps_parts: false,
             shared,
             processes: BTreeMap::new(),
             next_key: 0,
@@ -126,7 +128,7 @@ impl Decoder {
         for chunk in &batch.chunks {
             let process = self.processes.entry(process_of(chunk)).or_insert_with(|| {
                 self.next_key += 1;
-                ProcessState::new(ProcessKey(self.next_key), process_of(chunk))
+                ProcessState::new(ProcessKey(self.next_key), process_of(chunk), self.keeps_parts)
             });
             let definitions = ring::split(&chunk.bytes).filter(|(kind, _)| is_definition(*kind));
             for message in definitions.filter_map(|(kind, content)| Message::read(kind, content)) {

@@ -55,8 +55,10 @@ pub fn agent(node: u32) -> Option<AgentId> {
 }
 
 impl ProcessState {
-    pub fn new(key: ProcessKey, (pid, start): ProcessId) -> Self {
-        Self { key, pid, start, pauses: Pauses::new(start), ..Self::default() }
+    pub fn new(key: ProcessKey, (pid, start): ProcessId, keeps_parts: bool) -> Self {
+        let mut gpus = Gpus::default();
+        gpus.keeps_parts = keeps_parts;
+        Self { key, pid, start, gpus, pauses: Pauses::new(start), ..Self::default() }
     }
 
     pub fn out<'a>(&self, correlator: &'a mut Correlator) -> Out<'a> {
@@ -224,8 +226,11 @@ impl ProcessState {
             }
             Message::Exit(exit, _) => {
                 let (open, place) = thread.innermost()?;
-                let (call, request) =
+                let (mut call, request) =
                     shared.calls.exit(open, exit, &mut self.streams, &mut shared.texts);
+                if self.gpus.keeps_parts {
+                    call.launched = exit.launched;
+                }
                 thread.exit(call, place, out);
                 if let Some(request) = request {
                     self.gpus.expect(request, out);

@@ -2,6 +2,7 @@
 //!
 //! HIP does one `hipMemcpy` or `hipMemset` with any number of engine copies and kernels of its own.
 //! These parts are put together again here, as one operation with the call's size and direction.
+//! On request they stay apart, as under rocprofv3, and only get its direction.
 
 use std::collections::BTreeMap;
 
@@ -66,6 +67,8 @@ struct Assembly {
     request: Option<TransferRequest>,
     parts: u32,
     timed: Option<TimedTransfer>,
+    /// The further parts, if they stay apart.
+    more: Vec<TimedTransfer>,
     /// Why one of its parts was not timed.
     untimed: Option<&'static str>,
 }
@@ -73,6 +76,7 @@ struct Assembly {
 /// What is known of the GPUs of one process, and of the work on them.
 #[derive(Default)]
 pub struct Gpus {
+    pub keeps_parts: bool,
     nodes: HashSet<u32>,
     /// What the dispatches of each kernel have in common.
     kernels: HashMap<u32, Kernel>,
@@ -235,8 +239,9 @@ impl Gpus {
     /// Sends the parts of calls that never returned. A copy that lacks some stays unreported.
     pub fn flush_unfinished(&mut self, out: &mut Out) {
         for (correlation, assembly) in self.unfinished.drain() {
-            if let Assembly { request: None, timed: Some(timed), untimed: None, .. } = assembly {
-                out.push(Event::Work(timed.into_work(correlation)));
+            if let Assembly { request: None, timed, more, untimed: None, .. } = assembly {
+                let all = timed.into_iter().chain(more);
+                all.for_each(|timed| out.push(Event::Work(timed.into_work(correlation))));
             }
         }
     }
@@ -256,6 +261,7 @@ impl Gpus {
         assembly.parts += 1;
         match &mut assembly.timed {
             None => assembly.timed = Some(part),
+            Some(_) if self.keeps_parts => assembly.more.push(part),
             Some(TimedTransfer { time, transfer, .. }) => {
                 *time = time.hull(part.time);
                 let both = transfer.bytes.zip(part.transfer.bytes);
@@ -268,13 +274,22 @@ impl Gpus {
     fn send_if_whole(&mut self, correlation: Correlation, out: &mut Out) {
         let is_whole = |it: &Assembly| it.request.as_ref().is_some_and(|a| a.parts == it.parts);
         if self.unfinished.get(&correlation).is_some_and(is_whole)
-            && let Some(Assembly { request: Some(request), timed, untimed, .. }) =
+            && let Some(Assembly { request: Some(request), timed, more, untimed, parts }) =
                 self.unfinished.remove(&correlation)
         {
             if let Some(cause) = untimed {
-                self.place([0; 2], Part::Untimed(correlation, cause), out);
-            } else if let Some(mut timed) = timed {
-                timed.transfer = self.merge_request(&request, &timed.transfer);
+                for _ in 0..if self.keeps_parts { parts } else { 1 } {
+                    self.place([0; 2], Part::Untimed(correlation, cause), out);
+                }
+                return;
+            }
+            for mut timed in timed.into_iter().chain(more) {
+                let whole = self.merge_request(&request, &timed.transfer);
+                let Transfer { direction, source, destination, .. } = whole;
+                timed.transfer = match self.keeps_parts && parts > 1 {
+                    true => Transfer { direction, source, destination, ..timed.transfer },
+                    false => whole,
+                };
                 out.push(Event::Work(timed.into_work(correlation)));
             }
         } else if self.unfinished.len() > MAX_UNFINISHED {

@@ -38,7 +38,7 @@ pub fn to_json(id: u64, address: u64, symbol: &Value) -> Value {
     };
     let none = json!({"x": 0, "y": 0, "z": 0});
     json!({
-        "size": if id == 0 { 0 } else { 112 }, "host_function_id": id,
+        "size": if id == 0 { 0 } else { 120 }, "host_function_id": id,
         "kernel_id": symbol["kernel_id"], "code_object_id": symbol["code_object_id"],
         "host_function": {"handle": address}, "modules": {"handle": 0},
         "device_function": name("kernel_name"), "thread_limit": 0, "thread_ids": none,
