@@ -1,6 +1,7 @@
 """Graphs: each replayed kernel has its node, and the ranges of its capture or none."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
@@ -103,7 +104,9 @@ def test_each_range_of_a_capture_has_its_own_kernels_in_every_replay(live, rocsp
     assert (steps["name"], steps["count"]) == ("graph 1", REPLAYS)
     assert steps["gpu_ns"] == graph["gpu_ns"] == length(found.of("kernel", "copy"))
     assert picture(rocspan.export(done.trace, name="again.pftrace")) == picture(done.trace)
-    assert_as_run(in_timeline(found), live.rig.device().kernels)
+    # Whichever stream a kernel was captured on, it is shown on that of the replay.
+    ran = [replace(it, order=replace(it.order, stream=1)) for it in live.rig.device().kernels]
+    assert_as_run(in_timeline(found), ran, replayed=True)
 
 
 @one_runtime
