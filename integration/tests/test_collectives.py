@@ -198,7 +198,7 @@ def test_a_communicator_has_one_name_on_all_its_ranks_and_no_other_has_it(live):
 
 def test_each_replay_of_a_graph_has_the_collectives_of_its_capture(live, rocspan):
     script = "allreduce:1 pause capture allreduce:2 own { send:3:1 recv:4:1 } instantiate resume"
-    found, done = run(live, script + " replay:3")
+    found, done = run(live.of("runtime"), script + " replay:3")
     replayed = [[(8, 2)], [(12, 1), (16, 1)]]
     assert told(found, "bytes", "sequence") == [[(4, 1)], *replayed * 3]
     rows = {row["name"]: row["calls"] for row in rocspan.summary(done.trace)["collectives"]}
@@ -324,7 +324,8 @@ def test_the_late_rank_is_known_where_times_could_not_tell(live, rocspan, before
         steps = (turn.format(n, step) + f" meet:end{n}:3" for n in range(4))
         return joined(rank, 3) + before + " ".join(steps)
 
-    done = live(job(live.folder, live.program("rccl_script"), [*map(script, range(3))]), *options)
+    ranks = job(live.folder, live.program("rccl_script"), [*map(script, range(3))])
+    done = (live.of("runtime") if before else live)(ranks, *options)
     said = rocspan("export", done.trace, "-o", "job.pftrace").stderr
     assert re.findall(r"rank \d came last to \d+ of \d+", said) == ["rank 1 came last to 4 of 4"]
     assert "never" not in said

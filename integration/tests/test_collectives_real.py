@@ -65,6 +65,23 @@ def test_every_collective_has_its_bytes_and_the_rank_that_is_held_back_is_named(
     assert late["rank"] == 1 and late["late_ns"] > 2e9
 
 
+def test_a_non_blocking_communicator_has_its_collectives_too(live):
+    def script(rank):
+        words = f"device:{rank} " + joined(rank, how="nonblocking") + "allreduce:10 settle "
+        words += f"{{ send:20:{1 - rank} recv:20:{1 - rank} }} settle allgather:30 settle"
+        return words + " wait meet:end:2"
+
+    app = apps.rccl("rccl_script", processes=True)
+    done = replace(app, words=job(live.folder, app.words, [script(0), script(1)])).traced(live)
+    done.assert_whole()
+    for rank in range(2):
+        assert told(kernels(done.timeline, rank), "collective", "bytes", "sequence") == [
+            [("ncclAllReduce", 40, 1)],
+            [("ncclSend", 80, 1), ("ncclRecv", 80, 1)],
+            [("ncclAllGather", 120, 2)],
+        ]
+
+
 def test_the_rank_that_never_calls_is_named_after_the_hang(live, rocspan):
     """The ranks use dlsym. The null GPU would not wait for a peer, so a stream is held."""
     app = apps.rccl("rccl_script", "librccl.so.1", processes=True)

@@ -42,7 +42,8 @@ def test_each_kernel_is_on_its_line(live, rocspan):
     assert "main" not in [it.function for it in on_a_thread.stack]
 
     binaries = {it.binary for work in stacks.operations(done.trace) for it in work.stack}
-    assert any("libamdhip64" in str(it) for it in binaries)
+    # HIP's function jumps to the SDK's, where that is in use.
+    assert any("libamdhip64" in str(it) or "rocprofiler-sdk" in str(it) for it in binaries)
     assert not any("librocspan" in str(it) for it in binaries)
 
     text = LINES.read_text().splitlines()
