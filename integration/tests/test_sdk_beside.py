@@ -9,6 +9,7 @@ from harness.live_kernels import assert_as_run, in_timeline
 from harness.rig import SOURCES, one_runtime
 from harness.sdk import needs_sdk
 from harness.sdk_beside import REAL, STYLES, OtherTool, around_none, not_among
+from harness.waiting import wait_until
 
 THE_REAL_ONE = pytest.param(REAL, marks=needs_sdk)
 each_tool = pytest.mark.parametrize("style", [*STYLES, THE_REAL_ONE])
@@ -181,13 +182,20 @@ def test_through_ptrace_the_copies_that_a_tool_traces_are_counted(live, tool):
     assert_unharmed(tool, "always")
 
 
+def attached_for_requests(live, target, count):
+    with target.attached() as attachment:
+        end = len(live.rig.device().kernels) + count
+        wait_until("they are served", lambda: len(live.rig.device().kernels) >= end)
+        return attachment.detach()
+
+
 @one_runtime
 @each_tool
 @pytest.mark.parametrize("way", WAYS)
 def test_attachments_under_load_beside_a_tool_that_starts_and_stops(live, tool, way):
     with running(live, way, "server 3600 20", tool.env("at_times")) as target:
         assert hear(target.process) == "serving"
-        attachments = [target.attach("--duration", "300ms") for _ in range(2)]
+        attachments = [attached_for_requests(live, target, 100) for _ in range(2)]
         assert target.process.poll() is None, live.finish(target.process)
         device = live.rig.device()
     for done in attachments:

@@ -291,6 +291,8 @@ def test_two_attachments_to_a_dormant_tool_of_the_sdk(live):
             done.assert_whole()
             assert done.timeline.facts("rocspan_source") == ["sdk"]
             assert len(done.timeline.flows) == len(done.named("timed_kernel", "kernel")) == launches
+        with target.attached("--graph-trace", "graph") as attachment:
+            assert "--graph-trace graph has no effect" in attachment.detach().stderr
 
 
 @needs_sdk
@@ -319,3 +321,11 @@ def test_the_runtime_source_refuses_what_it_cannot_give(live):
     done = live.of("runtime")("launch_loop 1", "--save-code-objects", status=1)
     assert "--source sdk" in done.stderr
     assert done.stdout == ""
+
+
+@pytest.mark.parametrize("options", [["--source", "sdk"], ["--pmc", "SQ_WAVES"]])
+def test_the_sdk_source_refuses_to_time_only_whole_graphs(live, options):
+    done = live.of(None)("graph", "--graph-trace", "graph", *options, status=1)
+    assert "--graph-trace graph needs the `runtime` source" in done.stderr
+    assert done.stdout == ""
+    assert not live.trace.exists()

@@ -87,6 +87,7 @@ impl LiveOptions {
     /// What these options mean for the choice of a source.
     pub fn sdk_context(&self) -> anyhow::Result<SdkContext<'_>> {
         Ok(SdkContext {
+            has_whole_graphs: matches!(self.graph_trace, GraphTrace::Graph),
             has_kernels: self.kinds()?.any(Capture::KERNELS),
             directory: self.outputs.directory.as_deref(),
             kernels: self.filters.kernel_patterns(),

@@ -94,6 +94,7 @@ enum Unit {
 
 /// What the options of other groups mean for the SDK.
 pub struct SdkContext<'a> {
+    pub has_whole_graphs: bool,
     pub has_kernels: bool,
     pub directory: Option<&'a Path>,
     /// The patterns that kernels must match, and must not.
@@ -128,6 +129,10 @@ impl SdkOptions {
         ensure!(
             context.has_kernels || !of_kernels,
             "counters, samples and thread trace are of kernels: add --kernel-trace"
+        );
+        ensure!(
+            !context.has_whole_graphs || self.source() != Source::Sdk && !request.needs_sdk(),
+            "--graph-trace graph needs the `runtime` source: rocprofiler-sdk times every kernel"
         );
         let decoder_folder = self.att_library_path.clone();
         Ok(Sdk::choose(self.source(), request, program)?.map(|sdk| Sdk { decoder_folder, ..sdk }))

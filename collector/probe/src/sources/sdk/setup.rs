@@ -4,12 +4,12 @@
 use std::ptr::{self, null_mut};
 
 use rocspan_wire::capture::Capture;
-use rocspan_wire::records::NO_AGENT;
+use rocspan_wire::records::{NO_AGENT, Note};
 use rocspan_wire::sdk::Request;
 
 use super::abi::{self, Api, Data, Handle, OnRecord, Status};
 use super::{calls, code, counters, memory, refuse, samples, thread_trace, work};
-use crate::base::{guard, session, source, sys};
+use crate::base::{guard, output, session, source, sys};
 
 pub struct Agent {
     pub id: Handle,
@@ -72,6 +72,10 @@ impl Sdk {
 
     pub fn switch(&self, on: bool) {
         work::forget_all();
+        if on && session::asked().any(Capture::WHOLE_GRAPHS) {
+            // It holds for this session alone, and `output::note` is repeated to later ones.
+            output::emit(&Note {}, b"--graph-trace graph has no effect under the `sdk` source");
+        }
         for &(context, kinds) in &self.contexts {
             if on && session::asked().any(kinds) {
                 // SAFETY: it is one of our contexts.
