@@ -165,3 +165,15 @@ def test_root_attaches_to_a_users_program_whose_setting_keeps_the_user_out(live,
         with program.attached() as attachment:
             assert ask(program.process, "") == "intact"
             assert tally(attachment.detach().trace).of("roctx") == {"woke": 1}
+
+
+@one_runtime
+@pytest.mark.parametrize("way", ["ptrace", "dormant"])
+def test_it_says_that_rccl_is_not_seen(live, way):
+    with running(live, way, "rccl_script") as target:
+        ask(target.process, "id:id init:id:0:4 allreduce:1 wait")
+        with target.attached() as attachment:
+            ask(target.process, "allreduce:1 wait")
+            done = attachment.detach()
+    assert len(done.timeline.of("kernel")) == 1
+    assert ("RCCL's calls and collectives are not seen" in done.stderr) == (way == "ptrace")

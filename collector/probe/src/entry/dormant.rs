@@ -13,6 +13,7 @@ use rocspan_wire::mailbox::{Mailbox, State};
 use rocspan_wire::segment::Segment;
 
 use crate::base::fork::ProcessFlag;
+use crate::base::libraries::{Library, probe_is_preloaded};
 use crate::base::session::Past;
 use crate::base::{attachment, calls, fork, guard, lock, output, session, source, sys, threads};
 use crate::sources::{hip, hsa, sdk};
@@ -154,6 +155,12 @@ fn wake(address: &str, kinds: Capture, past: &mut Past) -> Option<&'static Segme
     hip::set_asleep(false);
     hip::bind();
     super::roctx::bind();
+    if !probe_is_preloaded() && Library::is_any_loaded(&["librccl"]) {
+        output::note(
+            "RCCL's calls and collectives are not seen through ptrace: start the program with \
+             `rocspan run --dormant`",
+        );
+    }
     if LATE.is_set() {
         super::hsa::start_late();
     }
