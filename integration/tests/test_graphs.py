@@ -141,6 +141,23 @@ def test_branches_that_look_alike_have_only_the_ranges_that_they_share(live):
     assert ranges == [("before on 1",), *4 * [("branches",)], ("branches", "after on 1")]
 
 
+@one_runtime
+def test_very_many_branches_that_look_alike_keep_the_name_that_they_share(live, rocspan):
+    expected = {"before on 9": REPLAYS, "expert on 1": 20 * REPLAYS, "after on 8": REPLAYS}
+    assert credited(rocspan.summary(live("captures wide").trace)) == expected
+
+
+def test_branches_that_exchange_their_grids_are_not_taken_for_each_other(live):
+    ranges = [sorted(it for *_, it in each) for each in each_replay(live("captures swapped"))]
+    assert ranges == REPLAYS * [[("left on 1",), ("right on 2",)]] + REPLAYS * [[(), ()]]
+
+
+@one_runtime
+def test_a_range_around_each_capture_is_no_step(live, rocspan):
+    steps = rocspan.summary(live("captures two").trace)["steps"]
+    assert {it["name"]: it["count"] for it in steps} == {"graph 1": REPLAYS, "graph 2": REPLAYS}
+
+
 def test_a_graph_that_no_longer_matches_its_capture_has_none_of_its_ranges(live):
     done = live("captures disabled")
     assert each_replay(done)[REPLAYS:] == REPLAYS * [[("first", 2, ())]]

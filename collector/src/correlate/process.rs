@@ -245,6 +245,9 @@ impl ProcessState {
             // A launch into a capture runs nothing.
             is_silent = role.launches_kernels() && capturing.is_empty();
             self.ledger.expects_kernels |= is_silent;
+            if role == Role::BeginCapture {
+                self.ranges.steps.note_capture(nesting.owners, true);
+            }
             self.dependencies.call(call, role);
         } else if count > 0 {
             self.ranges.note_launch(thread, &launcher.name);

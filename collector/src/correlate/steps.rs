@@ -2,6 +2,7 @@
 //!
 //! The second of a family shows that the first was a step too. One that holds others for long is
 //! an epoch or a serving loop, and one that overlaps its like is a request. Neither is a step.
+//! Nor is a first one that only captures a graph.
 //! Until an annotation has been a step, a graph's replay is taken for one like it.
 
 use std::sync::{Arc, OnceLock};
@@ -25,6 +26,8 @@ enum Family {
         candidate: Arc<Candidate>,
         start: Nanos,
         is_open: bool,
+        /// It has captured a graph and replayed none.
+        only_captures: bool,
     },
     Steps,
     Overlaps,
@@ -59,8 +62,20 @@ impl Steps {
         (id, range): (RecordId, &Range),
         around: &Owners,
     ) -> Option<Arc<Candidate>> {
+        self.note_capture(around, false);
         (!self.has_annotated_steps).then_some(())?;
         self.candidate((id, range), (&range.name, &range.name), around)
+    }
+
+    /// Notes that a capture begins inside `around`, or else a replay.
+    pub fn note_capture(&mut self, around: &Owners, is_capture: bool) {
+        let undecided = around.candidate().into_iter().flat_map(|it| it.outwards());
+        for outer in undecided.filter(|it| it.repeats.get().is_none()) {
+            if let Some(Family::First { only_captures, .. }) = self.families.get_mut(&outer.family)
+            {
+                *only_captures = is_capture;
+            }
+        }
     }
 
     fn candidate(
@@ -107,6 +122,7 @@ impl Steps {
                     candidate: candidate.clone(),
                     start: range.start,
                     is_open: true,
+                    only_captures: false,
                 };
                 self.settle(&candidate.family, first);
             }
@@ -131,9 +147,14 @@ impl Steps {
             self.note_overlap(if inner_stays { &ended.family } else { &inner.family });
         }
         if ended.repeats.get().is_none()
-            && let Some(Family::First { is_open, .. }) = self.families.get_mut(&ended.family)
+            && let Some(Family::First { is_open, only_captures, .. }) =
+                self.families.get_mut(&ended.family)
         {
             *is_open = false;
+            if *only_captures {
+                _ = ended.repeats.set(false);
+                self.families.remove(&ended.family);
+            }
         }
     }
 

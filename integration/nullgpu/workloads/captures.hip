@@ -1,7 +1,8 @@
 // captures MODE [replays]
 // Graphs that are captured under ranges. Each kernel has as many workgroups as its range's name
-// says: "on 3" has three. Modes: ranges, steps, update, fork, alike, disabled, helper, two; paused,
-// which needs a $ROCTX_LIBRARY that can pause; and asked, which replays for each line of input.
+// says: "on 3" has three. Modes: ranges, steps, update, fork, alike, disabled, helper, two, wide,
+// swapped; paused, which needs a $ROCTX_LIBRARY that can pause; and asked, which replays for each
+// line of input.
 #include "hip_program.h"
 
 #include <dlfcn.h>
@@ -126,6 +127,38 @@ int main(int argc, char **argv)
             Range range("backward on 1");
             std::thread([] { kernel(1); }).join();
         })));
+    } else if (mode == "wide") {
+        replay(instantiate(capture([] {
+            in_range("before", 9);
+            hipStream_t experts[20];
+            for (hipStream_t &expert : experts) {
+                CHECK(hipStreamCreate(&expert));
+                follow(expert, stream);
+            }
+            for (hipStream_t expert : experts) {
+                in_range("expert", 1, expert);
+                follow(stream, expert);
+            }
+            in_range("after", 8);
+        })));
+    } else if (mode == "swapped") {
+        hipGraph_t graph = capture([] {
+            follow(side, stream);
+            in_range("left", 1), in_range("right", 2, side);
+            follow(stream, side);
+        });
+        hipGraphExec_t executable = instantiate(graph, false);
+        replay(executable);
+        hipGraphNode_t nodes[2];
+        size_t count = 2;
+        CHECK(hipGraphGetNodes(graph, nodes, &count));
+        for (hipGraphNode_t node : nodes) {
+            hipKernelNodeParams params;
+            CHECK(hipGraphKernelNodeGetParams(node, &params));
+            params.gridDim.x = 3 - params.gridDim.x;
+            CHECK(hipGraphExecKernelNodeSetParams(executable, node, &params));
+        }
+        replay(executable);
     } else if (mode == "two") {
         // The second takes the handles of the first.
         for (const char *word : {"old", "new"}) {

@@ -17,9 +17,13 @@ impl Page {
             return;
         }
         let (calls, total_ns) = sums(kernels);
-        self.section("Kernels", &format!("{} in {}", count(calls), duration(total_ns)));
+        let time = match kernels.iter().any(|it| it.mean_ns.is_some()) {
+            true => format!(" in {}", duration(total_ns)),
+            false => ", whose times are not known".into(),
+        };
+        self.section("Kernels", &(count(calls) + &time));
         let rows = kernels.iter().map(|kernel| {
-            let mut cells = vec![share(kernel.total_ns, total_ns)];
+            let mut cells = vec![optional(kernel.mean_ns, |_| share(kernel.total_ns, total_ns))];
             cells.extend(figures(kernel));
             (cells, Name::Kernel(kernel.name.clone()))
         });
@@ -137,5 +141,11 @@ fn sums<'a>(rows: impl IntoIterator<Item = &'a Timings>) -> (u64, u64) {
 
 fn figures(it: &Timings) -> [String; 5] {
     let [p50, p99] = [it.p50_ns, it.p99_ns].map(|ns| optional(ns, duration));
-    [duration(it.total_ns), count(it.calls), optional(it.mean_ns, mean), p50, p99]
+    [
+        optional(it.mean_ns, |_| duration(it.total_ns)),
+        count(it.calls),
+        optional(it.mean_ns, mean),
+        p50,
+        p99,
+    ]
 }

@@ -1,9 +1,10 @@
 //! What was captured into a graph, and what a replay's operations inherit from it.
 
+use foldhash::HashMap;
 use rocspan_wire::graphs::{Action, Node};
 use rocspan_wire::records::{Captured, runtime_transfer};
 
-use super::order::Order;
+use super::order::{Order, Unexplained};
 use crate::record::{Collectives, Correlation, Fields, Stack, Text, Tid};
 
 /// What a node was captured with.
@@ -15,9 +16,10 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// What is true of an operation that is one of two nodes.
+    /// What is true of an operation that is one of two nodes. Of two ranges with one text, this
+    /// one's stands for both.
     fn common(self, other: &Self) -> Self {
-        let is_shared = |(number, _): &(&str, &str)| other.ranges.get(number).is_some();
+        let is_shared = |(_, text): &(&str, &str)| other.ranges.iter().any(|(_, it)| it == *text);
         Self {
             stack: self.stack.filter(|it| other.stack.as_ref() == Some(it)),
             collectives: self.collectives.filter(|it| other.collectives.as_ref() == Some(it)),
@@ -88,14 +90,46 @@ impl Capture {
                 }
                 (captured, ran) => captured.is_none() && ran.is_none(),
             };
-            let possible = order.explain(operations.len(), fits)?;
             let mut origins = vec![Origin::default(); replayed.len()];
-            for ((at, _), nodes) in operations.iter().zip(possible) {
-                let mut each = nodes.iter().map(|node| &self.nodes[*node].origin);
-                origins[*at] =
-                    each.next().cloned().map(|first| each.fold(first, Origin::common))?;
+            match order.explain(operations.len(), fits) {
+                Ok(possible) => {
+                    for ((at, _), mut nodes) in operations.iter().zip(possible) {
+                        nodes.sort_unstable();
+                        origins[*at] = shared(nodes.iter().map(|node| &self.nodes[*node].origin))?;
+                    }
+                }
+                Err(Unexplained::TooManyOrders) => {
+                    let alike = self.by_kernel();
+                    for (at, ran) in operations {
+                        let keys =
+                            [ran.map(|(name, shape)| (&**name, shape)), ran.map(|it| ("", it.1))];
+                        origins[at] = shared(keys.iter().filter_map(|key| alike.get(key)))?;
+                    }
+                }
+                Err(Unexplained::Mismatch) => return None,
             }
             Some(origins)
         })
     }
+
+    /// Whether nodes of it may run side by side.
+    pub fn is_forked(&self) -> bool {
+        self.orders[0].is_forked()
+    }
+
+    /// What is true of all nodes with one kernel and shape, wherever they stand.
+    fn by_kernel(&self) -> HashMap<Option<(&str, u32)>, Origin> {
+        let mut alike: HashMap<_, Origin> = HashMap::default();
+        for CapturedNode { kernel, origin } in &self.nodes {
+            let entry = alike.entry(kernel.as_ref().map(|(name, shape)| (&**name, *shape)));
+            entry
+                .and_modify(|it| *it = std::mem::take(it).common(origin))
+                .or_insert_with(|| origin.clone());
+        }
+        alike
+    }
+}
+
+fn shared<'a>(mut each: impl Iterator<Item = &'a Origin>) -> Option<Origin> {
+    each.next().cloned().map(|first| each.fold(first, Origin::common))
 }

@@ -25,6 +25,8 @@ struct Executable {
     /// The capture that `origins` are of.
     capture: u32,
     origins: Arc<[Origin]>,
+    /// A capture whose nodes it ran in another shape before, so that their parameters were set.
+    changed_since: u32,
 }
 
 #[derive(Default)]
@@ -92,10 +94,15 @@ impl Graphs {
         name_of: impl Fn(u32) -> Option<&'a Text>,
     ) -> Arc<[Origin]> {
         if let Some(nodes) = self.announced.remove(&thread) {
-            self.forget(GraphGone { capture: 0, graph: replay.graph });
             let (size, order) = (nodes.len() + 1, Node::order(&nodes));
-            self.executables
-                .insert(replay.graph, Executable { nodes, order, ..Default::default() });
+            let before = self.executables.get(&replay.graph);
+            let changed_since = before
+                .map_or(0, |it| if it.order == order { it.changed_since } else { it.capture });
+            self.forget(GraphGone { capture: 0, graph: replay.graph });
+            self.executables.insert(
+                replay.graph,
+                Executable { nodes, order, changed_since, ..Default::default() },
+            );
             self.grow(1, size);
         }
         let known = self.executables.get_mut(&replay.graph).filter(|it| it.order == replay.order);
@@ -105,7 +112,11 @@ impl Graphs {
                 .captures
                 .get(&replay.capture)
                 .filter(|_| !self.under_way.contains(&replay.capture));
-            let origins = capture.map(|capture| capture.origins(&executable.nodes, name_of));
+            let origins = capture.map(|capture| {
+                // Nodes that stand side by side are told apart by their shapes alone.
+                let is_unsure = executable.changed_since == replay.capture && capture.is_forked();
+                capture.origins(&executable.nodes, name_of).filter(|_| !is_unsure)
+            });
             self.has_mismatch |= matches!(origins, Some(None));
             executable.capture = if capture.is_some() { replay.capture } else { 0 };
             executable.origins = origins.flatten().unwrap_or_default().into();

@@ -6,7 +6,7 @@
 
 use foldhash::HashMap;
 
-/// A capture with more streams than this is not matched.
+/// A capture with more streams than this is not searched.
 const MAX_CHAINS: usize = 256;
 /// Nor is one whose branches look so alike that the search needs more steps than this, beyond a few
 /// for each node.
@@ -14,6 +14,13 @@ const SPARE_STEPS: usize = 1 << 16;
 
 /// For each chain, how many of its nodes come before something.
 type Clock = Vec<u32>;
+
+/// Why no order was found.
+#[derive(Debug, PartialEq)]
+pub enum Unexplained {
+    Mismatch,
+    TooManyOrders,
+}
 
 #[derive(Default)]
 struct Stream {
@@ -64,14 +71,21 @@ impl Order {
         self.streams.remove(&stream);
     }
 
-    /// For each of so many operations, the nodes that it may be. `None` if no order explains them.
-    /// `fits` takes a node and an operation.
+    pub fn is_forked(&self) -> bool {
+        self.chains.len() > 1
+    }
+
+    /// For each of so many operations, the nodes that it may be. `fits` takes a node and an operation.
     pub fn explain(
         &self,
         operations: usize,
         fits: impl Fn(usize, usize) -> bool,
-    ) -> Option<Vec<Vec<usize>>> {
-        (operations == self.nodes).then_some(())?;
+    ) -> Result<Vec<Vec<usize>>, Unexplained> {
+        if operations != self.nodes {
+            return Err(Unexplained::Mismatch);
+        } else if self.chains.iter().map(Vec::len).sum::<usize>() < self.nodes {
+            return Err(Unexplained::TooManyOrders);
+        }
         let mut budget = SPARE_STEPS + 4 * operations;
         // A state says how far each chain has come. A step has two states' numbers, and its node.
         let mut states: HashMap<Clock, usize> =
@@ -91,7 +105,10 @@ impl Order {
                     }
                 }
             }
-            budget = budget.checked_sub(taken.len()).filter(|_| !taken.is_empty())?;
+            if taken.is_empty() {
+                return Err(Unexplained::Mismatch);
+            }
+            budget = budget.checked_sub(taken.len()).ok_or(Unexplained::TooManyOrders)?;
             steps.push(taken);
             states = next;
         }
@@ -104,7 +121,7 @@ impl Order {
             all.push(taken.into_iter().map(|[_, _, node]| node).collect());
         }
         all.reverse();
-        Some(all)
+        Ok(all)
     }
 }
 
@@ -130,7 +147,7 @@ mod tests {
 
     fn explained(captured: &str, replayed: &str) -> Option<Vec<Vec<usize>>> {
         let fits = |node, at| captured.as_bytes()[node] == replayed.as_bytes()[at];
-        let mut all = fork().explain(replayed.len(), fits)?;
+        let mut all = fork().explain(replayed.len(), fits).ok()?;
         all.iter_mut().for_each(|nodes| nodes.sort_unstable());
         all.iter_mut().for_each(Vec::dedup);
         Some(all)
