@@ -126,6 +126,15 @@ def test_rocprofv3s_options_change_the_names(rocspan, tmp_path):
     assert select(database, "select name, region from kernels") == [("scale", "step")]
 
 
+def test_a_symbols_truncated_name_is_the_one_that_tracelens_shows(rocspan, tmp_path):
+    run = Run()
+    run.kernel(1, 400, 500, "gemm")
+    rocspan("export", run.write(tmp_path / "in"), "-o", "app", "-f", "rocpd", "json")
+    sql = "select display_name, truncated_kernel_name from kernel_symbols"
+    assert select(tmp_path / "app_results.db", sql) == [("gemm", "gemm.kd")]
+    assert '"truncated_kernel_name":"gemm.kd"' in (tmp_path / "app_results.json").read_text()
+
+
 def test_counters_are_in_their_view(rocspan, tmp_path):
     source = sample("rocprofv3.json", tmp_path / "in")
     database, done = write(rocspan, source)

@@ -41,6 +41,7 @@ pub use files::with_ending;
 pub use names::{Names, Shown};
 pub use sink::{Formats, Rocprofv3Sink};
 pub use stats::{Statistics, TimeUnit};
+pub(crate) use style::truncated_descriptor;
 pub use style::{AgentIndex, NameForm, Style};
 pub use tables::{DATABASE_ENDING, PERFETTO_ENDING};
 

@@ -66,6 +66,11 @@ impl Style {
     }
 }
 
+/// A symbol's `truncated_kernel_name`. Unlike that of `-T`, a name without parameters ends in `.kd`.
+pub fn truncated_descriptor(full: &str) -> String {
+    truncated(&super::vocabulary::descriptor(full)).into()
+}
+
 /// The last word before the brackets that `full` ends in. Where there is none, it is all of it.
 fn truncated(full: &str) -> &str {
     let mut rest = full.trim_end();

@@ -9,7 +9,7 @@ use super::batch::{Batch, row};
 use super::tables::Table;
 use crate::rocprofv3::agent::UNLISTED;
 use crate::rocprofv3::rows::Dispatch;
-use crate::rocprofv3::{NameForm, agents, vocabulary};
+use crate::rocprofv3::{NameForm, agents, truncated_descriptor, vocabulary};
 
 /// So many strings or streams are remembered. One that is forgotten just gets its row again.
 const REMEMBERED: usize = 1 << 16;
@@ -137,10 +137,11 @@ impl Catalogue {
         let mut ids = std::iter::once(key.0).chain(spare);
         let id = ids.find(|id| self.kernel_ids.insert(*id)).unwrap_or_default();
         self.kernels.insert(key, id);
-        let [symbol, shown, truncated] = [NameForm::Mangled, self.form, NameForm::Truncated]
-            .map(|form| form.of(&kernel.name, dispatch.name));
+        let [symbol, shown] =
+            [NameForm::Mangled, self.form].map(|form| form.of(&kernel.name, dispatch.name));
         let names = json!({
-            "kernel_id": id, "formatted_kernel_name": &*shown, "truncated_kernel_name": &*truncated,
+            "kernel_id": id, "formatted_kernel_name": &*shown,
+            "truncated_kernel_name": truncated_descriptor(&dispatch.name.full),
             "demangled_kernel_name": vocabulary::descriptor(&dispatch.name.full),
         });
         let (shown, names) = (&*shown, names.to_string());

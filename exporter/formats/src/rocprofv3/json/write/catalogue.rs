@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::host_functions::{self, HostFunctions};
 use crate::rocprofv3::rows::{Dispatch, Row};
 use crate::rocprofv3::vocabulary::{KINDS, descriptor};
-use crate::rocprofv3::{NameForm, agents};
+use crate::rocprofv3::{NameForm, agents, truncated_descriptor};
 
 /// Kernels and code objects stand at the index of their ID, so a larger ID than this is not kept.
 const LARGEST_ID: u64 = 1 << 18;
@@ -257,7 +257,7 @@ fn kernel_symbol(
     form: NameForm,
 ) -> Value {
     let kernel = listed.map(|(kernel, _)| kernel.clone()).unwrap_or_default();
-    let [formatted, full, truncated] = [form, NameForm::Demangled, NameForm::Truncated]
+    let [formatted, full] = [form, NameForm::Demangled]
         .map(|form| listed.map(|(kernel, name)| form.of(&kernel.name, name)).unwrap_or_default());
     let with = |name: &str, ending| listed.map(|_| format!("{name}{ending}")).unwrap_or_default();
     let count = |count: Option<u32>| count.unwrap_or(0);
@@ -271,7 +271,8 @@ fn kernel_symbol(
         "arch_vgpr_count": count(kernel.registers.vgpr),
         "accum_vgpr_count": count(kernel.registers.accum_vgpr),
         "kernel_code_entry_byte_offset": 0, "kernel_address": {"handle": 0},
-        "formatted_kernel_name": &*formatted, "truncated_kernel_name": &*truncated,
+        "formatted_kernel_name": &*formatted,
+        "truncated_kernel_name": with(&truncated_descriptor(&full), ""),
         "demangled_kernel_name": with(&descriptor(&full), ""),
     })
 }
