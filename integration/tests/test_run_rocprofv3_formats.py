@@ -203,8 +203,9 @@ def test_host_functions_lead_to_their_kernels_and_code(live):
 @pytest.mark.parametrize("death", [signal.SIGINT, signal.SIGKILL], ids=["INT", "KILL"])
 def test_kernels_in_flight_at_the_programs_death_have_rows_without_times(live, rocspan, death):
     need_null_gpu("a kernel that never ends")
-    with live.started(command(live, "--stats -d o -o out -f csv json", "scripted")) as process:
-        ask(process, "timed:2:1 wait hang simple:1:7")
+    options = "--stats --kernel-rename -d o -o out -f csv json"
+    with live.started(command(live, options, "scripted")) as process:
+        ask(process, "timed:2:1 wait mark:outside push:inside hang simple:1:7")
         with open(f"/proc/{process.pid}/task/{process.pid}/children") as children:
             os.kill(int(children.read().split()[0]), death)
         assert process.wait() == -death

@@ -55,7 +55,9 @@ impl Names {
 
     /// The name of `kernel`, which is the operation of `work`.
     pub fn of(&self, work: &Work, links: &Links, kernel: &Kernel, name: &KernelName) -> Shown {
-        match self.style.kernel_rename.then(|| self.new_name(work, links)).flatten() {
+        // The ranges of a kernel without times are not known.
+        let renames = self.style.kernel_rename && work.time.end != 0;
+        match renames.then(|| self.new_name(work, links)).flatten() {
             Some(text) => Shown { text: text.clone(), is_renamed: true },
             None => {
                 Shown { text: self.style.kernel_names.of(&kernel.name, name), is_renamed: false }
