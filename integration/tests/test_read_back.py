@@ -72,3 +72,10 @@ def test_a_newer_format_is_refused_by_its_version(rocspan, tmp_path):
     done = rocspan("export", "new", check=False)
     assert done.returncode == 1
     assert "format 9" in done.stderr
+
+
+def test_the_stored_file_of_format_2_gives_what_it_was_written_from(rocspan):
+    stored = rocspan.export(SAMPLES / "format-2.pftrace", name="stored.pftrace")
+    categories = ["hip", "roctx", "kernel", "copy", "memory", "scratch", "sample"]
+    fresh = rocspan.export(SAMPLES / "rocprofv3.json")
+    assert picture(stored, *categories) == picture(fresh, *categories)

@@ -214,7 +214,8 @@ mod tests {
         let words = ["Launch", "Synchronize", "Query", "Elapsed", "Free", "Destroy", "Reset"];
         let is_due = |name: &&str| words.iter().any(|word| name.contains(word));
         let hidden = function_names().filter(is_due).filter(|name| Role::of(name) == Role::Other);
-        assert_eq!(hidden.collect::<Vec<_>>(), ["hipFreeAsync"]);
+        // RCCL waits in calls of HIP, which have their own roles.
+        assert_eq!(hidden.collect::<Vec<_>>(), ["hipFreeAsync", "ncclCommDestroy", "ncclMemFree"]);
     }
 
     #[test]

@@ -296,11 +296,8 @@ impl<'a> Row<'a> {
         String::from_utf8_lossy(self.bytes(column))
     }
 
-    /// Each cell with its column's name.
-    pub fn cells(self) -> impl Iterator<Item = (&'a str, ValueRef<'a>)> {
-        let query = self.0.as_ref();
-        let name = move |column| query.column_name(column).unwrap_or_default();
-        (0..query.column_count()).map(move |column| (name(column), self.0.get_ref_unwrap(column)))
+    pub fn cells(self) -> impl Iterator<Item = ValueRef<'a>> {
+        (0..self.0.as_ref().column_count()).map(move |column| self.0.get_ref_unwrap(column))
     }
 
     #[cold]

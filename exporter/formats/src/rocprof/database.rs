@@ -18,8 +18,14 @@ pub fn read(
     importer.format = Format::RocprofDatabase;
     let mut reader = Reader::new(file, importer);
     for table in names {
+        // rusqlite would panic at a column's name that is not UTF-8.
+        let mut columns = Vec::new();
+        tables.each_row(&format!("SELECT name FROM pragma_table_xinfo('{table}')"), |row| {
+            columns.push(row.text(0).into_owned());
+            Ok(())
+        })?;
         tables.each_row(&format!("SELECT * FROM {{{table}}}"), |row| {
-            let cells = row.cells().map(|(name, value)| (name.into(), cell(value))).collect();
+            let cells = columns.iter().map(Into::into).zip(row.cells().map(cell)).collect();
             let taken = reader.take(&Row { cells, delimiter: b',' })?;
             Ok(taken.map_or(Ok(()), |(key, linked)| reader.link(key, linked))?)
         })?;

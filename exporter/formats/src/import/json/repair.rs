@@ -1,8 +1,10 @@
 //! Reads the events of a Chrome trace whose writer put texts between quotes without escaping them.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::{Item, Read};
 
@@ -17,29 +19,41 @@ impl Item<'_> {
     /// As [`parse`](Self::parse). `None` for a broken event, which is passed over.
     #[inline]
     pub fn parse_event<'b, T: Deserialize<'b>>(&'b self) -> Read<Option<T>> {
-        let is_broken = match self.as_written() {
-            Ok(event) => return Ok(Some(event)),
+        let written = self.as_written();
+        let is_broken = match &written {
+            // A name with `"}` in it ends its event early.
+            Ok(_) => !may_follow_event(&self.text[self.len()..]),
             Err(fault) => fault.downcast_ref().is_some_and(serde_json::Error::is_syntax),
         };
-        if is_broken {
-            if let Some((len, event)) =
-                ends(self.text).find_map(|(len, _)| Some((len, repaired(&self.text[..len])?)))
-            {
-                self.len.set(len);
-                let event = self.repaired.get_or_init(|| event);
-                return Ok(Some(serde_json::from_str(event)?));
-            }
-            let last = || ends(self.text).last().filter(|_| self.complete);
-            // A profiler's bare `NaN` is no broken text.
-            if let Some((len, _)) = ends(self.text).find(|(_, is_last)| !is_last).or_else(last) {
-                let event = Item::new(&self.text[..len], true);
-                if event.parse_mended::<serde::de::IgnoredAny>().is_err() {
-                    self.len.set(len);
-                    return Ok(None);
-                }
-            }
+        let repair = |(len, _)| Some((len, repaired(&self.text[..len])?));
+        if is_broken && let Some((len, event)) = ends(self.text).find_map(repair) {
+            self.len.set(len);
+            return Ok(Some(serde_json::from_str(self.repaired.get_or_init(|| event))?));
+        }
+        if written.is_ok() {
+            return written.map(Some);
+        }
+        let last = || ends(self.text).last().filter(|_| self.complete);
+        // A profiler's bare `NaN` is no broken text.
+        if is_broken
+            && let Some((len, _)) = ends(self.text).find(|(_, is_last)| !is_last).or_else(last)
+            && Item::new(&self.text[..len], true).parse_mended::<IgnoredAny>().is_err()
+        {
+            self.len.set(len);
+            return Ok(None);
         }
         self.parse().map(Some)
+    }
+}
+
+/// Whether the text starts with another object, or the end of the events, as far as it goes.
+#[inline]
+fn may_follow_event(text: &str) -> bool {
+    let mut next = text.bytes().filter(|byte| !byte.is_ascii_whitespace());
+    match next.next() {
+        Some(b',') => next.next().is_none_or(|it| it == b'{'),
+        Some(b']') => next.next().is_none_or(|it| b",}".contains(&it)),
+        other => other.is_none(),
     }
 }
 
@@ -48,7 +62,7 @@ fn ends(text: &str) -> impl Iterator<Item = (usize, bool)> {
     let ends = text.match_indices('}').filter_map(|(at, _)| {
         let after = text[at + 1..].trim_start();
         if after.starts_with(']') {
-            return Some((at + 1, true));
+            return may_follow_event(after).then_some((at + 1, true));
         }
         let next = after.strip_prefix(',')?.trim_start().strip_prefix('{')?.trim_start();
         FIRST_KEYS.iter().any(|key| next.starts_with(key)).then_some((at + 1, false))
@@ -57,7 +71,11 @@ fn ends(text: &str) -> impl Iterator<Item = (usize, bool)> {
 }
 
 fn repaired(event: &str) -> Option<String> {
-    let is_valid = |text: &String| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    // A name that was taken to end too early swallows the key after it.
+    let is_valid = |text: &String| {
+        let keys = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text);
+        keys.is_ok_and(|keys| keys.contains_key("pid") || !event.contains("\"pid\""))
+    };
     let plain = with_valid_strings(event).filter(is_valid);
     plain.or_else(|| with_valid_strings(&with_literal_name(event)?).filter(is_valid))
 }
@@ -84,7 +102,7 @@ fn with_valid_strings(text: &str) -> Option<String> {
 
 /// Of the object or array that the text starts with.
 fn nested_json_len(text: &str) -> Option<usize> {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     (text.starts_with(['{', '[']) && values.next()?.is_ok()).then(|| values.byte_offset())
 }
 
@@ -118,6 +136,8 @@ mod tests {
     proptest! {
         #[test]
         fn an_unescaped_name_comes_back(name in r#"[a-z"{}\[\]:, \t\x01é]{0,12}(\\[dq.]|\\)?"#) {
+            // These may well end the event.
+            prop_assume!(!name.contains("}]") && !name.contains("},"));
             let next = r#", {"ph": "i"}]"#;
             let text = format!(r#"{{"ph": "X", "name": "{name}", "pid": 7, "args": {{}}}}{next}"#);
             let item = Item::new(&text, true);
