@@ -42,7 +42,8 @@ const PAGE: usize = 4096;
 const TABLE_BYTES: usize = size_of::<Table>().next_multiple_of(PAGE);
 /// After a ring could not be mapped, so many claims fail at once.
 const CLAIMS_SKIPPED: u32 = 4096;
-const GROWTH_TIMEOUT: Duration = Duration::from_millis(500);
+/// A reader that has added no ring for so long is taken to be gone.
+const GROWTH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A slot goes round these states. A writer makes the first two steps, and the reader the last.
 const FREE: u32 = 0;
@@ -270,7 +271,8 @@ impl Segment {
     /// When threads start faster than the reader adds rings, they wait for it. If it adds none, as
     /// when it was killed, only the first claims wait.
     fn claim_slot(&self) -> Option<usize> {
-        let (Table { header, slots }, began) = (self.table(), Instant::now());
+        let Table { header, slots } = self.table();
+        let (mut seen, mut since) = (0, Instant::now());
         loop {
             let ready = header.slots_ready.load(Acquire);
             let free = slots.iter().take(ready as usize).position(|slot| {
@@ -280,10 +282,12 @@ impl Segment {
             if free.is_some() || ready as usize >= SLOTS || self.stuck_at.load(Relaxed) == ready {
                 return free;
             }
-            if began.elapsed() > GROWTH_TIMEOUT {
+            if ready != seen {
+                (seen, since) = (ready, Instant::now());
+            } else if since.elapsed() > GROWTH_TIMEOUT {
                 self.stuck_at.store(ready, Relaxed);
             }
-            std::thread::sleep(GROWTH_TIMEOUT / 100);
+            std::thread::sleep(GROWTH_TIMEOUT / 400);
         }
     }
 
