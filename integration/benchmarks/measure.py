@@ -5,10 +5,11 @@ import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
-from harness.command import binary, environment
+from harness.command import environment
+from harness.places import ROOT
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,11 @@ class Cost:
     stderr: str
 
 
-class Row(NamedTuple):
-    """A target, and how it stands."""
-
-    what: str
-    target: str
-    measured: str
-    met: bool | None
-
-
+@cache
 def example(name: str) -> Path:
-    return binary(release=True).parent / "examples" / name
+    """An example of the workspace, built in release mode."""
+    subprocess.run(["cargo", "build", "-q", "--release", "--example", name], cwd=ROOT, check=True)
+    return ROOT / "target/release/examples" / name
 
 
 def measure(*command: str | Path) -> Cost:

@@ -1,4 +1,4 @@
-"""The targets of live tracing. Each function gives some rows of `targets`."""
+"""The targets of live tracing. Each of the `PARTS` gives some rows of `targets`."""
 
 import subprocess
 import time
@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
+from benchmarks.bench import Bench, Row
 from benchmarks.launch import cost, untraced
 from benchmarks.launch_loop import INSTANT_KERNELS, traced
-from benchmarks.measure import Row, example
+from benchmarks.measure import example
 from harness.command import environment
 from harness.live import Live
 from harness.rig import ROCM
@@ -29,7 +30,8 @@ def under_peer(
     )
 
 
-def launch(live: Live, rounds: int) -> Iterator[Row]:
+def launch(bench: Bench) -> Iterator[Row]:
+    live, rounds = bench.live(), bench.rounds
     launches = 100_000
     runs = []
     for _ in range(rounds):
@@ -56,19 +58,20 @@ def launch(live: Live, rounds: int) -> Iterator[Row]:
     yield Row("Time added to a launch", "1/15 of rocprofv3's", f"{added:,.0f} ns; {beside}", met)
 
 
-def ring(_: Live, rounds: int) -> Iterator[Row]:
+def ring(bench: Bench) -> Iterator[Row]:
     def run(threads: int) -> list[float]:
         printed = subprocess.check_output([example("ring_write"), str(threads)], text=True)
         return [float(figure) for figure in printed.split()]
 
-    runs = [run(1) + run(8) for _ in range(rounds)]
+    runs = [run(1) + run(8) for _ in range(bench.rounds)]
     one, with_clock, eight, _unused = (median(column) for column in zip(*runs, strict=True))
     figure = f"{one:.0f} ns, and {eight:.0f} ns with 8 threads; {with_clock:.0f} ns with its time"
     met = one <= 30 and eight <= 1.25 * one
     yield Row("Writing one record to a ring", "30 ns, with any number of threads", figure, met)
 
 
-def million(live: Live, rounds: int) -> Iterator[Row]:
+def million(bench: Bench) -> Iterator[Row]:
+    live, rounds = bench.live(), bench.rounds
     _, fault = traced(live, 1_000_000)
     figure = fault or "every kernel and flow is in Perfetto"
     yield Row("A million launches at full speed", "No loss", figure, not fault)
@@ -88,7 +91,8 @@ def million(live: Live, rounds: int) -> Iterator[Row]:
     yield Row("Exit after a million records", "1/100 of rocprofv3's", figure, met)
 
 
-def memory(live: Live, rounds: int) -> Iterator[Row]:
+def memory(bench: Bench) -> Iterator[Row]:
+    live, rounds = bench.live(), bench.rounds
     peak = live.folder / "peak"
     program = ["/usr/bin/time", "-f", "%M", "-o", peak, *live.program("shared_streams 8 8 2000")]
     added = []
@@ -100,3 +104,6 @@ def memory(live: Live, rounds: int) -> Iterator[Row]:
         added.append((int(peak.read_text()) - bare) * 1024 / 1e6)
     figure = median(added)
     yield Row("Memory added to a program with 8 threads", "32 MB", f"{figure:.0f} MB", figure <= 32)
+
+
+PARTS = [launch, ring, million, memory]

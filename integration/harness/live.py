@@ -94,6 +94,8 @@ class Live:
     folder: Path
     release: bool = False
     source: str | None = SOURCE
+    rocspan: Path | None = None
+    """Another build than this checkout's."""
 
     def of(self, source: str | None) -> "Live":
         """The same with this `--source`, whichever the other tests are set to use."""
@@ -113,7 +115,8 @@ class Live:
         words = self.program(program) if isinstance(program, str) else program
         source = ["--source", self.source] if self.source else []
         output = [] if "-d" in options and "-o" in options else ["-o", self.trace]
-        run = [binary(self.release), "run", *output, *source, *options, "--", *words]
+        rocspan = self.rocspan or binary(self.release)
+        run = [rocspan, "run", *output, *source, *options, "--", *words]
         return [str(word) for word in run]
 
     @contextmanager
