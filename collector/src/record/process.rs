@@ -38,6 +38,8 @@ impl Process {
     pub const AFTER_EXEC: &str = "rocspan.after_exec";
     /// A property that says which records were asked for, where that was not all of them.
     pub const FILTER: &str = "rocspan.filter";
+    /// A property that an agent adds: the number of the process's user, as the kernel knows it.
+    pub const USER: &str = "process.user.id";
     /// The first words of the filter that a flight dump adds to that property.
     pub const DUMP_FILTER: &str = "the last";
     /// The properties of a process in one piece of a rotated trace: the piece's number, from 1.
