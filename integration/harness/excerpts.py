@@ -74,8 +74,11 @@ def operations_by_range(found: Timeline) -> Counter[str]:
 
 
 def content(found: Timeline) -> Counter[tuple[object, ...]]:
-    """All that is not about the file itself, for comparing two traces of one run."""
-    slices = (it for it in found.slices if it.category != "rocspan")
+    """All that is not about the file itself, for comparing two traces of one run.
+
+    A live file ends the overview's stretches wherever it is flushed, so those are left out.
+    """
+    slices = (it for it in found.slices if it.category not in ("rocspan", "gpu_activity"))
     drawn = [(it.category, it.name, it.start, it.end, it.track.pid) for it in slices]
     return Counter([*drawn, *((call.start, work.start) for call, work in found.flows)])
 
