@@ -1,5 +1,9 @@
 //! The thread that empties the rings. It only copies bytes, so it keeps up when the sink does not.
 
+mod guest;
+mod pace;
+mod shedding;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -9,18 +13,23 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use foldhash::HashSet;
+use pace::Pace;
 use rocspan_wire::escape::{Escape, Listener};
-use rocspan_wire::segment::{Chunk, Reader};
+use rocspan_wire::segment::{Chunk, Reader, SLOTS};
+use shedding::Shedding;
 
 use super::schedule::{Pauses, Schedule};
-use super::system;
+use super::{Settings, system};
 use crate::record::Nanos;
 
-/// With this many bytes waiting for the sink, sweeping stops. The rings then fill up, and the probe
-/// drops records and counts them.
-const MAX_BACKLOG: usize = 1 << 30;
-const BUSY_INTERVAL: Duration = Duration::from_millis(1);
-const IDLE_INTERVAL: Duration = Duration::from_millis(4);
+const LONGEST_TICK: Duration = Duration::from_millis(125);
+/// A sweep takes a backlog's worth at most, and so many empty the rings when the session ends.
+const LAST_SWEEPS: usize = 4;
+/// With more processes than this, those that hold no ring are taken to have ended.
+const MAX_PROCESSES: usize = 2 * SLOTS;
+
+const OVERWRITTEN: &str = "the process has overwritten its rings, so its tracing was ended";
+const NOT_EMPTIED: &str = "the rings held too much to be emptied when the tracing ended";
 
 /// A process's ID, and the time of its first record.
 pub type ProcessId = (u32, Nanos);
@@ -34,6 +43,10 @@ pub fn process_of(chunk: &Chunk) -> ProcessId {
 pub struct Batch {
     pub time: Nanos,
     pub chunks: Vec<Chunk>,
+    /// How many calls of a process were dropped, since the backlog was nearly full.
+    pub shed: Vec<(ProcessId, u64)>,
+    /// Why records of any process may be missing from here on.
+    pub gap: Option<&'static str>,
     /// Records of threads that found no ring.
     pub dropped_no_ring: u64,
     pub pauses: Pauses,
@@ -45,7 +58,15 @@ pub struct Batch {
 
 impl Batch {
     fn bytes(&self) -> usize {
-        size_of::<Self>() + self.chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>()
+        let each = self.chunks.iter().map(|chunk| size_of::<Chunk>() + chunk.bytes.len());
+        size_of::<Self>() + each.sum::<usize>()
+    }
+
+    fn has_news(&self) -> bool {
+        let Self { chunks, dropped_no_ring, pauses, escapes, ended, gap, .. } = self;
+        chunks.len() + pauses.over.len() + escapes.len() + ended.len() > 0
+            || *dropped_no_ring > 0
+            || gap.is_some()
     }
 }
 
@@ -69,11 +90,21 @@ pub struct Drain {
 }
 
 impl Drain {
-    pub fn start(reader: Reader, schedule: Schedule) -> io::Result<(Self, Batches)> {
+    pub fn start(
+        reader: Reader,
+        schedule: Schedule,
+        settings: &Settings,
+    ) -> io::Result<(Self, Batches)> {
         let (shared, (sender, receiver)) = (Arc::<Shared>::default(), mpsc::channel());
         // Without sockets, as under some seccomp filters, the rest still works.
-        let listener = Listener::bind(reader.segment().address()).ok();
+        // A guest could report on any process through one.
+        let listen = || Listener::bind(reader.segment().address()).ok();
+        let listener = settings.guest.is_none().then(listen).flatten();
         let mut sweeper = Sweeper {
+            guest: settings.guest.map(|pid| (pid, rocspan_wire::now())),
+            backlog_bytes: settings.bounds().backlog_bytes,
+            pace: Pace::new(reader.ring_bytes(), settings.guest.is_some()),
+            tick: (settings.flush_interval / 8).min(LONGEST_TICK).as_nanos() as Nanos,
             reader,
             listener,
             schedule,
@@ -98,7 +129,8 @@ impl Drop for Drain {
     }
 }
 
-/// The batches in their order. Empty ones come too, so they also mark the passing of time.
+/// The batches in their order. An empty one follows the last that has news, and then comes now and
+/// then to mark the passing of time.
 pub struct Batches {
     receiver: mpsc::Receiver<Batch>,
     shared: Arc<Shared>,
@@ -115,6 +147,12 @@ impl Iterator for Batches {
 }
 
 struct Sweeper {
+    /// The session's one process, if that is not trusted.
+    guest: Option<ProcessId>,
+    backlog_bytes: usize,
+    pace: Pace,
+    /// The time between empty batches.
+    tick: Nanos,
     reader: Reader,
     listener: Option<Listener>,
     schedule: Schedule,
@@ -125,37 +163,62 @@ struct Sweeper {
 
 impl Sweeper {
     fn run(&mut self, batches: &mpsc::Sender<Batch>) {
-        loop {
-            let last = self.shared.stop.load(Acquire);
-            let mut interval = IDLE_INTERVAL;
-            if last || self.shared.backlog.load(Relaxed) < MAX_BACKLOG {
-                let batch = self.sweep();
-                interval = if batch.chunks.is_empty() { IDLE_INTERVAL } else { BUSY_INTERVAL };
-                self.shared.backlog.fetch_add(batch.bytes(), Relaxed);
-                if batches.send(batch).is_err() || last {
-                    return;
+        let (mut had_news, mut sent) = (false, 0);
+        while !self.shared.stop.load(Acquire) {
+            let backlog = self.shared.backlog.load(Relaxed);
+            if backlog < self.backlog_bytes {
+                let batch = self.sweep(Shedding::at(backlog, self.backlog_bytes));
+                let follows_news = std::mem::replace(&mut had_news, batch.has_news());
+                if had_news || follows_news || batch.time - sent >= self.tick {
+                    sent = batch.time;
+                    if !self.send(batch, batches) {
+                        return;
+                    }
                 }
             }
-            thread::park_timeout(interval.min(self.schedule.follow(self.reader.segment())));
+            let switch = self.schedule.follow(self.reader.segment());
+            thread::park_timeout(self.pace.interval.min(switch));
+        }
+        for left in (0..LAST_SWEEPS).rev() {
+            let mut batch = self.sweep(None);
+            batch.gap = batch.gap.or((left == 0 && self.reader.is_behind()).then_some(NOT_EMPTIED));
+            if !self.send(batch, batches) || !self.reader.is_behind() {
+                return;
+            }
         }
     }
 
-    fn sweep(&mut self) -> Batch {
+    /// Says whether more may follow.
+    fn send(&self, batch: Batch, batches: &mpsc::Sender<Batch>) -> bool {
+        self.shared.backlog.fetch_add(batch.bytes(), Relaxed);
+        let goes_on = batch.gap.is_none();
+        batches.send(batch).is_ok() && goes_on
+    }
+
+    fn sweep(&mut self, shedding: Option<Shedding>) -> Batch {
         // Checked before the sweep, so that the sweep finds all that an ended process wrote.
+        let are_too_many = self.threads.len() > MAX_PROCESSES;
         let is_gone = |(id, threads): (&ProcessId, &HashSet<u32>)| {
-            (threads.is_empty() && !system::exists(id.0)).then_some(*id)
+            (threads.is_empty() && (are_too_many || !system::exists(id.0))).then_some(*id)
         };
         let mut ended: Vec<_> = self.threads.iter().filter_map(is_gone).collect();
-        let chunks = self.reader.sweep();
-        for chunk in &chunks {
-            let threads = self.threads.entry(process_of(chunk)).or_default();
-            if chunk.last {
-                threads.remove(&chunk.owner.thread);
-            } else {
-                threads.insert(chunk.owner.thread);
-            }
+        let slots = self.reader.slots_used();
+        let mut chunks = self.reader.sweep_within(self.backlog_bytes);
+        let bytes = chunks.iter().map(|chunk| chunk.bytes.len()).sum();
+        self.pace.follow(bytes, self.reader.slots_used() > slots);
+        let mut gap = None;
+        match self.guest {
+            Some(id) => gap = (!guest::admit(&mut chunks, id)).then_some(OVERWRITTEN),
+            None => self.note_threads(&chunks),
         }
-        ended.retain(|id| self.threads[id].is_empty() && self.threads.remove(id).is_some());
+        let is_whole = are_too_many || !self.reader.is_behind();
+        ended.retain(|id| {
+            is_whole && self.threads[id].is_empty() && self.threads.remove(id).is_some()
+        });
+        let shed = chunks
+            .iter_mut()
+            .map_while(|chunk| Some((process_of(chunk), shedding?.apply(&mut chunk.bytes))))
+            .collect();
         let pauses = self.schedule.take_pauses();
         let mut escapes = std::mem::take(&mut *self.shared.escapes());
         escapes.extend(self.listener.iter().flat_map(Listener::take));
@@ -164,8 +227,21 @@ impl Sweeper {
             pauses,
             escapes,
             chunks,
+            shed,
+            gap,
             dropped_no_ring: self.reader.take_dropped_no_ring(),
             ended,
+        }
+    }
+
+    fn note_threads(&mut self, chunks: &[Chunk]) {
+        for chunk in chunks {
+            let threads = self.threads.entry(process_of(chunk)).or_default();
+            if chunk.last {
+                threads.remove(&chunk.owner.thread);
+            } else {
+                threads.insert(chunk.owner.thread);
+            }
         }
     }
 }

@@ -17,6 +17,7 @@
 //! ```
 
 pub mod attach;
+mod bounds;
 mod decode;
 mod drain;
 mod error;
@@ -38,6 +39,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use bounds::Bounds;
 use decode::Decoder;
 use drain::{Batches, Drain};
 pub use error::Error;
@@ -46,11 +48,11 @@ pub use installation::Installation;
 pub use request::RequestSignal;
 pub use rocspan_wire::capture::Capture;
 pub use rocspan_wire::choice::Functions;
-use rocspan_wire::segment::Segment;
+use rocspan_wire::segment::{Reader, Segment};
 pub use schedule::Period;
 use schedule::Schedule;
 
-use crate::correlate::{Correlator, Limits};
+use crate::correlate::Correlator;
 use crate::record::RecordCounts;
 use crate::sink::{Sink, SinkError};
 
@@ -73,6 +75,15 @@ pub struct Settings {
     pub ring_bytes: usize,
     /// How to use rocprofiler-sdk, from [`sdk::Sdk::choose`]. With `None`, the source is `runtime`.
     pub sdk: Option<sdk::Sdk>,
+    /// Makes it the session of one process that is not trusted, with this ID. All records are
+    /// credited to that, no file that they name is opened, and less is kept.
+    pub guest: Option<u32>,
+}
+
+impl Settings {
+    fn bounds(&self) -> Bounds {
+        if self.guest.is_some() { Bounds::OF_GUEST } else { Bounds::OF_JOB }
+    }
 }
 
 impl Default for Settings {
@@ -86,6 +97,7 @@ impl Default for Settings {
             flush_interval: Duration::from_secs(1),
             ring_bytes: 32 << 20,
             sdk: None,
+            guest: None,
         }
     }
 }
@@ -122,13 +134,13 @@ impl<S: Sink + 'static> Recorder<S> {
         settings: Settings,
         sink: impl FnOnce() -> Result<S, E>,
     ) -> Result<Self, E> {
-        let reader =
-            Segment::create(settings.ring_bytes, settings.capture).map_err(Error::Memory)?;
+        let create = if settings.guest.is_some() { Reader::of_guest } else { Segment::create };
+        let reader = create(settings.ring_bytes, settings.capture).map_err(Error::Memory)?;
         let mut sink = sink()?;
         let segment = reader.segment().clone();
         segment.choose(settings.functions, settings.selected_regions);
         let schedule = Schedule::start(&settings.periods, &segment);
-        let (drain, batches) = Drain::start(reader, schedule).map_err(Error::Thread)?;
+        let (drain, batches) = Drain::start(reader, schedule, &settings).map_err(Error::Thread)?;
         let (session, sdk) = (segment.clone(), settings.sdk.clone());
         let pipeline = thread::Builder::new().name("rocspan-decode".into()).spawn(move || {
             let outcome = feed(&mut sink, batches, &settings, &session);
@@ -177,12 +189,8 @@ const TRIM_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Decodes and correlates batches for the sink, until the drain has stopped or the sink has failed.
 fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Segment) -> Outcome {
-    // After a stall, one ring may hold a great many launches and another all their work. Whichever
-    // is read first must be able to wait for the other.
-    let limits = Limits { launches: 1 << 20, early_work: 1 << 20, ..Limits::default() };
-    let (mut decoder, mut correlator) =
-        (Decoder::new(settings.sdk.clone()), Correlator::live_within(limits));
-    decoder.keeps_parts = settings.keeps_parts;
+    let mut decoder = Decoder::new(settings);
+    let mut correlator = Correlator::live_within(settings.bounds().correlator);
     let [mut flushed, mut trimmed] = [Instant::now(); 2];
     let fed = batches.into_iter().try_for_each(|batch| {
         decoder.decode(batch, &mut correlator, sink)?;
@@ -191,7 +199,7 @@ fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Se
             decoder.read_clocks(&mut correlator);
             decoder.report_waits(&mut correlator);
             correlator.flush(sink)?;
-            if trimmed.elapsed() >= TRIM_INTERVAL {
+            if settings.guest.is_none() && trimmed.elapsed() >= TRIM_INTERVAL {
                 trimmed = Instant::now();
                 system::return_free_memory();
             }

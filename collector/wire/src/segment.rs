@@ -142,7 +142,7 @@ impl Segment {
     /// Makes a session with rings of this size, and the one reader of its rings. The rings are
     /// smaller where the system will not promise so much memory.
     pub fn create(ring_bytes: usize, capture: Capture) -> io::Result<Reader> {
-        let ring_bytes = ring_bytes.clamp(PAGE, 1 << 30).next_multiple_of(PAGE);
+        let ring_bytes = usable_ring_bytes(ring_bytes);
         match Reader::new(ring_bytes) {
             Err(_) if ring_bytes > 1 << 20 => Self::create(ring_bytes / 4, capture),
             made => made.inspect(|reader| reader.segment().set_capture(capture)),
@@ -347,6 +347,10 @@ impl Segment {
         // SAFETY: a slot's state gives it one writer at a time, and a session has one `Reader`.
         unsafe { Ring::new(&self.table().slots[index].cursors, data, self.ring_bytes / BLOCKS) }
     }
+}
+
+fn usable_ring_bytes(asked: usize) -> usize {
+    asked.clamp(PAGE, 1 << 30).next_multiple_of(PAGE)
 }
 
 impl Drop for Segment {

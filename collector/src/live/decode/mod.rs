@@ -21,17 +21,21 @@ mod turns;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use calls::Calls;
 use foldhash::HashSet;
 use process::ProcessState;
+use rocspan_wire::capture::Capture;
 use rocspan_wire::escape::Escape;
 use rocspan_wire::records::{Message, is_definition};
 use rocspan_wire::ring;
 
+use super::Settings;
 use super::drain::{Batch, ProcessId, process_of};
-use super::sdk::{Sdk, SdkOutputs};
+use super::sdk::SdkOutputs;
 use crate::correlate::Correlator;
 use crate::record::{
     Anchor, AnchorOrigin, Event, Gap, Interner, Interval, Loss, Nanos, Process, ProcessEnd,
@@ -46,6 +50,7 @@ const CLOCK_TOLERANCE: Nanos = 100_000;
 const INTERNED_BYTES: usize = 256 << 10;
 
 const NO_RING: &str = "no ring free";
+const SHED: &str = "calls dropped: the outputs fell behind";
 
 /// What the decoding of every process shares.
 struct Shared {
@@ -83,10 +88,9 @@ impl Out<'_> {
 }
 
 pub struct Decoder {
-    pub keeps_parts: bool,
+    keeps_parts: bool,
     shared: Shared,
     processes: BTreeMap<ProcessId, ProcessState>,
-    next_key: u32,
     /// The latest batch, of which only the definitions have been read.
     waiting: Batch,
     dropped_no_ring: u64,
@@ -95,7 +99,8 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(sdk: Option<Sdk>) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let is_trusted = settings.guest.is_none();
         let host = crate::identity::host_name().map(|host| host.as_str().into());
         let shared = Shared {
             calls: Calls::new(),
@@ -103,15 +108,16 @@ impl Decoder {
             host,
             clock: both_clocks(),
             notes: BTreeSet::new(),
-            sdk: SdkOutputs::new(sdk),
-            binaries: stacks::Binaries::default(),
+            sdk: SdkOutputs::new(settings.sdk.clone().filter(|_| is_trusted)),
+            binaries: stacks::Binaries::new(
+                is_trusted && settings.capture.any(Capture::NATIVE_STACKS),
+            ),
             living: HashSet::default(),
         };
         Self {
-            keeps_parts: false,
+            keeps_parts: settings.keeps_parts,
             shared,
             processes: BTreeMap::new(),
-            next_key: 0,
             waiting: Batch::default(),
             dropped_no_ring: 0,
             looked_at: 0,
@@ -127,8 +133,7 @@ impl Decoder {
     ) -> Result<(), SinkError> {
         for chunk in &batch.chunks {
             let process = self.processes.entry(process_of(chunk)).or_insert_with(|| {
-                self.next_key += 1;
-                ProcessState::new(ProcessKey(self.next_key), process_of(chunk), self.keeps_parts)
+                ProcessState::new(new_key(), process_of(chunk), self.keeps_parts)
             });
             let definitions = ring::split(&chunk.bytes).filter(|(kind, _)| is_definition(*kind));
             for message in definitions.filter_map(|(kind, content)| Message::read(kind, content)) {
@@ -149,6 +154,12 @@ impl Decoder {
             }
         }
         self.processes.values_mut().for_each(|process| process.end_batch(batch.time));
+        for (id, count) in &batch.shed {
+            self.processes.get(id).inspect(|it| it.lose(SHED, *count, batch.time, correlator));
+        }
+        if let Some(cause) = batch.gap {
+            self.processes.values().for_each(|it| it.out(correlator).gap(cause, batch.time));
+        }
         for Escape { pid, name, why } in &batch.escapes {
             let cause = format!("process {pid} ({name}) is not traced, because {why}");
             let gap = Event::Gap(Gap { cause: cause.as_str().into(), time: batch.time });
@@ -185,8 +196,7 @@ impl Decoder {
         time: Nanos,
         correlator: &mut Correlator,
     ) {
-        self.next_key += 1;
-        let out = &mut Out { key: ProcessKey(self.next_key), correlator };
+        let out = &mut Out { key: new_key(), correlator };
         let Shared { host, clock, .. } = &self.shared;
         let (host, source) = (host.clone(), "runtime".into());
         out.push(Event::Process(Box::new(Process {
@@ -248,6 +258,12 @@ impl Decoder {
         let (more, refusals) = self.shared.sdk.finish();
         (self.shared.notes.into_iter().chain(more).collect(), refusals)
     }
+}
+
+/// Several sessions may feed one sink.
+fn new_key() -> ProcessKey {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    ProcessKey(NEXT.fetch_add(1, Relaxed))
 }
 
 /// Reads the records' clock and the wall clock together. Of a few tries, it takes the one with the

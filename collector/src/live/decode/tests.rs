@@ -36,7 +36,7 @@ fn agents(visible: &str, gpus: u32) -> Vec<u8> {
 fn decode(sweeps: Vec<Vec<(u32, Vec<Vec<u8>>)>>) -> (Vec<Record>, RecordCounts) {
     let hello = vec![record(wire::Hello {}, &[]), record(wire::Agents {}, &agents("", 1))];
     let (mut decoder, mut correlator, mut out) =
-        (Decoder::new(None), Correlator::live(), Vec::new());
+        (Decoder::new(&Settings::default()), Correlator::live(), Vec::new());
     let mut time = 1;
     for sweep in [vec![(1, hello)]].into_iter().chain(sweeps) {
         let chunk = |(thread, records): (u32, Vec<Vec<u8>>)| {

@@ -52,13 +52,18 @@ impl Binary {
     }
 }
 
-#[derive(Default)]
 pub struct Binaries {
+    /// The paths are a process's word, so only a session that has asked for them opens any.
+    opens_files: bool,
     tables: HashMap<Binary, Option<Tables>>,
     bytes: u64,
 }
 
 impl Binaries {
+    pub fn new(opens_files: bool) -> Self {
+        Self { opens_files, tables: HashMap::default(), bytes: 0 }
+    }
+
     /// The frames at this address, the innermost first. There is always one.
     pub fn frames(
         &mut self,
@@ -87,9 +92,9 @@ impl Binaries {
         pid: u32,
         notes: &mut BTreeSet<String>,
     ) -> Option<&Tables> {
-        if !self.tables.contains_key(binary) {
+        if self.opens_files && !self.tables.contains_key(binary) {
             if self.tables.len() >= MAX_FILES || self.bytes + MIN_ROOM > MAX_BYTES {
-                *self = Self::default();
+                *self = Self::new(self.opens_files);
             }
             let tables = binary.read(pid, MAX_BYTES - self.bytes);
             let lack = match &tables {

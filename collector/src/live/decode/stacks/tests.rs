@@ -10,6 +10,7 @@ use rocspan_wire::stacks::{MAX_TEXT, Stamp};
 use super::binaries::function_name;
 use super::*;
 use crate::live::decode::Decoder;
+use crate::live::{Capture, Settings};
 
 struct Process {
     stacks: Stacks,
@@ -18,7 +19,11 @@ struct Process {
 
 impl Process {
     fn new() -> Self {
-        Self { stacks: Stacks::default(), shared: Decoder::new(None).shared }
+        Self::of(Settings { capture: Capture::NATIVE_STACKS, ..Settings::default() })
+    }
+
+    fn of(settings: Settings) -> Self {
+        Self { stacks: Stacks::default(), shared: Decoder::new(&settings).shared }
     }
 
     fn define(&mut self, id: u32, definition: Definition) {

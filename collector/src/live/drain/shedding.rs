@@ -1,0 +1,61 @@
+//! Drops calls while the backlog is nearly full, to keep room for GPU work and ranges.
+
+use std::sync::LazyLock;
+
+use foldhash::HashSet;
+use rocspan_wire::functions;
+use rocspan_wire::records::Message;
+use rocspan_wire::ring;
+use rocspan_wire::roles::Role;
+
+/// Which calls go. A call with other records inside it stays, and so does one that asks for a copy,
+/// since only it says what the parts of that are.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shedding {
+    /// Those that have launched nothing.
+    IdleCalls,
+    /// The launches of kernels too. Their kernels then belong to no range.
+    Launches,
+}
+
+static KERNEL_LAUNCHES: LazyLock<HashSet<u32>> = LazyLock::new(|| {
+    functions::hip().filter(|it| it.role() == Role::KernelLaunch).map(|it| it.number).collect()
+});
+
+impl Shedding {
+    pub fn at(backlog: usize, most: usize) -> Option<Self> {
+        match backlog / (most / 8) {
+            ..6 => None,
+            6 => Some(Self::IdleCalls),
+            _ => Some(Self::Launches),
+        }
+    }
+
+    /// Takes the calls out of a ring's records, and returns how many that was.
+    pub fn apply(self, bytes: &mut Vec<u8>) -> u64 {
+        let (mut kept, mut offset, mut count) = (Vec::new(), 0, 0);
+        // The calls that have nothing inside them so far: where each begins, and its function.
+        let mut empty: Vec<(usize, u32)> = Vec::new();
+        for (kind, content) in ring::split(bytes) {
+            let start = offset;
+            offset += ring::record_bytes(content.len());
+            match (Message::read(kind, content), empty.last()) {
+                (Some(Message::Enter(it, _)), _) => empty.push((kept.len(), it.function)),
+                (Some(Message::Exit(it, _)), Some(&(begin, function)))
+                    if it.launched == 0
+                        || self == Self::Launches && KERNEL_LAUNCHES.contains(&function) =>
+                {
+                    empty.pop();
+                    kept.truncate(begin);
+                    count += 1;
+                    continue;
+                }
+                _ => empty.clear(),
+            }
+            kept.extend_from_slice(&bytes[start..offset]);
+        }
+        kept.shrink_to_fit();
+        *bytes = kept;
+        count
+    }
+}
