@@ -102,17 +102,19 @@ def python(script: str | Path, *args: object) -> App:
 
 
 def rccl(name: str, *args: object, gpus: int = 2, processes: bool = False) -> App:
-    """The program `integration/apps/NAME.c`, whose name starts with `rccl_`, built against RCCL.
-
-    `processes` is for ranks in separate processes, which cannot share the null GPU's memory.
-    """
+    """The program `integration/apps/NAME.c`, whose name starts with `rccl_`, built against RCCL."""
     installed("apps-rccl")
     BUILT.mkdir(parents=True, exist_ok=True)
     make = _words("make", "-s", f"ORACLES_DIR={ORACLES.resolve()}", f"OUT={BUILT}", BUILT / name)
     with (BUILT / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run(make, cwd=SOURCES, check=True)
-    env = {
+    return App(_words(BUILT / name, *args), rccl_env(processes), gpus)
+
+
+def rccl_env(processes: bool) -> dict[str, str]:
+    """`processes` is for ranks in separate processes, which cannot share the null GPU's memory."""
+    return {
         **GFX90A,
         "HSA_ENABLE_IPC_MODE_LEGACY": "1",
         "HSA_NO_SCRATCH_RECLAIM": "1",
@@ -126,7 +128,6 @@ def rccl(name: str, *args: object, gpus: int = 2, processes: bool = False) -> Ap
         "NCCL_MAX_NCHANNELS": "2",
         "NCCL_BUFFSIZE": "65536",
     }
-    return App(_words(BUILT / name, *args), env, gpus)
 
 
 def assert_exact(found: Timeline, ran: Sequence[Dispatch]) -> None:
