@@ -125,6 +125,7 @@ impl Matcher {
             | Event::SideFile(_)
             | Event::Loss(_)
             | Event::Gap(_)
+            | Event::Pending(_)
             | Event::RangeSummary(_)
             | Event::ProcessEnd(_) => true,
         };

@@ -15,6 +15,7 @@ mod links;
 mod memory;
 mod owners;
 mod pause;
+mod pending;
 mod process;
 mod stack;
 mod step;
@@ -43,6 +44,7 @@ pub use memory::{CodeObject, Memory, MemoryAction, Pool, Usage};
 pub(crate) use owners::Link;
 pub use owners::{Owner, Owners};
 pub use pause::{Pause, PauseCause};
+pub use pending::{Pending, PendingOperation};
 pub use process::{Agent, AgentId, AgentKind, Process, ProcessEnd, ProcessKey, Thread, Tid};
 pub use rocspan_wire::roles::Role;
 pub use stack::*;
@@ -123,6 +125,8 @@ pub enum Event {
     Gap(Gap),
     /// In a live trace: something has been going on for long, and is not over.
     Wait(Box<Wait>),
+    /// In a live trace: what a GPU has yet to finish.
+    Pending(Box<Pending>),
     /// From the correlator: a range is over, and so is all that it launched. Each range gets one.
     RangeSummary(Box<RangeSummary>),
     /// From the correlator: work that was launched and never heard of again.
@@ -160,6 +164,7 @@ impl Event {
             | Self::Loss(_)
             | Self::Gap(_)
             | Self::Wait(_)
+            | Self::Pending(_)
             | Self::RangeSummary(_)
             | Self::Unreported(_)
             | Self::ProcessEnd(_) => return None,
@@ -188,6 +193,10 @@ impl Event {
             Self::Loss(loss) => loss.time = moved(loss.time),
             Self::Gap(gap) => gap.time = moved(gap.time),
             Self::Wait(wait) => both(&mut wait.time),
+            Self::Pending(pending) => {
+                pending.time = moved(pending.time);
+                pending.oldest.iter_mut().for_each(|it| it.launched = it.launched.map(&moved));
+            }
             Self::ProcessEnd(end) => end.time = moved(end.time),
             Self::Thread(_)
             | Self::Agent(_)

@@ -463,6 +463,21 @@ records! {
 
     /// A kernel has been launched. The tail is its [`Dispatch`], without times.
     Definition Launched {}
+
+    /// What a GPU has yet to finish. The fields after `operations` are those of the oldest.
+    Definition Unfinished {
+        time: u64,
+        agent: u32,
+        operations: u32,
+        /// The start of its call, or 0.
+        launched: u64,
+        /// These are as in [`Dispatch`], and 0 for a copy by an engine.
+        dispatch: u64,
+        kernel: u32,
+        collectives: u32,
+        replay: u32,
+        node: u32,
+    }
 }
 
 /// Why work is [`Untimed`].

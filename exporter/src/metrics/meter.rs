@@ -146,6 +146,7 @@ impl Meter {
             | Event::Pause(_)
             | Event::Gap(_)
             | Event::Wait(_)
+            | Event::Pending(_)
             | Event::HostCallback(_)
             | Event::Barrier(_)
             | Event::RangeSummary(_) => {}

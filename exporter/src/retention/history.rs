@@ -53,6 +53,7 @@ impl History {
         match &record.event {
             // A dump shows open ranges and pending work by itself.
             Event::Wait(wait) if wait.kind != WaitKind::Call => return,
+            Event::Pending(_) => return,
             Event::Wait(wait) => {
                 return drop(self.blocked.insert((wait.thread, wait.time.start), record.clone()));
             }

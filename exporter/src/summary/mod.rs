@@ -202,6 +202,7 @@ impl SummarySink {
             | Event::Loss(_)
             | Event::Gap(_)
             | Event::Wait(_)
+            | Event::Pending(_)
             | Event::Unreported(_)
             | Event::ProcessEnd(_) => {}
         }

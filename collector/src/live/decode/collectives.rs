@@ -39,12 +39,20 @@ impl Defined {
 
     /// For the one kernel or captured node with this ID.
     pub fn take(&mut self, id: u32) -> Option<Collectives> {
-        let tail = self.tails.remove(&id)?;
-        let (part, all) = read_tail(&tail)?;
-        let all: Option<Vec<_>> =
-            all.map(|asked| exchange(&asked).filter(|it| !it.name.is_empty())).collect();
-        Collectives::new(all?, (part != 0).then_some(part))
+        read(&self.tails.remove(&id)?)
     }
+
+    /// For a kernel that is still to come.
+    pub fn get(&self, id: u32) -> Option<Collectives> {
+        read(self.tails.get(&id)?)
+    }
+}
+
+fn read(tail: &[u8]) -> Option<Collectives> {
+    let (part, all) = read_tail(tail)?;
+    let all: Option<Vec<_>> =
+        all.map(|asked| exchange(&asked).filter(|it| !it.name.is_empty())).collect();
+    Collectives::new(all?, (part != 0).then_some(part))
 }
 
 /// Adds what the probe knows of a call of RCCL beyond its arguments, which follows those.

@@ -84,6 +84,7 @@ impl ProcessState {
             }
             Message::KernelName(name, text) => self.gpus.name(name, shared.text(text)),
             Message::Launched(_, dispatch) => self.gpus.launch(dispatch),
+            Message::Unfinished(it, _) => out.push(Event::Pending(self.gpus.pending(&it).into())),
             Message::StackDefined(it, tail) => {
                 self.gpus.contexts.stacks.define(it.id, tail, self.pid, shared)
             }
@@ -318,6 +319,7 @@ impl ProcessState {
             | Message::Title(..)
             | Message::KernelName(..)
             | Message::Launched(..)
+            | Message::Unfinished(..)
             | Message::StackDefined(..)
             | Message::CollectivesDefined(..)
             | Message::KernelRegisters(..)

@@ -16,8 +16,9 @@ use super::process::agent;
 use super::skew::Shifts;
 use super::streams::Streams;
 use crate::record::{
-    Agent, AgentId, AgentKind, Context, Correlation, CounterValue, Direction, Event, Interval,
-    Kernel, Nanos, Operation, Placement, Registers, Text, Tid, Transfer, Unreported, Work,
+    Agent, AgentId, AgentKind, Context, Correlation, CounterValue, Direction, Event, GraphNode,
+    Interval, Kernel, Nanos, Operation, Pending, PendingOperation, Placement, Registers, Text, Tid,
+    Transfer, Unreported, Work,
 };
 
 /// How many copies can wait for their parts, which may have been dropped.
@@ -116,6 +117,31 @@ impl Gpus {
             self.in_flight.pop_last();
         }
         self.in_flight.extend(wire::Dispatch::read(dispatch).map(|(it, _)| (it.dispatch, it)));
+    }
+
+    pub fn pending(&self, it: &wire::Unfinished) -> Pending {
+        let oldest = || {
+            let kernel = self.kernels.get(&it.kernel).map(|kernel| kernel.name.clone());
+            let (name, collectives) = match self.replays.get(it.replay) {
+                Some((place, _)) if it.node == wire::Replay::WHOLE => (
+                    Some(GraphNode::title(Some(place.graph), place.nodes)),
+                    self.graphs.collectives(place.graph),
+                ),
+                Some((_, origins)) => {
+                    (kernel, origins.get(it.node as usize).and_then(|it| it.collectives.clone()))
+                }
+                None => (kernel, self.contexts.collectives.get(it.collectives)),
+            };
+            let unnamed = if it.dispatch == 0 { "copy" } else { "unknown kernel" };
+            PendingOperation {
+                launched: (it.launched != 0).then_some(it.launched),
+                dispatch_id: (it.dispatch != 0).then_some(it.dispatch),
+                name: name.unwrap_or_else(|| unnamed.into()),
+                collectives,
+            }
+        };
+        let (time, agent, operations) = (it.time, AgentId(it.agent), it.operations);
+        Pending { time, agent, operations, oldest: (operations > 0).then(oldest) }
     }
 
     /// Sends the kernels that the process has not lived to time. Their launches still lack them.

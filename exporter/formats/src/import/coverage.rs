@@ -66,6 +66,7 @@ pub fn fingerprint(event: &Event) -> Fingerprint {
         | Event::Loss(_)
         | Event::Gap(_)
         | Event::Wait(_)
+        | Event::Pending(_)
         | Event::RangeSummary(_)
         | Event::Unreported(_)
         | Event::ProcessEnd(_) => (Kind::Other, 0, 0),

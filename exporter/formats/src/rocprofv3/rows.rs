@@ -187,6 +187,7 @@ impl Rows {
             | Event::ThreadTrace(_)
             | Event::Pause(_)
             | Event::Wait(_)
+            | Event::Pending(_)
             | Event::HostCallback(_)
             | Event::Barrier(_)
             | Event::ProcessEnd(_) => return None,

@@ -167,7 +167,7 @@ impl Rocprofv3Sink {
         self.taken += u64::from(is_timed);
         match &record.event {
             Event::Process(process) => drop(self.silent.insert(key, (**process).clone())),
-            Event::Clock(_) | Event::Thread(_) => {}
+            Event::Clock(_) | Event::Thread(_) | Event::Pending(_) => {}
             Event::Counter(_) | Event::ThreadTrace(_) => self.left_out.readings += 1,
             Event::Pause(_) => self.left_out.pauses += 1,
             Event::Wait(_) => self.left_out.waits += 1,

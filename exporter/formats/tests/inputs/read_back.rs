@@ -129,7 +129,8 @@ fn every_kind_of_record_comes_back() {
 fn the_trace_of_every_kind_has_every_kind() {
     macro_rules! assert_has {
         ($($kind:ident),*) => {
-            let _ = |event: &Event| match event { $(Event::$kind(_) => ()),* };
+            // No file keeps what is pending.
+            let _ = |event: &Event| match event { $(Event::$kind(_))|* | Event::Pending(_) => () };
             let records = every_kind::records();
             $(assert!(records.iter().any(|it| matches!(it.event, Event::$kind(_))), stringify!($kind));)*
         };

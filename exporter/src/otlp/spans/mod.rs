@@ -202,6 +202,7 @@ impl ProcessSpans {
             | Event::Memory(_)
             | Event::UntimedKernel(_)
             | Event::SideFile(_)
+            | Event::Pending(_)
             | Event::ThreadTrace(_)
             | Event::Sample(_) => self.omit(record, shared),
             // Spans have no place for these.

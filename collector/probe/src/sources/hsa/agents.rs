@@ -105,6 +105,10 @@ pub fn node(handle: Handle) -> u32 {
     find(handle).map_or(NO_AGENT, |agent| agent.node)
 }
 
+pub fn is_gpu(node: u32) -> bool {
+    with_system(|system| system.agents.iter().any(|(agent, _)| agent.node == node && agent.is_gpu))
+}
+
 /// The node that a memory pool or region belongs to.
 pub fn node_of_pool(pool: Handle) -> u32 {
     with_system(|system| {

@@ -191,6 +191,17 @@ pub fn collect(if_room: bool) {
     });
 }
 
+/// Work with new ticks has finished, though its signal may have been set anew.
+pub fn for_each_unfinished(mut visit: impl FnMut(Pending)) {
+    for borrowed in lock(&BORROWED).values() {
+        let state = borrowed.signal.read();
+        if state.is_some_and(|it| it.value >= borrowed.busy) && borrowed.new_ticks(state).is_none()
+        {
+            visit(borrowed.work);
+        }
+    }
+}
+
 pub fn forget_all() {
     std::mem::take(&mut *lock(&BORROWED)).into_keys().for_each(unwatch);
 }

@@ -122,6 +122,17 @@ impl QueueSignals {
         }
     }
 
+    /// The oldest kernel that has not finished, and how many there are from it on.
+    pub fn unfinished(&self) -> Option<(Pending, usize)> {
+        let pool = lock(&self.pool);
+        let is_unfinished = |(signal, work): &(Handle, Pending)| {
+            !matches!(work, Pending::Disowned)
+                && Signal::ours(*signal).read().is_some_and(|it| it.value >= 1 && it.ticks[1] == 0)
+        };
+        let first = pool.running.iter().position(is_unfinished)?;
+        Some((pool.running[first].1, pool.running.len() - first))
+    }
+
     /// Lets the kernels that are in flight finish without a record.
     pub fn disown(&self) {
         lock(&self.pool).running.iter_mut().for_each(|(_, work)| *work = Pending::Disowned);

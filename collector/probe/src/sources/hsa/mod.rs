@@ -30,6 +30,7 @@ mod signals;
 #[cfg(test)]
 mod tests;
 pub mod traced;
+mod unfinished;
 mod unhook;
 mod watcher;
 

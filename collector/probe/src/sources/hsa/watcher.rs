@@ -4,6 +4,7 @@ use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use super::api::is_active;
+use super::unfinished::Reporter;
 use super::{alarm, borrowed, queues};
 use crate::base::{guard, lock, output, sys, threads};
 
@@ -53,13 +54,14 @@ extern "C" fn at_exit() {
 }
 
 fn watch(number: u32) {
-    let mut waiting = Vec::new();
+    let (mut waiting, mut reporter) = (Vec::new(), Reporter::new());
     loop {
         let current = lock(&CURRENT);
         if *current != number {
             return;
         }
         let interval = round(&mut waiting);
+        reporter.report_if_due();
         drop(current);
         alarm::sleep(interval);
     }

@@ -7,6 +7,8 @@ use rocspan_wire::records::{Captured, runtime_transfer};
 use super::order::{Order, Unexplained};
 use crate::record::{Collectives, Correlation, Fields, Stack, Text, Tid};
 
+const MAX_COLLECTIVES: usize = 4096;
+
 /// What a node was captured with.
 #[derive(Clone, Default, PartialEq)]
 pub struct Origin {
@@ -110,6 +112,13 @@ impl Capture {
             }
             Some(origins)
         })
+    }
+
+    /// What its kernels do for RCCL. Of very many, it has the first.
+    pub fn collectives(&self) -> Option<Collectives> {
+        let kernels = self.nodes.iter().filter_map(|node| node.origin.collectives.as_ref());
+        let all = kernels.filter(|it| it.is_first_part()).flat_map(Collectives::all);
+        Collectives::new(all.take(MAX_COLLECTIVES).cloned().collect(), None)
     }
 
     /// Whether nodes of it may run side by side.

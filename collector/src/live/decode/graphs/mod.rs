@@ -13,10 +13,11 @@ pub use replays::{Part, Replays};
 use rocspan_wire::graphs::{Action, Node};
 use rocspan_wire::records::{Captured, GraphGone, Nodes, Replay};
 
-use crate::record::{Correlation, Text, Tid};
+use crate::record::{Collectives, Correlation, Text, Tid};
 
 /// With more records of captures than this, or more nodes of graphs, the oldest are forgotten.
 const MAX_NODES: usize = 1 << 21;
+const MAX_GRAPHS: usize = 1 << 14;
 
 #[derive(Default)]
 struct Executable {
@@ -34,6 +35,8 @@ pub struct Graphs {
     captures: BTreeMap<u32, Capture>,
     under_way: BTreeSet<u32>,
     executables: BTreeMap<u32, Executable>,
+    /// The capture that each executable graph was made of at its last replay.
+    made_of: BTreeMap<u32, u32>,
     /// The sizes of the captures, and of the executables.
     sizes: [usize; 2],
     /// The nodes of each thread's next replay.
@@ -45,6 +48,11 @@ pub struct Graphs {
 impl Graphs {
     pub fn capture(&self, id: u32) -> Option<&Capture> {
         self.captures.get(&id)
+    }
+
+    /// All that were captured into an executable graph.
+    pub fn collectives(&self, graph: u32) -> Option<Collectives> {
+        self.capture(*self.made_of.get(&graph)?)?.collectives()
     }
 
     pub fn is_capturing(&self) -> bool {
@@ -76,6 +84,7 @@ impl Graphs {
 
     pub fn forget(&mut self, gone: GraphGone) {
         self.under_way.remove(&gone.capture);
+        self.made_of.remove(&gone.graph);
         self.sizes[0] -= self.captures.remove(&gone.capture).map_or(0, |it| it.size);
         self.sizes[1] -= self.executables.remove(&gone.graph).map_or(0, |it| it.nodes.len() + 1);
     }
@@ -104,6 +113,10 @@ impl Graphs {
                 Executable { nodes, order, changed_since, ..Default::default() },
             );
             self.grow(1, size);
+        }
+        self.made_of.insert(replay.graph, replay.capture);
+        if self.made_of.len() > MAX_GRAPHS {
+            self.made_of.pop_first();
         }
         let known = self.executables.get_mut(&replay.graph).filter(|it| it.order == replay.order);
         let Some(executable) = known else { return Arc::default() };

@@ -53,6 +53,11 @@ impl Replays {
         early.into_iter().for_each(|(node, part)| self.add([it.id, node], part, since, &mut send));
     }
 
+    /// A replay that is not over, and what its nodes were captured with.
+    pub fn get(&self, id: u32) -> Option<(&GraphNode, &[Origin])> {
+        self.open.get(&id).map(|open| (&open.place, &*open.origins))
+    }
+
     pub fn add(
         &mut self,
         [id, node]: [u32; 2],

@@ -138,6 +138,7 @@ impl ProcessWriter {
             Event::Pause(pause) => self.simple(pause, shared),
             Event::Loss(loss) => self.loss(loss, shared),
             Event::Gap(gap) => self.gap(gap, shared),
+            Event::Pending(_) => {}
             Event::Wait(wait) => self.simple(&**wait, shared),
             Event::ProcessEnd(end) => {
                 self.write_waiting_samples(shared);

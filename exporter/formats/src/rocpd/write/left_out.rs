@@ -23,6 +23,7 @@ impl LeftOut {
             | Event::Thread(_)
             | Event::Agent(_)
             | Event::Clock(_)
+            | Event::Pending(_)
             | Event::Call(_)
             | Event::Range(_)
             | Event::RangeEnd(_)

@@ -109,6 +109,7 @@ impl RocpdSink {
                 return Ok(());
             }
             (Event::ProcessEnd(end), _) => return self.end(key, end),
+            (Event::Pending(_), _) => return Ok(()),
             (_, Some(database)) => database,
             (event @ (Event::Thread(_) | Event::Clock(_)), None) => {
                 let held = &mut self.silent.entry(key).or_default().held;
