@@ -2,24 +2,35 @@
 //!
 //! These are the only variables that ever leave a process or a recording.
 
+use Launcher::{Mpi, Other};
+
 use crate::record::{Fields, JobIdentity, Text};
 
-/// The variables for `rank`, `local_rank` and `world_size`. A launcher comes before those that it
-/// may be started by, since it passes their variables on to all of its children.
-const LAUNCHERS: [[&[&str]; 3]; 10] = [
-    [&["RANK"], &["LOCAL_RANK"], &["WORLD_SIZE"]],
-    [&["OMPI_COMM_WORLD_RANK"], &["OMPI_COMM_WORLD_LOCAL_RANK"], &["OMPI_COMM_WORLD_SIZE"]],
-    [&["MV2_COMM_WORLD_RANK"], &["MV2_COMM_WORLD_LOCAL_RANK"], &["MV2_COMM_WORLD_SIZE"]],
-    [&["PMI_RANK"], PMI_LOCAL_RANKS, &["PMI_SIZE", "FLUX_JOB_SIZE"]],
-    [&["PALS_RANKID"], &["PALS_LOCAL_RANKID"], &["PMI_SIZE", "FLUX_JOB_SIZE"]],
-    [&["FLUX_TASK_RANK"], &["FLUX_TASK_LOCAL_ID"], &["FLUX_JOB_SIZE"]],
-    [&["PMIX_RANK"], &["SLURM_LOCALID"], &["SLURM_NTASKS"]],
-    [&["SLURM_PROCID"], &["SLURM_LOCALID"], &["SLURM_NTASKS"]],
-    [&["PBS_VNODENUM", "PBS_NODENUM"], &[], &["PBS_NP"]],
-    [&["JOB_COMPLETION_INDEX"], &[], &[]],
+/// The variables for `rank`, `local_rank` and `world_size`.
+type Variables = [&'static [&'static str]; 3];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Launcher {
+    /// It sets its variables only in the ranks that it starts.
+    Mpi,
+    /// A job's script, or a container, may have them too.
+    Other,
+}
+
+/// A launcher comes before those that it may be started by, since it passes their variables on to
+/// all of its children.
+const LAUNCHERS: [(Launcher, Variables); 10] = [
+    (Other, [&["RANK"], &["LOCAL_RANK"], &["WORLD_SIZE"]]),
+    (Mpi, [&["OMPI_COMM_WORLD_RANK"], &["OMPI_COMM_WORLD_LOCAL_RANK"], &["OMPI_COMM_WORLD_SIZE"]]),
+    (Mpi, [&["MV2_COMM_WORLD_RANK"], &["MV2_COMM_WORLD_LOCAL_RANK"], &["MV2_COMM_WORLD_SIZE"]]),
+    (Mpi, [&["PMI_RANK"], PMI_LOCAL_RANKS, &["PMI_SIZE", "FLUX_JOB_SIZE"]]),
+    (Mpi, [&["PALS_RANKID"], &["PALS_LOCAL_RANKID"], &["PMI_SIZE", "FLUX_JOB_SIZE"]]),
+    (Mpi, [&["FLUX_TASK_RANK"], &["FLUX_TASK_LOCAL_ID"], &["FLUX_JOB_SIZE"]]),
+    (Other, [&["PMIX_RANK"], &["SLURM_LOCALID"], &["SLURM_NTASKS"]]),
+    (Other, [&["SLURM_PROCID"], &["SLURM_LOCALID"], &["SLURM_NTASKS"]]),
+    (Other, [&["PBS_VNODENUM", "PBS_NODENUM"], &[], &["PBS_NP"]]),
+    (Other, [&["JOB_COMPLETION_INDEX"], &[], &[]]),
 ];
-/// Those that set their variables only in the ranks that they start, and not in a job's script.
-const MPI_LAUNCHERS: std::ops::Range<usize> = 1..6;
 const PMI_LOCAL_RANKS: &[&str] =
     &["MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "FLUX_TASK_LOCAL_ID", "SLURM_LOCALID"];
 
@@ -43,10 +54,11 @@ pub fn job<S: AsRef<str>>(variable: impl Fn(&str) -> Option<S>) -> JobIdentity {
     let number = |names: &[&str]| {
         names.iter().find_map(|name| variable(name)?.as_ref().trim().parse::<u32>().ok())
     };
-    let first = |launchers: &[[&[&str]; 3]]| {
-        launchers.iter().map(|it| it.map(number)).find(|[rank, ..]| rank.is_some())
+    let first = |only: Option<Launcher>| {
+        let launchers = LAUNCHERS.iter().filter(|(kind, _)| only.is_none_or(|it| it == *kind));
+        launchers.map(|(_, variables)| variables.map(number)).find(|[rank, ..]| rank.is_some())
     };
-    let (plain, of_mpi) = (first(&LAUNCHERS), first(&LAUNCHERS[MPI_LAUNCHERS]));
+    let (plain, of_mpi) = (first(None), first(Some(Mpi)));
     // A container or a script may have set `RANK` once, for all that `mpirun` starts. A launcher
     // under `mpirun` makes more ranks than that did.
     let is_inherited = |[rank, _, size]: &[Option<u32>; 3]| {
@@ -147,7 +159,7 @@ mod tests {
 
     #[test]
     fn the_probe_sends_just_the_variables_that_are_read() {
-        let of_launchers = LAUNCHERS.into_iter().flatten();
+        let of_launchers = LAUNCHERS.into_iter().flat_map(|(_, variables)| variables);
         let others = [JOB_IDS, &[NODE, POD, NAMESPACE], &VISIBLE_DEVICES];
         let read = of_launchers.chain(others).flatten().copied();
         let sent = rocspan_wire::records::PUBLIC_VARIABLES;

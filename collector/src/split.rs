@@ -51,6 +51,11 @@ impl<T> Splitter<T> {
         }
     }
 
+    /// How many operations it holds.
+    pub(crate) fn held(&self) -> usize {
+        self.held.len()
+    }
+
     /// The time in which something ran. It has no idle time, which depends on where one starts.
     pub fn finish(mut self, gap: impl FnMut(Interval, T)) -> Split {
         self.sweep(self.held.len(), gap);

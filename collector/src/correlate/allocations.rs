@@ -22,6 +22,10 @@ pub struct Allocations {
 }
 
 impl Allocations {
+    pub fn len(&self) -> usize {
+        self.blocks.len()
+    }
+
     /// Returns what is in use afterwards, if that has changed.
     pub fn update(&mut self, memory: &Memory) -> Option<Usage> {
         let scratch = memory.pool == Pool::Scratch;

@@ -37,6 +37,11 @@ impl Holds {
         outer.with(owner, serial, is_outermost)
     }
 
+    /// How many links are held, and how many were ever made.
+    pub fn links(&self) -> (usize, u64) {
+        (self.links.len(), self.serial)
+    }
+
     pub fn new_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial

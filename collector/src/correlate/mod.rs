@@ -46,9 +46,11 @@ use crate::sink::{Sink, SinkError};
 /// The most records that are held back from the sink. They wait because a HIP call learns of its
 /// work only from the HSA calls inside it. A launch with more than this inside it gets late work.
 const MAX_HELD: usize = 1 << 15;
+/// So many records are worth a call of the sink, and are still in the processor's cache.
+const SETTLED: usize = 1 << 7;
 
 /// The most that a live correlator keeps for each process. Beyond it, the oldest is evicted and
-/// counted.
+/// counted. What it keeps of ranges and their sums is bounded in proportion to `launches`.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// Calls that wait for their work.
@@ -121,6 +123,21 @@ impl Correlator {
     pub fn note_paused(&mut self, process: ProcessKey, time: Nanos) {
         let moment = Interval::new(time.saturating_sub(1), time);
         self.processes.entry(process).and_modify(|state| state.note_untraced(moment));
+    }
+
+    /// Forgets a thread that has ended.
+    pub fn end_thread(&mut self, process: ProcessKey, thread: Tid) {
+        self.processes.entry(process).and_modify(|state| state.end_thread(thread));
+    }
+
+    /// In place of [`drain`](Self::drain), for a live source that has pushed each call together with
+    /// those inside it. Nothing then needs to be held back.
+    pub fn settle(&mut self, sink: &mut dyn Sink) -> Result<(), SinkError> {
+        if self.window.len() >= SETTLED {
+            self.processes.values_mut().for_each(ProcessState::settle);
+            self.window.release(self.window.next_position(), sink)?;
+        }
+        Ok(())
     }
 
     /// Gives the sink the batches that are ready.

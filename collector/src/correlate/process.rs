@@ -14,8 +14,8 @@ use super::threads::{CallStacks, Frame};
 use super::window::Window;
 use super::{Limits, Outstanding, WorkCount};
 use crate::record::{
-    Correlation, Damage, Event, Interval, Launch, Links, Nanos, Owners, ProcessEnd, ProcessKey,
-    Range, Record, RecordCounts, RecordId, Role, Tid, Wait, WaitKind,
+    Correlation, Damage, Event, Interval, Launch, Links, MemoryAction, Nanos, Owners, ProcessEnd,
+    ProcessKey, Range, Record, RecordCounts, RecordId, Role, Tid, Wait, WaitKind,
 };
 
 /// How long, on the process's clock, live work waits for its call.
@@ -26,6 +26,14 @@ const MAX_WAITS: usize = 32;
 
 /// More captures than this are never under way at once.
 const MAX_CAPTURES: usize = 1024;
+
+/// How many blocks of memory a live process is followed in.
+const MAX_BLOCKS: usize = 1 << 20;
+
+/// What is kept of a live process's ranges may weigh this much for each launch that may wait, and
+/// never less than the second. A unit is about 256 bytes.
+const WEIGHT_A_LAUNCH: usize = 4;
+const MIN_WEIGHT: usize = 1 << 19;
 
 /// A call or range whose work has not all come.
 #[derive(Clone)]
@@ -41,7 +49,10 @@ struct Pending {
 
 /// The launch of the work that comes after `index` others.
 fn nth(launch: Option<Launch>, index: u32) -> Option<Launch> {
-    launch.map(|launch| Launch { flow: launch.flow.map(|first| first + index), ..launch })
+    launch.map(|launch| Launch {
+        flow: launch.flow.map(|first| first.saturating_add(index)),
+        ..launch
+    })
 }
 
 #[derive(Default)]
@@ -60,14 +71,30 @@ pub struct ProcessState {
     early: EarlyWork,
     allocations: Allocations,
     hangs: HangWatch,
+    /// How many links had been made when the sink last had all records. Each of those that it has not
+    /// yet may keep many alive.
+    settled_links: Option<u64>,
 }
 
 impl ProcessState {
     pub fn new(key: ProcessKey, limits: Option<Limits>) -> Self {
-        Self { limits, emitter: Emitter::new(key), ..Self::default() }
+        Self {
+            limits,
+            emitter: Emitter::new(key),
+            ledger: Ledger::new(limits.is_some()),
+            ..Self::default()
+        }
     }
 
     pub fn push(&mut self, mut record: Record, out: &mut Window) {
+        if let Event::Range(Range { end: None, correlation, .. }) = record.event
+            && self.limits.is_some()
+            && self.ranges.is_endless(correlation)
+        {
+            // No end could reach the earlier range with this ID any more.
+            self.cut_range(correlation, out);
+            self.emitter.counts.evicted += 1;
+        }
         let replay = self.replays.around(&record.event).map(|range| self.begin_replay(range, out));
         let collective = record.links.collective.take();
         record.links = Links { id: self.emitter.new_id(), collective, ..Links::default() };
@@ -93,6 +120,16 @@ impl ProcessState {
                 self.ranges.holds.release(&stale);
             }
         }
+    }
+
+    pub fn end_thread(&mut self, thread: Tid) {
+        self.begun.remove(&thread).inspect(|(_, owners)| self.ranges.holds.release(owners));
+        self.ranges.end_thread(thread);
+    }
+
+    pub fn settle(&mut self) {
+        self.calls.clear();
+        self.settled_links = Some(self.ranges.holds.links().1);
     }
 
     /// Sends the range of a replay, and makes its launch belong to it. The owners are held once.
@@ -128,6 +165,8 @@ impl ProcessState {
         self.link_held(true, out);
         self.calls.forget_idle_since(long_ago);
         self.ranges.pass_all(long_ago);
+        // The sink is about to get all records.
+        self.settled_links = self.settled_links.map(|_| self.ranges.holds.links().1);
         self.send_summaries(out);
     }
 
@@ -156,12 +195,9 @@ impl ProcessState {
     pub fn end(mut self, end: &ProcessEnd, out: &mut Window) -> RecordCounts {
         self.emitter.advance_to(end.time);
         self.early.take_oldest(0).into_iter().for_each(|work| self.emitter.send(work, out));
-        self.link_held(true, out);
-        self.give_up_launches(0, out);
-        self.begun.drain().for_each(|(_, (_, owners))| self.ranges.holds.release(&owners));
+        self.give_up_all_launches(out);
         self.ranges.steps.end();
-        self.cut_ranges(0, out);
-        self.ranges.pass_all(Nanos::MAX);
+        self.cut_all_ranges(out);
         self.send_summaries(out);
         self.emitter.send_end(end, out)
     }
@@ -203,7 +239,11 @@ impl ProcessState {
             }
             Event::Mark(mark) => own(links, self.ranges.at(mark.thread, mark.time), mark.thread),
             Event::Memory(memory) => {
-                memory.usage = self.allocations.update(memory);
+                let is_full = self.limits.is_some() && self.allocations.len() >= MAX_BLOCKS;
+                match is_full && memory.action == MemoryAction::Allocate {
+                    true => self.emitter.counts.evicted += 1,
+                    false => memory.usage = self.allocations.update(memory),
+                }
                 if memory.thread != 0 {
                     own(links, self.ranges.at(memory.thread, memory.time.start), memory.thread);
                 }
@@ -266,8 +306,8 @@ impl ProcessState {
         self.emitter.send(record, out);
         if let Some(owners) = owners {
             let flow = out.get_mut(launcher.position).map(|Record { links, .. }| {
-                links.expected_work += count;
-                links.expected_work - count
+                let total = links.expected_work.saturating_add(count);
+                std::mem::replace(&mut links.expected_work, total)
             });
             let awaited =
                 self.dependencies.launch((launcher.id, correlation), thread, &launcher.args);
@@ -368,6 +408,32 @@ impl ProcessState {
         if self.ranges.endless_len() > limits.open_ranges {
             self.emitter.counts.evicted += self.cut_ranges(limits.open_ranges / 2, out);
         }
+        if self.weight() > MIN_WEIGHT.max(limits.launches.saturating_mul(WEIGHT_A_LAUNCH)) {
+            self.emitter.counts.evicted +=
+                self.give_up_all_launches(out) + self.cut_all_ranges(out);
+        }
+    }
+
+    /// The memory that ranges take. Launches, streams and GPUs multiply it, so their own bounds are
+    /// not enough.
+    #[inline]
+    fn weight(&self) -> usize {
+        let (held, made) = self.ranges.holds.links();
+        let unsettled = self.settled_links.map_or(0, |settled| made - settled) as usize;
+        (held + unsettled) / 2 + self.ranges.weight() + self.ledger.weight() + self.replays.weight()
+    }
+
+    fn give_up_all_launches(&mut self, out: &mut Window) -> u64 {
+        self.link_held(true, out);
+        let count = if self.launches.is_empty() { 0 } else { self.give_up_launches(0, out) };
+        self.begun.drain().for_each(|(_, (_, owners))| self.ranges.holds.release(&owners));
+        count
+    }
+
+    fn cut_all_ranges(&mut self, out: &mut Window) -> u64 {
+        let count = self.cut_ranges(0, out);
+        self.ranges.pass_all(Nanos::MAX);
+        count
     }
 
     fn evict_work(&mut self, work: Vec<Record>, out: &mut Window) {
@@ -400,11 +466,13 @@ impl ProcessState {
     /// Ends all but the `keep` newest ranges that wait for their end, and returns how many that was.
     fn cut_ranges(&mut self, keep: usize, out: &mut Window) -> u64 {
         let oldest = self.ranges.oldest_endless(keep);
-        for &correlation in &oldest {
-            let record = self.emitter.forced_end(correlation, None);
-            self.link(record, out);
-        }
+        oldest.iter().for_each(|correlation| self.cut_range(*correlation, out));
         oldest.len() as u64
+    }
+
+    fn cut_range(&mut self, correlation: Correlation, out: &mut Window) {
+        let record = self.emitter.forced_end(correlation, None);
+        self.link(record, out);
     }
 
     fn send_summaries(&mut self, out: &mut Window) {
@@ -413,10 +481,10 @@ impl ProcessState {
         }
         for Node { owner, end, depth, unique_ns, is_cut, .. } in self.ranges.take_finished() {
             let (id, time) = (owner.id, Interval::new(owner.start, end.unwrap_or(owner.start)));
-            let mut summary = self.ledger.sum_up(owner, time, depth);
+            let (mut summary, lacks_extents) = self.ledger.sum_up(owner, time, depth);
             [summary.of_name.host_ns, summary.of_family.host_ns] = unique_ns;
             summary.is_known &= !is_cut;
-            self.emitter.counts.evicted += u64::from(is_cut);
+            self.emitter.counts.evicted += u64::from(is_cut || lacks_extents);
             self.emitter.send_summary(id, summary, out);
         }
     }

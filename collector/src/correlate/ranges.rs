@@ -23,6 +23,8 @@ use crate::record::{
 
 /// How many of the newest open ranges are tried as the one around a new one.
 const MAX_SEARCHED: usize = 256;
+/// The names of ranges are worked out anew after so many bytes of different texts.
+const MAX_CACHED_BYTES: usize = 4 << 20;
 /// How the names of PyTorch's autograd threads begin.
 const AUTOGRAD_THREAD: &str = "pt_autograd";
 
@@ -37,6 +39,12 @@ pub struct Node {
     /// It was taken off its thread early, and so lacks work.
     pub is_cut: bool,
     is_backward: bool,
+}
+
+impl Node {
+    fn name_bytes(&self) -> usize {
+        self.owner.name.len() + self.owner.family.len()
+    }
 }
 
 /// What a range's text says.
@@ -59,6 +67,9 @@ pub struct Ranges {
     /// The ranges that wait for a `RangeEnd`.
     endless: HashMap<Correlation, RecordId>,
     names: Cache<Text, Names, 4096>,
+    /// The bytes of the texts that have entered `names`, and of the names of the `nodes`.
+    cached_bytes: usize,
+    name_bytes: usize,
     /// The threads that are capturing a graph. What they annotate there is no step.
     pub capturing: Vec<Tid>,
     pub steps: Steps,
@@ -71,6 +82,15 @@ impl Ranges {
             true => self.autograd_threads.insert(thread.tid),
             false => self.autograd_threads.remove(&thread.tid),
         };
+    }
+
+    pub fn end_thread(&mut self, thread: Tid) {
+        self.autograd_threads.remove(&thread);
+    }
+
+    /// Its memory, in units of about 256 bytes.
+    pub fn weight(&self) -> usize {
+        2 * self.nodes.len() + self.name_bytes / 256
     }
 
     /// Moves the thread on to `time`, and gives the owners of what it does then.
@@ -159,7 +179,7 @@ impl Ranges {
             None => _ = self.endless.insert(range.correlation, id),
         }
         self.holds.open(id, links.range);
-        let depth = links.range.map_or(0, |parent| self.nodes[&parent].depth + 1);
+        let depth = self.depth_inside(links.range);
         links.owners = links.owners.with(&owner, self.holds.new_serial(), [true; 2]);
         let node = Node {
             owner: owner.clone(),
@@ -169,7 +189,7 @@ impl Ranges {
             is_cut: false,
             is_backward,
         };
-        self.nodes.insert(id, node);
+        self.add_node(node);
         if kind == RangeKind::Annotation || is_backward || begins_forward {
             self.review(thread);
         }
@@ -192,7 +212,12 @@ impl Ranges {
 
     /// The ranges for which no more work can come, the inner ones first.
     pub fn take_finished(&mut self) -> impl Iterator<Item = Node> {
-        self.holds.free.drain(..).filter_map(|id| self.nodes.remove(&id))
+        let nodes = self.holds.free.drain(..).filter_map(|id| self.nodes.remove(&id));
+        nodes.inspect(|node| self.name_bytes -= node.name_bytes())
+    }
+
+    pub fn is_endless(&self, correlation: Correlation) -> bool {
+        self.endless.contains_key(&correlation)
     }
 
     pub fn endless_len(&self) -> usize {
@@ -221,6 +246,15 @@ impl Ranges {
     pub fn pass_all(&mut self, time: Nanos) {
         let threads: BTreeSet<_> = self.threads.keys().copied().collect();
         threads.into_iter().for_each(|thread| self.pass(thread, time));
+    }
+
+    fn add_node(&mut self, node: Node) {
+        self.name_bytes += node.name_bytes();
+        self.nodes.insert(node.owner.id, node);
+    }
+
+    fn depth_inside(&self, parent: Option<RecordId>) -> u32 {
+        parent.and_then(|id| self.nodes.get(&id)).map_or(0, |outer| outer.depth + 1)
     }
 
     /// The owners of what the thread does at `time`, which is to begin `next` if that is given.
@@ -300,7 +334,11 @@ impl Ranges {
     }
 
     fn names(&mut self, text: &Text, kind: RangeKind) -> Names {
+        if self.cached_bytes > MAX_CACHED_BYTES {
+            (self.names, self.cached_bytes) = Default::default();
+        }
         let new = || {
+            self.cached_bytes += text.len();
             let shared = |it: String| if it == **text { text.clone() } else { it.as_str().into() };
             let name = shared(range_name::split(text).0);
             let family = shared(range_name::without_numbers(&name));

@@ -20,6 +20,7 @@ struct Replayed {
     /// By the link further out and the range. Each is held once.
     links: HashMap<(Option<u64>, RecordId), Owners>,
     by_path: HashMap<Fields, Owners>,
+    weight: usize,
 }
 
 #[derive(Default)]
@@ -27,9 +28,15 @@ pub struct Replays {
     /// A replay's name and arguments, by its launch's arguments and count.
     titles: Cache<(Fields, u32), (Text, Fields), 4096>,
     open: HashMap<Correlation, Replayed>,
+    weight: usize,
 }
 
 impl Replays {
+    /// Its memory, in units of about 256 bytes.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
     /// The range around a call that replays a graph.
     #[inline]
     pub fn around(&mut self, event: &Event) -> Option<Range> {
@@ -61,9 +68,11 @@ impl Replays {
         if path.is_empty() {
             return;
         }
-        let Replayed { ranges: known, links, by_path } =
+        let Replayed { ranges: known, links, by_path, weight } =
             self.open.entry(work.correlation).or_default();
         let owners = by_path.entry(path.clone()).or_insert_with(|| {
+            let more = 1 + path.bytes() / 256;
+            (*weight, self.weight) = (*weight + more, self.weight + more);
             path.iter().fold(record.links.owners.clone(), |around, (number, text)| {
                 let new = || ranges.replayed(emitter.new_id(), text.into(), &around);
                 let owner = known.entry(number.into()).or_insert_with(new);
@@ -80,6 +89,7 @@ impl Replays {
         if !self.open.is_empty()
             && let Some(replayed) = self.open.remove(&correlation)
         {
+            self.weight -= replayed.weight;
             let mut links: Vec<_> = replayed.links.into_values().collect();
             links.sort_unstable_by_key(Owners::serial);
             links.iter().for_each(|owners| ranges.holds.release(owners));

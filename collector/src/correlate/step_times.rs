@@ -64,9 +64,16 @@ pub struct StepTimes {
     /// When work may have been launched, or has run, that no range knows of.
     untraced: Vec<Interval>,
     activities: Activities,
+    /// How many operations the open ones hold.
+    held: usize,
 }
 
 impl StepTimes {
+    /// Its memory, in units of about 256 bytes.
+    pub fn weight(&self) -> usize {
+        self.open.len() * (6 + self.busy_until.len()) + self.held / 16
+    }
+
     /// Takes a candidate that begins.
     pub fn open(&mut self, candidate: &Candidate) {
         let step = self.open.entry(candidate.id).or_default();
@@ -93,7 +100,10 @@ impl StepTimes {
             if is_first && queued_ns >= BEHIND_UNSEEN_NS {
                 step.wait_until(gpu, work.time.start);
             }
-            step.gpus.entry(gpu).or_default().add(work.time, activity);
+            let on_gpu = step.gpus.entry(gpu).or_default();
+            self.held -= on_gpu.splitter.held();
+            on_gpu.add(work.time, activity);
+            self.held += on_gpu.splitter.held();
             // A launch inside the silent one may have had its work. Else a later one ran before it.
             if let Some(silent) =
                 step.silent_launch.take_if(|it| launch.is_some_and(|own| own.call >= *it))
@@ -136,6 +146,7 @@ impl StepTimes {
         is_known: bool,
     ) -> Option<StepTime> {
         let Gathered { gpus, silent_launch, lacks_work } = self.open.remove(&candidate.id)?;
+        self.held -= gpus.values().map(|gpu| gpu.splitter.held()).sum::<usize>();
         if let Some((_, next)) = self.open.range_mut(candidate.id..).next() {
             gpus.iter().for_each(|(gpu, it)| next.wait_until(*gpu, it.ready));
         }

@@ -14,21 +14,32 @@ use crate::record::{
     RangeSummary, Record, RecordId, Unique, Work,
 };
 
+/// A live process's ranges share about so many extents, and each may have from the second to the
+/// third. The deeper that ranges nest, the more of them repeat each stream.
+const SHARED_EXTENTS: usize = 1 << 17;
+const MIN_EXTENTS: usize = 8;
+const MAX_EXTENTS: usize = 1 << 12;
+
 #[derive(Default)]
 struct Sums {
     totals: GpuTotals,
     from_other_threads: GpuTotals,
     extents: BTreeMap<Placement, Extent>,
+    lacks_extents: bool,
 }
 
 impl Sums {
-    fn add(&mut self, more: &Self) {
+    fn add(&mut self, more: &Self, most_extents: usize) {
         self.totals += more.totals;
         self.from_other_threads += more.from_other_threads;
-        more.extents.values().for_each(|extent| self.cover(*extent));
+        more.extents.values().for_each(|extent| self.cover(*extent, most_extents));
+        self.lacks_extents |= more.lacks_extents;
     }
 
-    fn cover(&mut self, more: Extent) {
+    fn cover(&mut self, more: Extent, most: usize) {
+        if self.extents.len() >= most && !self.extents.contains_key(&more.line) {
+            return self.lacks_extents = true;
+        }
         let extent = self.extents.entry(more.line).or_insert(Extent { operations: 0, ..more });
         extent.time = extent.time.hull(more.time);
         extent.operations += more.operations;
@@ -44,6 +55,7 @@ struct RangeSums {
 
 #[derive(Default)]
 pub struct Ledger {
+    is_live: bool,
     /// By their serials. The link further out than one of these is here too.
     links: HashMap<u64, (Arc<Link>, Sums)>,
     /// The serials of those, after that of the link further out; and after their ranges.
@@ -58,6 +70,23 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    pub fn new(is_live: bool) -> Self {
+        Self { is_live, ..Self::default() }
+    }
+
+    /// Its memory, in units of about 256 bytes.
+    pub fn weight(&self) -> usize {
+        4 * (self.links.len() + self.ranges.len()) + self.steps.weight()
+    }
+
+    fn most_extents(&self) -> usize {
+        match self.links.len() + self.ranges.len() {
+            _ if !self.is_live => usize::MAX,
+            few if few <= SHARED_EXTENTS / MAX_EXTENTS => MAX_EXTENTS,
+            many => MIN_EXTENTS.max(SHARED_EXTENTS / many),
+        }
+    }
+
     /// Whether work can be told to its ranges, as far as the records so far show.
     pub fn is_known(&self) -> bool {
         self.has_linked[0] || self.has_linked[1] && !self.expects_kernels
@@ -88,6 +117,7 @@ impl Ledger {
         if !self.links.contains_key(&link.serial) {
             self.enter(link);
         }
+        let most_extents = self.most_extents();
         let Some((_, sums)) = self.links.get_mut(&link.serial) else { return };
         let totals = GpuTotals::of(work);
         sums.totals += totals;
@@ -96,12 +126,18 @@ impl Ledger {
         }
         if links.damage != Some(Damage::NoStart) {
             let (line, time) = (work.placement.line(), work.time.forward());
-            sums.cover(Extent { line, time, operations: 1 });
+            sums.cover(Extent { line, time, operations: 1 }, most_extents);
         }
     }
 
     /// Sums up a range for which no more work comes. Its host time is taken to be all its own.
-    pub fn sum_up(&mut self, owner: Arc<Owner>, time: Interval, depth: u32) -> RangeSummary {
+    /// Also says whether some of its extents had no room.
+    pub fn sum_up(
+        &mut self,
+        owner: Arc<Owner>,
+        time: Interval,
+        depth: u32,
+    ) -> (RangeSummary, bool) {
         while let Some(&(_, serial)) =
             self.of_range.range((owner.id, 0)..=(owner.id, u64::MAX)).next()
         {
@@ -112,9 +148,9 @@ impl Ledger {
         let [of_name, of_family] = unique.map(|work| Unique { host_ns, work });
         let is_known = self.is_known();
         let step = owner.candidate.as_ref().and_then(|it| self.steps.finish(it, time, is_known));
-        let Sums { totals, from_other_threads, extents } = sums;
+        let Sums { totals, from_other_threads, extents, lacks_extents } = sums;
         let (name, extents) = (owner.text.clone(), extents.into_values().collect());
-        RangeSummary {
+        let summary = RangeSummary {
             name,
             time,
             depth,
@@ -126,7 +162,8 @@ impl Ledger {
             of_name,
             of_family,
             step,
-        }
+        };
+        (summary, lacks_extents)
     }
 
     fn enter(&mut self, innermost: &Arc<Link>) {
@@ -142,7 +179,7 @@ impl Ledger {
 
     /// Moves the sums of a link, and first those of the links inside it, to its range and outwards.
     fn close(&mut self, serial: u64) {
-        let mut path = vec![serial];
+        let (mut path, most_extents) = (vec![serial], self.most_extents());
         while let Some(&serial) = path.last() {
             if let Some(&(_, inner)) = self.inner.range((serial, 0)..=(serial, u64::MAX)).next() {
                 path.push(inner);
@@ -152,7 +189,7 @@ impl Ledger {
             let Some((link, mut sums)) = self.links.remove(&serial) else { continue };
             self.of_range.remove(&(link.owner.id, serial));
             let range = self.ranges.entry(link.owner.id).or_default();
-            range.sums.add(&sums);
+            range.sums.add(&sums, most_extents);
             for (unique, _) in range.unique.iter_mut().zip(link.is_outermost).filter(|it| it.1) {
                 *unique += sums.totals;
             }
@@ -161,7 +198,7 @@ impl Ledger {
             if outer.owner.thread != link.owner.thread {
                 sums.from_other_threads = sums.totals;
             }
-            self.links.entry(outer.serial).and_modify(|(_, outer)| outer.add(&sums));
+            self.links.entry(outer.serial).and_modify(|(_, outer)| outer.add(&sums, most_extents));
         }
     }
 }

@@ -53,6 +53,11 @@ impl CallStacks {
         Nesting { caller, owners: &stack[depth].owners, launcher: &stack[launcher] }
     }
 
+    /// For when no later call is inside an earlier one.
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
     /// Forgets the threads that have been in no call since `time`.
     pub fn forget_idle_since(&mut self, time: Nanos) {
         self.0.retain(|_, stack| stack.first().is_some_and(|outer| outer.time.end >= time));

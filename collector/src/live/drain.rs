@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use pace::Pace;
@@ -28,6 +28,9 @@ const LAST_SWEEPS: usize = 4;
 /// With more processes than this, those that hold no ring are taken to have ended.
 const MAX_PROCESSES: usize = 2 * SLOTS;
 
+/// How long the end of a guest's session waits for its backlog.
+const LAST_DECODING: Duration = Duration::from_secs(10);
+
 const OVERWRITTEN: &str = "the process has overwritten its rings, so its tracing was ended";
 const NOT_EMPTIED: &str = "the rings held too much to be emptied when the tracing ended";
 
@@ -38,10 +41,21 @@ pub fn process_of(chunk: &Chunk) -> ProcessId {
     (chunk.owner.pid, chunk.owner.process_start)
 }
 
+/// When the decoding of a session is to be given up. It is set as the session ends.
+#[derive(Clone, Default)]
+pub struct Deadline(Option<Arc<OnceLock<Instant>>>);
+
+impl Deadline {
+    pub fn has_passed(&self) -> bool {
+        self.0.as_ref().and_then(|it| it.get()).is_some_and(|it| *it <= Instant::now())
+    }
+}
+
 /// One sweep over the rings.
 #[derive(Default)]
 pub struct Batch {
     pub time: Nanos,
+    pub deadline: Deadline,
     pub chunks: Vec<Chunk>,
     /// How many calls of a process were dropped, since the backlog was nearly full.
     pub shed: Vec<(ProcessId, u64)>,
@@ -73,6 +87,7 @@ impl Batch {
 #[derive(Default)]
 struct Shared {
     stop: AtomicBool,
+    deadline: Deadline,
     backlog: AtomicUsize,
     escapes: Mutex<Vec<Escape>>,
 }
@@ -95,7 +110,9 @@ impl Drain {
         schedule: Schedule,
         settings: &Settings,
     ) -> io::Result<(Self, Batches)> {
-        let (shared, (sender, receiver)) = (Arc::<Shared>::default(), mpsc::channel());
+        let deadline = Deadline(settings.guest.map(|_| Arc::default()));
+        let shared = Arc::new(Shared { deadline, ..Shared::default() });
+        let (sender, receiver) = mpsc::channel();
         // Without sockets, as under some seccomp filters, the rest still works.
         // A guest could report on any process through one.
         let listen = || Listener::bind(reader.segment().address()).ok();
@@ -124,6 +141,7 @@ impl Drain {
 
 impl Drop for Drain {
     fn drop(&mut self) {
+        self.shared.deadline.0.iter().for_each(|it| _ = it.set(Instant::now() + LAST_DECODING));
         self.shared.stop.store(true, Release);
         self.thread.thread().unpark();
     }
@@ -224,6 +242,7 @@ impl Sweeper {
         escapes.extend(self.listener.iter().flat_map(Listener::take));
         Batch {
             time: rocspan_wire::now(),
+            deadline: self.shared.deadline.clone(),
             pauses,
             escapes,
             chunks,

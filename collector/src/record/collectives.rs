@@ -236,6 +236,11 @@ impl Collectives {
         &self.0.all
     }
 
+    /// Whether there is another clone of it.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// All of them as one: their names joined by `+`, the sum of their bytes, and what else they
     /// agree in.
     pub fn together(&self) -> &Exchange {

@@ -71,6 +71,11 @@ impl Stack {
         &self.0.all
     }
 
+    /// Whether there is another clone of it.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// The innermost line that is the program's own: not in an installed package, the standard
     /// library, the system or ROCm. It is found once, when the stack is made.
     #[inline]

@@ -25,6 +25,11 @@ impl Text {
     pub fn as_str(&self) -> &str {
         &self.0.text
     }
+
+    /// Whether there is another clone of it.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
 }
 
 impl From<&str> for Text {

@@ -85,23 +85,23 @@ pub fn number_of_line(line: &str) -> u32 {
 
 /// A function of HIP, or one that is described in the same way.
 #[derive(Clone, Copy, Debug)]
-pub struct HipFunction {
+pub struct HipFunction<Text = &'static str> {
     /// Its number in records.
     pub number: u32,
     /// Its name.
-    pub name: &'static str,
-    arguments: &'static str,
+    pub name: Text,
+    arguments: Text,
 }
 
-impl HipFunction {
+impl<'a> HipFunction<&'a str> {
     /// From a line of a table.
-    pub fn from_line(number: u32, line: &'static str) -> Self {
+    pub fn from_line(number: u32, line: &'a str) -> Self {
         let (name, arguments) = line.split_once(' ').unwrap_or((line, ""));
         Self { number, name, arguments }
     }
 
     /// The arguments that are recorded.
-    pub fn arguments(self) -> impl Iterator<Item = Argument> {
+    pub fn arguments(self) -> impl Iterator<Item = Argument<&'a str>> {
         self.arguments.split(' ').filter_map(|argument| {
             let (name, rest) = argument.split_once(':')?;
             let (kind, offset) = rest.split_once('@')?;
@@ -116,7 +116,7 @@ impl HipFunction {
 
     /// The offsets of the addresses that a transfer reads and writes, where it has plain ones.
     pub fn addresses(self) -> [Option<usize>; 2] {
-        let plain = |a: &Argument| a.kind == Kind::Pointer && !a.name.contains("Array");
+        let plain = |a: &Argument<&str>| a.kind == Kind::Pointer && !a.name.contains("Array");
         let offset = |start, array: bool| {
             let found = self.arguments().filter(plain).find(|a| a.name.starts_with(start));
             found.filter(|_| !array).map(|argument| argument.offset)
@@ -131,9 +131,9 @@ impl HipFunction {
 
 /// An argument of a HIP function.
 #[derive(Clone, Copy, Debug)]
-pub struct Argument {
+pub struct Argument<Text = &'static str> {
     /// Its name in HIP's header.
-    pub name: &'static str,
+    pub name: Text,
     /// Its type.
     pub kind: Kind,
     /// Where it is.

@@ -66,11 +66,11 @@ impl Ranges {
         if self.nodes.contains_key(&owner.id) {
             return self.holds.link(around, owner, is_outermost);
         }
-        let depth = parent.and_then(|id| self.nodes.get(&id)).map_or(0, |outer| outer.depth + 1);
+        let depth = self.depth_inside(parent);
         let unique_ns = [end.unwrap_or(0).saturating_sub(owner.start); 2];
         let node =
             Node { owner: owner.clone(), end, depth, unique_ns, is_cut: false, is_backward: false };
-        self.nodes.insert(owner.id, node);
+        self.add_node(node);
         self.holds.open(owner.id, parent);
         let owners = self.holds.link(around, owner, is_outermost);
         self.holds.release_range(owner.id);

@@ -2,18 +2,38 @@
 
 use std::borrow::Cow;
 
-use rocspan_wire::records::pairs;
+use rocspan_wire::records::{NO_AGENT, pairs};
 
+use super::held::cut;
 use crate::record::{Agent, AgentId, AgentKind, Fields};
 
+/// Eight GPUs of eight partitions each, with their CPUs, are under a hundred nodes.
+const MAX_NODES: u32 = 256;
+/// An agent has no more facts than this, and none that is longer.
+const MAX_FACTS: usize = 64;
+const MAX_FACT_BYTES: usize = 256;
+
 type Facts<'a> = [(&'a str, Cow<'a, str>)];
+
+/// The agent with this node number, unless that is unknown or cannot be true.
+#[inline]
+pub fn agent(node: u32) -> Option<AgentId> {
+    (node < MAX_NODES).then_some(AgentId(node))
+}
+
+/// The same for work, which has an agent in any case.
+#[inline]
+pub fn gpu(node: u32) -> AgentId {
+    agent(node).unwrap_or(AgentId(NO_AGENT))
+}
 
 /// From the tail of [`rocspan_wire::records::Agents`].
 pub fn read(tail: &[u8]) -> Vec<Agent> {
     let facts: Vec<_> = pairs(tail).collect();
     let mut groups = facts.chunk_by(|_, next| next.0 != "node");
     let visible = groups.next().unwrap_or_default().iter().find(|(_, list)| !list.is_empty());
-    let mut agents: Vec<_> = groups.map(describe).collect();
+    let mut agents: Vec<_> = groups.take(MAX_NODES as usize).map(describe).collect();
+    agents.retain(|it| agent(it.id.0).is_some());
     for kind in [AgentKind::Cpu, AgentKind::Gpu, AgentKind::Other] {
         let mut of_kind: Vec<_> = agents.iter_mut().filter(|agent| agent.kind == kind).collect();
         let list = match visible {
@@ -38,7 +58,7 @@ fn chosen(list: &str, gpus: &[&mut Agent]) -> Vec<usize> {
         })
     };
     let mut chosen = Vec::new();
-    for index in list.split(',').map_while(index) {
+    for index in list.split(',').take(MAX_NODES as usize).map_while(index) {
         if !chosen.contains(&index) {
             chosen.push(index);
         }
@@ -47,6 +67,11 @@ fn chosen(list: &str, gpus: &[&mut Agent]) -> Vec<usize> {
 }
 
 fn describe(facts: &Facts) -> Agent {
+    let facts = facts
+        .iter()
+        .take(MAX_FACTS)
+        .map(|(name, value)| (cut(name, MAX_FACT_BYTES), Cow::from(cut(value, MAX_FACT_BYTES))));
+    let facts: Vec<_> = facts.collect();
     let text = |name| facts.iter().find(|fact| fact.0 == name).map(|fact| &*fact.1);
     let number = |name| text(name).and_then(|text| text.parse::<u32>().ok()).unwrap_or(0);
     let kind = match number("device") {

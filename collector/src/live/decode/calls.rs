@@ -1,48 +1,73 @@
-//! Calls: their names, their arguments as text, and what a copy's arguments ask for.
+//! Calls: their names, and their arguments as text.
+
+use std::ops::Range;
 
 use foldhash::HashMap;
 use rocspan_wire::functions::{self, Argument, HSA_CORE, HipFunction, Kind};
-use rocspan_wire::records::{Enter, Exit, NO_RESULT, Replay};
+use rocspan_wire::records::{Enter, Exit, MAX_TAIL, NO_RESULT, Replay};
 use rocspan_wire::roles::Role;
 use rocspan_wire::sdk::{RCCL_REDUCTIONS, RCCL_TYPES};
 
 use super::collectives;
+use super::held::{SMALL, Texts};
 use super::streams::Streams;
-use super::work::{Side, TransferRequest};
+use super::transfers::{TransferRequest, Transferring};
 use crate::cache::Cache;
-use crate::record::{
-    Call, Domain, Fields, FieldsBuilder, GraphNode, Interner, Interval, Nanos, Text, Tid,
-};
+use crate::record::{Call, Domain, Fields, FieldsBuilder, GraphNode, Interval, Nanos, Text, Tid};
 
 /// How many lists of arguments are remembered with their text.
 const MAX_CACHED: usize = 1 << 14;
 /// Far more functions than all releases have together.
-const MAX_DEFINED: usize = 1 << 14;
+const MAX_DEFINED: usize = 1 << 12;
+/// No function has a longer name, or a longer line in a table.
+const MAX_NAME: usize = 256;
+const MAX_LINE: usize = 2 << 10;
 const COPY_KINDS: [&str; 5] =
     ["HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"];
-/// `hipMemcpyDeviceToDeviceNoCU`.
-const COPY_WITHOUT_KERNEL: u64 = 1024;
 
+#[derive(Default)]
 struct Function {
     name: Text,
     domain: Domain,
     has_result: bool,
-    arguments: Vec<Argument>,
+    arguments: Vec<Argument<Box<str>>>,
+    /// Where the last of them ends, where those lie whose text depends on their bytes alone, and
+    /// where its streams begin.
+    argument_bytes: usize,
+    plain: Vec<Range<usize>>,
+    streams: Vec<usize>,
     /// Set if it asks for a copy or a fill.
-    transfer: Option<(HipFunction, Role)>,
+    transfer: Option<Transferring>,
 }
 
-impl From<HipFunction> for Function {
-    fn from(function: HipFunction) -> Self {
+impl From<HipFunction<&str>> for Function {
+    fn from(function: HipFunction<&str>) -> Self {
         // RCCL is the only library besides HIP and HSA whose calls the probe records.
         let domain = Domain::of(function.name).unwrap_or(Domain::Rccl);
-        let role = function.role();
+        let owned = |it: Argument<&str>| Argument {
+            name: it.name.into(),
+            kind: it.kind,
+            offset: it.offset,
+        };
+        let (mut plain, mut streams) = (Vec::<Range<usize>>::new(), Vec::new());
+        for Argument { kind, offset, .. } in function.arguments() {
+            match (kind, plain.last_mut()) {
+                (Kind::Stream, _) => streams.push(offset),
+                (Kind::Text | Kind::Out | Kind::Config, _) => {}
+                (_, Some(last)) if last.end == offset => last.end += kind.bytes(),
+                _ => plain.push(offset..offset + kind.bytes()),
+            }
+        }
+        let ends = function.arguments().map(|it| it.offset + it.kind.bytes());
         Self {
+            argument_bytes: ends.max().unwrap_or(0),
+            plain,
+            streams,
             name: function.name.into(),
             has_result: !domain.is_hsa(),
             domain,
-            arguments: function.arguments().collect(),
-            transfer: role.is_one_transfer().then_some((function, role)),
+            arguments: function.arguments().map(owned).collect(),
+            transfer: Transferring::of(function),
         }
     }
 }
@@ -60,13 +85,13 @@ impl OpenCall {
     }
 
     /// Adds to the arguments of a graph's launch which graph that is.
-    pub fn name_graph(&mut self, replay: &Replay, interner: &mut Interner) {
-        if self.call.role() == Role::GraphLaunch {
+    pub fn name_graph(&mut self, replay: &Replay, texts: &mut Texts) {
+        if self.call.role() == Role::GraphLaunch && self.call.args.get(GraphNode::ID).is_none() {
             let mut args = FieldsBuilder::default();
             self.call.args.iter().for_each(|(name, value)| args.push(name, value));
             args.push(GraphNode::ID, replay.graph);
             args.push(GraphNode::NODES, replay.nodes);
-            self.call.args = args.take(interner);
+            self.call.args = texts.fields(args);
         }
     }
 
@@ -91,19 +116,24 @@ impl Calls {
     pub fn new() -> Self {
         let hsa = functions::hsa().enumerate().map(|(index, (name, has_result))| {
             let domain = if index < HSA_CORE { Domain::Hsa } else { Domain::HsaAmd };
-            Function { name: name.into(), domain, has_result, arguments: vec![], transfer: None }
+            Function { name: name.into(), domain, has_result, ..Function::default() }
         });
         let others = functions::hip().chain(functions::rccl_exports());
         let functions = hsa.chain(others.map(Function::from)).collect();
         Self { functions, ..Self::default() }
     }
 
-    /// Adds a function that is in no table, from the line that describes it.
+    /// Adds a function that is in no table, from the line that describes it. The calls of one that
+    /// is not taken count as damaged.
     pub fn define(&mut self, number: u32, line: &[u8]) {
-        if !self.defined.contains_key(&number) && self.defined.len() < MAX_DEFINED {
+        let Ok(line) = str::from_utf8(line) else { return };
+        let function = HipFunction::from_line(number, line);
+        let is_sound = line.len() <= MAX_LINE
+            && function.name.len() <= MAX_NAME
+            && function.arguments().all(|argument| argument.offset < MAX_TAIL);
+        if is_sound && !self.defined.contains_key(&number) && self.defined.len() < MAX_DEFINED {
             self.defined.insert(number, self.functions.len());
-            let line = String::from_utf8_lossy(line).into_owned().leak();
-            self.functions.push(HipFunction::from_line(number, line).into());
+            self.functions.push(function.into());
         }
     }
 
@@ -113,33 +143,38 @@ impl Calls {
         enter: Enter,
         tail: &[u8],
         streams: &mut Streams,
-        interner: &mut Interner,
+        texts: &mut Texts,
     ) -> Option<OpenCall> {
         let index = self.defined.get(&enter.function).map_or(enter.function as usize, |it| *it);
         let function = self.functions.get(index)?;
-        let (bytes, texts) = tail.split_at_checked(enter.argument_bytes as usize)?;
+        let (bytes, rest) = tail.split_at_checked(enter.argument_bytes as usize)?;
         let mut stream = |handle| streams.number(handle, thread, enter.time).unwrap_or_default();
-
-        self.key.clear();
-        self.key.extend(enter.function.to_ne_bytes());
-        for argument in &function.arguments {
-            let value = bytes.get(argument.offset..argument.offset + argument.kind.bytes())?;
-            match argument.kind {
-                Kind::Stream => self.key.extend(stream(number(value)).to_ne_bytes()),
-                Kind::Text | Kind::Out | Kind::Config => {}
-                _ => self.key.extend_from_slice(value),
-            }
+        if bytes.len() < function.argument_bytes {
+            return None;
         }
-        self.key.extend_from_slice(texts);
         let args = if function.domain == Domain::Rccl && index == enter.function as usize {
             // What follows its arguments has its number, so no such call is like an earlier one.
             let mut args = format(&function.arguments, bytes, &[], stream);
-            collectives::add_to_arguments(texts, &mut args);
-            args.take(interner)
+            collectives::add_to_arguments(rest, &mut args);
+            texts.fields(args)
+        } else if function.arguments.is_empty() {
+            Fields::default()
         } else {
+            self.key.clear();
+            self.key.extend_from_slice(&enter.function.to_ne_bytes());
+            for part in &function.plain {
+                self.key.extend_from_slice(&bytes[part.clone()]);
+            }
+            for &at in &function.streams {
+                self.key.extend_from_slice(&stream(number(&bytes[at..at + 8])).to_ne_bytes());
+            }
+            self.key.extend_from_slice(rest);
             self.cache.get(&self.key).cloned().unwrap_or_else(|| {
-                let args = format(&function.arguments, bytes, texts, stream).take(interner);
-                self.cache.entry(self.key.clone()).or_insert(args).clone()
+                let args = texts.fields(format(&function.arguments, bytes, rest, stream));
+                if self.key.len() + args.bytes() <= SMALL {
+                    self.cache.entry(self.key.clone()).insert_entry(args.clone());
+                }
+                args
             })
         };
         let call = Call {
@@ -153,9 +188,7 @@ impl Calls {
             result: None,
             unfinished: false,
         };
-        let request = function
-            .transfer
-            .map(|(it, role)| transfer_request(it, role, &function.arguments, bytes).into());
+        let request = function.transfer.as_ref().map(|it| it.request(bytes).into());
         Some(OpenCall { call, function: index, request })
     }
 
@@ -165,7 +198,7 @@ impl Calls {
         open: OpenCall,
         exit: Exit,
         streams: &mut Streams,
-        interner: &mut Interner,
+        texts: &mut Texts,
     ) -> (Call, Option<TransferRequest>) {
         let (function, mut call) = (&self.functions[open.function], open.call);
         call.time.end = exit.time;
@@ -175,15 +208,15 @@ impl Calls {
             .flatten();
         if let Some(out) = out {
             let mut args = FieldsBuilder::default();
-            match out.name {
+            match &*out.name {
                 "stream" => {
                     let stream = streams.number(exit.out, call.thread, exit.time);
-                    args.push(out.name, stream.unwrap_or_default());
+                    args.push(&out.name, stream.unwrap_or_default());
                 }
                 name => args.push(name, format_args!("{:#x}", exit.out)),
             }
             call.args.iter().for_each(|(name, value)| args.push(name, value));
-            call.args = args.take(interner);
+            call.args = texts.fields(args);
         }
         let request = if exit.launched > 0 { open.request } else { None };
         let request = request.map(|mut request| {
@@ -197,19 +230,23 @@ impl Calls {
 }
 
 /// An integer of up to eight bytes.
-fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+#[inline]
+pub fn number(bytes: &[u8]) -> u64 {
+    match bytes.try_into() {
+        Ok(word) => u64::from_le_bytes(word),
+        Err(_) => bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)),
+    }
 }
 
 fn format(
-    arguments: &[Argument],
+    arguments: &[Argument<Box<str>>],
     bytes: &[u8],
     texts: &[u8],
     mut stream: impl FnMut(u64) -> u64,
 ) -> FieldsBuilder {
     let (mut args, mut texts) = (FieldsBuilder::default(), texts.split(|&byte| byte == 0));
     let mut count: Option<u64> = None;
-    for &Argument { name, kind, offset } in arguments {
+    for &Argument { ref name, kind, offset } in arguments {
         let bytes = &bytes[offset..offset + kind.bytes()];
         let value = number(bytes);
         count = name.ends_with("count").then_some(value).or(count);
@@ -244,40 +281,4 @@ fn format(
         }
     }
     args
-}
-
-/// What the name and the arguments of a copy or fill say about it.
-fn transfer_request(
-    function: HipFunction,
-    role: Role,
-    arguments: &[Argument],
-    bytes: &[u8],
-) -> TransferRequest {
-    let value = |name| {
-        let argument = arguments.iter().find(|argument| argument.name == name)?;
-        Some(number(&bytes[argument.offset..argument.offset + argument.kind.bytes()]))
-    };
-    let named = |words: &[&str]| words.iter().any(|word| function.name.contains(word));
-    let element = if named(&["D32"]) { 4 } else { 1 + u64::from(named(&["D16"])) };
-    let count = ["sizeBytes", "size", "ByteCount", "count"].into_iter().find_map(value);
-    let count = count.or_else(|| value("width")?.checked_mul(value("height")?));
-
-    let by_kind = match value("kind") {
-        Some(kind @ 0..4) => [Some(kind & 2 != 0), Some(kind & 1 != 0)],
-        Some(COPY_WITHOUT_KERNEL) => [Some(true); 2],
-        _ => [None; 2],
-    };
-    let by_name = |device: &[&str], host| (named(device) || named(&[host])).then(|| named(device));
-    let by_name = [
-        by_name(&["Dto", "Ato", "From", "Peer", "ArrayTo"], "Hto"),
-        by_name(&["toD", "toA", "To", "Peer"], "toH"),
-    ];
-    let sides = [0, 1].map(|side| Side {
-        address: function.addresses()[side].map(|at| number(&bytes[at..at + 8])),
-        declared_on_device: by_name[side].or(by_kind[side]),
-        owner: 0,
-    });
-    let bytes = count.and_then(|count| count.checked_mul(element));
-    let fills = matches!(role, Role::Fill | Role::AsyncFill);
-    TransferRequest { correlation: 0, parts: 0, fills, bytes, sides }
 }

@@ -8,57 +8,71 @@ mod agents;
 mod calls;
 mod collectives;
 mod contexts;
+#[cfg(test)]
+mod fuzz;
 mod graphs;
+mod held;
+mod notes;
 mod pauses;
 mod process;
 mod skew;
 mod stacks;
 mod streams;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod thread;
+mod transfers;
 mod turns;
 mod work;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use calls::Calls;
 use foldhash::HashSet;
+use held::Texts;
+use notes::Notes;
 use process::ProcessState;
 use rocspan_wire::capture::Capture;
 use rocspan_wire::escape::Escape;
-use rocspan_wire::records::{Message, is_definition};
+use rocspan_wire::records::{MAX_TAIL, Message, is_definition};
 use rocspan_wire::ring;
+use rocspan_wire::segment::Chunk;
 
 use super::Settings;
+use super::bounds::Bounds;
 use super::drain::{Batch, ProcessId, process_of};
 use super::sdk::SdkOutputs;
 use crate::correlate::Correlator;
 use crate::record::{
-    Anchor, AnchorOrigin, Event, Gap, Interner, Interval, Loss, Nanos, Process, ProcessEnd,
-    ProcessKey, Record, Text,
+    Anchor, AnchorOrigin, Event, Gap, Interval, Loss, Nanos, Process, ProcessEnd, ProcessKey,
+    Record, Text,
 };
 use crate::sink::{Sink, SinkError};
 
 /// The wall clock may stray this far from an anchor before it gets a new one.
 const CLOCK_TOLERANCE: Nanos = 100_000;
-/// The interner can be small: kernel names and argument lists have tables of their own, which leaves
-/// mostly the names of ranges.
-const INTERNED_BYTES: usize = 256 << 10;
+/// After so many records, the sink gets what they have made.
+const AT_ONCE: usize = 256;
 
 const NO_RING: &str = "no ring free";
+const FUTURE: &str = "dated in the future";
+const OVERDUE: &str = "not decoded by the end of the tracing";
 const SHED: &str = "calls dropped: the outputs fell behind";
 
 /// What the decoding of every process shares.
 struct Shared {
+    bounds: Bounds,
+    /// Only then is what rocprofiler-sdk alone can give taken for true.
+    is_trusted: bool,
     calls: Calls,
-    texts: Interner,
+    texts: Texts,
     host: Option<Text>,
     clock: Anchor,
-    notes: BTreeSet<String>,
+    notes: Notes,
+    refusals: Notes,
     sdk: SdkOutputs,
     binaries: stacks::Binaries,
     /// The IDs of the processes that have not ended, each with its namespace.
@@ -67,19 +81,42 @@ struct Shared {
 
 impl Shared {
     fn text(&mut self, bytes: &[u8]) -> Text {
-        self.texts.intern(&String::from_utf8_lossy(bytes))
+        self.texts.text(bytes, MAX_TAIL)
+    }
+
+    /// The text of a range or mark.
+    fn annotation(&mut self, bytes: &[u8]) -> Text {
+        self.texts.text(bytes, self.bounds.text_bytes)
     }
 }
 
 /// Takes one process's events.
 struct Out<'a> {
     key: ProcessKey,
+    /// When the records that are being read were taken, and the latest time that one may have.
+    now: Nanos,
+    horizon: Nanos,
     correlator: &'a mut Correlator,
 }
 
 impl Out<'_> {
-    fn push(&mut self, event: Event) {
+    #[inline]
+    fn push(&mut self, mut event: Event) {
+        if self.horizon != Nanos::MAX {
+            self.keep_from_future(&mut event);
+        }
         self.correlator.push(Record::new(self.key, event));
+    }
+
+    fn keep_from_future(&self, event: &mut Event) {
+        let time = match event {
+            Event::RangeEnd(end) => return end.time = end.time.min(self.horizon),
+            Event::Pause(pause) => Some(pause.time),
+            _ => event.interval(),
+        };
+        if time.is_some_and(|time| time.forward().end > self.horizon) {
+            *event = Event::Loss(Loss { cause: FUTURE.into(), count: 1, time: self.now });
+        }
     }
 
     fn gap(&mut self, cause: &str, time: Nanos) {
@@ -103,11 +140,14 @@ impl Decoder {
         let is_trusted = settings.guest.is_none();
         let host = crate::identity::host_name().map(|host| host.as_str().into());
         let shared = Shared {
+            bounds: settings.bounds(),
+            is_trusted,
             calls: Calls::new(),
-            texts: Interner::within(INTERNED_BYTES),
+            texts: Texts::within(settings.bounds().held_bytes),
             host,
             clock: both_clocks(),
-            notes: BTreeSet::new(),
+            notes: Notes::default(),
+            refusals: Notes::default(),
             sdk: SdkOutputs::new(settings.sdk.clone().filter(|_| is_trusted)),
             binaries: stacks::Binaries::new(
                 is_trusted && settings.capture.any(Capture::NATIVE_STACKS),
@@ -132,13 +172,7 @@ impl Decoder {
         sink: &mut dyn Sink,
     ) -> Result<(), SinkError> {
         for chunk in &batch.chunks {
-            let process = self.processes.entry(process_of(chunk)).or_insert_with(|| {
-                ProcessState::new(new_key(), process_of(chunk), self.keeps_parts)
-            });
-            let definitions = ring::split(&chunk.bytes).filter(|(kind, _)| is_definition(*kind));
-            for message in definitions.filter_map(|(kind, content)| Message::read(kind, content)) {
-                process.define(chunk.owner.thread, message, &mut self.shared, correlator);
-            }
+            self.define(chunk, &batch, correlator, sink)?;
         }
         let early =
             batch.chunks.iter_mut().filter_map(|it| turns::take_until(it, self.waiting.time));
@@ -148,12 +182,23 @@ impl Decoder {
         chunks.sort_by_key(|chunk| process_of(chunk));
         for chunks in chunks.chunk_by(|one, other| process_of(one) == process_of(other)) {
             let Some(process) = self.processes.get_mut(&process_of(chunks[0])) else { continue };
-            for (index, part) in turns::turns(chunks) {
-                process.read(chunks[index], part, batch.time, &mut self.shared, correlator);
-                correlator.drain(sink)?;
+            let mut overdue = 0;
+            for (index, mut part) in turns::turns(chunks) {
+                while !batch.deadline.has_passed() {
+                    let shared = &mut self.shared;
+                    part.start = process.read(chunks[index], &part, batch.time, shared, correlator);
+                    correlator.settle(sink)?;
+                    if part.is_empty() {
+                        break;
+                    }
+                }
+                overdue += ring::split(&chunks[index].bytes[part]).count() as u64;
             }
+            process.lose(OVERDUE, overdue, batch.time, correlator);
         }
-        self.processes.values_mut().for_each(|process| process.end_batch(batch.time));
+        for process in self.processes.values_mut() {
+            process.end_batch(batch.time, correlator);
+        }
         for (id, count) in &batch.shed {
             self.processes.get(id).inspect(|it| it.lose(SHED, *count, batch.time, correlator));
         }
@@ -184,6 +229,37 @@ impl Decoder {
         for process in batch.ended.iter().filter_map(|id| self.processes.remove(id)) {
             process.end(batch.time, batch.pauses.since, &mut self.shared, correlator);
         }
+        correlator.settle(sink)
+    }
+
+    fn define(
+        &mut self,
+        chunk: &Chunk,
+        batch: &Batch,
+        correlator: &mut Correlator,
+        sink: &mut dyn Sink,
+    ) -> Result<(), SinkError> {
+        let (id, shared) = (process_of(chunk), &mut self.shared);
+        let definitions = ring::split(&chunk.bytes).filter(|(kind, _)| is_definition(*kind));
+        let mut messages =
+            definitions.filter_map(|(kind, content)| Message::read(kind, content)).peekable();
+        let process = self.processes.entry(id).or_insert_with(|| {
+            let mut process = ProcessState::new(new_key(), id, self.keeps_parts, shared.bounds);
+            let hello =
+                if let Some(Message::Hello(_, tail)) = messages.peek() { *tail } else { &[] };
+            process.introduce(hello, shared, correlator);
+            process
+        });
+        process.advance_to(batch.time);
+        for (index, message) in messages.enumerate() {
+            if index % AT_ONCE == AT_ONCE - 1 {
+                correlator.settle(sink)?;
+                if batch.deadline.has_passed() {
+                    break;
+                }
+            }
+            process.define(chunk.owner.thread, message, shared, correlator);
+        }
         Ok(())
     }
 
@@ -196,7 +272,7 @@ impl Decoder {
         time: Nanos,
         correlator: &mut Correlator,
     ) {
-        let out = &mut Out { key: new_key(), correlator };
+        let out = &mut Out { key: new_key(), now: time, horizon: Nanos::MAX, correlator };
         let Shared { host, clock, .. } = &self.shared;
         let (host, source) = (host.clone(), "runtime".into());
         out.push(Event::Process(Box::new(Process {
@@ -255,8 +331,8 @@ impl Decoder {
     }
 
     pub fn into_notes_and_refusals(self) -> (Vec<String>, Vec<String>) {
-        let (more, refusals) = self.shared.sdk.finish();
-        (self.shared.notes.into_iter().chain(more).collect(), refusals)
+        let (more, refusals) = self.shared.sdk.finish(self.shared.refusals.into_sentences());
+        (self.shared.notes.into_sentences().chain(more).collect(), refusals)
     }
 }
 

@@ -1,32 +1,51 @@
 //! The decoding of one process.
 
 mod capturing;
+mod introduction;
 
 use std::borrow::Cow;
+use std::mem::take;
 
 use foldhash::HashMap;
-use rocspan_wire::records::{self as wire, Message, NO_AGENT, pairs};
+use rocspan_wire::records::{self as wire, Message, pairs};
 use rocspan_wire::ring;
 use rocspan_wire::segment::Chunk;
 
+use super::agents::agent;
+use super::notes::Causes;
 use super::pauses::Pauses;
 use super::streams::Streams;
 use super::thread::ThreadState;
 use super::work::Gpus;
-use super::{Out, Shared, agents};
+use super::{AT_ONCE, Out, Shared};
 use crate::correlate::Correlator;
-use crate::identity;
+use crate::live::bounds::Bounds;
 use crate::live::drain::ProcessId;
 use crate::live::sdk::ProcessFiles;
 use crate::record::{
-    AgentId, CodeObject, Correlation, CounterValue, Event, Fields, HostCallback, Interval, Loss,
-    Mark, Memory, MemoryAction, Nanos, PauseCause, Pool, Process, ProcessEnd, ProcessKey, Range,
-    RangeEnd, RangeScope, Text, Thread, Tid,
+    CodeObject, Correlation, CounterValue, Event, HostCallback, Interval, Loss, Mark, Memory,
+    MemoryAction, Nanos, PauseCause, Pool, ProcessEnd, ProcessKey, Range, RangeEnd, RangeScope,
+    Text, Thread, Tid,
 };
 
 /// How many batches the stop of a range waits for its start, which may have been dropped. The start
 /// is in the next batch at the latest, and a batch is read only when its successor has come.
 const MAX_STOP_WAIT_BATCHES: usize = 3;
+/// Of more open start-and-stop ranges, the older half is forgotten. The correlator has ended those.
+const MAX_STARTED: usize = 1 << 17;
+/// No call launches more operations, and one that launches as few as the second is always believed.
+const MAX_LAUNCHED: u32 = 1 << 24;
+const FEW_LAUNCHED: u32 = 16;
+/// Announced work may have been lost. One operation of it is written off in so many nanoseconds.
+const WRITE_OFF_NS: Nanos = 10_000;
+/// No loss that is reported at once is greater, so that sums of them do not overflow.
+const MAX_LOST: u64 = u32::MAX as u64;
+
+/// A GPU reads some dozens of counters at a time, with short names.
+const MAX_COUNTERS: usize = 1 << 10;
+const MAX_COUNTER_NAME: usize = 256;
+
+const NO_ROOM: &str = "cut or left out to bound the memory";
 
 #[derive(Default)]
 pub struct ProcessState {
@@ -34,11 +53,20 @@ pub struct ProcessState {
     pid: u32,
     /// The time of its first record.
     start: Nanos,
-    /// Whether its [`Process`] record has been sent.
-    has_record: bool,
+    bounds: Bounds,
+    /// When its latest chunk was taken.
+    now: Nanos,
+    /// How many things have found no room, and are not yet reported as lost.
+    refused: u64,
+    causes: Causes,
+    described: introduction::Described,
+    /// How many more operations its calls have announced than have come.
+    announced_work: i64,
     /// It was running before the session, and is meant to go on after it.
     is_attached: bool,
     threads: HashMap<Tid, ThreadState>,
+    /// The sum of their sizes.
+    thread_records: usize,
     gpus: Gpus,
     streams: Streams,
     files: ProcessFiles,
@@ -50,19 +78,32 @@ pub struct ProcessState {
     stopped: [HashMap<u64, Nanos>; MAX_STOP_WAIT_BATCHES],
 }
 
-pub fn agent(node: u32) -> Option<AgentId> {
-    (node != NO_AGENT).then_some(AgentId(node))
-}
-
 impl ProcessState {
-    pub fn new(key: ProcessKey, (pid, start): ProcessId, keeps_parts: bool) -> Self {
-        let mut gpus = Gpus::default();
-        gpus.keeps_parts = keeps_parts;
-        Self { key, pid, start, gpus, pauses: Pauses::new(start), ..Self::default() }
+    pub fn new(
+        key: ProcessKey,
+        (pid, start): ProcessId,
+        keeps_parts: bool,
+        bounds: Bounds,
+    ) -> Self {
+        let (gpus, pauses) = (Gpus::new(keeps_parts, &bounds), Pauses::new(start));
+        Self { key, pid, start, bounds, gpus, pauses, ..Self::default() }
+    }
+
+    /// Takes the time of a sweep that has found records of it.
+    pub fn advance_to(&mut self, time: Nanos) {
+        let written_off = time.saturating_sub(self.now) / WRITE_OFF_NS;
+        let most = self.bounds.announced_work;
+        self.announced_work = (self.announced_work.min(most) - written_off as i64).max(-most);
+        self.now = self.now.max(time);
     }
 
     pub fn out<'a>(&self, correlator: &'a mut Correlator) -> Out<'a> {
-        Out { key: self.key, correlator }
+        Out {
+            key: self.key,
+            now: self.now,
+            horizon: self.now.saturating_add(self.bounds.time_ahead),
+            correlator,
+        }
     }
 
     /// Reads a record that other records may depend on.
@@ -71,17 +112,13 @@ impl ProcessState {
         let out = &mut self.out(to);
         match message {
             Message::Hello(_, tail) => self.hello(tid, tail, shared, out),
-            Message::Note(_, text) => _ = shared.notes.insert(String::from_utf8_lossy(text).into()),
-            Message::Gap(_, cause) => out.gap(&shared.text(cause), rocspan_wire::now()),
-            Message::Agents(_, tail) => {
-                for agent in agents::read(tail) {
-                    self.gpus.add_agent(&agent);
-                    out.push(Event::Agent(Box::new(agent)));
-                }
-            }
-            Message::Title(_, title) => {
-                out.push(Event::Thread(Thread { tid: self.pid, name: shared.text(title) }))
-            }
+            Message::Note(_, text) => shared.notes.add(&String::from_utf8_lossy(text)),
+            Message::Gap(_, cause) => out.gap(&self.causes.read(cause), self.now),
+            Message::Agents(_, tail) => self.describe_agents(tail, out),
+            Message::Title(_, title) => out.push(Event::Thread(Thread {
+                tid: self.pid,
+                name: introduction::name(&String::from_utf8_lossy(title)),
+            })),
             Message::KernelName(name, text) => self.gpus.name(name, shared.text(text)),
             Message::Launched(_, dispatch) => self.gpus.launch(dispatch),
             Message::Unfinished(it, _) => out.push(Event::Pending(self.gpus.pending(&it).into())),
@@ -93,16 +130,15 @@ impl ProcessState {
             }
             Message::KernelRegisters(it, _) => self.gpus.registers(it),
             Message::FunctionDefined(it, line) => shared.calls.define(it.number, line),
-            Message::Refusal(_, why) => {
-                _ = shared.sdk.refusals.insert(String::from_utf8_lossy(why).into())
-            }
+            Message::Refusal(_, why) => shared.refusals.add(&String::from_utf8_lossy(why)),
             Message::FileSaved(it, path) => {
                 if let Some(event) = shared.sdk.file(it, path, &mut self.files) {
                     out.push(event);
                 }
             }
             Message::Lost(it, cause) => {
-                self.lose(&shared.text(cause), it.count, rocspan_wire::now(), to)
+                let cause = self.causes.read(cause);
+                self.lose(&cause, it.count, self.now, to)
             }
             Message::StreamCreated(stream, _) => self.streams.create(stream.handle, stream.time),
             Message::Paused(it, _) => self.pauses.pause(it.since),
@@ -139,66 +175,62 @@ impl ProcessState {
     }
 
     /// Forgets the ends of ranges whose starts can no longer come. `time` is the batch's.
-    pub fn end_batch(&mut self, time: Nanos) {
+    pub fn end_batch(&mut self, time: Nanos, to: &mut Correlator) {
+        self.now = self.now.max(time);
+        let refused =
+            take(&mut self.refused) + take(&mut self.streams.forgotten) + self.gpus.take_refused();
+        self.lose(NO_ROOM, refused, time, to);
         self.streams.read_until = time;
         self.stopped.rotate_right(1);
         self.stopped[0] = HashMap::default();
     }
 
-    fn hello(&mut self, tid: Tid, tail: &[u8], shared: &mut Shared, out: &mut Out) {
-        let fact = |name| pairs(tail).find(|pair| pair.0 == name).map(|pair| Text::from(&*pair.1));
-        shared.sdk.was_source |= fact("source").is_some();
-        if !std::mem::replace(&mut self.has_record, true) {
-            self.is_attached = fact("attached").is_some();
-            let variable = |name: &str| pairs(tail).find(|it| it.0 == name).map(|it| it.1);
-            let devices = identity::visible_devices(variable);
-            let versions: Fields = pairs(tail).filter(|it| it.0.ends_with("_version")).collect();
-            let is_first = shared.living.insert((self.pid, fact("namespace")));
-            let after_exec = (!is_first).then_some((Process::AFTER_EXEC, "1"));
-            out.push(Event::Process(Box::new(Process {
-                pid: self.pid,
-                name: fact("process"),
-                host: shared.host.clone(),
-                source: fact("source").unwrap_or("runtime".into()),
-                start: self.start,
-                job: identity::job(variable),
-                properties: devices.iter().chain(versions.iter()).chain(after_exec).collect(),
-            })));
-            let time = self.start;
-            let unix_ns = shared.clock.to_unix(time);
-            out.push(Event::Clock(crate::record::Anchor { time, unix_ns, ..shared.clock }));
-        }
-        self.pauses.pause(fact("paused").and_then(|since| since.parse().ok()).unwrap_or(0));
-        out.push(Event::Thread(Thread { tid, name: fact("thread").unwrap_or_default() }));
-    }
-
-    /// Reads a part of a chunk, but for the definitions. `time` is when the chunk was taken.
+    /// Reads the first records of a part of a chunk, but for the definitions, and returns where the
+    /// rest begins. `time` is when the chunk was taken.
     pub fn read(
         &mut self,
         chunk: &Chunk,
-        part: std::ops::Range<usize>,
+        part: &std::ops::Range<usize>,
         time: Nanos,
         shared: &mut Shared,
         to: &mut Correlator,
-    ) {
+    ) -> usize {
         let tid = chunk.owner.thread;
         self.gpus.now = time;
         let mut thread = self.threads.remove(&tid).unwrap_or_default();
         let (out, mut damaged) = (&mut self.out(to), 0);
-        let is_over = part.end == chunk.bytes.len();
-        for (kind, content) in ring::split(&chunk.bytes[part]) {
+        self.thread_records -= thread.size();
+        let (mut records, mut end) = (ring::split(&chunk.bytes[part.clone()]), part.start);
+        for (kind, content) in records.by_ref().take(AT_ONCE) {
+            end += ring::record_bytes(content.len());
             let message = Message::read(kind, content);
             let read = message.and_then(|it| self.record(it, tid, &mut thread, shared, out));
             damaged += u64::from(read.is_none());
         }
+        if records.next().is_none() {
+            damaged += u64::from(std::mem::replace(&mut end, part.end) != part.end);
+        }
+        let is_over = end == chunk.bytes.len();
+        self.refused += take(&mut shared.texts.held.refused);
         self.gpus.release_early(time, out);
         if damaged > 0 || chunk.dropped > 0 {
             self.gpus.graphs.abandon_captures();
             self.gpus.in_flight.clear();
         }
         if chunk.last && is_over {
-            thread.end(time, out);
+            thread.end(time, &mut self.causes, out);
+            self.gpus.graphs.take_announced(tid);
+            self.streams.end_thread(tid, |tid| self.threads.contains_key(&tid));
+            out.correlator.end_thread(self.key, tid);
         } else {
+            thread.trim();
+            if thread.is_too_deep()
+                || self.thread_records + thread.size() > self.bounds.thread_records
+            {
+                take(&mut thread).end(time, &mut self.causes, out);
+                self.refused += 1;
+            }
+            self.thread_records += thread.size();
             thread.tell_of_launch(out);
             self.threads.insert(tid, thread);
         }
@@ -207,6 +239,21 @@ impl ProcessState {
         while let Some((cause, count)) = self.gpus.untimed.pop_first() {
             self.lose(cause, count, time, to);
         }
+        end
+    }
+
+    /// How many operations a call is believed to have launched.
+    #[inline]
+    fn believe(&mut self, launched: u32) -> u32 {
+        let total = self.announced_work + i64::from(launched);
+        if launched > FEW_LAUNCHED
+            && (launched > MAX_LAUNCHED || total > self.bounds.announced_work)
+        {
+            self.refused += 1;
+            return 0;
+        }
+        self.announced_work = total;
+        launched
     }
 
     /// Reads a record that is no definition. `None` if it is damaged, or ends nothing that is open.
@@ -225,8 +272,9 @@ impl ProcessState {
                 thread.flush_paused_ranges(out);
                 thread.enter(shared.calls.enter(tid, enter, tail, streams, &mut shared.texts)?);
             }
-            Message::Exit(exit, _) => {
+            Message::Exit(mut exit, _) => {
                 let (open, place) = thread.innermost()?;
+                exit.launched = self.believe(exit.launched);
                 let (mut call, request) =
                     shared.calls.exit(open, exit, &mut self.streams, &mut shared.texts);
                 if self.gpus.keeps_parts {
@@ -238,24 +286,29 @@ impl ProcessState {
                 }
             }
             Message::Push(push, text) => {
-                let range = range(tid, push.time, push.correlation, shared.text(text));
+                let range = range(tid, push.time, push.correlation, shared.annotation(text));
                 thread.push_range(range, out);
             }
             Message::Pop(pop, _) => thread.pop_range(pop.time, false, out)?,
             Message::PausedPush(push, text) => {
-                thread.push_in_pause(range(tid, push.time, push.correlation, shared.text(text)));
+                thread.push_in_pause(range(
+                    tid,
+                    push.time,
+                    push.correlation,
+                    shared.annotation(text),
+                ));
             }
             Message::PausedPop(pop, _) => thread.pop_in_pause(pop.time, out)?,
             Message::Start(start, text) => {
                 thread.flush_paused_ranges(out);
                 let (range, end) = (
-                    range(tid, start.time, start.correlation, shared.text(text)),
+                    range(tid, start.time, start.correlation, shared.annotation(text)),
                     self.stopped.iter_mut().rev().find_map(|stops| stops.remove(&start.id)),
                 );
                 // A stop that came before its start was one with an ID that was not in use.
                 let end = end.filter(|&end| end >= start.time);
                 if end.is_none() {
-                    self.started.insert(start.id, range.correlation);
+                    self.start_range(start.id, range.correlation);
                 }
                 if self.gpus.graphs.is_capturing() {
                     self.started_in_captures.start(&range, end);
@@ -264,17 +317,21 @@ impl ProcessState {
                 out.push(Event::Range(Range { end, scope: RangeScope::Process, ..range }));
             }
             Message::Mark(wire::Mark { time, correlation }, text) => {
-                let mark = Mark { thread: tid, name: shared.text(text), time, correlation };
+                let mark = Mark { thread: tid, name: shared.annotation(text), time, correlation };
                 thread.add(Event::Mark(mark), out);
             }
             Message::Dispatch(dispatch, counters) => {
                 let value = |(name, value): (&str, Cow<str>)| {
                     Some(CounterValue {
-                        name: shared.texts.intern(name),
+                        name: shared.texts.text(name.as_bytes(), MAX_COUNTER_NAME),
                         value: value.parse().ok()?,
                     })
                 };
-                let counters: Vec<_> = pairs(counters).filter_map(value).collect();
+                let counters: Vec<_> = match shared.is_trusted && !counters.is_empty() {
+                    true => pairs(counters).filter_map(value).take(MAX_COUNTERS).collect(),
+                    false => Vec::new(),
+                };
+                self.announced_work -= 1;
                 shared.sdk.has_counters |= !counters.is_empty();
                 self.gpus.dispatch(&dispatch, counters, &mut self.streams, out);
             }
@@ -285,10 +342,17 @@ impl ProcessState {
                 correlation: it.correlation,
             })),
             Message::Sample(it, _) => {
-                out.push(shared.sdk.sample(&it, &mut self.files, &mut shared.texts))
+                shared.is_trusted.then_some(())?;
+                out.push(shared.sdk.sample(&it, &mut self.files, &mut shared.texts.small))
             }
-            Message::Transfer(transfer, _) => self.gpus.transfer(&transfer, &mut self.streams, out),
-            Message::Untimed(it, _) => self.gpus.untimed(it, out),
+            Message::Transfer(transfer, _) => {
+                self.announced_work -= 1;
+                self.gpus.transfer(&transfer, &mut self.streams, out);
+            }
+            Message::Untimed(it, _) => {
+                self.announced_work -= 1;
+                self.gpus.untimed(it, out);
+            }
             Message::Captured(it, name) => self.captured(&it, name, (tid, thread), shared)?,
             Message::Nodes(it, nodes) => self.gpus.graphs.announce(tid, it, nodes),
             Message::Replay(it, _) => {
@@ -335,9 +399,22 @@ impl ProcessState {
         Some(())
     }
 
+    fn start_range(&mut self, id: u64, correlation: Correlation) {
+        if self.started.len() >= MAX_STARTED {
+            let mut all: Vec<_> = self.started.drain().collect();
+            all.sort_unstable_by_key(|(_, correlation)| *correlation);
+            self.started.extend(all.drain(MAX_STARTED / 2..));
+        }
+        self.started.insert(id, correlation);
+    }
+
     pub fn lose(&self, cause: &str, count: u64, time: Nanos, to: &mut Correlator) {
         if count > 0 {
-            self.out(to).push(Event::Loss(Loss { cause: cause.into(), count, time }));
+            self.out(to).push(Event::Loss(Loss {
+                cause: cause.into(),
+                count: count.min(MAX_LOST),
+                time,
+            }));
         }
     }
 
@@ -368,26 +445,25 @@ impl ProcessState {
         to: &mut Correlator,
     ) {
         let out = &mut self.out(to);
-        self.threads.drain().for_each(|(_, thread)| thread.end(time, out));
+        self.threads.drain().for_each(|(_, thread)| thread.end(time, &mut self.causes, out));
         self.gpus.flush_unfinished(out);
         self.gpus.flush_in_flight(&mut self.streams, out);
         self.gpus.release_early(Nanos::MAX, out);
         if self.gpus.graphs.has_mismatch {
-            shared.notes.insert(
+            shared.notes.add(
                 "some graphs' kernels lack the ranges, stacks and collectives of their capture, \
-                 since what was replayed does not match it"
-                    .into(),
+                 since what was replayed does not match it",
             );
         }
         if self.gpus.shifts.largest > 0 {
-            shared.notes.insert(format!(
+            shared.notes.add(&format!(
                 "the GPU times of process {} were moved by up to {:.1?}, to lie after their launches \
                  and before they were read",
                 self.pid,
                 std::time::Duration::from_nanos(self.gpus.shifts.largest)
             ));
         }
-        shared.sdk.decode(std::mem::take(&mut self.files), &mut |event| out.push(event));
+        shared.sdk.decode(take(&mut self.files), &mut |event| out.push(event));
         self.pauses.end(paused_since, time, out);
         out.push(Event::ProcessEnd(Box::new(ProcessEnd { time, ..ProcessEnd::default() })));
     }

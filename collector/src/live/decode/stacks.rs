@@ -55,7 +55,7 @@ impl Stacks {
         self.bytes += bytes;
         if self.bytes > MAX_BYTES {
             let note = format!("process {pid} has too many different stacks, so some are left out");
-            shared.notes.insert(note);
+            shared.notes.add(&note);
         }
         while (self.order.len() > MAX_DEFINITIONS || self.bytes > MAX_BYTES)
             && let Some((oldest, bytes)) = self.order.pop_front()
@@ -84,9 +84,11 @@ impl Stacks {
                 }
                 if is_cut || all.len() > MAX_FRAMES {
                     all.truncate(MAX_FRAMES);
-                    all.push(Frame::named(shared.texts.intern(CUT)).into());
+                    all.push(Frame::named(shared.texts.small.intern(CUT)).into());
                 }
-                Defined::Stack(all.into_iter().rev().collect())
+                // Work keeps its stack's frames for longer than they stay defined.
+                let bytes = all.iter().map(|frame| frame.bytes()).sum();
+                Defined::Stack(shared.texts.held.admit(all.into_iter().rev().collect(), bytes)?)
             }
             Definition::Source { function, file, line } => {
                 let frame = Frame::in_source(shared.text(function), shared.text(file), line);
@@ -99,7 +101,7 @@ impl Stacks {
             Definition::Address { binary, offset } => {
                 let Defined::Binary(binary) = self.defined.get(&binary)? else { return None };
                 let Shared { binaries, texts, notes, .. } = shared;
-                Defined::Frames(binaries.frames(binary, offset, pid, texts, notes))
+                Defined::Frames(binaries.frames(binary, offset, pid, &mut texts.small, notes))
             }
         })
     }

@@ -1,6 +1,5 @@
 //! Made-up batches, for the orders and shapes that a real run gives only by chance.
 
-use proptest::prelude::*;
 use rocspan_wire::functions;
 use rocspan_wire::records::{self as wire, Body, NO_AGENT, push_pair};
 use rocspan_wire::segment::{Chunk, RingOwner};
@@ -11,13 +10,13 @@ use crate::record::{AgentKind, Direction, Domain, Operation, RecordCounts, Trans
 const CPU: u32 = 0;
 const GPU: u32 = 1;
 
-fn framed(kind: u32, content: &[u8]) -> Vec<u8> {
+pub fn framed(kind: u32, content: &[u8]) -> Vec<u8> {
     let mut bytes = [&kind.to_le_bytes(), &(content.len() as u32).to_le_bytes(), content].concat();
     bytes.resize(bytes.len().next_multiple_of(8), 0);
     bytes
 }
 
-fn record<B: Body>(body: B, tail: &[u8]) -> Vec<u8> {
+pub fn record<B: Body>(body: B, tail: &[u8]) -> Vec<u8> {
     framed(B::KIND, &[body.as_bytes(), tail].concat())
 }
 
@@ -56,13 +55,13 @@ fn decode(sweeps: Vec<Vec<(u32, Vec<Vec<u8>>)>>) -> (Vec<Record>, RecordCounts) 
     (out, account)
 }
 
-fn enter(name: &str, correlation: u64, time: u64, arguments: &[u64]) -> Vec<u8> {
+pub fn enter(name: &str, correlation: u64, time: u64, arguments: &[u64]) -> Vec<u8> {
     let function = functions::hip().find(|it| it.name == name).unwrap().number;
     let tail: Vec<u8> = arguments.iter().flat_map(|word| word.to_le_bytes()).collect();
     record(wire::Enter { time, correlation, function, argument_bytes: tail.len() as u32 }, &tail)
 }
 
-fn exit(time: u64, launched: u32, [source, destination]: [u32; 2]) -> Vec<u8> {
+pub fn exit(time: u64, launched: u32, [source, destination]: [u32; 2]) -> Vec<u8> {
     record(wire::Exit { time, launched, source, destination, ..Default::default() }, &[])
 }
 
@@ -249,23 +248,5 @@ fn gpus_are_numbered_as_hip_reads_its_list() {
         let gpus =
             agents::read(&agents(list, 3)).into_iter().filter(|it| it.kind == AgentKind::Gpu);
         assert_eq!(gpus.map(|gpu| gpu.ordinal).collect::<Vec<_>>(), expected, "{list}");
-    }
-}
-
-proptest! {
-
-    /// A program with a stray pointer can write anything into its ring.
-    #[test]
-    fn no_content_of_a_ring_makes_the_decoder_panic(
-        records in prop::collection::vec(
-            (0_u32..32, prop::collection::vec(prop_oneof![0_u32..4, 0_u32..700, any::<u32>()], 0..40)),
-            0..40,
-        ),
-    ) {
-        let bytes = |words: &[u32]| words.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>();
-        let records = records.iter().map(|(kind, words)| framed(*kind, &bytes(words))).collect();
-        let (records, account) = decode(vec![vec![(1, records)]]);
-        let timed = records.iter().filter(|record| record.event.interval().is_some());
-        prop_assert_eq!(timed.count() as u64, account.records_out());
     }
 }

@@ -5,12 +5,19 @@ use std::mem::take;
 
 use super::Out;
 use super::calls::OpenCall;
+use super::notes::Causes;
 use crate::record::{
     Call, Correlation, Domain, Event, Interval, Nanos, Range, RangeEnd, Text, Wait,
 };
 
 /// With more than this inside one call, the nesting is given up to bound the memory.
 const MAX_WAITING: usize = 1 << 16;
+/// Calls that seem to nest deeper than this have lost their returns.
+const MAX_CALLS: usize = 1 << 10;
+/// Of more open ranges than this, the older half is forgotten. The correlator has ended those.
+const MAX_RANGES: usize = 1 << 17;
+/// So much room is kept when a thread no longer needs it.
+const SPARE: usize = 64;
 
 #[derive(Default)]
 pub struct ThreadState {
@@ -19,11 +26,36 @@ pub struct ThreadState {
     waiting: Vec<Event>,
     /// The open ranges, with their texts.
     ranges: Vec<(Correlation, Text)>,
+    /// How many more are open around those.
+    forgotten_ranges: usize,
     /// The innermost ranges, if they began in a pause and the thread has recorded nothing since.
     begun_in_pause: Vec<Range>,
 }
 
 impl ThreadState {
+    /// How many calls, ranges and records it has room for.
+    pub fn size(&self) -> usize {
+        let Self { calls, waiting, ranges, begun_in_pause, .. } = self;
+        calls.capacity() + waiting.capacity() + ranges.capacity() + begun_in_pause.capacity()
+    }
+
+    /// Gives back the room that a burst took.
+    pub fn trim(&mut self) {
+        fn trim<T>(list: &mut Vec<T>) {
+            if list.capacity() > SPARE.max(4 * list.len()) {
+                list.shrink_to(2 * list.len());
+            }
+        }
+        trim(&mut self.calls);
+        trim(&mut self.waiting);
+        trim(&mut self.ranges);
+        trim(&mut self.begun_in_pause);
+    }
+
+    pub fn is_too_deep(&self) -> bool {
+        self.calls.len() > MAX_CALLS
+    }
+
     pub fn enter(&mut self, call: OpenCall) {
         self.calls.push((call, self.waiting.len()));
     }
@@ -44,13 +76,18 @@ impl ThreadState {
 
     pub fn push_range(&mut self, range: Range, out: &mut Out) {
         self.flush_paused_ranges(out);
+        if self.ranges.len() == MAX_RANGES {
+            self.forgotten_ranges += self.ranges.drain(..MAX_RANGES / 2).len();
+        }
         self.ranges.push((range.correlation, range.name.clone()));
         self.add(Event::Range(range), out);
     }
 
     pub fn pop_range(&mut self, time: Nanos, unfinished: bool, out: &mut Out) -> Option<()> {
         self.flush_paused_ranges(out);
-        let (correlation, _) = self.ranges.pop()?;
+        let Some((correlation, _)) = self.ranges.pop() else {
+            return self.forgotten_ranges.checked_sub(1).map(|left| self.forgotten_ranges = left);
+        };
         self.add(Event::RangeEnd(RangeEnd { correlation, time, unfinished }), out);
         Some(())
     }
@@ -114,14 +151,16 @@ impl ThreadState {
     }
 
     /// Cuts off what is still open.
-    pub fn end(mut self, time: Nanos, out: &mut Out) {
+    pub fn end(mut self, time: Nanos, causes: &mut Causes, out: &mut Out) {
         self.begun_in_pause.clear();
+        self.forgotten_ranges = 0;
         while let Some((open, place)) = self.innermost() {
             let call = open.cut_at(time);
             // Only a call's return says how much it has launched.
             if call.role().launches() {
+                let name = if causes.admit(&call.name) { call.name.as_str() } else { "a call" };
                 out.gap(
-                    &format!("the tracing ended inside {}, whose work may be missing", call.name),
+                    &format!("the tracing ended inside {name}, whose work may be missing"),
                     time,
                 );
             }

@@ -5,45 +5,29 @@
 //! On request they stay apart, as under rocprofv3, and only get its direction.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use foldhash::{HashMap, HashSet};
 use rocspan_wire::records::{self as wire, Body, RuntimeTransfer, runtime_transfer};
 
 use super::Out;
+use super::agents::{agent, gpu};
 use super::contexts::Contexts;
 use super::graphs::{Graphs, Part, Replays};
-use super::process::agent;
 use super::skew::Shifts;
 use super::streams::Streams;
+use super::transfers::{Side, TransferRequest};
+use crate::live::bounds::Bounds;
 use crate::record::{
     Agent, AgentId, AgentKind, Context, Correlation, CounterValue, Direction, Event, GraphNode,
     Interval, Kernel, Nanos, Operation, Pending, PendingOperation, Placement, Registers, Text, Tid,
     Transfer, Unreported, Work,
 };
 
-/// How many copies can wait for their parts, which may have been dropped.
+/// How many copies and parts can wait for further parts, which may have been dropped.
 const MAX_UNFINISHED: usize = 1 << 18;
 /// How many kernels are remembered from their launch until they have run.
 const MAX_IN_FLIGHT: usize = 1 << 16;
-
-/// The copy or fill that a call asked for.
-pub struct TransferRequest {
-    pub correlation: Correlation,
-    /// How many engine copies and kernels HIP has made of it.
-    pub parts: u32,
-    pub fills: bool,
-    pub bytes: Option<u64>,
-    /// The source and the destination.
-    pub sides: [Side; 2],
-}
-
-pub struct Side {
-    pub address: Option<u64>,
-    /// What the function's name or its `kind` argument says, if either does.
-    pub declared_on_device: Option<bool>,
-    /// The node whose memory HSA says it is.
-    pub owner: u32,
-}
 
 /// A transfer, or some of its parts.
 struct TimedTransfer {
@@ -81,9 +65,14 @@ pub struct Gpus {
     nodes: HashSet<u32>,
     /// What the dispatches of each kernel have in common.
     kernels: HashMap<u32, Kernel>,
+    /// How many more bytes those may take, and how many have found no room.
+    room_for_kernels: usize,
+    refused_kernels: u64,
     /// The kernels that were told of at their launch and have not come since, by dispatch.
     pub in_flight: BTreeMap<u64, wire::Dispatch>,
     unfinished: HashMap<Correlation, Assembly>,
+    /// How many further parts those have.
+    parts_apart: usize,
     pub contexts: Contexts,
     pub graphs: Graphs,
     replays: Replays,
@@ -95,6 +84,19 @@ pub struct Gpus {
 }
 
 impl Gpus {
+    pub fn new(keeps_parts: bool, bounds: &Bounds) -> Self {
+        let (contexts, graphs) = (Contexts::new(bounds), Graphs::new(bounds));
+        let room_for_kernels = bounds.held_bytes / 2;
+        Self { keeps_parts, room_for_kernels, contexts, graphs, ..Self::default() }
+    }
+
+    /// How many things have found no room since the last call.
+    pub fn take_refused(&mut self) -> u64 {
+        take(&mut self.refused_kernels)
+            + take(&mut self.contexts.held.refused)
+            + self.graphs.take_refused()
+    }
+
     pub fn add_agent(&mut self, agent: &Agent) {
         if agent.kind != AgentKind::Cpu {
             self.nodes.insert(agent.id.0);
@@ -103,6 +105,12 @@ impl Gpus {
 
     pub fn name(&mut self, it: wire::KernelName, name: Text) {
         let code_object_id = (it.code_object != 0).then_some(it.code_object.into());
+        let size = |name: &Text| name.len() + 2 * size_of::<Kernel>();
+        self.room_for_kernels += self.kernels.remove(&it.kernel).map_or(0, |old| size(&old.name));
+        let Some(room) = self.room_for_kernels.checked_sub(size(&name)) else {
+            return self.refused_kernels += 1;
+        };
+        self.room_for_kernels = room;
         self.kernels.insert(it.kernel, Kernel { name, code_object_id, ..Kernel::default() });
     }
 
@@ -146,9 +154,9 @@ impl Gpus {
 
     /// Sends the kernels that the process has not lived to time. Their launches still lack them.
     pub fn flush_in_flight(&mut self, streams: &mut Streams, out: &mut Out) {
-        for it in std::mem::take(&mut self.in_flight).into_values() {
+        for it in take(&mut self.in_flight).into_values() {
             let stream = streams.number(it.stream, it.thread, it.bounds[0]);
-            let placement = Placement { agent: AgentId(it.agent), stream, queue: Some(it.queue) };
+            let placement = Placement { agent: gpu(it.agent), stream, queue: Some(it.queue) };
             let kernel = Operation::Kernel(self.kernel(&it, Vec::new()));
             let work = Work::new(Interval::default(), it.correlation, it.thread, placement, kernel);
             out.push(Event::UntimedKernel(Box::new(work)));
@@ -181,7 +189,7 @@ impl Gpus {
     ) {
         self.in_flight.remove(&it.dispatch);
         let kernel = self.kernel(it, counters);
-        let (gpu, thread) = (AgentId(it.agent), it.thread);
+        let (gpu, thread) = (gpu(it.agent), it.thread);
         let time = self.shifts.apply(gpu, Interval::new(it.start, it.end), it.bounds, out);
         let stream = streams.number(it.stream, thread, launched_at(it.bounds, time));
         let placement = Placement { agent: gpu, stream, queue: Some(it.queue) };
@@ -229,7 +237,7 @@ impl Gpus {
             return self.place([it.replay, it.node], Part::Untimed(it.correlation, cause), out);
         }
         let assembly = self.unfinished.entry(it.correlation).or_default();
-        assembly.parts += 1;
+        assembly.parts = assembly.parts.saturating_add(1);
         assembly.untimed = Some(cause);
         self.send_if_whole(it.correlation, out);
     }
@@ -264,7 +272,8 @@ impl Gpus {
 
     /// Sends the parts of calls that never returned. A copy that lacks some stays unreported.
     pub fn flush_unfinished(&mut self, out: &mut Out) {
-        for (correlation, assembly) in self.unfinished.drain() {
+        self.parts_apart = 0;
+        for (correlation, assembly) in take(&mut self.unfinished) {
             if let Assembly { request: None, timed, more, untimed: None, .. } = assembly {
                 let all = timed.into_iter().chain(more);
                 all.for_each(|timed| out.push(Event::Work(timed.into_work(correlation))));
@@ -284,10 +293,13 @@ impl Gpus {
             return self.place(place, Part::Timed(part.into_work(correlation)), out);
         }
         let assembly = self.unfinished.entry(correlation).or_default();
-        assembly.parts += 1;
+        assembly.parts = assembly.parts.saturating_add(1);
         match &mut assembly.timed {
             None => assembly.timed = Some(part),
-            Some(_) if self.keeps_parts => assembly.more.push(part),
+            Some(_) if self.keeps_parts => {
+                self.parts_apart += 1;
+                assembly.more.push(part);
+            }
             Some(TimedTransfer { time, transfer, .. }) => {
                 *time = time.hull(part.time);
                 let both = transfer.bytes.zip(part.transfer.bytes);
@@ -303,6 +315,7 @@ impl Gpus {
             && let Some(Assembly { request: Some(request), timed, more, untimed, parts }) =
                 self.unfinished.remove(&correlation)
         {
+            self.parts_apart -= more.len();
             if let Some(cause) = untimed {
                 for _ in 0..if self.keeps_parts { parts } else { 1 } {
                     self.place([0; 2], Part::Untimed(correlation, cause), out);
@@ -318,7 +331,7 @@ impl Gpus {
                 };
                 out.push(Event::Work(timed.into_work(correlation)));
             }
-        } else if self.unfinished.len() > MAX_UNFINISHED {
+        } else if self.unfinished.len() + self.parts_apart > MAX_UNFINISHED {
             self.flush_unfinished(out);
         }
     }

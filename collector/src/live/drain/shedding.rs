@@ -59,3 +59,33 @@ impl Shedding {
         count
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rocspan_wire::records as wire;
+
+    use super::*;
+    use crate::live::decode::tests::{enter, exit, record};
+
+    #[test]
+    fn idle_calls_go_first_then_launches_and_nothing_else() {
+        let call = |name, launched, inside: &[u8]| {
+            [&enter(name, 1, 10, &[])[..], inside, &exit(20, launched, [0; 2])].concat()
+        };
+        let idle = call("hipFree", 0, &call("hipEventQuery", 0, &[]));
+        let launch = call("hipLaunchKernel", 1, &[]);
+        let mark = record(wire::Mark::default(), b"m");
+        let around = [exit(5, 0, [0; 2]), enter("hipFree", 2, 30, &[])];
+        let others = [call("hipMemcpy", 1, &[]), call("hipFree", 0, &mark)].concat();
+        let with =
+            |calls: &[&[u8]]| [&around[0][..], &calls.concat(), &others, &around[1]].concat();
+        for (shedding, count, left) in
+            [(Shedding::IdleCalls, 2, with(&[&launch])), (Shedding::Launches, 3, with(&[]))]
+        {
+            let mut bytes = with(&[&idle, &launch]);
+            assert_eq!((shedding.apply(&mut bytes), bytes), (count, left));
+        }
+        let levels = [74, 75, 90].map(|percent| Shedding::at(8 * percent, 800));
+        assert_eq!(levels, [None, Some(Shedding::IdleCalls), Some(Shedding::Launches)]);
+    }
+}

@@ -16,6 +16,9 @@ use crate::record::{
     BitFields, Event, Interner, Sample, SideContent, SideFile, WavePlace, WaveState,
 };
 
+/// How many code objects and thread traces of one process are taken.
+const MAX_FILES: usize = 1 << 20;
+
 /// What the SDK has yielded in a session.
 #[derive(Default)]
 pub struct SdkOutputs {
@@ -26,7 +29,6 @@ pub struct SdkOutputs {
     pub has_counters: bool,
     has_samples: bool,
     has_traces: bool,
-    pub refusals: BTreeSet<String>,
     notes: BTreeSet<String>,
 }
 
@@ -55,7 +57,7 @@ impl SdkOutputs {
         Self { sdk, disassembler, ..Self::default() }
     }
 
-    /// The record of a file that the probe has saved. `None` if it is not in the session's folder.
+    /// The record of a file that the probe has saved. `None` if it is no file in the session's folder.
     pub fn file(
         &mut self,
         saved: FileSaved,
@@ -64,7 +66,10 @@ impl SdkOutputs {
     ) -> Option<Event> {
         let path = Path::new(OsStr::from_bytes(path));
         let folder = self.sdk.as_ref()?.request.folder.as_deref()?;
-        if path.parent()? != Path::new(folder) {
+        let is_full = files.code.len() + files.traces.len() >= MAX_FILES;
+        // A link could lead anywhere, and reading a pipe would hang.
+        let found = (path.parent()? == Path::new(folder)).then(|| path.symlink_metadata().ok())?;
+        if is_full || found.as_ref().is_some_and(|found| !found.is_file()) {
             return None;
         }
         let content = if saved.engine == FileSaved::CODE_OBJECT {
@@ -76,7 +81,7 @@ impl SdkOutputs {
             SideContent::RawThreadTrace { dispatch_id: saved.id, engine: saved.engine as u32 }
         };
         let name = (*path.file_name()?.to_string_lossy()).into();
-        let bytes = path.metadata().ok().map(|found| found.len());
+        let bytes = found.map(|found| found.len());
         Some(Event::SideFile(Box::new(SideFile { name, bytes, content })))
     }
 
@@ -145,7 +150,11 @@ impl SdkOutputs {
     }
 
     /// The notes, and the reasons why the session counts as failed.
-    pub fn finish(mut self) -> (BTreeSet<String>, Vec<String>) {
+    pub fn finish(
+        mut self,
+        refusals: impl Iterator<Item = String>,
+    ) -> (BTreeSet<String>, Vec<String>) {
+        let mut refusals: Vec<_> = refusals.collect();
         if self.disassembler.is_none() && (self.has_samples || self.has_traces) {
             let why = "instructions have no text, because llvm-objdump is neither in ROCm nor on the PATH";
             self.notes.insert(why.into());
@@ -171,10 +180,10 @@ impl SdkOutputs {
         ];
         let empty = checks.into_iter().find(|(requested, got, _)| *requested && !got);
         if let Some((.., why)) = empty
-            && self.refusals.is_empty()
+            && refusals.is_empty()
         {
-            self.refusals.insert(why.into());
+            refusals.push(why.into());
         }
-        (self.notes, self.refusals.into_iter().collect())
+        (self.notes, refusals)
     }
 }

@@ -5,9 +5,12 @@ use rocspan_wire::graphs::{Action, Node};
 use rocspan_wire::records::{Captured, runtime_transfer};
 
 use super::order::{Order, Unexplained};
+use crate::live::decode::held::SMALL;
 use crate::record::{Collectives, Correlation, Fields, Stack, Text, Tid};
 
 const MAX_COLLECTIVES: usize = 4096;
+/// About what a node takes, without its texts and clocks.
+const NODE_BYTES: usize = 256;
 
 /// What a node was captured with.
 #[derive(Clone, Default, PartialEq)]
@@ -27,6 +30,7 @@ impl Origin {
             collectives: self.collectives.filter(|it| other.collectives.as_ref() == Some(it)),
             ranges: match self.ranges == other.ranges {
                 true => self.ranges,
+                false if self.ranges.bytes() > SMALL => Fields::default(),
                 false => self.ranges.iter().filter(is_shared).collect(),
             },
         }
@@ -43,7 +47,7 @@ pub struct Capture {
     /// The thread that began it, and the ID of the last range before it.
     pub thread: Tid,
     pub last_range_before: Correlation,
-    /// How many records it has had.
+    /// Its memory, in units of a plain node.
     pub size: usize,
     nodes: Vec<CapturedNode>,
     /// Of all nodes; and of the kernels alone, for where a copy is not one operation.
@@ -51,13 +55,19 @@ pub struct Capture {
 }
 
 impl Capture {
+    pub const EMPTY_SIZE: usize = 8;
+
     pub fn new(thread: Tid, last_range_before: Correlation) -> Self {
         let (nodes, orders) = Default::default();
-        Self { thread, last_range_before, size: 1, nodes, orders }
+        Self { thread, last_range_before, size: Self::EMPTY_SIZE, nodes, orders }
     }
 
-    pub fn add(&mut self, action: Action, it: &Captured, name: Text, origin: Origin) {
-        self.size += 1;
+    /// Returns by how much its size has grown.
+    pub fn add(&mut self, action: Action, it: &Captured, name: Text, origin: Origin) -> usize {
+        // Long texts are counted where they are made.
+        let texts = name.len().min(SMALL) + origin.ranges.bytes().min(SMALL);
+        let size = 1 + (texts + 4 * self.orders[0].clock_bytes()) / NODE_BYTES;
+        self.size += size;
         let orders = self.orders.iter_mut();
         match action {
             Action::Kernel | Action::Transfer => {
@@ -71,6 +81,7 @@ impl Capture {
             Action::Detach => orders.for_each(|order| order.detach(it.stream)),
             Action::Begin | Action::End => {}
         }
+        size
     }
 
     /// For each operation of a replay, what is surely true of it. `None` on a mismatch.

@@ -5,6 +5,7 @@ mod order;
 mod replays;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::sync::Arc;
 
 pub use capture::{Capture, Origin};
@@ -13,11 +14,9 @@ pub use replays::{Part, Replays};
 use rocspan_wire::graphs::{Action, Node};
 use rocspan_wire::records::{Captured, GraphGone, Nodes, Replay};
 
+use super::held::Held;
+use crate::live::bounds::Bounds;
 use crate::record::{Collectives, Correlation, Text, Tid};
-
-/// With more records of captures than this, or more nodes of graphs, the oldest are forgotten.
-const MAX_NODES: usize = 1 << 21;
-const MAX_GRAPHS: usize = 1 << 14;
 
 #[derive(Default)]
 struct Executable {
@@ -39,13 +38,28 @@ pub struct Graphs {
     made_of: BTreeMap<u32, u32>,
     /// The sizes of the captures, and of the executables.
     sizes: [usize; 2],
+    /// With more than this of either, the oldest are forgotten.
+    most_nodes: usize,
+    forgotten: u64,
+    held: Held,
     /// The nodes of each thread's next replay.
     announced: HashMap<Tid, Vec<Node>>,
+    announced_nodes: usize,
     /// Whether a replay has not matched its capture.
     pub has_mismatch: bool,
 }
 
 impl Graphs {
+    pub fn new(bounds: &Bounds) -> Self {
+        let held = Held::within(bounds.held_bytes / 2);
+        Self { most_nodes: bounds.graph_nodes, held, ..Self::default() }
+    }
+
+    /// How many captures and graphs have found no room since the last call.
+    pub fn take_refused(&mut self) -> u64 {
+        take(&mut self.forgotten) + take(&mut self.held.refused)
+    }
+
     pub fn capture(&self, id: u32) -> Option<&Capture> {
         self.captures.get(&id)
     }
@@ -63,15 +77,15 @@ impl Graphs {
         self.forget(GraphGone { capture: id, graph: 0 });
         self.captures.insert(id, Capture::new(thread, last_range));
         self.under_way.insert(id);
-        self.grow(0, 1);
+        self.grow(0, Capture::EMPTY_SIZE);
     }
 
     pub fn add(&mut self, action: Action, it: &Captured, name: Text, origin: Origin) {
         if action == Action::End {
             self.under_way.remove(&it.capture);
         } else if let Some(capture) = self.captures.get_mut(&it.capture) {
-            capture.add(action, it, name, origin);
-            self.grow(0, 1);
+            let size = capture.add(action, it, name, origin);
+            self.grow(0, size);
         }
     }
 
@@ -90,9 +104,18 @@ impl Graphs {
     }
 
     pub fn announce(&mut self, thread: Tid, Nodes { first }: Nodes, tail: &[u8]) {
-        let nodes = self.announced.entry(thread).or_default();
-        nodes.truncate((first as usize).min(MAX_NODES));
+        let mut nodes = self.take_announced(thread).filter(|_| first > 0).unwrap_or_default();
+        nodes.truncate(first as usize);
         nodes.extend(Node::all_in(tail));
+        if self.announced_nodes + nodes.capacity() > 2 * self.most_nodes {
+            return self.forgotten += 1;
+        }
+        self.announced_nodes += nodes.capacity();
+        self.announced.insert(thread, nodes);
+    }
+
+    pub fn take_announced(&mut self, thread: Tid) -> Option<Vec<Node>> {
+        self.announced.remove(&thread).inspect(|nodes| self.announced_nodes -= nodes.capacity())
     }
 
     /// What each operation of a replay was captured with. It is empty if that is not known.
@@ -102,7 +125,8 @@ impl Graphs {
         replay: &Replay,
         name_of: impl Fn(u32) -> Option<&'a Text>,
     ) -> Arc<[Origin]> {
-        if let Some(nodes) = self.announced.remove(&thread) {
+        if let Some(mut nodes) = self.take_announced(thread) {
+            nodes.shrink_to_fit();
             let (size, order) = (nodes.len() + 1, Node::order(&nodes));
             let before = self.executables.get(&replay.graph);
             let changed_since = before
@@ -132,21 +156,26 @@ impl Graphs {
             });
             self.has_mismatch |= matches!(origins, Some(None));
             executable.capture = if capture.is_some() { replay.capture } else { 0 };
-            executable.origins = origins.flatten().unwrap_or_default().into();
+            let origins: Arc<[Origin]> = origins.flatten().unwrap_or_default().into();
+            let bytes = size_of_val(&*origins);
+            executable.origins = self.held.admit(origins, bytes).unwrap_or_default();
         }
         executable.origins.clone()
     }
 
     fn grow(&mut self, which: usize, by: usize) {
         self.sizes[which] += by;
-        while self.sizes[0] > MAX_NODES
+        while self.sizes[0] > self.most_nodes
             && let Some(&capture) = self.captures.keys().next()
         {
-            self.forget(GraphGone { capture, graph: 0 });
+            self.forgotten += 1;
+            self.under_way.remove(&capture);
+            self.sizes[0] -= self.captures.remove(&capture).map_or(0, |it| it.size);
         }
-        while self.sizes[1] > MAX_NODES
+        while self.sizes[1] > self.most_nodes
             && let Some((_, oldest)) = self.executables.pop_first()
         {
+            self.forgotten += 1;
             self.sizes[1] -= oldest.nodes.len() + 1;
         }
     }

@@ -71,6 +71,11 @@ impl Order {
         self.streams.remove(&stream);
     }
 
+    /// The most that a wait, an event or a stream takes.
+    pub fn clock_bytes(&self) -> usize {
+        self.chains.len() * size_of::<u32>()
+    }
+
     pub fn is_forked(&self) -> bool {
         self.chains.len() > 1
     }
@@ -94,6 +99,9 @@ impl Order {
         for operation in 0..operations {
             let (mut next, mut taken) = (HashMap::default(), Vec::new());
             for (state, from) in &states {
+                if taken.len() > SPARE_STEPS {
+                    return Err(Unexplained::TooManyOrders);
+                }
                 for (index, chain) in self.chains.iter().enumerate() {
                     if let Some((node, after)) = chain.get(state[index] as usize)
                         && after.iter().zip(state).all(|(needed, done)| needed <= done)

@@ -12,6 +12,7 @@ use crate::record::{Context, Correlation, GraphNode, Kernel, Nanos, Operation, P
 /// dropped.
 const MAX_WAITING: usize = 1 << 16;
 const WAIT_FOR_REPLAY: Nanos = 10_000_000_000;
+const NO_END: &str = "untimed: a whole graph whose end was lost";
 const NO_REPLAY: &str = "untimed: a whole graph whose launch was lost";
 
 /// An operation.
@@ -19,6 +20,15 @@ pub enum Part {
     Timed(Box<Work>),
     /// With the cause of its loss.
     Untimed(Correlation, &'static str),
+}
+
+impl Part {
+    fn correlation(&self) -> Correlation {
+        match self {
+            Self::Timed(work) => work.correlation,
+            Self::Untimed(correlation, _) => *correlation,
+        }
+    }
 }
 
 struct Open {
@@ -45,8 +55,10 @@ impl Replays {
         if it.timed > 0 {
             self.open.insert(it.id, Open { place, origins, remaining: it.timed, whole: None });
         }
-        if self.open.len() > MAX_WAITING {
-            self.open.pop_first();
+        if self.open.len() > MAX_WAITING
+            && let Some((_, Open { whole: Some(part), .. })) = self.open.pop_first()
+        {
+            send(Part::Untimed(part.correlation(), NO_END));
         }
         let (since, early) = self.early.remove(&it.id).unwrap_or_default();
         self.early_parts -= early.len();
@@ -98,8 +110,7 @@ impl Replays {
             for (node, part) in parts {
                 match part {
                     _ if node != Replay::WHOLE => send(part),
-                    Part::Timed(work) => of_whole = Some(work.correlation),
-                    Part::Untimed(correlation, _) => of_whole = Some(correlation),
+                    _ => of_whole = Some(part.correlation()),
                 }
             }
             if let Some(correlation) = of_whole {

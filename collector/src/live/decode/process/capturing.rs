@@ -1,19 +1,19 @@
 //! Gives a captured node the ranges that began inside its capture and are open.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 
 use rocspan_wire::graphs::Action;
-use rocspan_wire::records::Captured;
+use rocspan_wire::records::{Captured, MAX_TAIL};
 
 use super::ProcessState;
 use crate::live::decode::Shared;
 use crate::live::decode::graphs::Origin;
+use crate::live::decode::held::Texts;
 use crate::live::decode::thread::ThreadState;
-use crate::record::{
-    Context, Correlation, Fields, FieldsBuilder, Interner, Nanos, Range, Text, Tid,
-};
+use crate::record::{Context, Correlation, Fields, FieldsBuilder, Nanos, Range, Text, Tid};
 
-/// Of more ranges than this, a node has the innermost.
+/// Of more ranges than this, or more text than a record holds, a node has the innermost.
 const MAX_RANGES: usize = 256;
 const MAX_STARTED: usize = 4096;
 
@@ -68,7 +68,7 @@ impl ProcessState {
         &self,
         capture: u32,
         (tid, thread): (Tid, &ThreadState),
-        texts: &mut Interner,
+        texts: &mut Texts,
     ) -> Option<Fields> {
         let capture = self.gpus.graphs.capture(capture)?;
         let before = capture.last_range_before;
@@ -77,10 +77,14 @@ impl ProcessState {
             open = self.open_since(before, capture.thread, self.threads.get(&capture.thread)?);
         }
         let mut ranges = FieldsBuilder::default();
-        for (id, text) in &open[open.len().saturating_sub(MAX_RANGES)..] {
+        let mut room = MAX_TAIL;
+        let fits =
+            |(_, text): &&(_, &Text)| room.checked_sub(text.len()).map(|it| room = it).is_some();
+        let count = open.iter().rev().take(MAX_RANGES).take_while(fits).count();
+        for (id, text) in &open[open.len() - count..] {
             ranges.push(&(id - before).to_string(), text);
         }
-        Some(ranges.take(texts))
+        Some(texts.fields(ranges))
     }
 
     /// A thread's open ranges with IDs above `before`, the outermost first.
@@ -90,7 +94,11 @@ impl ProcessState {
         tid: Tid,
         thread: &'a ThreadState,
     ) -> Vec<(Correlation, &'a Text)> {
-        let started = self.started_in_captures.0.range(before + 1..).filter(|(_, it)| it.0 == tid);
+        let started = self
+            .started_in_captures
+            .0
+            .range((Excluded(before), Unbounded))
+            .filter(|(_, it)| it.0 == tid);
         let mut open: Vec<_> = started.map(|(id, (_, text, _))| (*id, text)).collect();
         open.extend(thread.ranges_after(before).take(MAX_RANGES));
         open.sort_unstable_by_key(|(id, _)| *id);

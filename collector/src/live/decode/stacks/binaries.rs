@@ -1,6 +1,5 @@
 //! Gives native frames their names and lines. All processes share what was read of a file.
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -13,6 +12,7 @@ use rocspan_wire::stacks::{MAX_TEXT, Stamp};
 
 use super::elf::{Place, Tables};
 use super::files::Root;
+use crate::live::decode::notes::Notes;
 use crate::record::{CodeAddress, Frame, Interner, Text};
 
 /// The tables of all files together. A file whose lines do not fit has only its functions' names.
@@ -71,7 +71,7 @@ impl Binaries {
         offset: u64,
         pid: u32,
         texts: &mut Interner,
-        notes: &mut BTreeSet<String>,
+        notes: &mut Notes,
     ) -> Vec<Arc<Frame>> {
         let tables = self.tables(binary, pid, notes);
         let places = tables.map_or_else(|| vec![Place::default()], |tables| tables.places(offset));
@@ -86,12 +86,7 @@ impl Binaries {
         places.into_iter().map(frame).map(Arc::new).collect()
     }
 
-    fn tables(
-        &mut self,
-        binary: &Binary,
-        pid: u32,
-        notes: &mut BTreeSet<String>,
-    ) -> Option<&Tables> {
+    fn tables(&mut self, binary: &Binary, pid: u32, notes: &mut Notes) -> Option<&Tables> {
         if self.opens_files && !self.tables.contains_key(binary) {
             if self.tables.len() >= MAX_FILES || self.bytes + MIN_ROOM > MAX_BYTES {
                 *self = Self::new(self.opens_files);
@@ -102,7 +97,7 @@ impl Binaries {
                 Err(why) => Some(("names", *why)),
             };
             if let Some((what, why)) = lack.filter(|_| notes.len() < MAX_NOTES) {
-                notes.insert(format!("the frames of {:?} have no {what}: {why}", binary.name));
+                notes.add(&format!("the frames of {:?} have no {what}: {why}", binary.name));
             }
             self.bytes += tables.as_ref().map_or(0, |tables| tables.bytes);
             self.tables.insert(binary.clone(), tables.ok());

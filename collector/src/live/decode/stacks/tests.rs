@@ -128,6 +128,11 @@ fn a_damaged_binary_still_gives_each_address_a_frame() {
         Process::new().functions(&path, stamp(&path), &offsets)
     };
     assert!(functions(&whole).windows(2).any(|pair| pair == ["out", "in"]));
+    let guest = Settings { capture: Capture::NATIVE_STACKS, guest: Some(1), ..Settings::default() };
+    for unasked in [guest, Settings::default()] {
+        let found = Process::of(unasked).functions(&path, stamp(&path), &offsets);
+        assert!(found.iter().all(|name| name.starts_with("a.so+0x")));
+    }
     proptest!(seeded(100), |(changes in vec((0..whole.len(), any::<u8>()), 1..40))| {
         let mut bytes = whole.clone();
         changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
