@@ -1,5 +1,6 @@
 # A back end for rocspan: docker compose up, then
-#   rocspan run --otlp http://localhost:4318 --otlp-metrics http://localhost:4318 -- COMMAND
+#   rocspan agent --otlp http://localhost:4318 --otlp-metrics http://localhost:4318
+# or list the agents to scrape in targets.yaml,
 # and open http://localhost:3000. Nothing here asks for a password, so the ports are for this
 # machine only. OTLP_ADDRESS=0.0.0.0 lets the nodes of a trusted network send.
 name: rocspan
@@ -28,9 +29,11 @@ services:
       - --config.file=/etc/prometheus.yaml
       - --storage.tsdb.path=/prometheus
       - --web.enable-otlp-receiver
-      - --enable-feature=exemplar-storage
+      - --enable-feature=exemplar-storage,native-histograms
     volumes:
       - ./prometheus.yaml:/etc/prometheus.yaml:ro
+      - ./alerts.yaml:/etc/alerts.yaml:ro
+      - ./targets.yaml:/etc/targets.yaml:ro
       - prometheus:/prometheus
 
   grafana:

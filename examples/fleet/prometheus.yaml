@@ -1,14 +1,17 @@
+# The dashboard and the alerts need native histograms: --enable-feature=native-histograms.
 global:
   scrape_interval: 10s
 
+rule_files: [alerts.yaml]
+
+scrape_configs:
+  - job_name: nodes
+    # `pod` and `namespace` are the traced job's, not the agent's.
+    honor_labels: true
+    file_sd_configs:
+      - files: [targets.yaml]
+
 storage:
   tsdb:
-    # Requests overtake each other in the Collector, and wait on the nodes through an outage.
+    # Pushed values wait on the nodes through an outage.
     out_of_order_time_window: 1h
-
-# To scrape `rocspan run --prometheus 0.0.0.0:9464`, or AMD's device-metrics-exporter:
-# scrape_configs:
-#   - job_name: gpus
-#     honor_labels: true
-#     static_configs:
-#       - targets: [node1:9464, node1:5000]

@@ -133,8 +133,9 @@ def victoria_metrics(folder: Path) -> Iterator[VictoriaMetrics]:
 
 
 @contextmanager
-def prometheus(folder: Path, target: str) -> Iterator[Store]:
-    """Scrapes `target`, which is an address and a port, every second."""
+def prometheus(folder: Path, target: str, native: bool = False) -> Iterator[Store]:
+    """Scrapes `target`, which is an address and a port, every second. Unless it keeps `native`
+    histograms, it asks for text."""
     job = {
         "job_name": "rocspan",
         "scrape_interval": "1s",
@@ -142,7 +143,13 @@ def prometheus(folder: Path, target: str) -> Iterator[Store]:
     }
     config = folder.with_suffix(".yaml")
     config.write_text(json.dumps({"scrape_configs": [job]}))
-    flags = [f"--config.file={config}", "--storage.tsdb.path=data"]
-    flags += ["--enable-feature=exemplar-storage"]
+    features = "exemplar-storage" + (",native-histograms" if native else "")
+    with configured_prometheus(folder, config, features) as store:
+        yield store
+
+
+@contextmanager
+def configured_prometheus(folder: Path, config: Path, features: str) -> Iterator[Store]:
+    flags = [f"--config.file={config}", "--storage.tsdb.path=data", f"--enable-feature={features}"]
     with _serving("prometheus", flags, "--web.listen-address", folder) as url:
         yield Store(url)

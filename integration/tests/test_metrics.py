@@ -1,9 +1,11 @@
 """Metrics hold every record, whichever way they leave."""
 
+import math
 import os
 import signal
 import socket
 import time
+from itertools import accumulate, pairwise
 
 import pytest
 from pytest import approx
@@ -18,6 +20,7 @@ from harness.synthetic import Run
 from harness.waiting import wait_until
 
 SECOND = 10**9
+DELTA, CUMULATIVE = 1, 2
 
 
 @pytest.fixture
@@ -29,13 +32,19 @@ def newest(tmp_path):
 def points(receiver, name):
     """The data points of one metric, in the order of their arrival."""
     return [
-        point
+        point | {"kind": kind, "temporality": data.get("aggregationTemporality")}
         for request in receiver.requests()
         for group in request.get("resourceMetrics", [])
         for metric in group["scopeMetrics"][0]["metrics"]
         if metric["name"] == name
-        for point in (metric.get("sum") or metric["histogram"])["dataPoints"]
+        for kind in ("sum", "gauge", "histogram", "exponentialHistogram")
+        for data in [metric.get(kind, {})]
+        for point in data.get("dataPoints", [])
     ]
+
+
+def series(text):
+    return sum(not line.startswith("#") for line in text.splitlines())
 
 
 def last_points(receiver, name, label):
@@ -59,7 +68,7 @@ def test_100000_kernel_names_stay_under_the_cap_with_exact_totals(tmp_path):
         text = get(url)
     lint(text)
     counts = samples(text, "rocm_kernel_duration_seconds_count")
-    assert 100 < len(counts) <= 201 and text.count("\n") < 3500
+    assert 15 < len(counts) <= 31 and series(text) < 100
     assert sum(count for _, count in counts) == 100_000
     total = sum(1 + n % 1000 for n in range(100_000))
     assert (
@@ -69,15 +78,23 @@ def test_100000_kernel_names_stay_under_the_cap_with_exact_totals(tmp_path):
     assert [round(s * SECOND) for _, s in samples(text, "rocm_gpu_busy_seconds_total")] == [total]
 
 
-def test_any_name_reaches_prometheus_as_text(tmp_path):
+@pytest.mark.parametrize(
+    ("native", "counts"),
+    [
+        (False, "rocm_kernel_duration_seconds_count"),
+        (True, "histogram_count(rocm_kernel_duration_seconds)"),
+    ],
+    ids=["text", "protobuf"],
+)
+def test_any_name_reaches_prometheus_as_text(tmp_path, native, counts):
     names = ['say "hi" \\', "two\nlines 1", '"} 1 # {', "größe"]
     run = Run()
     for n, name in enumerate(names):
         run.kernel(0, SECOND + n, 2 * SECOND, name)
     with exported(run.write(tmp_path / "run")) as url:
         lint(get(url))
-        with metrics.prometheus(tmp_path / "store", url.split("/")[2]) as store:
-            counts = "sum by (kernel) (rocm_kernel_duration_seconds_count)"
+        with metrics.prometheus(tmp_path / "store", url.split("/")[2], native) as store:
+            counts = f"sum by (kernel) ({counts})"
             wait_until("it is scraped", lambda: store.query(counts))
             assert store.query(counts) == {(name,): 1 for name in names}
 
@@ -156,14 +173,15 @@ def test_prometheus_scrapes_a_live_rank_with_exemplars_that_lead_to_spans(
     env = {"RANK": "10", "LOCAL_RANK": "2", "POD_NAME": "train-1", "NODE_NAME": "n7"}
     with (
         newest.started(newest.command("rank 5 2", outputs), env=env) as run,
-        metrics.prometheus(tmp_path / "store", f"127.0.0.1:{port}") as store,
+        metrics.prometheus(tmp_path / "store", f"127.0.0.1:{port}", native=True) as store,
     ):
         assert hear(run) == "waiting"
-        counts = "sum by (hostname, gpu_id, pod, rank) (rocm_collective_duration_seconds_count)"
+        counts = "histogram_count(rocm_collective_duration_seconds)"
+        counts = f"sum by (hostname, gpu_id, pod, rank) ({counts})"
         wait_until(
             "all is scraped", lambda: store.query(counts) == {("0", "n7", "train-1", "10"): 5}
         )
-        selector = 'rocm_kernel_duration_seconds_bucket{kernel="timed_kernel"}'
+        selector = 'rocm_kernel_duration_seconds{kernel="timed_kernel"}'
 
         def exemplars():
             found = store.api("query_exemplars", query=selector, start=0, end=time.time() + 60)
@@ -171,6 +189,7 @@ def test_prometheus_scrapes_a_live_rank_with_exemplars_that_lead_to_spans(
 
         wait_until("an exemplar is stored", exemplars)
         lint(get(f"http://127.0.0.1:{port}/metrics"))
+        assert get(f"http://127.0.0.1:{port}/healthz") == "ok\n"
         stored = exemplars()
         run.terminate()
         newest.finish(run)
@@ -191,3 +210,72 @@ def test_a_port_that_is_taken_is_said_and_the_program_runs(rocspan, tmp_path):
     assert done.stdout == "ran\n"
     assert f"cannot serve metrics on 127.0.0.1:{port}" in done.stderr
     assert (tmp_path / "old.pftrace.~1~").read_text() == "old"
+
+
+def spread(folder):
+    """A recording of 1,000 kernels from 1 µs to 20 ms over 50 s, and their durations."""
+    run, durations = Run(), [int(1000 * 1.01 ** (n * 7 % 1000)) for n in range(1000)]
+    for n, ns in enumerate(durations):
+        run.kernel(0, SECOND + n * SECOND // 20, SECOND + n * SECOND // 20 + ns)
+    return run.write(folder), sorted(ns / SECOND for ns in durations)
+
+
+def test_pushed_histograms_are_exponential_and_each_duration_is_in_its_bucket(
+    rocspan, receiver, tmp_path
+):
+    recording, durations = spread(tmp_path / "run")
+    rocspan("export", recording, "--otlp-metrics", receiver.http)
+    last = points(receiver, "rocm.kernel.duration")[-1]
+    assert (last["kind"], last["temporality"]) == ("exponentialHistogram", CUMULATIVE)
+    base, buckets = 2**2 ** -last["scale"], last["positive"]
+    each = enumerate(buckets["bucketCounts"], buckets["offset"])
+    lows = [base**index for index, count in each for _ in range(int(count))]
+    assert base < 1.1
+    assert all(low < it <= low * base for low, it in zip(lows, durations, strict=True))
+
+
+@pytest.mark.parametrize("how", ["option", "variable"])
+def test_explicit_buckets_can_be_asked_for(rocspan, receiver, tmp_path, how):
+    recording, durations = spread(tmp_path / "run")
+    if how == "option":
+        with exported(recording, "--metrics-buckets", "explicit") as url:
+            text = get(url)
+        lint(text)
+        lines = samples(text, "rocm_kernel_duration_seconds_bucket")
+        below = {float(labels["le"]): count for labels, count in lines}
+    else:
+        name = "OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION"
+        env = {name: "explicit_bucket_histogram"}
+        rocspan("export", recording, "--otlp-metrics", receiver.http, env=env)
+        last = points(receiver, "rocm.kernel.duration")[-1]
+        counts = accumulate(map(int, last["bucketCounts"]))
+        below = dict(zip([*last["explicitBounds"], math.inf], counts, strict=True))
+    assert len(below) == 14
+    assert below == {bound: sum(it <= bound for it in durations) for bound in below}
+
+
+def test_deltas_follow_one_another_and_add_up(rocspan, receiver, tmp_path):
+    recording, durations = spread(tmp_path / "run")
+    env = {"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE": "Delta"}
+    rocspan("export", recording, "--otlp-metrics", receiver.http, env=env)
+    busy, kernels = (points(receiver, f"rocm.{it}") for it in ("gpu.busy", "kernel.duration"))
+    for each in busy, kernels:
+        assert len(each) >= 5 and {it["temporality"] for it in each} == {DELTA}
+        assert all(one["timeUnixNano"] == it["startTimeUnixNano"] for one, it in pairwise(each))
+    assert sum(it["asDouble"] for it in busy) == approx(sum(durations))
+    assert sum(it["sum"] for it in kernels) == approx(sum(durations))
+    in_buckets = [sum(map(int, it["positive"]["bucketCounts"])) for it in kernels]
+    assert in_buckets == [int(it["count"]) for it in kernels] and sum(in_buckets) == 1000
+
+
+def test_malformed_variables_are_said_and_ignored(rocspan, receiver):
+    names = [
+        "OTEL_METRIC_EXPORT_INTERVAL",
+        "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE",
+        "OTEL_EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION",
+    ]
+    env = dict.fromkeys(names, "soon")
+    said = rocspan("export", EXAMPLE, "--otlp-metrics", receiver.http, env=env).stderr
+    assert [said.count(name) for name in names] == [1, 1, 1]
+    kinds = {(it["kind"], it["temporality"]) for it in points(receiver, "rocm.kernel.duration")}
+    assert kinds == {("exponentialHistogram", CUMULATIVE)}

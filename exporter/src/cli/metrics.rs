@@ -4,8 +4,9 @@ use std::cell::OnceCell;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 
 use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rocspan::identity;
-use rocspan::metrics::{Metrics, MetricsRequest, MetricsSink, Options, Pusher, Server};
+use rocspan::metrics::{Buckets, Metrics, MetricsRequest, MetricsSink, Options, Pusher, Server};
 
 use super::closing;
 use super::otlp::{self, Receiver};
@@ -23,11 +24,20 @@ pub struct MetricsOptions {
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     prometheus: Option<SocketAddr>,
 
-    /// How many kernel names get series of their own, and how many range names; the rest count as
-    /// "(other)"
+    /// How many of a rank's kernel names get series of their own, and how many of its range names;
+    /// the rest count as "(other)"
     #[arg(long, value_name = "COUNT", default_value_t = Options::default().max_names as u16,
         value_parser = clap::value_parser!(u16).range(..=4096))]
     metrics_names: u16,
+
+    /// The histograms' buckets: explicit ones suit a store without exponential histograms, and take
+    /// 16 series each [default: exponential]
+    #[arg(long, value_name = "KIND", value_parser = buckets())]
+    metrics_buckets: Option<Buckets>,
+
+    /// The records are those of every job on the node.
+    #[arg(skip)]
+    pub whole_node: bool,
 
     #[arg(skip)]
     server: OnceCell<Server>,
@@ -41,7 +51,13 @@ impl MetricsOptions {
         receiver: &Receiver,
         tolerance: Tolerance,
     ) -> anyhow::Result<Option<(MetricsSink, Metrics)>> {
-        let metrics = Metrics::new(Options { live, max_names: self.metrics_names.into() });
+        let of_exporter = || self.otlp_metrics.as_ref().and_then(|_| Buckets::from_environment());
+        let metrics = Metrics::new(Options {
+            live,
+            whole_node: self.whole_node,
+            max_names: self.metrics_names.into(),
+            buckets: self.metrics_buckets.or_else(of_exporter).unwrap_or_default(),
+        });
         let push = |url: &Option<String>| {
             let delivery = receiver.deliver::<MetricsRequest>(url.as_deref(), live, false)?;
             let backlog = delivery.backlog();
@@ -62,7 +78,7 @@ impl MetricsOptions {
     }
 
     fn serve(&self, asked: SocketAddr, live: bool, metrics: &Metrics) -> anyhow::Result<Server> {
-        let address = if live { for_this_rank(asked)? } else { asked };
+        let address = if live && !self.whole_node { for_this_rank(asked)? } else { asked };
         let server = TcpListener::bind(address)
             .and_then(|listener| Server::start(listener, metrics.clone()))
             .with_context(|| format!("cannot serve metrics on {address}"))?;
@@ -94,6 +110,11 @@ fn for_this_rank(mut address: SocketAddr) -> anyhow::Result<SocketAddr> {
         );
     }
     Ok(address)
+}
+
+fn buckets() -> impl TypedValueParser<Value = Buckets> {
+    PossibleValuesParser::new(["exponential", "explicit"])
+        .map(|kind| if kind == "explicit" { Buckets::Explicit } else { Buckets::Exponential })
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

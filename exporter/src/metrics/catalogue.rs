@@ -1,59 +1,64 @@
 //! The name, kind and unit of every metric.
 
-/// The upper bounds of every histogram's buckets, in nanoseconds.
-pub const BOUNDS: [u64; 13] = [
-    10_000,
-    30_000,
-    100_000,
-    300_000,
-    1_000_000,
-    3_000_000,
-    10_000_000,
-    30_000_000,
-    100_000_000,
-    300_000_000,
-    1_000_000_000,
-    3_000_000_000,
-    10_000_000_000,
-];
+macro_rules! metrics {
+    ($($name:ident),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Metric { $($name),* }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Metric {
-    Busy,
-    KernelDuration,
-    LaunchDelay,
-    CollectiveDuration,
-    CollectiveCalls,
-    CollectiveSize,
-    CollectiveTime,
-    CollectiveAlgorithm,
-    CollectiveBus,
-    CollectiveMeasured,
-    CopyDuration,
-    CopySize,
-    Memory,
-    Scratch,
-    SyncDuration,
-    RangeDuration,
-    RangeGpuTime,
-    StepDuration,
-    StepCompute,
-    StepCollective,
-    StepCopy,
-    StepIdle,
-    StepUnknown,
-    Records,
-    Lost,
-    Unreported,
-    Queued,
-    Undelivered,
+        #[cfg(test)]
+        impl Metric {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+        }
+    };
+}
+
+metrics! {
+    Busy, PendingOperations, OldestPending, KernelDuration, LaunchDelay, CollectiveDuration,
+    CollectiveCalls, CollectiveSize, CollectiveTime, CollectiveAlgorithm, CollectiveBus,
+    CollectiveMeasured, CopyDuration, CopySize, Memory, Scratch, SyncDuration, RangeDuration,
+    RangeGpuTime, StepDuration, StepCompute, StepCollective, StepCopy, StepIdle, StepUnknown,
+    Records, Lost, Unreported, Queued, Undelivered
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Counter,
+    /// A sum that may fall. To Prometheus it is a gauge.
+    UpDown,
+    /// It exists only while its value is known.
     Gauge,
     Histogram,
+}
+
+/// What a metric's series differ in, beside their owner and GPU.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Label {
+    Kernel,
+    Collective,
+    Direction,
+    Function,
+    Range,
+    Step,
+    Cause,
+    Signal,
+    /// Several labels, joined as `Fields` are, which describe an operation that is stuck.
+    Stuck,
+}
+
+impl Label {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::Collective => "collective",
+            Self::Direction => "direction",
+            Self::Function => "function",
+            Self::Range => "range",
+            Self::Step => "step",
+            Self::Cause => "cause",
+            Self::Signal => "signal",
+            Self::Stuck => "operation",
+        }
+    }
 }
 
 /// Values are kept as whole numbers: seconds as nanoseconds.
@@ -69,72 +74,79 @@ pub struct Description {
     pub name: &'static str,
     pub kind: Kind,
     pub unit: Unit,
-    /// The label that holds `Key::name`, or an empty string if the metric has none.
-    pub label: &'static str,
+    /// The label that holds `Key::name`.
+    pub label: Option<Label>,
     pub help: &'static str,
 }
 
 impl Metric {
     #[rustfmt::skip]
     pub fn describe(self) -> Description {
-        use Kind::{Counter, Gauge, Histogram};
+        use Kind::{Counter, Gauge, Histogram, UpDown};
+        use Label::{Cause, Collective, Direction, Function, Kernel, Range, Signal, Step, Stuck};
         use Unit::{Bytes, Seconds, Count};
         let (name, kind, unit, label, help) = match self {
-            Self::Busy => ("rocm.gpu.busy", Counter, Seconds, "",
+            Self::Busy => ("rocm.gpu.busy", Counter, Seconds, None,
                 "Time during which the GPU ran at least one kernel or copy."),
-            Self::KernelDuration => ("rocm.kernel.duration", Histogram, Seconds, "kernel",
+            Self::PendingOperations => ("rocm.gpu.pending_operations", Gauge, Count, None,
+                "Kernels and copies that were launched and have not finished."),
+            Self::OldestPending => ("rocm.gpu.oldest_pending", Gauge, Seconds, Some(Stuck),
+                "Time since the oldest of them was launched. Once that is stuck, labels name it."),
+            Self::KernelDuration => ("rocm.kernel.duration", Histogram, Seconds, Some(Kernel),
                 "How long kernels ran."),
-            Self::LaunchDelay => ("rocm.kernel.launch_delay", Histogram, Seconds, "",
+            Self::LaunchDelay => ("rocm.kernel.launch_delay", Histogram, Seconds, None,
                 "Time from the start of a launch to the start of its kernel."),
-            Self::CollectiveDuration => ("rocm.collective.duration", Histogram, Seconds, "",
+            Self::CollectiveDuration => ("rocm.collective.duration", Histogram, Seconds, None,
                 "How long collective kernels ran, with their wait for other ranks."),
-            Self::CollectiveCalls => ("rocm.collective.calls", Counter, Count, "collective",
+            Self::CollectiveCalls => ("rocm.collective.calls", Counter, Count, Some(Collective),
                 "Collectives, sends and receives that ran."),
-            Self::CollectiveSize => ("rocm.collective.size", Counter, Bytes, "collective",
+            Self::CollectiveSize => ("rocm.collective.size", Counter, Bytes, Some(Collective),
                 "Their counts times the sizes of their types."),
-            Self::CollectiveTime => ("rocm.collective.time", Counter, Seconds, "collective",
+            Self::CollectiveTime => ("rocm.collective.time", Counter, Seconds, Some(Collective),
                 "The time of their kernels. One that runs several is shared out by their bytes."),
-            Self::CollectiveAlgorithm => ("rocm.collective.algorithm", Counter, Bytes, "collective",
+            Self::CollectiveAlgorithm => ("rocm.collective.algorithm", Counter, Bytes,
+                Some(Collective),
                 "The bytes that give the algorithm bandwidth, over rocm.collective.measured."),
-            Self::CollectiveBus => ("rocm.collective.bus", Counter, Bytes, "collective",
+            Self::CollectiveBus => ("rocm.collective.bus", Counter, Bytes, Some(Collective),
                 "The bytes that give the bus bandwidth, over rocm.collective.measured."),
-            Self::CollectiveMeasured => ("rocm.collective.measured", Counter, Seconds, "collective",
+            Self::CollectiveMeasured => ("rocm.collective.measured", Counter, Seconds,
+                Some(Collective),
                 "The time of the kernels whose bandwidth is known."),
-            Self::CopyDuration => ("rocm.copy.duration", Histogram, Seconds, "direction",
+            Self::CopyDuration => ("rocm.copy.duration", Histogram, Seconds, Some(Direction),
                 "How long copies and fills took."),
-            Self::CopySize => ("rocm.copy.size", Counter, Bytes, "direction",
+            Self::CopySize => ("rocm.copy.size", Counter, Bytes, Some(Direction),
                 "Bytes that were copied or filled."),
-            Self::Memory => ("rocm.memory.usage", Gauge, Bytes, "",
+            Self::Memory => ("rocm.memory.usage", UpDown, Bytes, None,
                 "GPU memory that was allocated while tracing and is still held."),
-            Self::Scratch => ("rocm.scratch.usage", Gauge, Bytes, "",
+            Self::Scratch => ("rocm.scratch.usage", UpDown, Bytes, None,
                 "Scratch memory that queues hold."),
-            Self::SyncDuration => ("rocm.sync.duration", Histogram, Seconds, "function",
+            Self::SyncDuration => ("rocm.sync.duration", Histogram, Seconds, Some(Function),
                 "How long threads were blocked in calls that wait for a GPU."),
-            Self::RangeDuration => ("rocm.range.duration", Histogram, Seconds, "range",
+            Self::RangeDuration => ("rocm.range.duration", Histogram, Seconds, Some(Range),
                 "How long ranges were open."),
-            Self::RangeGpuTime => ("rocm.range.gpu_time", Counter, Seconds, "range",
+            Self::RangeGpuTime => ("rocm.range.gpu_time", Counter, Seconds, Some(Range),
                 "Summed duration of the kernels and copies that ranges launched."),
-            Self::StepDuration => ("rocm.step.duration", Histogram, Seconds, "step",
+            Self::StepDuration => ("rocm.step.duration", Histogram, Seconds, Some(Step),
                 "How long steps took, until their GPU work was done."),
-            Self::StepCompute => ("rocm.step.compute", Counter, Seconds, "step",
+            Self::StepCompute => ("rocm.step.compute", Counter, Seconds, Some(Step),
                 "The part of the steps' time in which their kernels computed."),
-            Self::StepCollective => ("rocm.step.exposed_collective", Counter, Seconds, "step",
+            Self::StepCollective => ("rocm.step.exposed_collective", Counter, Seconds, Some(Step),
                 "The part in which their collectives ran, and nothing computed."),
-            Self::StepCopy => ("rocm.step.exposed_copy", Counter, Seconds, "step",
+            Self::StepCopy => ("rocm.step.exposed_copy", Counter, Seconds, Some(Step),
                 "The part in which only their copies ran."),
-            Self::StepIdle => ("rocm.step.idle", Counter, Seconds, "step",
+            Self::StepIdle => ("rocm.step.idle", Counter, Seconds, Some(Step),
                 "The part in which none of their work ran."),
-            Self::StepUnknown => ("rocm.step.unknown", Counter, Seconds, "step",
+            Self::StepUnknown => ("rocm.step.unknown", Counter, Seconds, Some(Step),
                 "The part in which work may have run that was not traced."),
-            Self::Records => ("rocspan.records", Counter, Count, "",
+            Self::Records => ("rocspan.records", Counter, Count, None,
                 "Records that reached the outputs."),
-            Self::Lost => ("rocspan.lost_records", Counter, Count, "cause",
+            Self::Lost => ("rocspan.lost_records", Counter, Count, Some(Cause),
                 "Records that did not, and so are missing from the other metrics."),
-            Self::Unreported => ("rocspan.unreported_operations", Counter, Count, "",
+            Self::Unreported => ("rocspan.unreported_operations", Counter, Count, None,
                 "GPU operations that were launched and never heard of again."),
-            Self::Queued => ("rocspan.otlp.queued", Gauge, Count, "signal",
+            Self::Queued => ("rocspan.otlp.queued", UpDown, Count, Some(Signal),
                 "Spans or data points that wait to be sent."),
-            Self::Undelivered => ("rocspan.otlp.undelivered", Counter, Count, "signal",
+            Self::Undelivered => ("rocspan.otlp.undelivered", Counter, Count, Some(Signal),
                 "Spans or data points that will not arrive."),
         };
         Description { name, kind, unit, label, help }

@@ -15,9 +15,14 @@ mod catalogue;
 mod collectives;
 mod exposition;
 mod gpu_id;
+mod histogram;
 pub(crate) mod http_server;
+mod labels;
 mod meter;
 mod names;
+mod owners;
+mod pending;
+mod points;
 mod process;
 mod push;
 mod readings;
@@ -29,7 +34,9 @@ mod steps;
 mod tests;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
+pub use histogram::Buckets;
 use meter::Meter;
 pub use push::{MetricsRequest, Pusher};
 pub use server::Server;
@@ -43,13 +50,18 @@ pub struct Options {
     /// The records come as they happen, from this host. The processes of one rank then share their
     /// series; those of a recording each have their own.
     pub live: bool,
-    /// How many kernel names get series of their own, and how many range names.
+    /// The live records are those of many jobs and users. The node is then named by rocspan's own
+    /// environment, and a process that names no job or pod has series of its own.
+    pub whole_node: bool,
+    /// How many of a rank's kernel names get series of their own, and how many of its range names.
     pub max_names: usize,
+    /// Those of the histograms.
+    pub buckets: Buckets,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { live: false, max_names: 200 }
+        Self { live: false, whole_node: false, max_names: 30, buckets: Buckets::default() }
     }
 }
 
@@ -77,7 +89,7 @@ impl Metrics {
 
     /// The values in Prometheus's text format.
     pub fn text(&self) -> String {
-        exposition::render(self.meter().current(), exposition::Format::Text)
+        exposition::text::render(&self.meter().current(Instant::now()), exposition::Format::Text)
     }
 
     fn meter(&self) -> MutexGuard<'_, Meter> {

@@ -1,13 +1,15 @@
 //! What the meter keeps about one process.
 
 use foldhash::HashMap;
-use rocspan_collector::record::{
-    Agent, AgentId, Anchor, Fields, Memory, Nanos, Pool, Process, Text,
-};
+use rocspan_collector::record::{Agent, AgentId, Anchor, Fields, Nanos, Process};
 
-use super::catalogue::Metric;
 use super::gpu_id;
+use super::owners::Owners;
+use super::pending::Queue;
 use super::series::{Key, Series};
+
+/// More than any machine has.
+const MAX_AGENTS: usize = 256;
 
 #[derive(Default)]
 pub struct ProcessState {
@@ -19,6 +21,10 @@ pub struct ProcessState {
     pub living_pid: Option<u32>,
     pub anchor: Option<Anchor>,
     pub start: Nanos,
+    /// Whether its source says when it has pending work.
+    pub reports_pending: bool,
+    /// By `gpu_id`.
+    pub pending: HashMap<u32, Queue>,
     agents: Vec<Agent>,
     gpu_ids: HashMap<AgentId, Option<u32>>,
     /// Its share of each memory gauge, which processes with the same labels add up in.
@@ -32,13 +38,18 @@ impl ProcessState {
             busy_owner,
             living_pid: Some(process.pid),
             start: process.start,
+            reports_pending: process.source.as_str() == "runtime",
             ..Self::default()
         }
     }
 
     pub fn add_agent(&mut self, agent: &Agent) {
         self.agents.retain(|known| known.id != agent.id);
-        self.agents.push(agent.clone());
+        if self.agents.len() < MAX_AGENTS {
+            let Agent { id, kind, ordinal, .. } = *agent;
+            let pci_address = agent.pci_address.clone();
+            self.agents.push(Agent { id, kind, ordinal, pci_address, ..Agent::default() });
+        }
         self.gpu_ids.clear();
     }
 
@@ -46,22 +57,21 @@ impl ProcessState {
         self.anchor.map_or(time, |anchor| anchor.to_unix(time))
     }
 
-    pub fn key(&self, metric: Metric, gpu: Option<u32>, name: Option<Text>) -> Key {
-        Key { metric, owner: self.owner.clone(), gpu, name }
-    }
-
-    pub fn gpu(&mut self, agent: AgentId, on_host: &[String]) -> Option<u32> {
-        *self.gpu_ids.entry(agent).or_insert_with(|| gpu_id::of(agent, &self.agents, on_host))
+    #[inline]
+    pub fn gpu(&mut self, agent: AgentId, on_host: &[String], owners: &mut Owners) -> Option<u32> {
+        if self.gpu_ids.len() > MAX_AGENTS {
+            self.gpu_ids.clear();
+        }
+        *self.gpu_ids.entry(agent).or_insert_with(|| {
+            gpu_id::of(agent, &self.agents, on_host)
+                .filter(|gpu| owners.admit_gpu(&self.owner, *gpu))
+        })
     }
 
     /// Sets its share of what is in use on a GPU.
-    pub fn set_memory_usage(&mut self, memory: &Memory, series: &mut Series, on_host: &[String]) {
-        let Some(usage) = memory.usage else { return };
-        let Some(gpu) = self.gpu(usage.agent, on_host) else { return };
-        let metric = if memory.pool == Pool::Scratch { Metric::Scratch } else { Metric::Memory };
-        let key = self.key(metric, Some(gpu), None);
-        let before = self.held.insert(key.clone(), usage.bytes).unwrap_or(0);
-        series.at(key).subtract(before).add(usage.bytes);
+    pub fn hold(&mut self, key: Key, bytes: u64, series: &mut Series) {
+        let before = self.held.insert(key.clone(), bytes).unwrap_or(0);
+        series.at(key).subtract(before).add(bytes);
     }
 
     /// The driver takes back what a process held when it ends.

@@ -1,52 +1,34 @@
 //! Which histograms a kernel, copy or range goes into.
 
 use rocspan_collector::classify::{Activities, Activity};
-use rocspan_collector::record::{Direction, Links, Operation, RangeSummary, Text, Work};
+use rocspan_collector::record::{Direction, Links, Operation, RangeKind, RangeSummary, Text, Work};
 
 use super::catalogue::Metric;
-use super::names::{self, NameLimiter};
-use super::process::ProcessState;
+use super::names::Table;
 use super::series::Key;
-use super::{Options, gpu_id};
 use crate::kernel_name::KernelNames;
 
+#[derive(Default)]
 pub struct Measurer {
-    pub gpus_on_host: Vec<String>,
-    kernel_names: KernelNames,
+    pub kernel_names: KernelNames,
     activities: Activities,
-    kernels: NameLimiter,
-    ranges: NameLimiter,
-    pub other: Text,
 }
 
 /// Up to three histograms, each with its value.
 pub type Readings = [Option<(Key, u64)>; 3];
 
 impl Measurer {
-    pub fn new(options: Options, other: Text) -> Self {
-        Self {
-            gpus_on_host: if options.live { gpu_id::on_this_host() } else { Vec::new() },
-            kernel_names: KernelNames::default(),
-            activities: Activities::default(),
-            kernels: NameLimiter::new(options.max_names),
-            ranges: NameLimiter::new(options.max_names),
-            other,
-        }
-    }
-
-    /// The first reading is the duration. `is_new` is false when a record is looked at again for its
-    /// exemplar: it must not count twice towards a series for its name.
+    /// The first reading is the duration. `label` gives the label of a name that has taken so long.
     #[inline]
     pub fn work(
         &mut self,
-        state: &mut ProcessState,
         work: &Work,
         links: &Links,
-        is_new: bool,
+        gpu: Option<u32>,
+        label: impl FnOnce(Table, &Text, u64) -> Text,
     ) -> Readings {
-        let gpu = state.gpu(work.placement.agent, &self.gpus_on_host);
         let time = work.time.usable_duration().unwrap_or(0);
-        let reading = |metric, name, value| (state.key(metric, gpu, name), value);
+        let reading = |metric, name, value| (Key::new(metric, gpu, name), value);
         let kernel = match &work.operation {
             Operation::Kernel(kernel) => kernel,
             Operation::Transfer(copy) => {
@@ -54,10 +36,7 @@ impl Measurer {
                 return [Some(reading(Metric::CopyDuration, name, time)), None, None];
             }
         };
-        let name = names::shortened(&self.kernel_names.get(&kernel.name).short);
-        let has_series =
-            if is_new { self.kernels.count(&name, time) } else { self.kernels.has(&name) };
-        let name = if has_series { name } else { self.other.clone() };
+        let name = label(Table::Kernels, &self.kernel_names.get(&kernel.name).short, time);
         let delay = links.launch_delay(work);
         let is_collective = self.activities.of(&work.operation) == Activity::Collective;
         [
@@ -66,20 +45,13 @@ impl Measurer {
             is_collective.then(|| reading(Metric::CollectiveDuration, None, time)),
         ]
     }
+}
 
-    pub fn range(
-        &mut self,
-        state: &ProcessState,
-        range: &RangeSummary,
-        is_new: bool,
-    ) -> (Key, u64) {
-        let time = range.time.usable_duration().unwrap_or(0);
-        let name = names::shortened(&range.owner.family);
-        let has_series =
-            if is_new { self.ranges.count(&name, time) } else { self.ranges.has(&name) };
-        let name = if has_series { name } else { self.other.clone() };
-        (state.key(Metric::RangeDuration, None, Some(name)), time)
-    }
+pub fn range(range: &RangeSummary, label: impl FnOnce(Table, &Text, u64) -> Text) -> (Key, u64) {
+    let time = range.time.usable_duration().unwrap_or(0);
+    let table =
+        if range.kind() == RangeKind::Operator { Table::Operators } else { Table::Annotations };
+    (Key::new(Metric::RangeDuration, None, Some(label(table, &range.owner.family, time))), time)
 }
 
 fn direction(direction: Direction) -> &'static str {

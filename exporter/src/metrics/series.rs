@@ -1,68 +1,51 @@
-//! The value of each metric under each set of labels.
+//! The value of each metric under one owner's labels.
 
 use foldhash::HashMap;
-use opentelemetry::{SpanId, TraceId};
 use rocspan_collector::record::{Fields, Text};
 
-use super::catalogue::{BOUNDS, Kind, Metric};
-
-/// The most series that have a kernel's or range's name, over all ranks and GPUs.
-const MAX_NAMED_SERIES: usize = 4096;
-pub const BUCKETS: usize = BOUNDS.len() + 1;
+use super::catalogue::{Kind, Label, Metric};
+use super::histogram::{Buckets, Counts, Histogram};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
     pub metric: Metric,
-    /// The labels of the process: its host, job, rank and so on.
-    pub owner: Fields,
     pub gpu: Option<u32>,
     /// The value of the metric's own label.
     pub name: Option<Text>,
 }
 
 impl Key {
-    pub fn labels(&self) -> impl Iterator<Item = (&str, String)> {
-        let gpu = self.gpu.map(|gpu| ("gpu_id", gpu.to_string()));
-        let name = self.name.as_ref().map(|name| (self.metric.describe().label, name.to_string()));
-        self.owner.iter().map(|(label, value)| (label, value.to_owned())).chain(gpu).chain(name)
+    pub fn new(metric: Metric, gpu: Option<u32>, name: Option<Text>) -> Self {
+        Self { metric, gpu, name }
     }
-
-    fn is_named(&self) -> bool {
-        use Metric::{KernelDuration, RangeDuration, RangeGpuTime};
-        matches!(self.metric, KernelDuration | RangeDuration | RangeGpuTime)
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Exemplar {
-    pub value: u64,
-    pub unix_ns: u64,
-    pub trace: TraceId,
-    pub span: SpanId,
-    pub is_pushed: bool,
 }
 
 #[derive(Default)]
 pub struct Value {
     /// The counter's or gauge's value, or the histogram's sum.
     pub total: u64,
-    /// Only a histogram has any. They are not cumulative.
-    pub buckets: Vec<Bucket>,
-    pub is_pushed: bool,
+    pub histogram: Option<Box<Histogram>>,
+    pub pushed: Option<Box<Pushed>>,
+    /// It is gone, and stays only until the next push has said so.
+    pub is_stale: bool,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Bucket {
-    pub count: u64,
-    pub exemplar: Option<Exemplar>,
+/// What a receiver has been told of a series.
+#[derive(Default)]
+pub struct Pushed {
+    /// When the series began, in nanoseconds since 1970.
+    pub start: u64,
+    /// The values that the next delta is counted from.
+    pub total: u64,
+    pub counts: Counts,
 }
 
 impl Value {
     #[inline]
     pub fn add(&mut self, amount: u64) {
         self.total = self.total.saturating_add(amount);
-        if let Some(bucket) = self.bucket(amount) {
-            bucket.count += 1;
+        if let Some(histogram) = &mut self.histogram {
+            histogram.add(amount);
         }
     }
 
@@ -71,35 +54,58 @@ impl Value {
         self
     }
 
-    pub fn bucket(&mut self, value: u64) -> Option<&mut Bucket> {
-        self.buckets.get_mut(BOUNDS.partition_point(|bound| *bound < value))
+    pub fn set(&mut self, total: u64) {
+        (self.total, self.is_stale) = (total, false);
     }
+}
+
+/// One series, on its way out.
+pub struct Point<'a> {
+    owner: &'a Fields,
+    pub key: &'a Key,
+    pub value: &'a mut Value,
+}
+
+impl Point<'_> {
+    pub fn labels(&self) -> Vec<(String, String)> {
+        let Key { metric, gpu, name } = self.key;
+        let own = match (metric.describe().label, name) {
+            (Some(Label::Stuck), _) => Fields::from_joined(name.clone()),
+            (Some(label), Some(name)) => Fields::from_iter([(label.as_str(), name)]),
+            _ => Fields::default(),
+        };
+        let owned = |(label, value): (&str, &str)| (label.to_owned(), value.to_owned());
+        let gpu = gpu.map(|gpu| ("gpu_id".to_owned(), gpu.to_string()));
+        self.owner.iter().map(owned).chain(gpu).chain(own.iter().map(owned)).collect()
+    }
+}
+
+/// Puts them in an order that keeps each metric's together.
+pub fn sorted<'a>(points: impl Iterator<Item = Point<'a>>) -> Vec<Point<'a>> {
+    let mut all: Vec<_> = points.collect();
+    all.sort_unstable_by_key(|&Point { owner, key, .. }| {
+        (key.metric, owner.as_joined().as_deref(), key.gpu, key.name.as_deref())
+    });
+    all
 }
 
 pub struct Series {
     values: HashMap<Key, Value>,
-    named: usize,
-    /// Stands for all names that have no series of their own.
-    pub other: Text,
-}
-
-impl Default for Series {
-    fn default() -> Self {
-        Self { values: HashMap::default(), named: 0, other: "(other)".into() }
-    }
+    buckets: Buckets,
 }
 
 impl Series {
-    /// The value, which starts at zero. Past `MAX_NAMED_SERIES`, a new name counts as `(other)`.
+    pub fn new(buckets: Buckets) -> Self {
+        Self { values: HashMap::default(), buckets }
+    }
+
+    /// The value, which starts at zero.
     #[inline]
-    pub fn at(&mut self, mut key: Key) -> &mut Value {
-        if self.named >= MAX_NAMED_SERIES && key.is_named() && !self.values.contains_key(&key) {
-            key.name = Some(self.other.clone());
-        }
+    pub fn at(&mut self, key: Key) -> &mut Value {
         self.values.entry(key).or_insert_with_key(|key| {
-            self.named += usize::from(key.is_named());
-            let count = if key.metric.describe().kind == Kind::Histogram { BUCKETS } else { 0 };
-            Value { buckets: vec![Bucket::default(); count], ..Value::default() }
+            let is_histogram = key.metric.describe().kind == Kind::Histogram;
+            let histogram = is_histogram.then(|| Box::new(Histogram::new(self.buckets)));
+            Value { histogram, ..Value::default() }
         })
     }
 
@@ -107,16 +113,24 @@ impl Series {
         self.values.get_mut(key)
     }
 
-    /// All, or those of one owner, in an order that keeps each metric's together.
-    pub fn sorted(&mut self, owner: Option<&Fields>) -> Vec<(&Key, &mut Value)> {
-        let wanted = |(key, _): &(&Key, &mut Value)| owner.is_none_or(|owner| key.owner == *owner);
-        let mut all: Vec<_> = self.values.iter_mut().filter(wanted).collect();
-        all.sort_by_cached_key(|(key, _)| (key.metric, key.labels().collect::<Vec<_>>()));
-        all
+    pub fn points<'a>(&'a mut self, owner: &'a Fields) -> impl Iterator<Item = Point<'a>> {
+        self.values.iter_mut().map(move |(key, value)| Point { owner, key, value })
     }
 
-    pub fn forget(&mut self, owner: &Fields) {
-        self.values.retain(|key, _| key.owner != *owner);
-        self.named = self.values.keys().filter(|key| key.is_named()).count();
+    /// Ends the gauges that are not [`set`](Value::set) again. A store would show their last values
+    /// for minutes, so those that it has stay for one more push.
+    pub fn end_gauges(&mut self) {
+        self.values.retain(|key, value| {
+            if key.metric.describe().kind == Kind::Gauge {
+                (value.total, value.is_stale) = (0, true);
+            }
+            !value.is_stale || value.pushed.is_some()
+        });
+    }
+
+    pub fn forget_name(&mut self, label: Label, name: &Text) {
+        self.values.retain(|key, _| {
+            key.name.as_ref() != Some(name) || key.metric.describe().label != Some(label)
+        });
     }
 }

@@ -1,18 +1,20 @@
 //! The sink that counts, and decides when values are pushed.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use foldhash::HashMap;
 use rocspan_collector::record::{Event, Nanos, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use super::meter::Meter;
-use super::push::Times;
+use super::points::Times;
 use super::{Metrics, Pusher, Server};
 use crate::otlp::EncodedRequest;
 
 /// Stores keep milliseconds, and refuse two values at one time.
 const RESOLUTION_NS: u64 = 1_000_000;
+/// How long the series of a live process outlast it, beyond the next push, for a last scrape.
+const LINGER: Duration = Duration::from_secs(120);
 
 /// Counts every record. A live run's values are dated by the wall clock; a recording's by its own.
 pub struct MetricsSink {
@@ -35,7 +37,7 @@ impl MetricsSink {
     /// Counts into `metrics`.
     pub fn new(metrics: Metrics) -> Self {
         let now = unix_now();
-        let live_times = Times { start: now, previous: now, now };
+        let live_times = Times { previous: now, new: now, now };
         Self {
             metrics,
             pusher: None,
@@ -51,8 +53,8 @@ impl MetricsSink {
         self.pusher = Some(pusher);
     }
 
-    /// Says that `server` serves the values. They are then kept to the end, and a live run waits
-    /// for a last scrape.
+    /// Says that `server` serves the values. A recording's are then kept to the end, and a live run
+    /// waits for a last scrape.
     pub fn served_by(&mut self, server: Server) {
         self.server = Some(server);
     }
@@ -78,23 +80,23 @@ impl MetricsSink {
         };
         let (latest, pushed) = self.progress.entry(key).or_insert((state.start, state.start));
         let now = (*latest).max(*pushed + RESOLUTION_NS);
-        let [start, previous, now] = [state.start, std::mem::replace(pushed, now), now];
-        let [start, previous, now] = [start, previous, now].map(|time| state.unix_ns(time));
-        pusher.encode(meter.series.sorted(Some(&state.owner)), Times { start, previous, now })
+        let [previous, now] = [std::mem::replace(pushed, now), now].map(|it| state.unix_ns(it));
+        let times = Times { previous, new: previous, now };
+        pusher.encode(meter.owners.points(Some(&state.owner)), times)
     }
 
     fn remove_ended(&mut self, meter: &mut Meter) -> Vec<EncodedRequest> {
         let mut requests = Vec::new();
         for key in std::mem::take(&mut self.ended) {
-            if !meter.live {
+            if !meter.options.live {
                 requests.extend(self.encode_recorded(meter, key));
             }
             self.progress.remove(&key);
-            let is_wanted = meter.live || self.server.is_some() || self.pusher.is_none();
-            if let Some(state) = meter.remove_process(key)
+            let is_wanted = meter.options.live || self.server.is_some() || self.pusher.is_none();
+            if let Some(state) = meter.processes.remove(&key)
                 && !is_wanted
             {
-                meter.series.forget(&state.owner);
+                meter.owners.forget(&state.owner);
             }
         }
         requests
@@ -104,11 +106,13 @@ impl MetricsSink {
         let (times, now) = (&mut self.live_times, unix_now());
         let Some(pusher) = &self.pusher else { return Vec::new() };
         let is_due = is_last || u128::from(now.abs_diff(times.now)) >= pusher.interval.as_nanos();
-        if !meter.live || !is_due {
+        if !meter.options.live || !is_due {
             return Vec::new();
         }
-        (times.previous, times.now) = (times.now, now.max(times.now + RESOLUTION_NS));
-        pusher.encode(meter.current().sorted(None), *times)
+        // A new series may have the labels of one that has ended since the last push.
+        let (previous, new) = (times.now, times.now + RESOLUTION_NS);
+        *times = Times { previous, new, now: now.max(new + RESOLUTION_NS) };
+        pusher.encode(meter.current(Instant::now()), *times)
     }
 
     /// Does `work` with the values locked, and sends what it encoded once they are free again.
@@ -129,7 +133,7 @@ impl Sink for MetricsSink {
         self.step(|this, meter| {
             let mut requests = Vec::new();
             for record in records {
-                if !meter.live
+                if !meter.options.live
                     && record.links.damage.is_none()
                     && let Some(time) = record.event.interval()
                 {
@@ -149,7 +153,13 @@ impl Sink for MetricsSink {
     }
 
     fn flush(&mut self) -> Result<(), SinkError> {
-        self.step(|this, meter| this.encode_live(meter, false));
+        self.step(|this, meter| {
+            let requests = this.encode_live(meter, false);
+            let interval = this.pusher.as_ref().map_or(Duration::ZERO, |pusher| pusher.interval);
+            meter.expire(Instant::now(), interval + LINGER);
+            requests
+        });
+        self.server.iter().for_each(Server::note_flush);
         Ok(())
     }
 
@@ -157,7 +167,7 @@ impl Sink for MetricsSink {
         self.step(|this, meter| this.encode_live(meter, true));
         let mut report = self.pusher.map_or(Ok(Report::default()), Pusher::finish)?;
         if let Some(server) = &self.server {
-            if self.metrics.meter().live {
+            if self.metrics.meter().options.live {
                 server.wait_for_last_scrape();
             }
             report.written.push(format!("metrics at {}", server.url()));

@@ -83,3 +83,7 @@ pub fn parent_span() -> Option<SpanContext> {
     let state = variable("TRACESTATE").and_then(|it| it.parse().ok()).unwrap_or_default();
     Some(SpanContext::new(parent.trace_id(), parent.span_id(), parent.trace_flags(), true, state))
 }
+
+pub fn or_ignored<T>(parsed: Result<T, SettingError>) -> Option<T> {
+    parsed.ok()
+}

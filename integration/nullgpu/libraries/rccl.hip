@@ -2,7 +2,7 @@
 //
 // A kernel takes 100 µs, and has as many workgroups as the counts of its operations add up to. It
 // runs eight operations at most. All that is wrong with a call is a negative type. The count
-// NEVER_ENDS gives a kernel that hangs, and NEVER_RETURNS a call that does.
+// NEVER_ENDS gives a kernel that hangs, NEVER_RETURNS a call that does, and SLOW a kernel of 1 s.
 #include "../workloads/hip_program.h"
 #include "rccl.h"
 
@@ -16,7 +16,7 @@
 #include <thread>
 #include <vector>
 
-enum : size_t { PER_KERNEL = 8, NEVER_ENDS = 9999, NEVER_RETURNS = 9998 };
+enum : size_t { PER_KERNEL = 8, NEVER_ENDS = 9999, NEVER_RETURNS = 9998, SLOW = 9997 };
 
 extern "C" __global__ void ncclDevKernel_Generic(order) {}
 
@@ -46,8 +46,8 @@ static void run(const Group &ended)
             size_t sum = std::accumulate(first, std::min(first + PER_KERNEL, counts.end()), 0ul);
             while (sum == NEVER_RETURNS)
                 pause();
-            ncclDevKernel_Generic<<<sum ?: 1, 1, 0, (*comm)->stream>>>(
-                order_for(0, sum == NEVER_ENDS ? FOREVER : 100000));
+            uint64_t ns = sum == NEVER_ENDS ? FOREVER : sum == SLOW ? 1000000000 : 100000;
+            ncclDevKernel_Generic<<<sum ?: 1, 1, 0, (*comm)->stream>>>(order_for(0, ns));
         }
         (*comm)->state = SUCCESS;
     }
