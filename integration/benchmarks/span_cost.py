@@ -20,6 +20,11 @@ def children_cpu_seconds() -> float:
     return times.children_user + times.children_system
 
 
+def spans_sent(cost: Cost) -> int:
+    [count] = re.findall(r"([\d,]+) spans to", cost.stderr)
+    return int(count.replace(",", ""))
+
+
 def export(database: Path, folder: Path, protocol: str, detail: str) -> tuple[Cost, float]:
     """What it cost rocspan, and the receiver's CPU seconds."""
     rocspan = binary(release=True)
@@ -40,8 +45,7 @@ def compare(database: Path, folder: Path, rounds: int) -> dict[str, list[float]]
         base, idle = export(database, folder, PROTOCOLS[0], "ranges")
         for protocol, figures in rows.items():
             cost, theirs = export(database, folder, protocol, "gpu")
-            [count] = re.findall(r"([\d,]+) spans to", cost.stderr)
-            micro = 1e6 / int(count.replace(",", ""))
+            micro = 1e6 / spans_sent(cost)
             ours, theirs = cost.cpu_seconds - base.cpu_seconds, theirs - idle
             figures.append((ours * micro, theirs * micro, ours / theirs))
     return {name: [median(it) for it in zip(*all, strict=True)] for name, all in rows.items()}

@@ -29,6 +29,11 @@ class Span:
     resource: Json
     raw: Json
 
+    @property
+    def full_name(self) -> str:
+        """With its numbers: `step 17` for the span `step N`."""
+        return str(self.attributes.get("rocspan.full_name", self.name))
+
 
 def _value(tagged: Json) -> Any:
     if "intValue" in tagged:

@@ -67,6 +67,6 @@ def assert_complete(spans: list[Span], recording: Recording, detail: str = "gpu"
     assert Counter((call.name, length(call)) for call in calls) == Counter(
         (call.name, recorded_length(call)) for call in wanted
     )
-    assert Counter((span.name, length(span)) for span in ranges if length(span)) == Counter(
+    assert Counter((span.full_name, length(span)) for span in ranges if length(span)) == Counter(
         (it.name, recorded_length(it)) for it in recording.ranges if recorded_length(it)
     )

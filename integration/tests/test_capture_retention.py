@@ -5,12 +5,13 @@ import signal
 
 import pytest
 
-from harness import excerpts
+from harness import excerpts, timeline
 from harness.attach import running
 from harness.excerpts import grids, labelled, names, operations_by_range, pieces, total
 from harness.live import ask
-from harness.live_kernels import assert_as_run, in_timeline
+from harness.live_kernels import TOLERANCE_NS, assert_as_run, in_timeline
 from harness.rig import need_null_gpu, one_runtime
+from harness.synthetic import Run
 from harness.waiting import wait_until
 
 pytestmark = one_runtime
@@ -44,6 +45,66 @@ def test_each_piece_opens_alone_and_all_read_back_as_the_run(live, rocspan):
     ran = live.rig.device().kernels
     assert_as_run(shown, ran)
     excerpts.assert_holds(joined, ran)
+
+
+def test_only_the_newest_pieces_stay_and_no_file_of_anothers_is_removed(live):
+    second = live.folder / "out.0002.pftrace"
+    live.trace.write_text("an earlier trace")
+    options = ["--rotate", "10KB", "--keep-pieces", "2", "--flush-interval", "10ms"]
+
+    def fill_until(number):
+        for _ in range(1000):
+            if any(int(it.suffixes[0][1:]) >= number for it in live.folder.glob("out.0*.pftrace")):
+                return
+            ask(process, "timed:20:1 wait sleep:10")
+        raise AssertionError(f"there is no piece {number}")
+
+    with live.started(live.command("scripted", options)) as process:
+        ask(process, "wait")
+        live.trace.rename(live.folder / "moved")
+        live.trace.write_text("another's")
+        fill_until(6)
+        done = live.finish(process)
+    kept = sorted(live.folder.glob("out.0*.pftrace"))
+    assert len(kept) == 2 and not second.exists() and "the last 2 of" in done.stderr
+    assert live.trace.read_text() == "another's"
+    assert (live.folder / "out.pftrace.~1~").read_text() == "an earlier trace"
+    shown = [kernel for path in kept for kernel in in_timeline(timeline.load(path, arguments=True))]
+    ran = live.rig.device().kernels
+    assert abs(max(it.end for it in shown) - max(it.end for it in ran)) <= TOLERANCE_NS
+
+
+def test_an_export_keeps_its_last_pieces(rocspan, tmp_path):
+    run = Run()
+    for n in range(1, 3001):
+        run.call(n, n * n, n * n + 1)
+        run.kernel(n, n * n + 1, n * n + 2)
+    args = ["export", run.write(tmp_path / "in"), "--rotate", "10KB"]
+    for name in ("all", "last"):
+        (rocspan.folder / name).mkdir()
+    rocspan(*args, "-o", "all/out.pftrace")
+    (rocspan.folder / "last/out.pftrace").write_text("an earlier trace")
+    rocspan(*args, "-o", "last/out.pftrace", "--keep-pieces", "2")
+    every = pieces(rocspan.folder / "all")
+    found = {it.name: it.read_bytes() for it in (rocspan.folder / "last").iterdir()}
+    assert found.pop("out.pftrace.~1~") == b"an earlier trace"
+    assert len(every) > 3 and found == {it.name: it.read_bytes() for it in every[-2:]}
+    for wrong in (["--keep-pieces", "2"], ["--rotate", "1MB", "--keep-pieces", "0"]):
+        assert rocspan("export", tmp_path / "in", *wrong, check=False).returncode == 2
+
+
+def test_pieces_grow_no_faster_than_the_ranges_that_are_open(rocspan, tmp_path):
+    def size(depth):
+        run, folder = Run(), rocspan.folder / str(depth)
+        for n in range(1, depth + 1):
+            run.range(n, n * n, 10**9 - n * n, f"level {n}")
+        folder.mkdir()
+        recording = run.write(tmp_path / f"in{depth}")
+        rocspan("export", recording, "--rotate", "5KB", "-o", folder / "out.pftrace")
+        assert rocspan.summary(*pieces(folder))["ranges"] == rocspan.summary(recording)["ranges"]
+        return sum(path.stat().st_size for path in pieces(folder))
+
+    assert size(4000) < 6 * size(1000)
 
 
 def dumped(live, number):

@@ -188,17 +188,15 @@ def test_with_a_busy_metrics_port_the_program_runs_and_is_traced(live):
 
 
 @pytest.mark.parametrize(
-    ("variable", "value", "is_sent"),
+    ("variable", "value"),
     [
-        ("OTEL_RESOURCE_ATTRIBUTES", "no pair", True),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/thrift", False),
-        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s", False),
+        ("OTEL_RESOURCE_ATTRIBUTES", "no pair"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/thrift"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s"),
     ],
 )
-def test_a_variable_that_is_meant_for_the_program_does_not_stop_it(
-    live, receiver, variable, value, is_sent
-):
+def test_a_variable_that_is_meant_for_the_program_does_not_stop_it(live, receiver, variable, value):
     options = "--otlp", receiver.http, "--otlp-metrics", receiver.http
     done = live("launch_loop 10", *options, env={variable: value})
-    assert variable in done.stderr and tally(done.trace).flows == 11
-    assert bool(receiver.spans()) == is_sent
+    assert done.stderr.count(variable) == 1 and tally(done.trace).flows == 11
+    assert receiver.spans()

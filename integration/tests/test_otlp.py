@@ -2,11 +2,12 @@
 
 import json
 import re
+import time
 from collections import Counter
 
 import pytest
 
-from harness import reference
+from harness import pytorch, reference
 from harness.corpus import cases
 from harness.places import EXAMPLE, ROOT
 from harness.receiver import read_spans
@@ -164,16 +165,79 @@ def test_a_range_with_a_traceparent_is_in_that_trace_and_a_batch_links(rocspan, 
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "udp"),
         ("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "soon"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "Authorization: CANARY"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "deflate"),
         ("OTEL_RESOURCE_ATTRIBUTES", "team"),
+        ("OTEL_SDK_DISABLED", "1"),
+        ("TRACEPARENT", "00-1-2-01"),
     ],
 )
-def test_a_bad_setting_is_named_and_nothing_is_replaced(rocspan, receiver, name, value):
+def test_a_malformed_variable_is_warned_about_once_and_ignored(rocspan, receiver, name, value):
+    args = ["export", EXAMPLE, "--otlp", receiver.http, "--otlp-metrics", receiver.http]
+    said = rocspan(*args, env={name: value, "OTEL_SERVICE_NAME": "trainer"}).stderr
+    assert len(re.findall(f"{name}.*it is ignored", said)) == 1 and "CANARY" not in said
+    assert_complete(receiver.spans(), reference.read(EXAMPLE))
+    assert {span.resource["service.name"] for span in receiver.spans()} == {"trainer"}
+
+
+def test_a_malformed_address_is_an_error_and_nothing_is_replaced(rocspan):
     old = rocspan.folder / "old.pftrace"
     old.write_text("old")
-    args = ["export", EXAMPLE, "-o", old, "--otlp", receiver.http]
-    done = rocspan(*args, env={name: value}, check=False)
-    assert done.returncode != 0 and name in done.stderr and "CANARY" not in done.stderr
-    assert old.read_text() == "old" and not receiver.spans()
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": "ftp://me:CANARY@127.0.0.1"}
+    done = rocspan("export", EXAMPLE, "-o", old, "--otlp", env=env, check=False)
+    assert done.returncode != 0 and "OTEL_EXPORTER_OTLP_ENDPOINT" in done.stderr
+    assert old.read_text() == "old" and "CANARY" not in done.stderr
+
+
+def test_a_disabled_sdk_sends_nothing_and_files_are_still_written(rocspan, receiver):
+    env = {"OTEL_SDK_DISABLED": "TRUE"}
+    args = ["export", EXAMPLE, "--otlp", receiver.http, "--otlp-metrics", receiver.http]
+    assert rocspan(*args, env=env).stderr.count("OTEL_SDK_DISABLED is true") == 1
+    assert not list(rocspan.folder.iterdir())
+    rocspan(*args, "-o", "out.otlp.jsonl", env=env)
+    assert_complete(read_spans(rocspan.folder / "out.otlp.jsonl"), reference.read(EXAMPLE))
+    sent = rocspan("send", "out.otlp.jsonl", "--otlp", receiver.http, env=env, check=False)
+    assert sent.returncode != 0 and not receiver.requests()
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http/json"])
+def test_a_resources_attributes_are_in_order(rocspan, receiver, protocol):
+    env = {"OTEL_RESOURCE_ATTRIBUTES": "z=1,a=2,m=3,b=4"}
+    export(rocspan, receiver, EXAMPLE, protocol=protocol, env=env)
+    [keys] = {tuple(span.resource) for span in receiver.spans()}
+    assert list(keys) == sorted(keys) and len(keys) >= 8
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_now_is_when_the_recording_ended(rocspan, tmp_path, ranks):
+    hour = 3600 * 10**6
+    for rank in range(ranks):
+        profile = pytorch.Profile(rank)
+        profile.launch(10, 20, 30, "ncclDevKernel")
+        profile.launch(hour, hour + 10, hour + 20 + rank)
+        profile.write(tmp_path / f"rank{rank}.json")
+    before = time.time_ns()
+    rocspan("export", *tmp_path.glob("rank*.json"), "-o", "out.otlp.jsonl", "--start-time", "now")
+    spans = read_spans(rocspan.folder / "out.otlp.jsonl")
+    assert before <= max(span.end for span in spans) <= time.time_ns()
+
+
+def test_steps_alone_are_sent_and_a_slow_one_in_full(rocspan, receiver, tmp_path):
+    profile = pytorch.Profile()
+    for step in range(8):
+        at = step * 10_000
+        profile.annotation(f"ProfilerStep#{step}", at, at + 500)
+        profile.operator("aten::mm", at + 5, at + 20)
+        profile.launch(at + 10, at + 20, at + (5000 if step == 5 else 400))
+    profile.operator("aten::save", 90_000, 91_000)
+    export(rocspan, receiver, profile.write(tmp_path / "in.json"), "--otlp-detail", "steps")
+    by_id = assert_sound(spans := receiver.spans())
+    names = Counter(span.name for span in spans if span.parent_id)
+    assert names == {"ProfilerStep#N": 8, "aten::mm": 1, "hipLaunchKernel": 1, "gemm": 1}
+    [operator] = (span for span in spans if span.name == "aten::mm")
+    slow = by_id[operator.parent_id]
+    assert (slow.full_name, slow.attributes["rocspan.budget"]) == ("ProfilerStep#5", "slow")
+    steps = [span.attributes for span in spans if span.name == "ProfilerStep#N"]
+    assert sorted(it["rocm.step.compute_ns"] for it in steps) == [380_000] * 7 + [4_980_000]
 
 
 def test_each_filter_has_its_own_ids_and_keeps_them(rocspan):

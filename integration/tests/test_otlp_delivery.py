@@ -11,10 +11,11 @@ import pytest
 
 from harness import reference
 from harness.command import TIMEOUT_S, binary, environment
-from harness.places import EXAMPLE
+from harness.places import EXAMPLE, ROOT
 from harness.receiver import Receiver, free_ports, read_spans, receiving, taken_port
 from harness.spans import assert_complete, assert_sound
 from harness.synthetic import Run
+from harness.waiting import wait_until
 
 both_protocols = pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
 RECORDING = reference.read(EXAMPLE)
@@ -46,7 +47,7 @@ def answering(respond):
             self.end_headers()
             self.wfile.write(body)
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
@@ -151,6 +152,65 @@ def test_a_partial_success_over_http_is_counted(rocspan, tmp_path, protocol, kin
     assert re.search(r"3 spans did not arrive .*too old", done.stderr)
 
 
+def test_requests_overlap_and_the_oldest_is_retried_first_and_each_span_counts(rocspan, tmp_path):
+    run = Run()
+    for n in range(1, 2501):
+        run.call(n, n * 100, n * 100 + 50)
+        run.kernel(n, n * 100 + 60, n * 100 + 90)
+    log, starts, lock, both = tmp_path / "received", [], threading.Lock(), threading.Barrier(2)
+
+    def respond(body):
+        with lock:
+            starts.append(int(re.search(rb'"startTimeUnixNano":"(\d+)', body)[1]))
+            number = len(starts)
+        if number == 1:
+            wait_until("the other requests are queued", (rocspan.folder / "out.pftrace").exists)
+        elif number in (2, 3):
+            both.wait(TIMEOUT_S)
+            return 503, "text/plain", b"busy"
+        elif number == 5:
+            return 400, "application/json", b'{"error": "too old"}'
+        with lock, log.open("ab") as file:
+            file.write(body + b"\n")
+        return 200, "application/json", b"{}"
+
+    env = {"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json", "OTEL_EXPORTER_OTLP_TIMEOUT": "0"}
+    with answering(respond) as url:
+        args = [run.write(tmp_path / "in"), "-o", "out.pftrace", "--otlp", url]
+        done = rocspan("export", *args, "--otlp-deadline", "5m", env=env, check=False)
+    assert starts[3] == min(starts[1:3])
+    arrived, kept = read_spans(log), read_spans(unsent(rocspan))
+    assert_complete(arrived + kept, reference.read(tmp_path / "in"))
+    assert done.returncode != 0 and f"{len(arrived):,} spans to" in done.stderr
+    assert re.search(f"{len(kept):,} spans did not arrive.*400 Bad Request: too old", done.stderr)
+    assert re.search("2 retried.*503 Service Unavailable: busy", done.stderr)
+
+
+def test_tempos_rate_limit_is_retried_and_a_warning_is_shown(rocspan, tmp_path):
+    answers = [
+        (500, "text/plain", b"RATE_LIMITED: ingestion rate limit exceeded"),
+        (200, "application/json", b'{"partialSuccess": {"errorMessage": "slow down"}}'),
+    ]
+    with answering(lambda _: answers.pop(0)) as url:
+        said = export(rocspan, Receiver(url, url, tmp_path), "http/json").stderr
+    assert "1 retried, 1 throttled" in said and "warns: slow down" in said
+    assert f"{SPANS} spans to" in said
+
+
+def test_spans_go_through_the_proxy_that_the_environment_names(rocspan, tmp_path):
+    log = tmp_path / "received"
+
+    def respond(body):
+        log.write_bytes(body)
+        return 200, "application/json", b"{}"
+
+    with answering(respond) as proxy:
+        env = {"HTTP_PROXY": proxy, "NO_PROXY": "localhost"}
+        behind = Receiver("", "http://behind-the-proxy.invalid", log)
+        export(rocspan, behind, "http/json", env=env)
+    assert_complete(read_spans(log), RECORDING)
+
+
 def test_a_proxy_with_a_small_limit_gets_small_requests(rocspan, tmp_path):
     log = tmp_path / "received"
 
@@ -179,6 +239,12 @@ def test_a_request_over_the_collectors_limit_is_split(rocspan, receiver, protoco
     done = rocspan("send", file, "--otlp", url, env=env, check=False)
     assert len(assert_sound(receiver.spans())) == 9
     assert done.returncode != 0 and "1 span did not arrive" in done.stderr
+
+
+def test_send_takes_what_the_first_release_kept(rocspan, receiver):
+    rocspan("send", ROOT / "integration/samples/early-unsent.otlp.jsonl", "--otlp", receiver.http)
+    spans = assert_sound(receiver.spans()).values()
+    assert {span.name for span in spans} >= {"step 1", "hipLaunchKernel", "scale"}
 
 
 def test_send_names_the_line_where_a_file_is_cut_off(rocspan, receiver):

@@ -92,6 +92,19 @@ def test_beyond_the_budget_steps_are_reduced_but_a_slow_one_is_kept(live, receiv
     assert sum(tally(done.trace).of("kernel").values()) == 5300
 
 
+def test_replays_are_the_steps_of_a_program_without_ranges_and_a_pod_is_named(live, receiver):
+    env = {"RANK": "3", "POD_NAME": "p", "POD_NAMESPACE": "team", "NODE_NAME": "n"}
+    live("graph 5 40", "--otlp", receiver.http, "--otlp-detail", "steps", env=env)
+    spans = receiver.spans()
+    assert_sound(spans)
+    replays = of_category(spans, "graph_replay")
+    assert [(it.name, it.attributes["rocm.gpu.kernels"]) for it in replays] == [("graph N", 40)] * 5
+    slow = sum(it.attributes.get("rocspan.budget") == "slow" for it in replays)
+    assert len(of_category(spans, "kernel")) == 40 * slow
+    named = {"rank": 3, "k8s.pod.name": "p", "k8s.namespace.name": "team", "k8s.node.name": "n"}
+    assert all(named.items() <= span.resource.items() for span in spans)
+
+
 @both_protocols
 def test_a_receiver_that_is_late_and_then_down_gets_every_span(live, tmp_path, protocol):
     ports, logs = free_ports(2), [tmp_path / "first", tmp_path / "second"]

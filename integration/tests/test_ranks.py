@@ -45,7 +45,7 @@ def test_ranks_that_are_alike_stay_apart_and_come_in_order(rocspan, tmp_path):
     ]
     assert "came last" not in said and "counts once" not in said
     spans = read_spans(tmp_path / "job.otlp.jsonl")
-    assert {span.resource["rank"] for span in spans} == {str(rank) for rank in range(12)}
+    assert {span.resource["rank"] for span in spans} == set(range(12))
     assert len({(span.trace_id, span.span_id) for span in spans}) == len(spans)
 
 
@@ -88,7 +88,7 @@ def test_offset_and_drift_are_recovered_and_the_last_rank_is_named(rocspan, tmp_
         assert marks[n]["name"] == expected
 
     spans = [span for span in read_spans(tmp_path / "job.otlp.jsonl") if "nccl" in span.name]
-    last_ends = [max(s.end for s in spans if s.resource["rank"] == str(r)) for r in range(4)]
+    last_ends = [max(s.end for s in spans if s.resource["rank"] == r) for r in range(4)]
     assert max(last_ends) - min(last_ends) < 30 * US
 
 

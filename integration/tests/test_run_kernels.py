@@ -151,7 +151,7 @@ def test_work_belongs_to_the_step_that_launched_it(live, receiver):
         path = [kernel]
         while path[0].parent_id in spans:
             path.insert(0, spans[path[0].parent_id])
-        names = [span.name for span in path]
+        names = [span.full_name for span in path]
         [step] = (name for name in names if name.startswith("step "))
         gpu_time[step] += kernel.end - kernel.start
         paths["/".join(names[names.index(step) + 1 : -1])] += 1

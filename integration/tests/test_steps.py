@@ -125,7 +125,7 @@ def test_spans_have_the_split_and_no_frames(rocspan, receiver, trace):
     for span in of_category(spans, "kernel", "copy"):
         while not span.name.startswith("ProfilerStep"):
             span = by_id[span.parent_id]
-        under[span.name] += 1
+        under[span.full_name] += 1
     assert list(under.values()) == [4, 4, 4]
     assert not [span for span in spans if "model.py" in span.name]
     rocspan("export", trace, "--otlp-detail", "all", "-o", "all.otlp.jsonl")
@@ -225,7 +225,7 @@ def test_live_steps_have_the_work_of_their_helpers(live, rocspan, receiver, mode
     expected = {f"step {n}": sum(kernels[10 * n : 10 * n + 10]) for n in range(10)}
     assert len(kernels) == 100
 
-    sent = {it.name: it.attributes for it in of_category(receiver.spans(), "roctx")}
+    sent = {it.full_name: it.attributes for it in of_category(receiver.spans(), "roctx")}
     assert {name: sent[name]["rocm.gpu.kernel_ns"] for name in expected} == expected
     found = rocspan.summary(done.trace)
     ranges = by_name(found["ranges"])

@@ -29,10 +29,10 @@ pub struct Export {
     #[command(flatten)]
     outputs: Outputs,
 
-    /// When the recording began: `now`, a date and time such as 2026-03-01T14:30:00Z, or seconds
-    /// since 1970 [default: the recording's own clock, else an estimate from the file's time]
+    /// When the recording began: a date and time such as 2026-03-01T14:30:00Z, or seconds since
+    /// 1970; with `now`, it has just ended [default: the recording's own clock, else an estimate from the file's time]
     #[arg(long, value_name = "TIME", value_parser = start_time::parse)]
-    start_time: Option<u64>,
+    start_time: Option<start_time::StartTime>,
 
     #[command(flatten)]
     filters: FilterOptions,

@@ -28,6 +28,7 @@ pub enum LogLevel {
 impl LogLevel {
     pub fn set(self) {
         LEVEL.get_or_init(|| self);
+        rocspan::otlp::warn_of_variables_with(say);
         if Self::Trace.is_on() {
             let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
             let steers = |name: &String| STEERING.iter().any(|start| name.starts_with(start));

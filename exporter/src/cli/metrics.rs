@@ -61,10 +61,11 @@ impl MetricsOptions {
         let push = |url: &Option<String>| {
             let delivery = receiver.deliver::<MetricsRequest>(url.as_deref(), live, false)?;
             let backlog = delivery.backlog();
-            Ok(Pusher::new(delivery, live).inspect(|_| metrics.watch("metrics", backlog))?)
+            metrics.watch("metrics", backlog);
+            Ok(Pusher::new(delivery, live))
         };
-        let pusher = tolerance
-            .of(self.otlp_metrics.as_ref().map(push).transpose(), "no metrics are sent")?;
+        let url = self.otlp_metrics.as_ref().filter(|_| receiver.is_enabled());
+        let pusher = tolerance.of(url.map(push).transpose(), "no metrics are sent")?;
         let serve = |asked| self.serve(asked, live, &metrics);
         let server = tolerance.of(self.prometheus.map(serve).transpose(), "none are served")?;
         let (pusher, server) = (pusher.flatten(), server.flatten());

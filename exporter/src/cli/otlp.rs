@@ -1,5 +1,6 @@
 //! The options that make and send spans.
 
+use std::cell::OnceCell;
 use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use rocspan::metrics::Metrics;
 use rocspan::otlp::{
     Delivery, Destination, Detail, Endpoint, JsonLines, Options, OtlpSink, Policy, ShutdownWait,
-    Signal, Traces,
+    Signal, Traces, is_disabled,
 };
 use rocspan::output_file::OutputFile;
 
@@ -26,6 +27,9 @@ pub struct Receiver {
 
     #[arg(skip)]
     pub shutdown_wait: ShutdownWait,
+
+    #[arg(skip)]
+    is_enabled: OnceCell<bool>,
 }
 
 #[derive(Clone, clap::Args)]
@@ -33,15 +37,13 @@ pub struct Otlp {
     #[command(flatten)]
     pub receiver: Receiver,
 
-    /// What becomes a span
-    #[arg(
-        long = "otlp-detail",
-        value_name = "LEVEL",
-        value_enum,
-        ignore_case = true,
-        default_value_t
-    )]
-    detail: Detail,
+    /// What becomes a span [default: gpu; for the agent, steps]
+    #[arg(long = "otlp-detail", value_name = "LEVEL", value_enum, ignore_case = true)]
+    detail: Option<Detail>,
+
+    /// The level where the user names none.
+    #[arg(skip)]
+    pub default_detail: Detail,
 
     #[arg(skip)]
     pub budget: Option<NonZeroU32>,
@@ -66,9 +68,25 @@ impl Receiver {
         self.url.is_some()
     }
 
-    /// The delivery to the receiver, if one was asked for.
+    /// For a signal that was asked for: whether `OTEL_SDK_DISABLED` lets it be sent.
+    pub fn is_enabled(&self) -> bool {
+        *self.is_enabled.get_or_init(|| {
+            let is_disabled = is_disabled();
+            if is_disabled {
+                super::closing::say("OTEL_SDK_DISABLED is true, so nothing is sent over OTLP");
+            }
+            !is_disabled
+        })
+    }
+
+    /// Whether a signal was asked for, and is not enabled.
+    pub fn was_turned_off(&self) -> bool {
+        self.is_enabled.get() == Some(&false)
+    }
+
+    /// The delivery to the receiver, if one was asked for and is enabled.
     pub fn start(&self, live: bool) -> anyhow::Result<Option<Delivery>> {
-        let Some(url) = &self.url else { return Ok(None) };
+        let Some(url) = self.url.as_ref().filter(|_| self.is_enabled()) else { return Ok(None) };
         self.deliver::<Traces>(url.as_deref(), live, true).map(Some)
     }
 
@@ -118,7 +136,8 @@ impl Otlp {
         live: bool,
         budget: Option<NonZeroU32>,
     ) -> anyhow::Result<OtlpSink> {
-        let options = Options { detail: self.detail, budget, live, ..self.ambient.clone() };
+        let detail = self.detail.unwrap_or(self.default_detail);
+        let options = Options { detail, budget, live, ..self.ambient.clone() };
         OtlpSink::new(destination, options).map_err(anyhow::Error::from_boxed)
     }
 }

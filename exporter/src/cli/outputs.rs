@@ -153,18 +153,14 @@ impl Outputs {
         let tolerance = Tolerance { goes_on: !self.command.is_empty() };
         let has_spans = self.otlp.receiver.is_asked_for()
             || named.iter().any(|(_, kind)| matches!(kind, FileKind::Spans));
-        let ambient = match has_spans {
-            true => {
-                tolerance.of(Options::from_environment().map_err(Into::into), "it is ignored")?
-            }
-            false => None,
-        };
+        let ambient = has_spans.then(Options::from_environment);
         let otlp = self.otlp.with_ambient(ambient.unwrap_or_default());
         let (meter, metrics) = self.metrics.open(live, &otlp.receiver, tolerance)?.unzip();
         let spans =
             tolerance.of(otlp.to_receiver(live, metrics.as_ref()), "no spans are sent")?.flatten();
         let perfetto = named.iter().filter(|(_, kind)| matches!(kind, FileKind::Perfetto)).count();
-        let is_default = named.is_empty() && spans.is_none() && meter.is_none();
+        let is_sent = spans.is_some() || meter.is_some() || otlp.receiver.was_turned_off();
+        let is_default = named.is_empty() && !is_sent;
         self.retention.check(perfetto + usize::from(is_default), named.len() - perfetto)?;
 
         let style = self.rocprofv3.style();

@@ -7,18 +7,19 @@ use rocspan::recording::{Inputs, Played, Recording};
 use rocspan::sink::Sink;
 
 use super::progress::Bar;
+use super::start_time::StartTime;
 
 /// Gives `sink` the records of `inputs`, which were found at `paths`, under a progress bar.
 pub fn play(
     inputs: Inputs,
     paths: &[PathBuf],
-    start_unix_ns: Option<u64>,
+    start_time: Option<StartTime>,
     sink: &mut dyn Sink,
 ) -> anyhow::Result<Played> {
     play_prepared(inputs, sink, |recording| {
         let name = paths[0].display();
         ensure!(!recording.is_empty(), "{name}: the recording is empty: it has no records");
-        start_unix_ns.into_iter().for_each(|unix_ns| recording.start_at(unix_ns));
+        start_time.into_iter().for_each(|time| time.date(recording));
         Ok(())
     })
 }

@@ -1,5 +1,6 @@
 //! The options that keep Perfetto files within bounds: rotation, and the flight recorder.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,10 @@ pub struct Retention {
     /// Cut each Perfetto file into pieces of about this size, such as 500MB, that open alone
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     rotate: Option<u64>,
+
+    /// Keep only the newest N pieces, and remove each older one that this run wrote
+    #[arg(long, value_name = "N", requires = "rotate")]
+    keep_pieces: Option<NonZeroU32>,
 
     #[arg(skip)]
     pub flight: Option<Flight>,
@@ -77,7 +82,8 @@ impl Retention {
                 Box::new(FlightRecorder::in_dialect(file, flight.clone(), dialect)?)
             }
             (None, bytes) => {
-                Box::new(Rotation::in_dialect(file, placing.clone(), generation, bytes, dialect)?)
+                let all = Rotation::in_dialect(file, placing.clone(), generation, bytes, dialect)?;
+                Box::new(all.keeping(self.keep_pieces.unwrap_or(NonZeroU32::MAX)))
             }
         })
     }

@@ -27,8 +27,9 @@ pub struct Send {
 
 impl Send {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        ensure!(self.receiver.is_asked_for(), "say where to send them, with --otlp URL");
         let delivery = self.receiver.start(false)?;
-        let delivery = delivery.context("say where to send them, with --otlp URL")?;
+        let delivery = delivery.context("unset OTEL_SDK_DISABLED to send them")?;
         let faults = self.files.iter().filter_map(|path| {
             let fault = send(path, &delivery).err()?;
             Some(format!("{}: {fault:#}", path.display()))

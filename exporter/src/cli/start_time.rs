@@ -3,11 +3,27 @@
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use rocspan::recording::Recording;
 
-/// Nanoseconds since 1970. A time without an offset is local.
-pub fn parse(text: &str) -> Result<u64, &'static str> {
+/// When a recording was made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StartTime {
+    unix_ns: u64,
+    /// `now` dates the end, since back ends refuse what lies in the future.
+    is_end: bool,
+}
+
+impl StartTime {
+    pub fn date(self, recording: &mut Recording) {
+        if self.is_end { recording.end_at(self.unix_ns) } else { recording.start_at(self.unix_ns) }
+    }
+}
+
+/// A time without an offset is local.
+pub fn parse(text: &str) -> Result<StartTime, &'static str> {
     let text = text.trim();
-    let time = if text.eq_ignore_ascii_case("now") {
+    let is_end = text.eq_ignore_ascii_case("now");
+    let time = if is_end {
         Some(Timestamp::now())
     } else if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
         since_1970(text)
@@ -16,7 +32,7 @@ pub fn parse(text: &str) -> Result<u64, &'static str> {
         text.parse().ok().or_else(local)
     };
     let unix_ns = time.and_then(|time| i64::try_from(time.as_nanosecond()).ok()?.try_into().ok());
-    unix_ns.ok_or(
+    unix_ns.map(|unix_ns| StartTime { unix_ns, is_end }).ok_or(
         "give `now`, a date and time with the year first, such as 2026-03-01T14:30:00Z or \
          \"2026-03-01 14:30\", or the seconds since 1970",
     )
@@ -47,7 +63,8 @@ mod tests {
             "1772375400500",
             "1772375400500000000",
         ] {
-            assert_eq!(parse(text), Ok(1_772_375_400_500_000_000), "{text}");
+            let expected = StartTime { unix_ns: 1_772_375_400_500_000_000, is_end: false };
+            assert_eq!(parse(text), Ok(expected), "{text}");
         }
     }
 

@@ -14,8 +14,9 @@ use rocspan_collector::sink::Report;
 use super::Buckets;
 use super::points::{self, Times, attribute};
 use super::series::Point;
-use crate::otlp::settings::{self, Setting};
-use crate::otlp::{Delivery, DeliveryError, EncodedRequest, Resources, SettingError, Signal};
+use crate::otlp::resource::sorted;
+use crate::otlp::settings::{Setting, or_ignored};
+use crate::otlp::{Delivery, DeliveryError, EncodedRequest, Resources, Signal};
 
 const MAX_SERIES_PER_REQUEST: usize = 500;
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
@@ -80,7 +81,7 @@ fn point_count(metric: &otlp::Metric) -> u64 {
 fn word<T: Copy>(name: &str, words: &[(&str, T)], expected: &'static str) -> Option<T> {
     let setting = Setting::from_environment(name)?;
     let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(&setting.value));
-    settings::or_ignored(found.map(|(_, value)| *value).ok_or_else(|| setting.invalid(expected)))
+    or_ignored(found.map(|(_, value)| *value).ok_or_else(|| setting.invalid(expected)))
 }
 
 impl Buckets {
@@ -109,27 +110,25 @@ pub struct Pusher {
 impl Pusher {
     /// Reads the interval, the temporality and the resource from the environment. Several `live` tracers may count
     /// on one GPU, so each gets a random `service.instance.id`.
-    pub fn new(delivery: Delivery<MetricsRequest>, live: bool) -> Result<Self, SettingError> {
-        let interval = match Setting::from_environment("OTEL_METRIC_EXPORT_INTERVAL") {
-            None => DEFAULT_INTERVAL,
-            Some(setting) => match setting.value.parse::<u32>() {
-                Ok(millis @ 1..) => Duration::from_millis(millis.into()),
-                _ => return Err(setting.invalid("a number of milliseconds")),
-            },
+    pub fn new(delivery: Delivery<MetricsRequest>, live: bool) -> Self {
+        let parse = |setting: Setting| match setting.value.parse::<u32>() {
+            Ok(millis @ 1..) => Ok(Duration::from_millis(millis.into())),
+            _ => Err(setting.invalid("a number of milliseconds")),
         };
         let deltas = word(
             "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE",
             &[("cumulative", false), ("delta", true), ("lowmemory", true)],
             "cumulative, delta or lowmemory",
         );
+        let interval = Setting::from_environment("OTEL_METRIC_EXPORT_INTERVAL").map(parse);
+        let interval = interval.and_then(or_ignored).unwrap_or(DEFAULT_INTERVAL);
         let instance = live.then(|| ("service.instance.id", format!("{:016x}", fastrand::u64(..))));
         let tracer = Process { properties: instance.into_iter().collect(), ..Process::default() };
-        let described = Resources::from_environment()?.of(&tracer);
-        let attributes = described.iter().filter(|(_, value)| !value.as_str().is_empty());
-        let attributes = attributes.map(|(key, value)| KeyValue::new(key.clone(), value.clone()));
+        let described = Resources::from_environment().of(&tracer);
+        let attributes = sorted(&described).into_iter().filter(|it| !it.value.as_str().is_empty());
         let resource =
             Resource { attributes: attributes.map(attribute).collect(), ..Default::default() };
-        Ok(Self { delivery, resource, deltas: deltas.unwrap_or(false), interval })
+        Self { delivery, resource, deltas: deltas.unwrap_or(false), interval }
     }
 
     /// Encodes the series. The caller sends them after unlocking the meter, since a send may block.

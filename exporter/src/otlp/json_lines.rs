@@ -1,21 +1,11 @@
-//! Files of OTLP/JSON, one request on each line.
+//! Reads files of OTLP/JSON, one request on each line.
 
 use std::io::{self, BufRead, Read};
-
-use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SpanData;
 
 use super::signal::{EncodedRequest, Signal, Traces};
 
 /// Several times what the Collector takes in one request.
 const MAX_LINE_BYTES: u64 = 256 << 20;
-
-/// The request that `opentelemetry-otlp` makes of these spans. Its own JSON has many lines.
-#[cfg_attr(not(feature = "files"), allow(dead_code))]
-pub(super) fn request_of(resource: &Resource, spans: Vec<SpanData>) -> Traces {
-    Traces { resource_spans: group_spans_by_resource_and_scope(spans, &resource.into()) }
-}
 
 /// A line of a file of spans that holds no request.
 #[derive(Debug, thiserror::Error)]

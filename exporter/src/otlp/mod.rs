@@ -24,9 +24,10 @@ mod delivery;
 mod destination;
 mod exporter_thread;
 mod failures;
+mod json;
 mod json_lines;
 mod range_text;
-mod resource;
+pub(crate) mod resource;
 pub(crate) mod runtime;
 pub(crate) mod settings;
 mod signal;
@@ -46,8 +47,8 @@ pub use json_lines::{LineError, LineFault, read_requests};
 /// The release of the SDK whose types this module takes.
 pub use opentelemetry_sdk;
 pub use resource::Resources;
-pub use settings::SettingError;
-pub use signal::{EncodedRequest, Signal, Traces};
+pub use settings::{SettingError, is_disabled, warn_of_variables_with};
+pub use signal::{EncodedRequest, Encoding, Signal, Traces};
 pub use sink::{Options, OtlpSink};
 #[cfg(feature = "files")]
 pub use span_file::JsonLines;

@@ -1,4 +1,10 @@
 //! OpenTelemetry's environment variables.
+//!
+//! As its specification asks, a malformed value is warned about and ignored. Addresses and
+//! certificates are the exception: without them, data would go where nobody meant it to.
+
+use std::io::{Write, stderr};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use opentelemetry::trace::SpanContext;
 use percent_encoding::percent_decode_str;
@@ -26,6 +32,35 @@ pub enum SettingError {
     File { variable: String, cause: String },
     #[error("{variable}: a client needs both a certificate and a key")]
     IncompleteIdentity { variable: String },
+}
+
+static WARN: OnceLock<fn(String)> = OnceLock::new();
+
+/// Has `warn` told of each variable that is ignored, in place of standard error. Only the first
+/// call counts.
+pub fn warn_of_variables_with(warn: fn(String)) {
+    WARN.get_or_init(|| warn);
+}
+
+/// The value, or else `None` after a warning. Each signal reads the variables, and only the first
+/// to find a fault warns of it.
+pub fn or_ignored<T>(parsed: Result<T, SettingError>) -> Option<T> {
+    static SAID: Mutex<Vec<SettingError>> = Mutex::new(Vec::new());
+    let warn = |error: SettingError| {
+        let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+        if !said.contains(&error) {
+            let plain: fn(String) = |line| _ = writeln!(stderr(), "rocspan: {line}");
+            WARN.get().unwrap_or(&plain)(format!("{error}; it is ignored"));
+            said.push(error);
+        }
+    };
+    parsed.map_err(warn).ok()
+}
+
+/// Whether `OTEL_SDK_DISABLED` says that nothing is to be sent.
+pub fn is_disabled() -> bool {
+    let setting = Setting::from_environment("OTEL_SDK_DISABLED");
+    setting.and_then(|it| or_ignored(it.flag())).unwrap_or(false)
 }
 
 /// A variable's value. By OpenTelemetry's rule, an empty one is not set.
@@ -58,16 +93,19 @@ impl Setting {
         SettingError::Value { variable: self.name, value: self.value, expected }
     }
 
+    pub fn flag(self) -> Result<bool, SettingError> {
+        self.value.to_ascii_lowercase().parse().map_err(|_| self.invalid("true or false"))
+    }
+
     /// Reads `name=value,name=value`, whose values are percent-encoded.
-    pub fn pairs(&self) -> Result<Vec<(String, String)>, SettingError> {
+    pub fn pairs(&self) -> impl Iterator<Item = Result<(String, String), SettingError>> {
         let entries = self.value.split(',').zip(1..).filter(|(text, _)| !text.trim().is_empty());
-        let pairs = entries.map(|(text, entry)| match text.split_once('=') {
+        entries.map(|(text, entry)| match text.split_once('=') {
             Some((name, value)) if !name.trim().is_empty() => {
                 Ok((name.trim().to_owned(), decoded(value.trim())))
             }
             _ => Err(SettingError::Pair { variable: self.name.clone(), entry }),
-        });
-        pairs.collect()
+        })
     }
 }
 
@@ -79,11 +117,9 @@ pub fn decoded(text: &str) -> String {
 /// The span that `TRACEPARENT` and `TRACESTATE` name, if it is sampled. By the W3C's rule, a value
 /// that is not valid starts a new trace.
 pub fn parent_span() -> Option<SpanContext> {
-    let parent = traceparent(&variable("TRACEPARENT")?).filter(SpanContext::is_sampled)?;
+    let setting = Setting::from_environment("TRACEPARENT")?;
+    let parent = traceparent(&setting.value).ok_or_else(|| setting.invalid("a W3C traceparent"));
+    let parent = or_ignored(parent).filter(SpanContext::is_sampled)?;
     let state = variable("TRACESTATE").and_then(|it| it.parse().ok()).unwrap_or_default();
     Some(SpanContext::new(parent.trace_id(), parent.span_id(), parent.trace_flags(), true, state))
-}
-
-pub fn or_ignored<T>(parsed: Result<T, SettingError>) -> Option<T> {
-    parsed.ok()
 }

@@ -10,21 +10,25 @@ use rocspan_collector::record::{Event, Process, ProcessEnd, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
 use super::batch::Batch;
-use super::budget::{Budget, Verdict};
+use super::budget::{self, Gate, Verdict};
 use super::destination::{Destination, Durability};
 use super::resource::Resources;
-use super::settings::{SettingError, parent_span};
+use super::settings::parent_span;
 use super::spans::{Detail, Observer, ProcessSpans, Shared};
 
 /// Once the batches of all processes together hold this much, they are all exported.
 const MAX_BATCHED_BYTES: usize = 4 << 20;
+/// The encoded size of the spans that wait for their work, over all processes. Beyond it, the
+/// process that holds most stops waiting.
+pub(super) const MAX_HELD_BYTES: usize = 16 << 20;
 
 /// Which spans are made.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// What becomes a span.
     pub detail: Detail,
-    /// The most spans a second. It needs the records of all processes to be on one clock.
+    /// The most spans a second, of which each living process is sure of an equal share. It needs
+    /// the records of all processes to be on one clock.
     pub budget: Option<NonZeroU32>,
     /// The records come as they happen, so traces are also closed by age.
     pub live: bool,
@@ -36,15 +40,14 @@ pub struct Options {
 
 impl Options {
     /// With the parent and the resource attributes that the environment names.
-    pub fn from_environment() -> Result<Self, SettingError> {
-        let (parent, resources) = (parent_span(), Resources::from_environment()?);
-        Ok(Self { parent, resources, ..Self::default() })
+    pub fn from_environment() -> Self {
+        Self { parent: parent_span(), resources: Resources::from_environment(), ..Self::default() }
     }
 }
 
 /// Sends records as spans: each range, the calls inside it, and the GPU work under its call.
 pub struct OtlpSink {
-    budget: Option<Budget>,
+    gate: Option<Box<dyn Gate>>,
     started: Option<Instant>,
     processes: Processes,
 }
@@ -83,19 +86,23 @@ impl OtlpSink {
         let Options { detail, budget, live, parent, resources } = options;
         let processes = Processes {
             open: BTreeMap::new(),
-            shared: Shared::new(detail, parent),
+            shared: Shared::new(detail, parent, live),
             resources,
             output: Output { destination: Box::new(destination), records: 0 },
             outcome: Ok(()),
         };
-        let budget = budget.map(|per_second| Budget::new(per_second.get(), detail));
-        Ok(Self { budget, started: live.then(Instant::now), processes })
+        Ok(Self { gate: budget::gate(detail, budget), started: live.then(Instant::now), processes })
     }
 
     /// Tells `observer` of each kernel, copy and range as its span is made, which may be long after
     /// its record was written, or never. That is what exemplars need.
     pub fn observe(&mut self, observer: Observer) {
         self.processes.shared.observer = Some(observer);
+    }
+
+    #[cfg(test)]
+    pub(super) fn held_bytes(&self) -> usize {
+        self.processes.held_bytes()
     }
 
     #[cfg(test)]
@@ -108,11 +115,12 @@ impl Sink for OtlpSink {
     fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
         let mut pass = |record: &Record, verdict| self.processes.push(record, verdict);
         for record in records {
-            match &mut self.budget {
-                Some(budget) => budget.push(record, &mut pass),
+            match &mut self.gate {
+                Some(gate) => gate.push(record, &mut pass),
                 None => pass(record, Verdict::Kept),
             }
         }
+        self.processes.bound_held();
         let batched: usize = self.processes.open.values().map(|it| it.batch.bytes()).sum();
         if batched > MAX_BATCHED_BYTES {
             self.processes.send_all()?;
@@ -121,6 +129,10 @@ impl Sink for OtlpSink {
     }
 
     fn flush(&mut self) -> Result<(), SinkError> {
+        if let Some(gate) = &mut self.gate {
+            gate.flush(&mut |record, verdict| self.processes.push(record, verdict));
+            std::mem::replace(&mut self.processes.outcome, Ok(()))?;
+        }
         let Processes { open, shared, .. } = &mut self.processes;
         shared.age = self.started.map(|started| started.elapsed()).unwrap_or_default();
         open.values_mut().for_each(|process| process.flush(shared));
@@ -142,7 +154,7 @@ impl Sink for OtlpSink {
             self.processes.end(key, None)?;
         }
         let mut report = self.processes.output.destination.finish()?;
-        report.notes.extend(self.budget.as_ref().and_then(Budget::note));
+        report.notes.extend(self.gate.and_then(|gate| gate.note()));
         if !report.written.is_empty() {
             report.pointers = self.processes.shared.pointers();
         }
@@ -186,6 +198,18 @@ impl Processes {
     fn end(&mut self, key: ProcessKey, last: Option<&ProcessEnd>) -> Result<(), SinkError> {
         let Some(process) = self.open.remove(&key) else { return Ok(()) };
         self.output.send(&process.resource(), &mut process.finish(last, &mut self.shared))
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.open.values().map(ProcessSpans::held_bytes).sum()
+    }
+
+    fn bound_held(&mut self) {
+        while self.held_bytes() > MAX_HELD_BYTES
+            && let Some(largest) = self.open.values_mut().max_by_key(|it| it.held_bytes())
+        {
+            largest.shed(&mut self.shared);
+        }
     }
 
     fn send_all(&mut self) -> Result<(), SinkError> {

@@ -5,7 +5,7 @@ use opentelemetry_sdk::trace::SpanData;
 use rocspan_collector::sink::{Report, SinkError};
 
 use super::destination::{Destination, Durability};
-use super::json_lines::request_of;
+use super::json::write_request;
 use super::signal::{Traces, counted};
 use crate::output_file::OutputFile;
 
@@ -28,7 +28,7 @@ impl Destination for JsonLines {
     fn export(&mut self, resource: &Resource, spans: Vec<SpanData>) -> Result<(), SinkError> {
         self.spans += spans.len() as u64;
         self.line.clear();
-        serde_json::to_writer(&mut self.line, &request_of(resource, spans))?;
+        write_request(&mut self.line, resource, &spans);
         self.line.push(b'\n');
         Ok(self.file.write_whole(&self.line)?)
     }

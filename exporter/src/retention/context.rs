@@ -7,6 +7,8 @@ use rocspan_collector::record::{AgentId, Event, Process, ProcessKey, Record, Rec
 
 /// The names of further threads are not carried over.
 const MAX_THREADS: usize = 1 << 16;
+/// Nor are further reasons why the trace is not whole.
+const MAX_GAPS: usize = 256;
 
 /// The process, its clock, its agents, the names of its threads, and why it is not whole.
 #[derive(Default)]
@@ -28,10 +30,15 @@ impl Metadata {
             Event::Thread(thread) if self.threads.len() < MAX_THREADS => {
                 self.threads.insert(thread.tid, record.clone());
             }
-            Event::Gap(_) => self.gaps.push(record.clone()),
+            Event::Gap(_) if self.gaps.len() < MAX_GAPS => self.gaps.push(record.clone()),
             _ => return false,
         }
         true
+    }
+
+    /// How many threads have names.
+    pub fn threads(&self) -> usize {
+        self.threads.len()
     }
 
     /// Begins the process in a relinker, where it is shown as `process`.

@@ -20,6 +20,8 @@ use crate::perfetto::{Dialect, PerfettoSink};
 const DUMP_WORK_TIMEOUT: Nanos = 2_000_000_000;
 /// So many records of one process are dropped at a time, to get back within the memory.
 const STRIDE: usize = 256;
+/// How many processes that ended before the last seconds are held for the next dump.
+const MAX_ENDED: usize = 256;
 
 /// What a [`FlightRecorder`] holds, and when it writes that.
 #[derive(Clone)]
@@ -134,6 +136,18 @@ impl FlightRecorder {
             (0..STRIDE).for_each(|_| history.drop_oldest());
         }
         self.histories.retain(|_, history| history.is_lasting() || history.oldest().is_some());
+        self.forget_ended();
+    }
+
+    /// Those that say that the trace is not whole go last.
+    fn forget_ended(&mut self) {
+        let long_ago = self.now.saturating_sub(self.last());
+        let old = self.histories.iter().filter(|(_, it)| it.end.is_some() && it.now < long_ago);
+        if old.clone().count() > MAX_ENDED {
+            let mut old: Vec<_> = old.map(|(key, it)| (it.is_lasting(), it.now, *key)).collect();
+            old.sort_unstable();
+            old.iter().rev().skip(MAX_ENDED).for_each(|(.., key)| _ = self.histories.remove(key));
+        }
     }
 
     fn begin_dump(&self, sink: PerfettoSink, reason: String) -> Result<Dump, SinkError> {

@@ -5,6 +5,7 @@ mod flight;
 mod history;
 mod piece_sink;
 mod rotation;
+mod shelf;
 mod slow;
 
 use std::path::{Path, PathBuf};

@@ -4,6 +4,7 @@
 //! that is full therefore stays open until its work has come.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::{io, slice};
 
@@ -14,8 +15,9 @@ use rocspan_collector::sink::{Report, Sink, SinkError};
 use super::beside;
 use super::context::{Metadata, OpenRanges};
 use super::piece_sink::PieceSink;
+use super::shelf::{Place, Shelf};
 use crate::naming::Placing;
-use crate::output_file::{OutputFile, Sealed, set_aside};
+use crate::output_file::{OutputFile, set_aside};
 use crate::perfetto::{Dialect, PerfettoSink, PieceEnd};
 
 /// Beyond so many full pieces that wait for work, the oldest gives up.
@@ -30,7 +32,11 @@ struct Piece {
     relinker: Relinker,
     /// From 1.
     number: u32,
+    place: Option<Place>,
     records: u64,
+    /// It holds at least as many records as it repeats of earlier pieces. With more open ranges
+    /// than fit, each piece would otherwise be a copy of those and little else.
+    repeats: u64,
     /// When it was full.
     until: Nanos,
 }
@@ -55,8 +61,8 @@ pub struct Rotation {
     trace: Option<u64>,
     current: Piece,
     full: VecDeque<Piece>,
-    /// An export's pieces take their places together, once all are whole.
-    closed: Vec<Sealed>,
+    closed: Shelf,
+    keep: NonZeroU32,
     stored_in_closed: u64,
     processes: BTreeMap<ProcessKey, Running>,
 }
@@ -91,10 +97,22 @@ impl Rotation {
             trace: None,
             current,
             full: VecDeque::new(),
-            closed: Vec::new(),
+            closed: Shelf::default(),
+            keep: NonZeroU32::MAX,
             stored_in_closed: 0,
             processes: BTreeMap::new(),
         })
+    }
+
+    /// Keeps only the newest so many pieces, the one that is being written included. It removes no
+    /// file but those that it wrote, and that are still as it left them.
+    pub fn keeping(self, pieces: NonZeroU32) -> Self {
+        Self { keep: pieces, ..self }
+    }
+
+    /// The number of the oldest piece that stays.
+    fn first_kept(&self) -> u32 {
+        self.current.number.saturating_sub(self.keep.get()) + 1
     }
 
     fn take(&mut self, record: &Record) -> Result<(), SinkError> {
@@ -144,6 +162,7 @@ impl Rotation {
         for (key, Running { metadata, ranges, .. }) in &mut self.processes {
             let process = as_piece(&metadata.process, self.current.number + 1, now);
             metadata.introduce(*key, process, &mut next.relinker);
+            next.repeats += (metadata.threads() + ranges.0.len()) as u64;
             for (record, _) in ranges.0.values_mut().filter(|(_, end)| end.is_none()) {
                 let Event::Range(range) = &mut record.event else { continue };
                 mark_as_continued(range, self.current.number);
@@ -161,11 +180,12 @@ impl Rotation {
 
     /// Closes the full pieces whose work has come, and of the rest all but the newest `most`.
     fn close_full(&mut self, most: usize) -> Result<(), SinkError> {
-        let mut index = 0;
+        let (mut index, first_kept) = (0, self.first_kept());
         while index < self.full.len() {
             let newer = self.full.len() - index - 1;
             let piece = &mut self.full[index];
-            if newer < most && piece.relinker.launches_in_flight() > 0 {
+            if newer < most && piece.number >= first_kept && piece.relinker.launches_in_flight() > 0
+            {
                 piece.relinker.drain(&mut piece.sink)?;
                 index += 1;
                 continue;
@@ -174,14 +194,15 @@ impl Rotation {
             piece.complete()?;
             if let Some(piece) = self.full.remove(index) {
                 self.stored_in_closed += piece.sink.stored().unwrap_or(0);
-                self.closed.push(piece.seal(self.trace, false)?);
+                piece.seal(self.trace, false, &mut self.closed)?;
             }
         }
+        self.closed.keep_from(first_kept);
         Ok(())
     }
 
     fn path_of(&self, number: u32) -> PathBuf {
-        beside(&self.first, &format!("{number:04}"))
+        if number == 1 { self.first.clone() } else { beside(&self.first, &format!("{number:04}")) }
     }
 }
 
@@ -203,38 +224,46 @@ impl Sink for Rotation {
 
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
         self.close_full(0)?;
-        let last = self.path_of(self.current.number);
-        // An earlier trace of this name may have had more pieces.
-        let further = (self.current.number + 1..u32::MAX).map(|number| self.path_of(number));
+        let (oldest, newest) = (self.first_kept(), self.current.number);
+        let [first, last] = [oldest, newest].map(|number| self.path_of(number));
+        // An earlier trace of this name may have had more pieces, or those that an export dropped.
+        let is_stale = |path: &PathBuf| path.exists() && self.placing.check(path).is_ok();
+        let further = (newest + 1..u32::MAX).map(|it| self.path_of(it)).take_while(is_stale);
+        let dropped = if matches!(self.placing, Placing::AtOnce) { 1..1 } else { 1..oldest };
         let stale: Vec<_> =
-            further.take_while(|path| path.exists() && self.placing.check(path).is_ok()).collect();
+            dropped.map(|it| self.path_of(it)).filter(is_stale).chain(further).collect();
         self.current.complete()?;
-        let count = self.current.number;
-        self.closed.push(self.current.seal(self.trace, true)?);
-        let bytes = self.closed.into_iter().map(Sealed::commit).sum::<Result<u64, _>>()?;
-        let (first, size) = (self.first.display(), indicatif::DecimalBytes(bytes));
-        let written = vec![match count {
-            1 => format!("{first} ({size})"),
-            count => format!("{count} pieces, from {first} to {} ({size})", last.display()),
+        self.current.seal(self.trace, true, &mut self.closed)?;
+        let notes = Vec::from_iter(self.closed.fault.take());
+        let size = indicatif::DecimalBytes(self.closed.commit()?);
+        let (first, last, count) = (first.display(), last.display(), newest - oldest + 1);
+        let written = vec![match (oldest, count) {
+            (1, 1) => format!("{first} ({size})"),
+            (1, _) => format!("{count} pieces, from {first} to {last} ({size})"),
+            (_, 1) => format!("the last of {newest} pieces, {last} ({size})"),
+            _ => format!("the last {count} of {newest} pieces, from {first} to {last} ({size})"),
         }];
         stale.iter().try_for_each(|path| set_aside(path).map(drop))?;
-        Ok(Report { written, ..Report::default() })
+        Ok(Report { written, notes, ..Report::default() })
     }
 }
 
 impl Piece {
     fn new(file: OutputFile, generation: u32, dialect: Dialect, number: u32) -> io::Result<Self> {
+        let (place, relinker) = (Place::of(&file), Relinker::of_whole_launches());
         let sink = PieceSink::new(PerfettoSink::in_dialect(file, generation, dialect)?);
-        Ok(Self { sink, relinker: Relinker::of_whole_launches(), number, records: 0, until: 0 })
+        Ok(Self { sink, relinker, number, place, records: 0, repeats: 0, until: 0 })
     }
 
     fn is_full(&mut self, bytes: u64) -> Result<bool, SinkError> {
         let reserved = self.relinker.launches_in_flight() as u64 * BYTES_PER_LAUNCH;
-        Ok(self.records >= MIN_RECORDS && self.sink.file.is_near(bytes.saturating_sub(reserved))?)
+        let has_enough = self.records >= MIN_RECORDS.max(self.repeats);
+        Ok(has_enough && self.sink.file.is_near(bytes.saturating_sub(reserved))?)
     }
 
-    fn seal(self, trace: Option<u64>, is_last: bool) -> Result<Sealed, SinkError> {
-        self.sink.file.seal(PieceEnd { trace: trace.unwrap_or(0), number: self.number, is_last })
+    fn seal(self, trace: Option<u64>, is_last: bool, onto: &mut Shelf) -> Result<(), SinkError> {
+        let end = PieceEnd { trace: trace.unwrap_or(0), number: self.number, is_last };
+        Ok(onto.add(self.number, self.sink.file.seal(end)?, self.place)?)
     }
 
     fn complete(&mut self) -> Result<(), SinkError> {

@@ -46,8 +46,26 @@ pub fn recorded(traced: &Traced) -> Option<Anchor> {
     may_be_one_boot(traced.coverage.whole()?, Interval::at(anchor.time)).then_some(anchor)
 }
 
+/// The user's date for the first record or the last, in nanoseconds since 1970.
+#[derive(Clone, Copy)]
+pub enum Date {
+    Start(u64),
+    End(u64),
+}
+
+impl Date {
+    /// For records that cover `whole`.
+    pub fn anchor(self, whole: Interval) -> Anchor {
+        let (time, unix_ns) = match self {
+            Self::Start(unix_ns) => (whole.start, unix_ns),
+            Self::End(unix_ns) => (whole.end, unix_ns),
+        };
+        Anchor { time, unix_ns, origin: AnchorOrigin::Given }
+    }
+}
+
 /// Gives each process an anchor. Those of one boot get the same, so that they stay aligned.
-pub fn settle(processes: &mut [Traced], start_unix_ns: Option<u64>) {
+pub fn settle(processes: &mut [Traced], date: Option<Date>) {
     let span =
         |traced: &Traced| traced.coverage.whole().unwrap_or(Interval::at(traced.process.start));
     let mut sorted: Vec<_> = processes.iter_mut().collect();
@@ -65,8 +83,9 @@ pub fn settle(processes: &mut [Traced], start_unix_ns: Option<u64>) {
         let (boot, later) = rest.split_at_mut(count);
         rest = later;
 
-        if let Some(unix_ns) = start_unix_ns {
-            let given = Anchor { time: whole.start, unix_ns, origin: AnchorOrigin::Given };
+        if let Some(date) = date {
+            let end = boot.iter().map(|traced| traced.end.time).fold(whole.end, u64::max);
+            let given = date.anchor(Interval::new(whole.start, end));
             boot.iter_mut().for_each(|traced| traced.anchor = Some(given));
             continue;
         }

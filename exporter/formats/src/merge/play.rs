@@ -22,7 +22,7 @@ pub struct Recording {
     processes: Vec<Traced>,
     order: Order,
     notes: Vec<String>,
-    start_unix_ns: Option<u64>,
+    date: Option<anchors::Date>,
 }
 
 /// What [`Recording::play`] did.
@@ -57,7 +57,7 @@ impl Recording {
             traced.process.start = first.unwrap_or(0);
         }
         let Imported { processes, order, notes } = dedup::merge(imported)?;
-        Ok(Self { processes, order, notes, start_unix_ns: None })
+        Ok(Self { processes, order, notes, date: None })
     }
 
     /// Whether it has no record at all.
@@ -69,7 +69,12 @@ impl Recording {
     /// Says when the first record was made, in nanoseconds since 1970. Without this, the time is
     /// the recording's own where it has one, and is else estimated from when its file was written.
     pub fn start_at(&mut self, unix_ns: u64) {
-        self.start_unix_ns = Some(unix_ns);
+        self.date = Some(anchors::Date::Start(unix_ns));
+    }
+
+    /// Says instead when the last record was over.
+    pub fn end_at(&mut self, unix_ns: u64) {
+        self.date = Some(anchors::Date::End(unix_ns));
     }
 
     /// Gives `sink` every record, correlated, one process after another in the order of
@@ -84,15 +89,15 @@ impl Recording {
         sink: &mut dyn Sink,
         progress: Progress<'_>,
     ) -> Result<Played, PlayError> {
-        let Self { mut processes, order, mut notes, start_unix_ns } = self;
+        let Self { mut processes, order, mut notes, date } = self;
         job::assign_ranks(&mut processes);
         let (mut processes, places) = in_rank_order(processes);
         anchors::settle(&mut processes, None);
         let duplicates = dedup::find(&processes);
         dedup::keep_gaps(&mut processes, &duplicates);
         let mut job = Job::study(&mut processes, &duplicates);
-        if let Some(unix_ns) = start_unix_ns {
-            job.start_at(&mut processes, unix_ns);
+        if let Some(date) = date {
+            job.date(&mut processes, date);
         }
         job.start(&processes).into_iter().for_each(|start| sink.starts_at(start));
         notes.extend(duplicate_notes(&processes, &duplicates));
@@ -105,7 +110,7 @@ impl Recording {
             let key = ProcessKey(index as u32);
             let shown = duplicate.is_none();
             let (mut anchors, end) = (take(&mut traced.later_anchors), take(&mut traced.end));
-            anchors.retain(|_| shown && start_unix_ns.is_none());
+            anchors.retain(|_| shown && date.is_none());
             if shown {
                 introduction(traced).for_each(|event| correlator.push(job.record(key, event)));
             }

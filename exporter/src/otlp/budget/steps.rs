@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::HashMap;
 use rocspan_collector::record::{Event, Nanos, Record, RecordId, Text};
 
+use super::durations::StepDurations;
+
 /// How many stretches of kept and left-out calls are remembered for work that comes late.
 const MAX_STRETCHES: usize = 4096;
 
@@ -20,6 +22,7 @@ pub struct Step {
 
 #[derive(Default)]
 pub struct Steps {
+    pub durations: StepDurations,
     pub open: HashMap<RecordId, Step>,
     step_of: HashMap<RecordId, RecordId>,
     /// For calls outside steps: the first call of each stretch, and whether that stretch is kept.

@@ -17,9 +17,13 @@ pub struct TokenBucket {
 }
 
 impl TokenBucket {
-    pub fn new(per_second: u32) -> Self {
-        let per_second = f64::from(per_second);
+    pub fn full(per_second: f64) -> Self {
         Self { per_second, balance: per_second * BURST_SECONDS, now: 0, open: true }
+    }
+
+    /// One that begins to fill with the first time that it is given.
+    pub fn empty() -> Self {
+        Self { per_second: 0., balance: 0., now: 0, open: false }
     }
 
     pub fn now(&self) -> Nanos {
@@ -30,10 +34,12 @@ impl TokenBucket {
         self.open
     }
 
-    pub fn advance(&mut self, time: Nanos) {
+    /// Fills it up to `time`, and at this rate from then on.
+    pub fn advance(&mut self, time: Nanos, per_second: f64) {
         let seconds = time.saturating_sub(self.now) as f64 / 1e9;
         self.now = self.now.max(time);
         self.change(seconds * self.per_second);
+        self.per_second = per_second;
     }
 
     pub fn spend(&mut self, spans: u64) {

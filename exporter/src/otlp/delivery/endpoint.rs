@@ -12,7 +12,7 @@ use reqwest::Url;
 
 use super::proxy;
 use super::tls::TlsFiles;
-use crate::otlp::settings::{Setting, SettingError, decoded, variable};
+use crate::otlp::settings::{Setting, SettingError, decoded, or_ignored, variable};
 use crate::otlp::signal::Signal;
 
 const GRPC_PORT: u16 = 4317;
@@ -51,11 +51,12 @@ impl<S: Signal> Endpoint<S> {
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, SettingError> {
         let signal_prefix = format!("OTEL_EXPORTER_OTLP_{}_", S::NAME.to_uppercase());
-        let setting = |suffix: &str| {
+        let settings = |suffix: &str| {
             let names = [&signal_prefix, "OTEL_EXPORTER_OTLP_"].map(|it| [it, suffix].concat());
-            Setting::first(names, &lookup)
+            names.into_iter().filter_map(|name| Setting::first([name], &lookup))
         };
-        let asked = setting("PROTOCOL").map(protocol).transpose()?;
+        let setting = |suffix: &str| settings(suffix).next();
+        let asked = settings("PROTOCOL").map(protocol).find_map(or_ignored);
         let (variable, text) = match (given, setting("ENDPOINT")) {
             (Some(given), _) => (None, given.into()),
             (None, Some(Setting { name, value })) => (Some(name), value),
@@ -63,7 +64,7 @@ impl<S: Signal> Endpoint<S> {
             (None, None) => (None, "localhost:4318".into()),
         };
         let not_a_url = || SettingError::Url { variable: variable.clone() };
-        let insecure = setting("INSECURE").is_some_and(|it| it.value.eq_ignore_ascii_case("true"));
+        let insecure = settings("INSECURE").map(Setting::flag).find_map(or_ignored) == Some(true);
         let given = parse_url(text.trim(), insecure).ok_or_else(not_a_url)?;
 
         let by_port = (given.port() == Some(GRPC_PORT)).then_some(Protocol::Grpc);
@@ -84,17 +85,18 @@ impl<S: Signal> Endpoint<S> {
             url.set_query(given.query());
         }
 
-        let mut headers = setting("HEADERS").map(headers).transpose()?.unwrap_or_default();
+        let mut headers = setting("HEADERS").map(headers).unwrap_or_default();
         if let Some(credentials) = credentials(&given) {
             let basic = format!("Basic {}", BASE64_STANDARD.encode(credentials));
             headers.insert(AUTHORIZATION, secret(&basic).ok_or_else(not_a_url)?);
         }
         let proxy = proxy::choose(&url, protocol, &lookup)?;
+        let timeout = settings("TIMEOUT").map(timeout).find_map(or_ignored);
         Ok(Self {
             url,
             protocol,
-            gzip: setting("COMPRESSION").map_or(Ok(false), gzip)?,
-            timeout: setting("TIMEOUT").map_or(Ok(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT), timeout)?,
+            gzip: settings("COMPRESSION").map(gzip).find_map(or_ignored) == Some(true),
+            timeout: timeout.unwrap_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT),
             tls: TlsFiles {
                 authorities: setting("CERTIFICATE"),
                 certificate: setting("CLIENT_CERTIFICATE"),
@@ -178,12 +180,14 @@ fn timeout(setting: Setting) -> Result<Duration, SettingError> {
     }
 }
 
-fn headers(setting: Setting) -> Result<HeaderMap, SettingError> {
-    let headers = setting.pairs()?.into_iter().zip(1..).map(|((name, value), entry)| {
+/// A malformed entry costs only itself, since another may say whose data this is.
+fn headers(setting: Setting) -> HeaderMap {
+    let headers = setting.pairs().zip(1..).map(|(pair, entry)| {
+        let (name, value) = pair?;
         let header = name.parse::<HeaderName>().ok().zip(secret(&value));
         header.ok_or_else(|| SettingError::Header { variable: setting.name.clone(), entry })
     });
-    headers.collect()
+    headers.filter_map(or_ignored).collect()
 }
 
 fn secret(text: &str) -> Option<HeaderValue> {
@@ -277,13 +281,23 @@ mod tests {
         let found = endpoint(Some("https://me:s3cret@a/p?token=abcdef"), &set).unwrap();
         assert_eq!(found.to_string(), "https://a/p");
         assert_eq!(found.printable("no: hunter2\ns3cret abcdef"), "no: *** *** ***");
-        for (url, set) in [
-            ("ftp://me:s3cret@a", &[][..]),
-            ("http://me:s3cret/x@a", &[]),
-            ("http://a", &[("HEADERS", "Authorization: s3cret")]),
-            ("http://a", &[("HEADERS", "Authorization: s3cret==")]),
-        ] {
-            assert!(!endpoint(Some(url), set).err().unwrap().to_string().contains("s3cret"));
+        for url in ["ftp://me:s3cret@a", "http://me:s3cret/x@a"] {
+            assert!(!endpoint(Some(url), &[]).err().unwrap().to_string().contains("s3cret"));
         }
+    }
+
+    #[test]
+    fn a_malformed_value_counts_as_not_set() {
+        let set = [
+            ("TRACES_PROTOCOL", "udp"),
+            ("PROTOCOL", "http/json"),
+            ("COMPRESSION", "deflate"),
+            ("TIMEOUT", "10s"),
+            ("HEADERS", "a: b,x-team=7,c: d=="),
+        ];
+        let found = endpoint(Some("http://a"), &set).unwrap();
+        assert_eq!((found.protocol, found.gzip), (Protocol::HttpJson, false));
+        assert_eq!(found.timeout, OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT);
+        assert_eq!(Vec::from_iter(found.headers.keys()), ["x-team"]);
     }
 }

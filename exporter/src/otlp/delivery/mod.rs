@@ -1,11 +1,12 @@
 //! Gets requests of any signal to a receiver, from a thread of its own.
 //!
-//! Requests wait in the `queue`. The `sender` takes one at a time, has the `transport` attempt it,
-//! and acts on the `outcome`. What never arrives goes to the `unsent` file.
+//! Requests wait in the `queue`. The `sender` takes as many as the `pace` allows, has the
+//! `transport` attempt each, and acts on the `outcome`. What never arrives goes to the `unsent` file.
 
 mod endpoint;
 mod otlp_client;
 mod outcome;
+mod pace;
 mod proxy;
 mod queue;
 mod sender;
@@ -20,6 +21,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use endpoint::Endpoint;
+use endpoint::Protocol;
 use outcome::Outcome;
 pub use queue::Backlog;
 use queue::{Queue, QueueHandle};
@@ -76,6 +78,7 @@ pub struct Delivery<S = Traces> {
     sender: JoinHandle<Report>,
     /// Encodes spans, and sends them into the queue. It is built when the first ones come.
     span_exporter: Option<opentelemetry_otlp::SpanExporter>,
+    protocol: Protocol,
     signal: PhantomData<fn(S)>,
 }
 
@@ -99,6 +102,7 @@ impl<S: Signal> Delivery<S> {
         let Policy { live, deadline, keep_unsent, say } = policy;
         let policy: BoxedPolicy = Policy { live, deadline, keep_unsent, say: Box::new(say) };
         let [queue, far_end] = Queue::new(live).handles();
+        let protocol = endpoint.protocol;
         let transport = Transport::new(endpoint)?;
         let runtime = runtime::new()?;
         let (finishing, finished) = oneshot::channel();
@@ -109,7 +113,7 @@ impl<S: Signal> Delivery<S> {
             runtime.shutdown_background(); // a name look-up may hang past the deadline
             report
         })?;
-        Ok(Self { queue, finishing, sender, span_exporter: None, signal: PhantomData })
+        Ok(Self { queue, finishing, sender, span_exporter: None, protocol, signal: PhantomData })
     }
 
     /// A view of the queue that any thread may keep.
@@ -132,7 +136,7 @@ impl<S: Signal> Delivery<S> {
 
 /// Sends one empty request, to see whether the receiver would accept others.
 pub fn check_endpoint<S: Signal>(endpoint: Endpoint<S>) -> Result<(), DeliveryError> {
-    let mut transport = Transport::new(endpoint)?;
+    let transport = Transport::new(endpoint)?;
     let runtime = runtime::new()?;
     let outcome = runtime.block_on(transport.attempt(&EncodedRequest::of(&S::default())));
     runtime.shutdown_background();

@@ -2,7 +2,8 @@
 //!
 //! The exporter encodes each batch and sends it through this client, which answers as soon as the
 //! request is queued. The exporter's own retries would keep the traced program's records waiting,
-//! and it only logs a partial success, so both are left to the delivery.
+//! and it only logs a partial success, so both are left to the delivery. Its JSON has many
+//! lines and is slow to make, so a receiver of JSON gets ours.
 
 use std::fmt;
 use std::io::Read;
@@ -13,24 +14,32 @@ use flate2::read::GzDecoder;
 use http::header::CONTENT_ENCODING;
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
+use opentelemetry_proto::tonic::resource::v1 as proto;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
 use prost::Message;
 use rocspan_collector::sink::{Report, SinkError};
 
-use super::Delivery;
 use super::queue::Queue;
-use crate::otlp::{Destination, EncodedRequest, Traces};
+use super::{Delivery, endpoint};
+use crate::otlp::{Destination, EncodedRequest, Encoding, Traces, json};
 
 impl Destination for Delivery<Traces> {
     fn export(&mut self, resource: &Resource, spans: Vec<SpanData>) -> Result<(), SinkError> {
+        if self.protocol == endpoint::Protocol::HttpJson {
+            let (mut body, items) = (Vec::new(), spans.len() as u64);
+            json::write_request(&mut body, resource, &spans);
+            body.shrink_to_fit();
+            self.send(EncodedRequest { body: body.into(), items, encoding: Encoding::Json });
+            return Ok(());
+        }
         let exporter = match &mut self.span_exporter {
             Some(exporter) => exporter,
             none => none.insert(
                 SpanExporter::builder()
                     .with_http()
                     .with_http_client(QueueingClient(self.queue.shared()))
-                    // The transport converts to JSON or frames for gRPC, and knows the address.
+                    // The transport frames for gRPC, and knows the address.
                     .with_protocol(Protocol::HttpBinary)
                     // Without one, it reads the variables and may quote a password in an error.
                     .with_endpoint("/")
@@ -65,15 +74,20 @@ impl HttpClient for QueueingClient {
             GzDecoder::new(&*body).read_to_end(&mut plain)?;
             body = plain.into();
         }
-        let outline = RequestOutline::decode(body.clone())?;
+        let mut outline = RequestOutline::decode(body)?;
+        for resource in outline.resources.iter_mut().filter_map(|it| it.resource.as_mut()) {
+            resource.attributes.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+        }
         let scopes = outline.resources.iter().flat_map(|resource| &resource.scopes);
         let items = scopes.map(|scope| scope.spans.len() as u64).sum();
-        self.0.push(EncodedRequest { body, items });
+        let body = outline.encode_to_vec().into();
+        self.0.push(EncodedRequest { body, items, encoding: Encoding::Protobuf });
         Ok(Response::default())
     }
 }
 
-/// Enough of a [`Traces`] request to count its spans without decoding or copying them.
+/// A [`Traces`] request whose spans are not decoded: enough to count those, and to put the
+/// resource's attributes in order.
 #[derive(Message)]
 struct RequestOutline {
     #[prost(message, repeated, tag = "1")]
@@ -82,14 +96,22 @@ struct RequestOutline {
 
 #[derive(Message)]
 struct ResourceOutline {
+    #[prost(message, tag = "1")]
+    resource: Option<proto::Resource>,
     #[prost(message, repeated, tag = "2")]
     scopes: Vec<ScopeOutline>,
+    #[prost(string, tag = "3")]
+    schema_url: String,
 }
 
 #[derive(Message)]
 struct ScopeOutline {
+    #[prost(bytes = "bytes", optional, tag = "1")]
+    scope: Option<Bytes>,
     #[prost(bytes = "bytes", repeated, tag = "2")]
     spans: Vec<Bytes>,
+    #[prost(string, tag = "3")]
+    schema_url: String,
 }
 
 #[cfg(test)]

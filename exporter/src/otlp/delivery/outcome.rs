@@ -18,7 +18,7 @@ pub enum Outcome {
         rejected: u64,
         why: String,
     },
-    /// To be sent again, after the time that the receiver asked for, if it did.
+    /// To be sent again. A receiver that throttles gives `after`, which is 0 if it names no time.
     Retry {
         after: Option<Duration>,
         why: String,
@@ -60,6 +60,10 @@ struct Delay {
 }
 
 const GRPC_FRAME_HEADER: usize = 5;
+/// By their numbers.
+const GRPC_STATUSES: &str = "OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND \
+    ALREADY_EXISTS PERMISSION_DENIED RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE \
+    UNIMPLEMENTED INTERNAL UNAVAILABLE DATA_LOSS UNAUTHENTICATED";
 const RESOURCE_EXHAUSTED: &str = "8";
 /// CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE, UNAVAILABLE and DATA_LOSS.
 const RETRYABLE: [&str; 6] = ["1", "4", "10", "11", "14", "15"];
@@ -79,18 +83,25 @@ impl Outcome {
                 None => accepted(body),
             };
         }
-        let said = match json {
-            Some(json) => json["message"].as_str().unwrap_or_default().to_owned(),
-            None if content_type.starts_with("text/plain") => String::from_utf8_lossy(body).into(),
-            None => Status::decode(body).unwrap_or_default().message,
-        };
-        let why = explained(format!("HTTP {}", head.status), &said);
+        let said = json.map_or_else(|| reason(content_type, body), |it| reason_in_json(&it));
+        let (after, why) =
+            (retry_after(&head.headers), explained(format!("HTTP {}", head.status), &said));
         match head.status.as_u16() {
-            429 | 502 | 503 | 504 => Self::Retry { after: retry_after(&head.headers), why },
+            _ if is_rate_limit(&said) => Self::of_rate_limit(&said, after, why),
+            429 | 502 | 503 | 504 => Self::Retry { after, why },
             413 => Self::TooLarge(why),
             400 if is_about_size(&said) => Self::TooLarge(why), // the Collector's way to say 413
             _ => Self::Refused(why),
         }
+    }
+
+    /// Tempo 2 throttles without `RetryInfo`, which by OTLP's rules alone would be a refusal. It
+    /// uses the same word for a request that is larger than all it allows at once.
+    fn of_rate_limit(said: &str, after: Option<Duration>, why: String) -> Self {
+        if said.contains("batch size (") {
+            return Self::TooLarge(why);
+        }
+        Self::Retry { after: after.or(Some(Duration::ZERO)), why }
     }
 
     /// The caller must have added the trailers to the headers.
@@ -102,10 +113,12 @@ impl Outcome {
             return Self::of_http(head, body); // a proxy's own answer
         };
         let said = decoded(text(&head.headers, "grpc-message").unwrap_or_default());
-        let (after, why) =
-            (retry_info(&head.headers), explained(format!("gRPC status {code}"), &said));
+        let name = code.parse().ok().and_then(|it: usize| GRPC_STATUSES.split(' ').nth(it));
+        let why = explained(format!("gRPC status {}", name.unwrap_or(code)), &said);
+        let after = retry_info(&head.headers);
         match code {
             "0" => accepted(body.get(GRPC_FRAME_HEADER..).unwrap_or_default()),
+            RESOURCE_EXHAUSTED if is_rate_limit(&said) => Self::of_rate_limit(&said, after, why),
             RESOURCE_EXHAUSTED if after.is_some() => Self::Retry { after, why },
             RESOURCE_EXHAUSTED if is_about_size(&said) => Self::TooLarge(why),
             _ if RETRYABLE.contains(&code) => Self::Retry { after, why },
@@ -130,9 +143,33 @@ fn accepted_in_json(partial: &Value) -> Outcome {
     Outcome::Accepted { rejected: rejected.unwrap_or(0), why }
 }
 
+/// OTLP asks for a `Status`, but many a receiver or gateway answers in words, under any type.
+fn reason(content_type: &str, body: &[u8]) -> String {
+    if content_type.starts_with("text/plain") {
+        return String::from_utf8_lossy(body).into();
+    }
+    let status = Status::decode(body).ok().map(|it| it.message).filter(|it| !it.is_empty());
+    let is_words =
+        |it: &&str| !it.trim_start().starts_with('<') && !it.starts_with(char::is_control);
+    let words = || str::from_utf8(body).ok().filter(is_words).map(Into::into);
+    status.or_else(words).unwrap_or_default()
+}
+
+fn reason_in_json(json: &Value) -> String {
+    match json["message"].as_str().or(json["error"].as_str()) {
+        Some(words) => words.into(),
+        None if json.as_object().is_some_and(|it| it.is_empty()) => String::new(),
+        None => json.to_string(),
+    }
+}
+
 /// `what: said`, or only `what` if the receiver said nothing.
 pub fn explained(what: String, said: &str) -> String {
     if said.is_empty() { what } else { format!("{what}: {said}") }
+}
+
+fn is_rate_limit(said: &str) -> bool {
+    said.contains("RATE_LIMITED")
 }
 
 fn is_about_size(said: &str) -> bool {
@@ -182,6 +219,37 @@ mod tests {
             |code: &u8| Outcome::of_grpc(&head(200, ("grpc-status", &code.to_string())), b"");
         let retried: Vec<_> = (0..17).filter(|code| later(grpc(code))).collect();
         assert_eq!(retried, [1, 4, 10, 11, 14, 15]);
+    }
+
+    #[test]
+    fn tempos_rate_limit_is_waited_out_and_its_limit_on_a_batch_is_kept() {
+        let grpc = |said: &str| {
+            let mut head = head(200, ("grpc-status", "8"));
+            head.headers.insert("grpc-message", said.parse().unwrap());
+            Outcome::of_grpc(&head, b"")
+        };
+        let said = "RATE_LIMITED: ingestion rate limit exceeded; consider reducing batch size";
+        let why = format!("gRPC status RESOURCE_EXHAUSTED: {said}");
+        assert_eq!(grpc(said), Outcome::Retry { after: Some(Duration::ZERO), why });
+        let over_http = Outcome::of_http(&head(500, ("a", "b")), said.as_bytes());
+        assert!(matches!(over_http, Outcome::Retry { .. }));
+        assert!(matches!(grpc("RATE_LIMITED: batch size (9 bytes)"), Outcome::TooLarge(_)));
+        assert!(matches!(grpc("out of quota"), Outcome::Refused(_)));
+    }
+
+    #[test]
+    fn a_reason_is_found_however_it_is_sent() {
+        for (kind, body, said) in [
+            ("application/x-protobuf", &b"\x08\x03\x12\x03old"[..], ": old"),
+            ("application/x-protobuf", b"too old\n", ": too old\n"),
+            ("application/x-protobuf", b"\x08\x03", ""),
+            ("application/json", br#"{"status":"error","error":"old"}"#, ": old"),
+            ("application/json", br#"{"errors":["old"]}"#, r#": {"errors":["old"]}"#),
+            ("text/html", b"<html>", ""),
+        ] {
+            let outcome = Outcome::of_http(&head(400, ("content-type", kind)), body);
+            assert_eq!(outcome, Outcome::Refused(format!("HTTP 400 Bad Request{said}")));
+        }
     }
 
     #[test]

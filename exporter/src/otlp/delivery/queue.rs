@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use super::unsent::Unsent;
 use crate::otlp::failures::Failures;
-use crate::otlp::signal::{EncodedRequest, Signal};
+use crate::otlp::signal::{EncodedRequest, Encoding, Signal};
 
 const MAX_MEMORY_BYTES: u64 = 8 << 20;
 const MAX_DISK_BYTES: u64 = 2 << 30;
@@ -44,17 +44,17 @@ impl Backlog {
 
 enum Entry {
     Memory(EncodedRequest),
-    Disk { file: Arc<File>, offset: u64, bytes: u64, items: u64 },
+    Disk { file: Arc<File>, offset: u64, bytes: u64, items: u64, encoding: Encoding },
 }
 
 impl Entry {
     fn read(&self) -> io::Result<EncodedRequest> {
         match self {
             Self::Memory(request) => Ok(request.clone()),
-            Self::Disk { file, offset, bytes, items } => {
+            Self::Disk { file, offset, bytes, items, encoding } => {
                 let mut body = vec![0; *bytes as usize];
                 file.read_exact_at(&mut body, *offset)?;
-                Ok(EncodedRequest { body: body.into(), items: *items })
+                Ok(EncodedRequest { body: body.into(), items: *items, encoding: *encoding })
             }
         }
     }
@@ -79,8 +79,6 @@ struct State {
     /// The file that is being filled, and its length. It is unlinked, so it is freed with its
     /// last entry.
     filling: Option<(Arc<File>, u64)>,
-    /// The request that was popped last, until the next is asked for.
-    sending: Option<EncodedRequest>,
     backup: Option<Backup>,
     closed: bool,
     failures: Failures,
@@ -156,7 +154,7 @@ impl Queue {
             self.has_room.notify_one();
             match oldest {
                 Some(entry) => match entry.read() {
-                    Ok(request) => return Some(self.state().sending.insert(request).clone()),
+                    Ok(request) => return Some(request),
                     Err(error) => {
                         self.fail(entry.items(), format!("cannot read the queue: {error}"))
                     }
@@ -167,12 +165,26 @@ impl Queue {
         }
     }
 
-    /// Copies what waits to a file for `rocspan send`, and all that comes later too.
-    pub fn back_up<S: Signal>(&self) {
+    /// The size of the requests that wait.
+    pub fn bytes(&self) -> u64 {
+        let state = self.state();
+        state.in_memory + state.on_disk
+    }
+
+    /// Copies `taken` and what waits to a file for `rocspan send`, and all that comes later too.
+    pub fn back_up<S: Signal>(&self, taken: impl Iterator<Item = EncodedRequest>) {
         let (mut state, mut file) = (self.state(), Unsent::default());
         let queued = state.entries.iter().filter_map(|entry| entry.read().ok());
-        state.sending.clone().into_iter().chain(queued).for_each(|it| file.keep::<S>(&it));
+        taken.chain(queued).for_each(|it| file.keep::<S>(&it));
         state.backup = Some(Backup { file, keep: Unsent::keep::<S> });
+    }
+
+    /// For when nothing that was taken is on its way. The backup goes on with the next request.
+    pub fn empty_backup_if_idle(&self) {
+        let mut state = self.state();
+        if state.entries.is_empty() {
+            state.backup.iter_mut().for_each(|backup| backup.file.discard());
+        }
     }
 
     /// For when all has arrived, or is kept elsewhere.
@@ -229,15 +241,12 @@ impl State {
         file.write_all_at(&request.body, offset)?;
         self.on_disk += bytes;
         self.filling = Some((file.clone(), offset + bytes));
-        self.entries.push_back(Entry::Disk { file, offset, bytes, items: request.items });
+        let EncodedRequest { items, encoding, .. } = request;
+        self.entries.push_back(Entry::Disk { file, offset, bytes, items, encoding });
         Ok(())
     }
 
     fn take(&mut self) -> Option<Entry> {
-        self.sending = None;
-        if self.entries.is_empty() {
-            self.backup.iter_mut().for_each(|backup| backup.file.discard());
-        }
         let entry = self.entries.pop_front()?;
         match &entry {
             Entry::Memory(request) => self.in_memory -= request.body.len() as u64,
@@ -257,7 +266,8 @@ mod tests {
     use super::*;
 
     fn megabyte(of: u8) -> EncodedRequest {
-        EncodedRequest { body: vec![of; 1 << 20].into(), items: of.into() }
+        let body = vec![of; 1 << 20].into();
+        EncodedRequest { body, items: of.into(), encoding: Encoding::Protobuf }
     }
 
     #[test]

@@ -5,8 +5,8 @@
 
 use std::error::Error;
 use std::io::{self, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TE};
@@ -18,7 +18,7 @@ use super::endpoint::{Endpoint, Protocol};
 use super::outcome::Outcome;
 use super::tls::Tls;
 use crate::otlp::settings::SettingError;
-use crate::otlp::signal::{EncodedRequest, Signal};
+use crate::otlp::signal::{EncodedRequest, Encoding, Signal};
 
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
 
@@ -28,16 +28,16 @@ type AttemptError = Box<dyn Error + Send + Sync>;
 pub struct Transport<S> {
     pub endpoint: Endpoint<S>,
     tls: Tls,
-    client: Client,
+    client: Mutex<Client>,
 }
 
 impl<S: Signal> Transport<S> {
     pub fn new(endpoint: Endpoint<S>) -> Result<Self, DeliveryError> {
         let tls = if endpoint.url.scheme() == "https" { endpoint.tls.load()? } else { Tls::UNUSED };
-        Ok(Self { client: client(&endpoint, &tls)?, endpoint, tls })
+        Ok(Self { client: client(&endpoint, &tls)?.into(), endpoint, tls })
     }
 
-    pub async fn attempt(&mut self, request: &EncodedRequest) -> Outcome {
+    pub async fn attempt(&self, request: &EncodedRequest) -> Outcome {
         let timeout = self.endpoint.timeout;
         let mut outcome = match tokio::time::timeout(timeout, self.exchange(request)).await {
             Ok(Ok(outcome)) => outcome,
@@ -49,7 +49,7 @@ impl<S: Signal> Transport<S> {
             Err(_) => {
                 // An HTTP/2 connection that has gone silent would stay in the old client's pool.
                 if let Ok(fresh) = client(&self.endpoint, &self.tls) {
-                    self.client = fresh;
+                    *self.client() = fresh;
                 }
                 Outcome::Retry { after: None, why: format!("no answer in {timeout:?}") }
             }
@@ -61,6 +61,10 @@ impl<S: Signal> Transport<S> {
             *why = format!("through the proxy in {}: {why}", proxy.name);
         }
         outcome
+    }
+
+    fn client(&self) -> MutexGuard<'_, Client> {
+        self.client.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn exchange(&self, request: &EncodedRequest) -> Result<Outcome, AttemptError> {
@@ -77,13 +81,14 @@ impl<S: Signal> Transport<S> {
 
     fn post(&self, request: &EncodedRequest) -> Result<RequestBuilder, AttemptError> {
         let Endpoint { url, protocol, gzip, headers, .. } = &self.endpoint;
-        let (content_type, mut body): (_, Bytes) = match protocol {
-            Protocol::Grpc => ("application/grpc", request.body.clone()),
-            Protocol::HttpProtobuf => ("application/x-protobuf", request.body.clone()),
-            Protocol::HttpJson => ("application/json", request.json::<S>()?.into()),
+        let (content_type, encoding) = match protocol {
+            Protocol::Grpc => ("application/grpc", Encoding::Protobuf),
+            Protocol::HttpProtobuf => ("application/x-protobuf", Encoding::Protobuf),
+            Protocol::HttpJson => ("application/json", Encoding::Json),
         };
+        let mut body = request.body_in::<S>(encoding)?;
         let is_grpc = *protocol == Protocol::Grpc;
-        let mut post = self.client.post(url.clone()).header(CONTENT_TYPE, content_type);
+        let mut post = self.client().post(url.clone()).header(CONTENT_TYPE, content_type);
         if *gzip {
             let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
             encoder.write_all(&body)?;

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use crate::otlp::signal::{EncodedRequest, Signal, counted};
+use crate::otlp::signal::{EncodedRequest, Encoding, Signal, counted};
 
 /// Room for a full queue. It stops a long run whose every request is refused from filling a disk.
 const MAX_BYTES: u64 = 8 << 30;
@@ -60,7 +60,7 @@ impl Unsent {
                 self.file.insert(current_dir().and_then(create).or_else(|_| create(temp_dir()))?)
             }
         };
-        let mut line = request.json::<S>()?;
+        let mut line = Vec::from(request.body_in::<S>(Encoding::Json)?);
         line.push(b'\n');
         // A failed write must leave no half line, at which `rocspan send` would report a fault.
         file.write_all_at(&line, self.bytes).inspect_err(|_| _ = file.set_len(self.bytes))?;

@@ -4,6 +4,7 @@ use std::ops::{Add, AddAssign};
 
 use opentelemetry::trace::SpanContext;
 use opentelemetry::{Key, KeyValue};
+use rocspan_collector::range_name::without_numbers;
 use rocspan_collector::record::{Damage, Interval, Nanos, Record, RecordId};
 
 /// These limits are far above what programs make. They keep any one span from filling a trace.
@@ -174,9 +175,23 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(role: Role, name: &str, time: Interval, mut attributes: Attributes) -> Self {
-        if name.len() > MAX_NAME_BYTES {
-            attributes.text("rocspan.full_name", name);
+    pub fn new(role: Role, name: &str, time: Interval, attributes: Attributes) -> Self {
+        Self::shortened(role, [name, name], time, attributes)
+    }
+
+    /// For a name such as `step 17`. Back ends make a series of metrics for each span name.
+    pub fn without_numbers(role: Role, name: &str, time: Interval, attributes: Attributes) -> Self {
+        Self::shortened(role, [&without_numbers(name), name], time, attributes)
+    }
+
+    fn shortened(
+        role: Role,
+        [name, full_name]: [&str; 2],
+        time: Interval,
+        mut attributes: Attributes,
+    ) -> Self {
+        if name.len() > MAX_NAME_BYTES || name != full_name {
+            attributes.text("rocspan.full_name", full_name);
         }
         let name = if name.is_empty() { "(unnamed)".into() } else { clipped(name, MAX_NAME_BYTES) };
         let records = matches!(role, Role::Record(_)).into();

@@ -14,7 +14,10 @@ pub fn replay(range: &Range, mut attributes: Attributes, links: &Links) -> Draft
         attributes.known(key, range.args.get(name).and_then(|it| it.parse::<u32>().ok()));
     }
     let time = Interval::new(range.start, range.end.unwrap_or(range.start)).forward();
-    Draft { records: 0, ..Draft::new(Role::Record(links.id), &range.name, time, attributes) }
+    Draft {
+        records: 0,
+        ..Draft::without_numbers(Role::Record(links.id), &range.name, time, attributes)
+    }
 }
 
 /// Makes a replay last until its work is done.

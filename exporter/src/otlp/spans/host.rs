@@ -31,6 +31,10 @@ impl Threads {
         let mut attributes = self.on(call.thread, call.correlation);
         attributes.text(CATEGORY, call.domain.library());
         attributes.known("rocm.result", call.result);
+        let error = call.result.filter(|_| call.has_failed() == Some(true));
+        if let Some(status) = error {
+            attributes.text("error.type", &status.to_string());
+        }
         add_args(&mut attributes, &call.args);
         if call.unfinished {
             attributes.flag("rocspan.unfinished");
@@ -38,7 +42,7 @@ impl Threads {
         add_collective(&mut attributes, links);
         let time = attributes.times(call.time, links.damage);
         let draft = Draft::new(Role::Record(links.id), &call.name, time, attributes);
-        Draft { failed: call.has_failed() == Some(true), ..draft }
+        Draft { failed: error.is_some(), ..draft }
     }
 
     /// A copy of the call that launched the record `work`, for when the call's span has been sent.
@@ -64,7 +68,9 @@ impl Threads {
         if range.end.is_none() {
             time.end = Nanos::MAX;
         }
-        let draft = Draft::new(Role::Record(links.id), &text.name, time, attributes);
+        // The number in a frame's name is its line.
+        let new = if range.kind == RangeKind::Frame { Draft::new } else { Draft::without_numbers };
+        let draft = new(Role::Record(links.id), &text.name, time, attributes);
         Draft { links: text.requests.iter().take(MAX_LINKS).cloned().collect(), ..draft }
     }
 
@@ -76,7 +82,7 @@ impl Threads {
         let name = wait.kind.title(&RangeText::new(&wait.name).name);
         Draft {
             records: 0,
-            ..Draft::new(Role::Record(links.id), &name, wait.time.forward(), attributes)
+            ..Draft::without_numbers(Role::Record(links.id), &name, wait.time.forward(), attributes)
         }
     }
 

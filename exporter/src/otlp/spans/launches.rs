@@ -34,6 +34,8 @@ pub struct Launches {
     held: BTreeMap<RecordId, Held>,
     outermost: HashMap<RecordId, RecordId>,
     growing: BTreeMap<Tid, RecordId>,
+    /// The encoded size of all that is held.
+    pub bytes: usize,
     /// The units that are whole, for the owner to take.
     pub whole: Vec<Unit>,
 }
@@ -60,13 +62,11 @@ impl Launches {
         held.inner.extend(around.map(|_| links.id));
         held.work.expect(links.expected_work);
         call.parent = links.caller.and_then(|caller| held.role_of(caller));
-        let index = held.push(call);
+        let index = held.push(call, &mut self.bytes);
         held.calls.insert(links.id, index);
         self.review(key);
-        if self.held.len() > MAX_HELD
-            && let Some((&oldest, _)) = self.held.first_key_value()
-        {
-            self.release(oldest);
+        if self.held.len() > MAX_HELD {
+            self.release_oldest();
         }
     }
 
@@ -84,11 +84,11 @@ impl Launches {
             .entry(key)
             .or_insert_with(|| Held { unit: Unit { range, ..Unit::default() }, ..Held::default() });
         if !held.calls.contains_key(&launch.call) {
-            let index = held.push(stand_in());
+            let index = held.push(stand_in(), &mut self.bytes);
             held.calls.insert(launch.call, index);
         }
         work.parent = held.role_of(launch.call);
-        held.push(work);
+        held.push(work, &mut self.bytes);
         held.launched_nothing = false;
         held.work.arrive(launch.expected(1));
         self.review(key);
@@ -99,7 +99,7 @@ impl Launches {
         let key = self.key_of(launch.call);
         let Some(held) = key.and_then(|key| self.held.get_mut(&key)) else { return Some(event) };
         held.work.arrive(launch.expected(count));
-        held.bytes += event.size().bytes;
+        held.grow(event.size().bytes, &mut self.bytes);
         match held.calls.get(&launch.call) {
             Some(&index) => held.unit.spans[index].events.push(event),
             None => held.unit.events.push(event),
@@ -124,8 +124,18 @@ impl Launches {
     }
 
     pub fn release_all(&mut self) {
-        let held = std::mem::take(&mut self.held).into_values();
-        self.whole.extend(held.filter(|held| !held.launched_nothing).map(|held| held.unit));
+        while self.release_oldest() {}
+    }
+
+    /// Work that comes for them later gets a copy of its launch.
+    pub fn release_older_half(&mut self) {
+        let half = self.bytes / 2;
+        while self.bytes > half && self.release_oldest() {}
+    }
+
+    fn release_oldest(&mut self) -> bool {
+        let oldest = self.held.keys().next().copied();
+        oldest.inspect(|key| self.release(*key)).is_some()
     }
 
     fn key_of(&self, call: RecordId) -> Option<RecordId> {
@@ -147,20 +157,26 @@ impl Launches {
             let rest = Unit { range: held.unit.range, ..Unit::default() };
             self.whole.push(std::mem::replace(&mut held.unit, rest));
             held.calls.clear();
-            held.bytes = 0;
+            self.bytes -= std::mem::take(&mut held.bytes);
         }
     }
 
     fn release(&mut self, key: RecordId) {
         let Some(held) = self.held.remove(&key) else { return };
+        self.bytes -= held.bytes;
         held.inner.iter().for_each(|call| _ = self.outermost.remove(call));
         self.whole.extend((!held.launched_nothing).then_some(held.unit));
     }
 }
 
 impl Held {
-    fn push(&mut self, span: Draft) -> usize {
-        self.bytes += span.size().bytes;
+    fn grow(&mut self, bytes: usize, of_all: &mut usize) {
+        self.bytes += bytes;
+        *of_all += bytes;
+    }
+
+    fn push(&mut self, span: Draft, bytes_of_all: &mut usize) -> usize {
+        self.grow(span.size().bytes, bytes_of_all);
         self.unit.spans.push(span);
         self.unit.spans.len() - 1
     }

@@ -37,11 +37,14 @@ use super::budget::Verdict;
 use crate::otlp::range_text::RangeText;
 
 /// What becomes a span.
+// The numbers go into the spans' IDs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Detail {
+    /// Each step, with the totals of its GPU work; a slow step in full, as for `gpu`
+    Steps = 3,
     /// Each annotation and operator, with the totals of its GPU work
-    Ranges,
+    Ranges = 0,
     /// Also each kernel and copy, under the call that launched it
     #[default]
     Gpu,
@@ -49,13 +52,29 @@ pub enum Detail {
     All,
 }
 
-/// How many `Ready` items may wait for a kernel to end.
+impl Detail {
+    /// Whether a call becomes a span, if it is among the records that do.
+    pub(super) fn shows(self, call: &Call, links: &Links) -> bool {
+        match self {
+            Self::Ranges => false,
+            Self::Steps | Self::Gpu => links.expected_work > 0 || holds_launches(call),
+            Self::All => true,
+        }
+    }
+}
+
+/// How many `Ready` items may wait for a kernel to end, and their encoded size.
 const MAX_READY: usize = 4096;
+const MAX_READY_BYTES: usize = 4 << 20;
 
 /// What is ready to go into a trace, in order.
 enum Ready {
-    /// It waits until this time, when its last kernel ends, since PC samples come until then.
-    Unit(Unit, Nanos),
+    /// It waits `until` its last kernel ends, since PC samples come until then.
+    Unit {
+        unit: Unit,
+        until: Nanos,
+        bytes: usize,
+    },
     Summary(Box<Record>, Verdict),
 }
 
@@ -74,6 +93,7 @@ pub struct ProcessSpans {
     thread_traces: untimed::ThreadTraces,
     launches: Launches,
     ready: VecDeque<Ready>,
+    ready_bytes: usize,
     layout: Layout,
 }
 
@@ -100,6 +120,7 @@ impl ProcessSpans {
             thread_traces: untimed::ThreadTraces::default(),
             launches: Launches::default(),
             ready: VecDeque::new(),
+            ready_bytes: 0,
             layout,
         }
     }
@@ -169,10 +190,7 @@ impl ProcessSpans {
                 self.launches.whole.push(Unit { spans, ..Unit::default() });
             }
             Event::Work(work) if has_gpu_detail => self.add_work(work, record, shared),
-            Event::Call(call)
-                if detail == Detail::All
-                    || (has_gpu_detail && (links.expected_work > 0 || holds_launches(call))) =>
-            {
+            Event::Call(call) if detail.shows(call, links) => {
                 let draft = self.threads.call(call, links);
                 self.launches.add_call(draft, call.thread, links, detail == Detail::All);
             }
@@ -226,6 +244,17 @@ impl ProcessSpans {
         self.launches.flush();
         self.place_ready(Nanos::MAX, shared);
         self.layout.flush(&mut Out { shared, batch: &mut self.batch });
+    }
+
+    /// The encoded size of the spans that wait for their work, or for its samples.
+    pub fn held_bytes(&self) -> usize {
+        self.launches.bytes + self.ready_bytes
+    }
+
+    /// Stops waiting for the older half of those, or more.
+    pub fn shed(&mut self, shared: &mut Shared) {
+        self.launches.release_older_half();
+        self.place_ready(Nanos::MAX, shared);
     }
 
     /// Makes spans of everything. `last` is the process's end, where that is known.
@@ -305,7 +334,9 @@ impl ProcessSpans {
         self.ready.extend(self.launches.whole.drain(..).map(|unit| {
             let kernels = unit.spans.iter().filter(|span| span.dispatch.is_some());
             let until = kernels.map(|kernel| kernel.time.end).max().unwrap_or(0);
-            Ready::Unit(unit, until)
+            let bytes = unit.size().bytes;
+            self.ready_bytes += bytes;
+            Ready::Unit { unit, until, bytes }
         }));
     }
 
@@ -314,10 +345,12 @@ impl ProcessSpans {
         let out = &mut Out { shared, batch: &mut self.batch };
         while let Some(next) = self.ready.front()
             && (self.ready.len() > MAX_READY
-                || !matches!(next, Ready::Unit(_, until) if *until > now))
+                || self.ready_bytes > MAX_READY_BYTES
+                || !matches!(next, Ready::Unit { until, .. } if *until > now))
         {
             match self.ready.pop_front() {
-                Some(Ready::Unit(mut unit, _)) => {
+                Some(Ready::Unit { mut unit, bytes, .. }) => {
+                    self.ready_bytes -= bytes;
                     unit.spans.iter_mut().for_each(|span| self.samples.attach(span));
                     self.layout.place(unit, out);
                 }

@@ -32,21 +32,23 @@ pub struct Shared {
     pub(super) scope: InstrumentationScope,
     pub(super) kernel_names: KernelNames,
     pub(super) remote_traces: RemoteTraces,
-    seeds: HashSet<Seed>,
+    /// `None` in a live run, whose processes all differ and may go on coming for months.
+    seeds: Option<HashSet<Seed>>,
     listed: Vec<TraceId>,
     traces: u64,
 }
 
 impl Shared {
-    pub fn new(detail: Detail, parent: Option<SpanContext>) -> Self {
+    pub fn new(detail: Detail, parent: Option<SpanContext>, live: bool) -> Self {
         let scope =
             InstrumentationScope::builder("rocspan").with_version(env!("CARGO_PKG_VERSION"));
-        Self { detail, parent, scope: scope.build(), ..Self::default() }
+        let seeds = (!live).then(HashSet::default);
+        Self { detail, parent, seeds, scope: scope.build(), ..Self::default() }
     }
 
     /// Two recordings that name no process and start alike must still not share IDs.
     pub(super) fn unique(&mut self, mut seed: Seed) -> Seed {
-        while !self.seeds.insert(seed) {
+        while self.seeds.as_mut().is_some_and(|seeds| !seeds.insert(seed)) {
             seed = seed.with("again");
         }
         seed

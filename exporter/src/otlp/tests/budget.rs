@@ -28,7 +28,7 @@ fn tally(sent: &Sent) -> [usize; 3] {
         let found = (&said(step, "rocspan.budget")[..], children.get(&step.span_id));
         let kinds = [("", Some(&10)), ("slow", Some(&10)), ("reduced", None)];
         counts[kinds.iter().position(|kind| *kind == found).unwrap()] += 1;
-        assert!(!step.name.ends_with("00") || found.0 != "reduced");
+        assert!(!said(step, "rocspan.full_name").ends_with("00") || found.0 != "reduced");
     }
     counts
 }
@@ -101,4 +101,19 @@ fn a_run_within_its_budget_is_untouched() {
     steps(&mut within);
     steps(&mut without);
     assert!(within.finish().spans == without.finish().spans);
+}
+
+#[test]
+fn rccls_call_stays_above_its_launch() {
+    let mut run = budgeted(1000);
+    let step = run.open("step");
+    let launch = run.call("hipLaunchKernel", 1);
+    let kernel = work(&launch, Kernel::default());
+    let time = Interval::new(launch.time.start - 1, launch.time.end + 1);
+    let rccl = Call { time, domain: Domain::Rccl, ..run.call("ncclAllReduce", 0) };
+    [rccl, launch].into_iter().for_each(|call| run.push(Event::Call(call)));
+    run.push(Event::Work(Box::new(kernel)));
+    run.close(step);
+    let sent = run.finish();
+    assert_eq!(sent.parent(sent.one("hipLaunchKernel")).name, "ncclAllReduce");
 }

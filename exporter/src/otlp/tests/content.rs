@@ -49,6 +49,8 @@ fn times_are_exact_ids_repeat_and_errors_show() {
     );
     assert_eq!(said(kernel, "rocm.kernel.name"), "scale(float*)");
     assert_eq!(sent.one("hipDeviceSynchronize").status.as_ref().unwrap().code, 2);
+    let errors = sent.spans.iter().filter_map(|it| value(&it.attributes, "error.type"));
+    assert_eq!(Vec::from_iter(errors), ["719"]);
     assert_eq!(sent.spans, nested(Detail::All).spans);
 }
 
@@ -147,4 +149,15 @@ fn an_observer_learns_the_ids_of_work_and_ranges() {
     let ids =
         |is_work, name| (is_work, sent.one(name).trace_id.clone(), sent.one(name).span_id.clone());
     assert_eq!(told.iter().collect::<Vec<_>>(), [ids(true, "scale"), ids(false, "step")]);
+}
+
+#[test]
+fn a_ranges_numbers_are_only_in_its_full_name() {
+    let mut run = Run::new(Options::default());
+    for name in ["step 17", "conv2d", "a \"b\" \\ \u{1}\né"] {
+        run.range(name, 0);
+    }
+    let sent = run.finish();
+    assert_eq!(said(sent.one("step N"), "rocspan.full_name"), "step 17");
+    assert_eq!(value(&sent.one("conv2d").attributes, "rocspan.full_name"), None);
 }

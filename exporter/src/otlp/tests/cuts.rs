@@ -78,6 +78,28 @@ fn a_live_trace_is_completed_while_its_range_goes_on() {
     assert_eq!(said(run.finish().one("serve"), "rocm.gpu.kernels"), "2");
 }
 
+#[test]
+fn the_work_of_one_call_is_not_all_held() {
+    let mut run = Run::new(Options::default());
+    run.launch(&"k".repeat(900), 12_000);
+    assert!(run.sink.held_bytes() < 9 << 20, "{}", run.sink.held_bytes());
+    assert_eq!(run.finish().named(&"k".repeat(900)).len(), 12_000);
+}
+
+#[test]
+fn launches_that_wait_for_their_work_are_bounded_over_all_processes() {
+    let mut run = Run::new(Options::default());
+    let args: Fields = [("text", "a".repeat(50_000))].into_iter().collect();
+    for n in 0..400 {
+        let call = Call { args: args.clone(), ..run.call("hipLaunchKernel", 1) };
+        run.correlator.push(Record::new(ProcessKey(n % 8), Event::Call(call)));
+        run.flush();
+        assert!(run.sink.held_bytes() <= sink::MAX_HELD_BYTES);
+    }
+    assert!(run.sink.held_bytes() > sink::MAX_HELD_BYTES / 2);
+    assert_eq!(run.finish().named("hipLaunchKernel").len(), 400);
+}
+
 fn random_run(detail: Detail, budget: u32, moves: &[(u8, u16)]) -> (Sent, usize) {
     let mut run =
         Run::new(Options { detail, budget: budget.try_into().ok(), ..Options::default() });
@@ -105,7 +127,7 @@ proptest! {
     #[test]
     fn any_run_gives_each_span_once_and_under_its_launch(
         moves in prop::collection::vec((0..11u8, 1..900u16), 20..70),
-        detail in prop::sample::select(&[Detail::Gpu, Detail::All][..]),
+        detail in prop::sample::select(&[Detail::Steps, Detail::Gpu, Detail::All][..]),
         budget in prop::sample::select(&[0, 0, 100][..]),
     ) {
         let (sent, kernels) = random_run(detail, budget, &moves);
@@ -114,7 +136,7 @@ proptest! {
             prop_assert_eq!(id(sent.parent(kernel)), id(kernel));
         }
         prop_assert!(sent.traces().values().all(|trace| trace.len() <= 7000));
-        if budget == 0 {
+        if budget == 0 && detail != Detail::Steps {
             prop_assert_eq!(sent.named("scale").len(), kernels);
             let ranges = sent.named("range").len() + sent.named("request").len();
             prop_assert_eq!(ranges, moves.iter().filter(|(kind, _)| *kind <= 2).count());

@@ -5,6 +5,7 @@ mod content;
 mod cuts;
 mod exporters;
 mod requests;
+mod steps;
 mod stored;
 
 use std::collections::{HashMap, HashSet};
@@ -13,6 +14,7 @@ use std::sync::mpsc;
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::trace::v1::Span;
+use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanData;
 use prost::Message;
@@ -26,11 +28,24 @@ const TEMPO_LIMIT: usize = 5_000_000;
 /// The wall clock of these runs is this much ahead of their own.
 const EPOCH: u64 = 1_700_000_000_000_000_000;
 
+/// The request that `opentelemetry-otlp` makes, with the resource's attributes in order.
+fn request_of(resource: &Resource, spans: Vec<SpanData>) -> Traces {
+    let mut resource_spans = group_spans_by_resource_and_scope(spans, &resource.into());
+    for resource in resource_spans.iter_mut().filter_map(|it| it.resource.as_mut()) {
+        resource.attributes.sort_by_key(|it| it.key.clone());
+    }
+    Traces { resource_spans }
+}
+
+/// It also holds our JSON of the last spans of each request against the library's.
 impl Destination for mpsc::Sender<EncodedRequest> {
     fn export(&mut self, resource: &Resource, spans: Vec<SpanData>) -> Result<(), SinkError> {
-        let items = spans.len() as u64;
-        let body = json_lines::request_of(resource, spans).encode_to_vec().into();
-        Ok(self.send(EncodedRequest { body, items })?)
+        let mut ours = Vec::new();
+        let sample = &spans[spans.len().saturating_sub(8)..];
+        json::write_request(&mut ours, resource, sample);
+        let theirs = serde_json::to_string(&request_of(resource, sample.to_vec()))?;
+        assert_eq!(String::from_utf8(ours)?, theirs);
+        Ok(self.send(EncodedRequest::of(&request_of(resource, spans)))?)
     }
 
     fn finish(self: Box<Self>) -> Result<Report, SinkError> {

@@ -14,7 +14,7 @@ use fit::Shift;
 use hangs::Hangs;
 pub use names::{assign_ranks, rank_in};
 use progress::Progress;
-use rocspan_collector::record::{Anchor, AnchorOrigin, Event, Nanos, ProcessKey, Record};
+use rocspan_collector::record::{Event, Interval, Nanos, ProcessKey, Record};
 use wording::Member;
 
 use crate::import::importer::Traced;
@@ -47,15 +47,17 @@ impl Job {
         Self { shifts, members, collectives, progress, hangs, notes }
     }
 
-    /// Dates the first record. Hosts that were aligned stay so.
-    pub fn start_at(&self, processes: &mut [Traced], unix_ns: u64) {
-        anchors::settle(processes, Some(unix_ns));
+    /// Dates the first record or the last. Hosts that were aligned stay so.
+    pub fn date(&self, processes: &mut [Traced], date: anchors::Date) {
+        anchors::settle(processes, Some(date));
         let aligned = processes.iter_mut().zip(&self.shifts);
         let aligned: Vec<_> =
             aligned.filter(|(it, _)| it.process.properties.get(clocks::BASIS).is_some()).collect();
-        let starts =
-            aligned.iter().filter_map(|(it, shift)| Some(shift.apply(it.coverage.whole()?.start)));
-        let anchor = starts.min().map(|time| Anchor { time, unix_ns, origin: AnchorOrigin::Given });
+        let times = aligned.iter().filter_map(|(it, shift)| {
+            let Interval { start, end } = it.coverage.whole()?;
+            Some(Interval::new(shift.apply(start), shift.apply(end.max(it.end.time))))
+        });
+        let anchor = times.reduce(Interval::hull).map(|whole| date.anchor(whole));
         aligned.into_iter().for_each(|(traced, _)| traced.anchor = anchor);
     }
 
