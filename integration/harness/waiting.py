@@ -6,8 +6,8 @@ from collections.abc import Callable
 WAIT_TIMEOUT_S = 60
 
 
-def wait_until(what: str, condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + WAIT_TIMEOUT_S
+def wait_until(what: str, condition: Callable[[], object], seconds: float = WAIT_TIMEOUT_S) -> None:
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"waited in vain until {what}"
         time.sleep(0.05)

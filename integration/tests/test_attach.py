@@ -255,9 +255,6 @@ def test_what_cannot_be_attached_to_is_an_error_that_spares_the_old_trace(live, 
         assert "has loaded HIP, HSA or ROCTx" in refusal(cat.process.pid)
         live.finish(cat.process)
         assert "no such process" in refusal(cat.process.pid)
-    with live.started(live.command("on_demand")) as run:
-        assert ask(run, 1) == "done"
-        assert "`rocspan run` has it already" in refusal(run.pid)
     with running(live, "dormant", "on_demand") as program:
         assert ask(program.process, 1) == "done"
         with program.attached() as attachment:

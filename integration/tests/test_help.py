@@ -43,7 +43,7 @@ def test_no_heading_stands_twice(rocspan):
 
 def test_only_live_commands_have_a_span_budget(rocspan):
     offering = {it for it in commands(rocspan) if "--otlp-budget" in rocspan(it, "--help").stdout}
-    assert offering == {"run", "attach"}
+    assert offering == {"run", "attach", "agent"}
 
 
 def test_the_manual_lists_every_variable_that_is_recorded():

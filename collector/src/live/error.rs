@@ -24,6 +24,9 @@ pub enum Error {
     /// No folder can hold the probe's file. The text names each that was tried, and why it cannot.
     #[error("cannot store the probe; set XDG_CACHE_HOME to a folder of yours ({0})")]
     Store(String),
+    /// The agent cannot use the folder for its probe and socket.
+    #[error("cannot keep the probe in {}", .0.display())]
+    ProbeFolder(std::path::PathBuf, #[source] io::Error),
     /// The probe would not load into this process.
     #[error("cannot load the probe: {}", loader_reason(.0))]
     Load(libloading::Error),

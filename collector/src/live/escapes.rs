@@ -5,12 +5,11 @@
 //! static program, and those that cannot load the probe.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 
 use rocspan_wire::escape::Escape;
 
 use super::Recorder;
-use super::process::{Mapping, PROBE, Process};
+use super::process::{self, Mapping, PROBE, Process};
 
 /// A process that uses a GPU has this mapped.
 const HSA: [&str; 1] = ["libhsa-runtime64"];
@@ -73,9 +72,7 @@ impl EscapeWatch {
 
     /// Reads only the processes that are new, since a host may have thousands.
     fn follow_tree(&mut self) {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let all: BTreeSet<u32> =
-            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        let all: BTreeSet<u32> = process::all_ids().collect();
         let mut new: Vec<_> =
             all.difference(&self.seen).filter_map(|pid| Process::with_parent(*pid)).collect();
         while let Some(index) = new

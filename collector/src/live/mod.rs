@@ -16,6 +16,7 @@
 //! # }
 //! ```
 
+pub mod agent;
 pub mod attach;
 mod bounds;
 mod decode;
@@ -24,6 +25,7 @@ mod error;
 mod escapes;
 mod installation;
 mod libraries;
+mod outlet;
 mod platforms;
 mod probe;
 mod process;
@@ -45,9 +47,12 @@ use drain::{Batches, Drain};
 pub use error::Error;
 pub use escapes::EscapeWatch;
 pub use installation::Installation;
+use outlet::WithRelay;
+pub use outlet::{MakeRelay, Outlet};
 pub use request::RequestSignal;
 pub use rocspan_wire::capture::Capture;
 pub use rocspan_wire::choice::Functions;
+pub use rocspan_wire::now;
 use rocspan_wire::segment::{Reader, Segment};
 pub use schedule::Period;
 use schedule::Schedule;
@@ -78,6 +83,8 @@ pub struct Settings {
     /// Makes it the session of one process that is not trusted, with this ID. All records are
     /// credited to that, no file that they name is opened, and less is kept.
     pub guest: Option<u32>,
+    /// With this, `rocspan attach` can get a copy of the trace.
+    pub relay: Option<MakeRelay>,
 }
 
 impl Settings {
@@ -98,6 +105,7 @@ impl Default for Settings {
             ring_bytes: 32 << 20,
             sdk: None,
             guest: None,
+            relay: None,
         }
     }
 }
@@ -141,9 +149,14 @@ impl<S: Sink + 'static> Recorder<S> {
         segment.choose(settings.functions, settings.selected_regions);
         let schedule = Schedule::start(&settings.periods, &segment);
         let (drain, batches) = Drain::start(reader, schedule, &settings).map_err(Error::Thread)?;
+        // Without shared memory for one, the session does without.
+        let outlet =
+            settings.relay.and_then(|_| rocspan_wire::outlet::Outlet::create(&segment).ok());
         let (session, sdk) = (segment.clone(), settings.sdk.clone());
         let pipeline = thread::Builder::new().name("rocspan-decode".into()).spawn(move || {
-            let outcome = feed(&mut sink, batches, &settings, &session);
+            let mut sinks = Box::new(WithRelay::new(&mut sink, outlet, &session, &settings));
+            let outcome = feed(&mut sinks, batches, &settings, &session);
+            _ = sinks.finish();
             (sink, outcome)
         });
         Ok(Self { segment, sdk, drain, pipeline: pipeline.map_err(Error::Thread)? })
@@ -186,15 +199,18 @@ pub fn store_probe() -> Result<(), Error> {
 
 /// How often the memory that a backlog took is given back.
 const TRIM_INTERVAL: Duration = Duration::from_secs(10);
+/// How often the sinks are flushed while a caller at the outlet waits for that.
+const CALLER_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Decodes and correlates batches for the sink, until the drain has stopped or the sink has failed.
-fn feed(sink: &mut dyn Sink, batches: Batches, settings: &Settings, session: &Segment) -> Outcome {
+fn feed(sink: &mut WithRelay, batches: Batches, settings: &Settings, session: &Segment) -> Outcome {
     let mut decoder = Decoder::new(settings);
     let mut correlator = Correlator::live_within(settings.bounds().correlator);
     let [mut flushed, mut trimmed] = [Instant::now(); 2];
     let fed = batches.into_iter().try_for_each(|batch| {
         decoder.decode(batch, &mut correlator, sink)?;
-        if flushed.elapsed() >= settings.flush_interval {
+        let waited = flushed.elapsed();
+        if waited >= settings.flush_interval || waited >= CALLER_INTERVAL && sink.is_awaited() {
             flushed = Instant::now();
             decoder.read_clocks(&mut correlator);
             decoder.report_waits(&mut correlator);

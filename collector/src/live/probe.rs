@@ -81,7 +81,8 @@ fn store_probe(probe: &[u8]) -> Result<PathBuf, Error> {
     let temporary = env::temp_dir().join(format!("rocspan-{}", system::user()));
     let mut failures = Vec::new();
     for folder in caches.map(|cache| cache.join("rocspan")).chain([temporary]) {
-        match store_in(&folder, probe) {
+        let name = concat!("librocspan-probe-", env!("ROCSPAN_PROBE_HASH"), ".so");
+        match store_in(&folder, name, probe) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{}: {error}", folder.display())),
         }
@@ -89,7 +90,16 @@ fn store_probe(probe: &[u8]) -> Result<PathBuf, Error> {
     Err(Error::Store(failures.join("; ")))
 }
 
-fn store_in(folder: &Path, probe: &[u8]) -> io::Result<PathBuf> {
+/// Stores the probe in a folder of its own, under a name that stays the same from build to build.
+/// Beside it goes a file that a container can have as its `/etc/ld.so.preload`.
+pub fn install(folder: &Path) -> io::Result<PathBuf> {
+    let probe = store_in(folder, "librocspan.so", PROBE)?;
+    let line = [platforms::for_any_program(&probe).as_os_str().as_bytes(), b"\n"].concat();
+    write_unless_there(&probe.with_file_name("ld.so.preload"), &line)?;
+    Ok(probe)
+}
+
+fn store_in(folder: &Path, name: &str, probe: &[u8]) -> io::Result<PathBuf> {
     let folder = path::absolute(folder)?;
     if folder.to_string_lossy().contains([' ', ':', '$']) {
         return Err(io::Error::other("LD_PRELOAD cannot hold a space, a colon or a dollar sign"));
@@ -102,7 +112,7 @@ fn store_in(folder: &Path, probe: &[u8]) -> io::Result<PathBuf> {
     if !system::allows_code(&folder) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    let path = folder.join(concat!("librocspan-probe-", env!("ROCSPAN_PROBE_HASH"), ".so"));
+    let path = folder.join(name);
     write_unless_there(&path, probe)?;
     platforms::store_beside(&path)?;
     Ok(path)

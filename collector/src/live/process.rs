@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
+use nix::sched::{CloneFlags, setns};
 use procfs::process::{
     MMPermissions, MMapPath, MemoryMap, MemoryMaps, Stat, Status, all_processes,
 };
@@ -32,6 +34,20 @@ pub struct Mapping {
     pub is_code: bool,
     pub offset: u64,
     path: MMapPath,
+    inode: u64,
+}
+
+/// A System V segment of shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SharedMemory {
+    pub id: i32,
+    pub bytes: usize,
+    /// The ID of the process that made it, or 0 if that is out of our sight.
+    pub maker: u32,
+    /// The user as whom it did so.
+    pub user: u32,
+    /// How often it is mapped.
+    pub attached: u32,
 }
 
 impl Process {
@@ -93,6 +109,12 @@ impl Process {
         Some(self.status()?.euid)
     }
 
+    /// Its ID as it sees that itself.
+    pub fn inner_pid(self) -> u32 {
+        let inner = self.status().and_then(|status| status.nspid?.pop());
+        inner.map_or(self.pid, i32::cast_unsigned)
+    }
+
     pub fn threads(self) -> impl Iterator<Item = u32> {
         let tasks = self.open().and_then(|process| process.tasks());
         tasks.into_iter().flatten().flatten().map(|task| task.tid.cast_unsigned())
@@ -108,9 +130,9 @@ impl Process {
         variables.remove(OsStr::from_bytes(segment::VARIABLE.to_bytes()))
     }
 
-    /// Whether its namespace of this kind, such as `ipc`, differs from ours.
+    /// Whether its namespace of this kind, such as `ipc`, differs from the calling thread's.
     pub fn has_other(self, kind: &str) -> bool {
-        let namespaces = [self.path("ns"), "/proc/self/ns".into()];
+        let namespaces = [self.path("ns"), "/proc/thread-self/ns".into()];
         let namespaces = namespaces.map(|folder| fs::read_link(folder.join(kind)));
         matches!(namespaces, [Ok(its), Ok(ours)] if its != ours)
     }
@@ -127,7 +149,7 @@ impl Process {
     }
 
     /// The process that has this ID now.
-    fn with_pid(pid: u32) -> Option<Self> {
+    pub fn with_pid(pid: u32) -> Option<Self> {
         Some(Self::with_parent(pid)?.0)
     }
 }
@@ -139,6 +161,7 @@ impl From<MemoryMap> for Mapping {
             is_code: map.perms.contains(MMPermissions::EXECUTE),
             offset: map.offset,
             path: map.pathname,
+            inode: map.inode,
         }
     }
 }
@@ -155,21 +178,55 @@ impl Mapping {
         self.path == MMapPath::Stack
     }
 
-    pub fn is_system_v(&self) -> bool {
-        matches!(self.path, MMapPath::Vsys(_))
+    /// The ID of the [`SharedMemory`] that it maps.
+    pub fn shared_memory(&self) -> Option<i32> {
+        matches!(self.path, MMapPath::Vsys(_)).then_some(self.inode as i32)
     }
 }
 
-/// The System V segments that have a mailbox's size, each as its creator's process ID and its own.
+/// The segments of the calling thread's IPC namespace.
 ///
 /// procfs reads this file's user IDs as `u16`, and fails on all of it if any is larger.
-pub fn mailboxes() -> Vec<(u32, i32)> {
+pub fn shared_memory() -> Vec<SharedMemory> {
     let read = |line: &str| {
-        let [_key, id, _mode, bytes, maker] =
+        let [_key, id, _mode, bytes, maker, _last, attached, _owner, _group, user] =
             *line.split_whitespace().collect::<Vec<_>>().first_chunk()?;
-        (bytes.parse() == Ok(mailbox::BYTES)).then_some((maker.parse().ok()?, id.parse().ok()?))
+        Some(SharedMemory {
+            id: id.parse().ok()?,
+            bytes: bytes.parse().ok()?,
+            maker: maker.parse().ok()?,
+            user: user.parse().ok()?,
+            attached: attached.parse().ok()?,
+        })
     };
     read_text("/proc/sysvipc/shm".into()).unwrap_or_default().lines().filter_map(read).collect()
+}
+
+/// Those of them that have a mailbox's size.
+pub fn mailboxes() -> Vec<SharedMemory> {
+    shared_memory().into_iter().filter(|it| it.bytes == mailbox::BYTES).collect()
+}
+
+/// The IDs of all processes.
+pub fn all_ids() -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// The number of a process's IPC namespace.
+pub fn ipc_namespace(pid: u32) -> Option<u64> {
+    Some(fs::metadata(format!("/proc/{pid}/ns/ipc")).ok()?.ino())
+}
+
+/// Moves the calling thread into a process's IPC namespace, unless it is there, and returns the
+/// number of that. The threads that it starts afterwards are there too. It takes `CAP_SYS_ADMIN`.
+pub fn enter_ipc_namespace(pid: u32) -> io::Result<u64> {
+    let namespace = fs::File::open(format!("/proc/{pid}/ns/ipc"))?;
+    let number = namespace.metadata()?.ino();
+    if number != fs::metadata("/proc/thread-self/ns/ipc")?.ino() {
+        setns(namespace, CloneFlags::CLONE_NEWIPC)?;
+    }
+    Ok(number)
 }
 
 /// Reads a file of `/proc`, in which names need not be UTF-8.

@@ -61,6 +61,11 @@ impl Capture {
         }
     }
 
+    /// The set without these kinds.
+    pub fn without(self, kinds: Self) -> Self {
+        Self(self.0 & !kinds.0)
+    }
+
     /// Whether any of these kinds is in the set.
     pub fn any(self, kinds: Self) -> bool {
         self.0 & kinds.0 != 0

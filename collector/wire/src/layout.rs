@@ -13,6 +13,7 @@ pub const FINGERPRINT: u64 = Fingerprint::NEW
     .and(crate::ring::LAYOUT)
     .and(crate::segment::LAYOUT)
     .and(crate::mailbox::LAYOUT)
+    .and(crate::outlet::LAYOUT)
     .and(crate::functions::LAYOUT)
     .0;
 

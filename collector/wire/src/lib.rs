@@ -1,8 +1,9 @@
 //! What the probe in a traced program and the collector outside it agree on.
 //!
 //! A [`segment`] of shared memory holds a [`ring`] for each thread, and rings carry [`records`].
-//! A dormant probe is woken at its [`mailbox`]. Nothing here is kept compatible: sides whose
-//! layouts differ refuse each other.
+//! A dormant probe is woken at its [`mailbox`], and tells an agent of that with a [`knock`]. A second
+//! rocspan gets a copy of a session's trace at its [`outlet`]. Nothing here is kept compatible: sides
+//! whose layouts differ refuse each other.
 
 pub mod capture;
 pub mod choice;
@@ -10,9 +11,12 @@ pub mod collectives;
 pub mod escape;
 pub mod functions;
 pub mod graphs;
+pub mod knock;
 mod layout;
 #[allow(unsafe_code)]
 pub mod mailbox;
+#[allow(unsafe_code)]
+pub mod outlet;
 #[allow(unsafe_code)]
 pub mod records;
 #[allow(unsafe_code)]

@@ -5,7 +5,7 @@
 //! segment attached, so each side learns that the other has gone, however it went.
 
 use std::io;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::time::Duration;
 
@@ -17,7 +17,8 @@ use crate::sys;
 pub const BYTES: usize = 4003;
 const MAGIC: u64 = u64::from_ne_bytes(*b"rocspan!");
 
-pub(crate) const LAYOUT: Fingerprint = layout_of!(Content { magic, layout, state, kinds, session });
+pub(crate) const LAYOUT: Fingerprint =
+    layout_of!(Content { magic, layout, state, kinds, session, is_awaited });
 
 /// How far an attachment has come. The probe goes back to the first once it is alone again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +47,8 @@ struct Content {
     kinds: AtomicU32,
     /// The session's address, padded with zeros.
     session: [AtomicU8; 64],
+    /// Not 0 while the program waits for an agent's call, before its first work.
+    is_awaited: AtomicU32,
 }
 
 /// A probe's mailbox, attached to this process.
@@ -62,8 +65,14 @@ unsafe impl Sync for Mailbox {}
 impl Mailbox {
     /// Makes the mailbox of this process.
     pub fn create() -> io::Result<Self> {
-        let (id, base) = sys::shm_create(BYTES)?;
-        let mailbox = Self::at(id, base);
+        Self::create_in(BYTES)
+    }
+
+    /// Makes one at the start of a segment of this size.
+    pub(crate) fn create_in(bytes: usize) -> io::Result<Self> {
+        let (id, base) = sys::shm_create(bytes)?;
+        let mailbox = Self { id, content: base.cast() };
+        mailbox.keep_from_children(bytes);
         mailbox.content().layout.store(FINGERPRINT, Relaxed);
         mailbox.content().magic.swap(MAGIC, AcqRel);
         Ok(mailbox)
@@ -71,8 +80,21 @@ impl Mailbox {
 
     /// Opens the segment with this ID. `None` if that is no mailbox, or not yet.
     pub fn open(id: i32) -> io::Result<Option<Self>> {
-        let mailbox = Self::at(id, sys::shm_attach(id)?);
-        Ok((mailbox.content().magic.load(Acquire) == MAGIC).then_some(mailbox))
+        Self::open_in(id, BYTES)
+    }
+
+    /// The same for a segment that must have this size.
+    pub(crate) fn open_in(id: i32, bytes: usize) -> io::Result<Option<Self>> {
+        let mailbox = Self { id, content: sys::shm_attach(id)?.cast() };
+        // Touching huge pages can raise SIGBUS. A part of one cannot be kept from children, so this
+        // also refuses a stranger's segment that is made of them.
+        let is_sound = sys::shm_status(id)?.bytes == bytes && mailbox.keep_from_children(bytes);
+        Ok((is_sound && mailbox.content().magic.load(Acquire) == MAGIC).then_some(mailbox))
+    }
+
+    /// The ID and the address of its segment.
+    pub(crate) fn segment(&self) -> (i32, *const u8) {
+        (self.id, self.content.cast())
     }
 
     /// Whether its probe writes records as this build reads them.
@@ -97,6 +119,16 @@ impl Mailbox {
         // Also if it was not: a caller may have died before it could wake the probe.
         sys::futex_wake(state);
         advanced
+    }
+
+    /// Says whether the program is held up until a call comes.
+    pub fn set_awaited(&self, is_awaited: bool) {
+        self.content().is_awaited.store(is_awaited.into(), SeqCst);
+    }
+
+    /// Whether a caller will get all of the program's work.
+    pub fn is_awaited(&self) -> bool {
+        self.content().is_awaited.load(SeqCst) != 0
     }
 
     /// Ends a wait of the probe, and changes nothing.
@@ -129,10 +161,10 @@ impl Mailbox {
         (session, Capture(self.content().kinds.load(Relaxed)))
     }
 
-    fn at(id: i32, base: *mut std::ffi::c_void) -> Self {
-        // SAFETY: this is our mapping. A forked child that kept it would count as a peer.
-        unsafe { sys::madvise(base, BYTES, sys::MADV_DONTFORK) };
-        Self { id, content: base.cast() }
+    /// A forked child that kept it would count as a peer.
+    fn keep_from_children(&self, bytes: usize) -> bool {
+        // SAFETY: this is our mapping, of that size.
+        unsafe { sys::madvise(self.content.cast_mut().cast(), bytes, sys::MADV_DONTFORK) == 0 }
     }
 
     fn content(&self) -> &Content {

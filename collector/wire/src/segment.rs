@@ -17,6 +17,7 @@ mod reader;
 mod visit;
 
 use std::io;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
@@ -131,6 +132,7 @@ pub struct Segment {
     claims_to_skip: AtomicU32,
     /// The number of rings at which a claim last waited in vain.
     stuck_at: AtomicU32,
+    made: Mutex<visit::Made>,
 }
 
 // SAFETY: the table is made of atomics, and each ring has one writer and one reader.
@@ -176,6 +178,11 @@ impl Segment {
                 sys::shmdt(base);
             }
         }
+    }
+
+    /// The System V ID of its table.
+    pub fn id(&self) -> i32 {
+        self.id
     }
 
     /// What a probe needs to join.
@@ -300,6 +307,7 @@ impl Segment {
             is_kept_from_children: false.into(),
             claims_to_skip: 0.into(),
             stuck_at: 0.into(),
+            made: Mutex::default(),
         }
     }
 

@@ -30,7 +30,9 @@ const FUTEX_WAKE: c_int = 1;
 pub struct ShmStatus {
     key: u32,
     pub user: u32,
-    permissions_size_times_and_pids: [u64; 10],
+    permissions: [u64; 5],
+    pub bytes: usize,
+    times_and_pids: [u64; 4],
     pub attached: u64,
     reserved: [u64; 2],
 }

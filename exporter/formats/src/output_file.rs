@@ -104,6 +104,12 @@ impl OutputFile {
         Ok((Self { path, file: file.try_clone()?, target: None, earlier: None, bytes: 0 }, file))
     }
 
+    /// The writing end of a pipe.
+    pub fn of_pipe(pipe: io::PipeWriter) -> Self {
+        let file = std::os::fd::OwnedFd::from(pipe).into();
+        Self { path: "a pipe".into(), file, target: None, earlier: None, bytes: 0 }
+    }
+
     /// The name that it was asked for under.
     pub fn path(&self) -> &Path {
         &self.path

@@ -1,19 +1,26 @@
 //! `rocspan attach` and `rocspan probe`.
 
+use std::fs::{self, File, Permissions};
 use std::io::{BufRead, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use nix::sys::signal::{SigSet, Signal};
-use rocspan::live::attach::{self, Attachment};
+use rocspan::filter::Filter;
+use rocspan::live::attach::{self, Attachment, Relayed};
+use rocspan::recording::Inputs;
+use rocspan::sink::Sink;
 
 use super::ending::Ending;
 use super::live_options::LiveOptions;
 use super::log_level::LogLevel;
+use super::new_files::NewFiles;
+use super::outputs::Mode;
 use super::signals::BlockedSignals;
-use super::{closing, units};
+use super::{closing, export, recordings, units};
 
 /// How often the tree is searched for new processes.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
@@ -24,7 +31,8 @@ Examples:
   rocspan attach 4242 --kernel-trace --otlp http://localhost:4318
 
 A program that was started with `rocspan run --dormant` is woken. Into any other, the probe is
-loaded through ptrace. Either goes on untraced afterwards, and can be attached to again.";
+loaded through ptrace. Either goes on untraced afterwards, and can be attached to again.
+Where an agent or `rocspan run` traces the program already, that one sends a copy and goes on.";
 
 /// Trace a running process, and all its descendants, for a while
 #[derive(clap::Args)]
@@ -54,34 +62,108 @@ impl Attach {
 
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
         let kinds = self.options.kinds()?;
-        let mut attachment = Attachment::prepare(self.pid)?;
+        // Before any thread is started.
         let signals = BlockedSignals::block().context("cannot take over the signals")?;
         signals.allow_stops();
-        let name = attachment.name().unwrap_or_default().replace('/', "_");
-        let (recorder, new_files) = self.options.start(&format!("{name}-{}", self.pid), None)?;
+        let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());
+        if let Some(relayed) = Relayed::prepare(self.pid)? {
+            return self.copy(relayed, &signals, &mut ending);
+        }
+        let mut attachment = signals.while_unblocked(|| Attachment::prepare(self.pid))?;
+        let (recorder, new_files) = self.options.start(&self.stem(attachment.name()), None)?;
         attachment.begin(&recorder, kinds)?;
         new_files.keep();
-        let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());
-
-        let enter = self.reads_input.then(|| thread::spawn(wait_for_enter));
-        let (began, mut announced) = (Instant::now(), None);
-        loop {
+        self.follow(&signals, &mut ending, || {
+            let is_alive = attachment.follow(&recorder);
             attachment.take_notes().iter().for_each(closing::say);
-            let processes = attachment.processes();
+            Ok(is_alive.then(|| attachment.processes()))
+        })?;
+        let closed = ending.finish(&signals, || attachment.end(recorder));
+        Ok(if closed.is_written { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    /// Stores what the rocspans that trace the tree send, and then exports that.
+    fn copy(
+        &self,
+        mut relayed: Relayed,
+        signals: &BlockedSignals,
+        ending: &mut Ending,
+    ) -> anyhow::Result<ExitCode> {
+        if let Some(option) = self.options.timing.of_own_session() {
+            bail!("another rocspan traces process {}, so {option} is that one's to set", self.pid);
+        }
+        let (outputs, stem) = (&self.options.outputs, self.stem(relayed.name()));
+        let mode = Mode::Export { inputs: &[], generation: 0 };
+        let sinks = outputs.open(mode, &stem, &mut NewFiles::default())?;
+        let sinks = Filter::new(self.options.selection()?, sinks);
+        // It stays if we are killed or fail.
+        let (folder, mut parts) = (outputs.folder(), Vec::new());
+        let mut private = tempfile::Builder::new();
+        private.prefix("rocspan-attach-").permissions(Permissions::from_mode(0o700));
+        let folder = private.tempdir_in(&folder).with_context(|| folder.display().to_string());
+        let folder = folder?.keep();
+        if LogLevel::Info.is_on() {
+            let (pid, folder) = (self.pid, folder.display());
+            closing::say(format_args!(
+                "another rocspan traces process {pid}; its copy is kept in {folder} until the end"
+            ));
+        }
+        let kinds = self.options.kinds()?;
+        self.follow(signals, ending, || {
+            let is_alive = relayed.follow(kinds, || {
+                let path = folder.join(format!("{}.pftrace", parts.len() + 1));
+                parts.push(path.clone());
+                File::create_new(path)
+            });
+            relayed.take_notes().iter().for_each(closing::say);
+            Ok(is_alive?.then(|| relayed.processes()))
+        })?;
+        relayed.end().with_context(|| format!("cannot write to {}", folder.display()))?;
+        parts.retain(|part| part.metadata().is_ok_and(|it| it.len() > 0));
+        if parts.is_empty() {
+            fs::remove_dir_all(&folder)?;
+            bail!("the rocspan that traces process {} sent nothing", self.pid);
+        }
+        // `timeout` sends its signal twice.
+        signals.receive(Duration::ZERO);
+        let play =
+            |sink: &mut dyn Sink| recordings::play_even_if_empty(Inputs::find(&parts)?, sink);
+        if !signals.while_unblocked(|| export::write(sinks, play))? {
+            return Ok(ExitCode::FAILURE);
+        }
+        fs::remove_dir_all(&folder)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Calls `step` until the time is up or the user ends it. That says how many processes are
+    /// attached, unless the tree has ended.
+    fn follow(
+        &self,
+        signals: &BlockedSignals,
+        ending: &mut Ending,
+        mut step: impl FnMut() -> anyhow::Result<Option<usize>>,
+    ) -> anyhow::Result<()> {
+        let enter = self.reads_input.then(|| thread::spawn(wait_for_enter));
+        let (mut began, mut announced) = (None, None);
+        while let Some(processes) = step()? {
             if announced.is_none_or(|before| before < processes) {
                 self.announce(processes);
             }
             announced = Some(processes);
+            let began = began.get_or_insert_with(Instant::now);
             let left = self.duration.unwrap_or(Duration::MAX).saturating_sub(began.elapsed());
             let is_asked_to_end = ending.note(&signals.receive(left.min(FOLLOW_INTERVAL)));
             let is_over = self.duration.is_some_and(|duration| began.elapsed() >= duration)
                 || enter.as_ref().is_some_and(JoinHandle::is_finished);
-            if is_over || is_asked_to_end || !attachment.follow(&recorder) {
+            if is_over || is_asked_to_end {
                 break;
             }
         }
-        let closed = ending.finish(&signals, || attachment.end(recorder));
-        Ok(if closed.is_written { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(())
+    }
+
+    fn stem(&self, name: Option<String>) -> String {
+        format!("{}-{}", name.unwrap_or_default().replace('/', "_"), self.pid)
     }
 
     fn announce(&self, processes: usize) {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use rocspan::filter::Filter;
-use rocspan::recording::Inputs;
-use rocspan::sink::Sink;
+use rocspan::recording::{Inputs, Played};
+use rocspan::sink::{FanOut, Sink};
 
 use super::filters::FilterOptions;
 use super::outputs::{Mode, Outputs};
@@ -43,19 +43,25 @@ impl Export {
         let selection = self.outputs.amend(self.filters.selection()?);
         let inputs = Inputs::find(&self.inputs)?;
         let mode = Mode::Export { inputs: &inputs.files(), generation: inputs.generation() };
-        let mut sinks = Box::new(Filter::new(
-            selection,
-            self.outputs.open(mode, &stem(&self.inputs), &mut Default::default())?,
-        ));
-        let mut played = recordings::play(inputs, &self.inputs, self.start_time, &mut *sinks)?;
-        sinks.amend(&mut played.account);
-
-        let report = sinks.finish().map_err(anyhow::Error::from_boxed)?;
-        played.notes.iter().for_each(closing::say);
-        let succeeded = closing::report(&played.account, &report);
+        let sinks = self.outputs.open(mode, &stem(&self.inputs), &mut Default::default())?;
+        let succeeded = write(Filter::new(selection, sinks), |sink| {
+            recordings::play(inputs, &self.inputs, self.start_time, sink)
+        })?;
         if succeeded {
             self.outputs.metrics.serve_until_interrupted();
         }
         Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+/// Has `play` feed the outputs, finishes them, and says how it went. Returns whether none failed.
+pub fn write(
+    mut sinks: Filter<FanOut>,
+    play: impl FnOnce(&mut dyn Sink) -> anyhow::Result<Played>,
+) -> anyhow::Result<bool> {
+    let mut played = play(&mut sinks)?;
+    sinks.amend(&mut played.account);
+    let report = Box::new(sinks).finish().map_err(anyhow::Error::from_boxed)?;
+    played.notes.iter().for_each(closing::say);
+    Ok(closing::report(&played.account, &report))
 }

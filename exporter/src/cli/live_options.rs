@@ -1,12 +1,14 @@
-//! The options that `run` and `attach` share.
+//! The options that `run`, `attach` and `agent` share.
 
 use clap::{Args, ValueEnum};
 use rocspan::filter::{Filter, Selection};
 use rocspan::live::sdk::Sdk;
 use rocspan::live::{Capture, Recorder, Settings};
+use rocspan::retention::Relay;
 
 use super::filters::FilterOptions;
 use super::live_outputs::LiveOutputs;
+use super::log_level::LogLevel;
 use super::new_files::NewFiles;
 use super::outputs::Outputs;
 use super::sdk::SdkContext;
@@ -48,7 +50,7 @@ pub struct LiveOptions {
     filters: FilterOptions,
 
     #[command(flatten)]
-    timing: TimingOptions,
+    pub timing: TimingOptions,
 
     #[command(flatten)]
     pub outputs: Outputs,
@@ -73,7 +75,7 @@ impl LiveOptions {
         Ok(self.selection()?.needs().0 | self.details() | early)
     }
 
-    fn selection(&self) -> anyhow::Result<Selection> {
+    pub fn selection(&self) -> anyhow::Result<Selection> {
         Ok(self.outputs.amend(self.filters.selection()?))
     }
 
@@ -106,19 +108,36 @@ impl LiveOptions {
         stem: &str,
         sdk: Option<Sdk>,
     ) -> anyhow::Result<(Recorder<Filter<LiveOutputs>>, NewFiles)> {
-        let selection = self.selection()?;
-        let ring_bytes = usize::from(self.ring_size) << 20;
-        let capture = self.kinds()?;
-        let keeps_parts = !self.outputs.names_files();
-        let settings =
-            Settings { capture, keeps_parts, ring_bytes, sdk, ..self.timing.settings(&selection)? };
+        let settings = self.settings(sdk)?;
+        let mut new_files = NewFiles::default();
+        let has_summary = LogLevel::Info.is_on();
+        let recorder =
+            Recorder::start_with(settings, || self.open(stem, has_summary, &mut new_files))?;
+        Ok((recorder, new_files))
+    }
+
+    /// Those of a session.
+    pub fn settings(&self, sdk: Option<Sdk>) -> anyhow::Result<Settings> {
+        Ok(Settings {
+            capture: self.kinds()?,
+            keeps_parts: !self.outputs.names_files(),
+            ring_bytes: usize::from(self.ring_size) << 20,
+            sdk,
+            relay: Some(Relay::boxed),
+            ..self.timing.settings(&self.selection()?)?
+        })
+    }
+
+    /// Opens the outputs, whose default names begin with `stem`.
+    pub fn open(
+        &mut self,
+        stem: &str,
+        has_summary: bool,
+        new_files: &mut NewFiles,
+    ) -> anyhow::Result<Filter<LiveOutputs>> {
         self.outputs.retention.flight = self.timing.flight.start();
         self.outputs.otlp.budget = self.otlp_budget.try_into().ok();
-        let mut new_files = NewFiles::default();
-        let recorder = Recorder::start_with(settings, || {
-            let sinks = LiveOutputs::open(&self.outputs, stem, &mut new_files)?;
-            anyhow::Ok(Filter::new(selection.beyond_needs(), sinks))
-        })?;
-        Ok((recorder, new_files))
+        let sinks = LiveOutputs::open(&self.outputs, stem, has_summary, new_files)?;
+        Ok(Filter::new(self.selection()?.beyond_needs(), sinks))
     }
 }

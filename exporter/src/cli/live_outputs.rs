@@ -7,7 +7,6 @@ use rocspan::record::Record;
 use rocspan::sink::{FanOut, Report, Sink, SinkError};
 use rocspan::summary::{Layout, SummarySink};
 
-use super::log_level::LogLevel;
 use super::new_files::NewFiles;
 use super::outputs::{Mode, Outputs};
 use super::{closing, terminal};
@@ -21,8 +20,13 @@ pub struct LiveOutputs {
 }
 
 impl LiveOutputs {
-    pub fn open(outputs: &Outputs, stem: &str, new_files: &mut NewFiles) -> anyhow::Result<Self> {
-        let summary = LogLevel::Info.is_on().then(SummarySink::live);
+    pub fn open(
+        outputs: &Outputs,
+        stem: &str,
+        has_summary: bool,
+        new_files: &mut NewFiles,
+    ) -> anyhow::Result<Self> {
+        let summary = has_summary.then(SummarySink::live);
         Ok(Self { sinks: outputs.open(Mode::Live, stem, new_files)?, failures_said: 0, summary })
     }
 

@@ -44,6 +44,15 @@ pub struct MetricsOptions {
 }
 
 impl MetricsOptions {
+    pub fn is_asked_for(&self) -> bool {
+        self.otlp_metrics.is_some() || self.prometheus.is_some()
+    }
+
+    /// As `--prometheus 9464` does, which is the port of OpenTelemetry's own exporters.
+    pub fn serve_by_default(&mut self) {
+        self.prometheus = address("9464").ok();
+    }
+
     /// The sink and its values, if any metrics were asked for.
     pub fn open(
         &self,

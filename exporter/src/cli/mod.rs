@@ -1,5 +1,6 @@
 //! The `rocspan` command.
 
+mod agent;
 mod attach;
 #[allow(unsafe_code)]
 mod bindings;
@@ -69,6 +70,7 @@ struct Cli {
 enum Command {
     Run(Box<run::Run>),
     Attach(attach::Attach),
+    Agent(agent::Agent),
     Export(export::Export),
     Summary(summary::Summary),
     Open(open::Open),
@@ -106,6 +108,7 @@ fn run() -> anyhow::Result<ExitCode> {
     match cli.command {
         Command::Run(run) => run.run(),
         Command::Attach(attach) => attach.run(),
+        Command::Agent(agent) => agent.run(),
         Command::Export(export) => export.run(),
         Command::Summary(summary) => summary.run(),
         Command::Open(open) => open.run(),

@@ -122,6 +122,21 @@ impl Outputs {
         !self.files.is_empty() || self.directory.is_some()
     }
 
+    /// Whether the user has asked for any output.
+    pub fn has_any(&self) -> bool {
+        let is_sent = self.otlp.receiver.is_asked_for() || self.metrics.is_asked_for();
+        self.is_named() || !self.formats.is_empty() || is_sent
+    }
+
+    /// A folder in which files are to be, or else the one for temporary files.
+    pub fn folder(&self) -> PathBuf {
+        let first = self.prefix();
+        let folders = first.ancestors().skip(1).map(|folder| Path::new(".").join(folder));
+        let has_files = !self.has_any() || self.is_named() && !is_stream(&first);
+        let folder = folders.into_iter().find(|folder| folder.is_dir());
+        folder.filter(|_| has_files).unwrap_or_else(std::env::temp_dir)
+    }
+
     /// The selection, with what rocprofv3's files need of it.
     pub fn amend(&self, selection: Selection) -> Selection {
         // A kernel's new name is found among the ranges and marks, by the ID of its launch.

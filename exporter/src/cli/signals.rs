@@ -40,6 +40,14 @@ impl BlockedSignals {
         _ = SigSet::from_iter(STOPS).thread_unblock();
     }
 
+    /// Lets signals have their usual effects during a step that may be cut short.
+    pub fn while_unblocked<T>(&self, step: impl FnOnce() -> T) -> T {
+        let blocked = self.original_mask.thread_swap_mask(SigmaskHow::SIG_SETMASK);
+        let result = step();
+        _ = blocked.and_then(|mask| mask.thread_set_mask());
+        result
+    }
+
     /// Has the command start with the mask and dispositions that it would have had without us.
     pub fn restore_for<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         let ignored = vec![(Signal::SIGCHLD, self.ignored_children)];

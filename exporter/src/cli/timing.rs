@@ -46,6 +46,16 @@ enum Unit {
 }
 
 impl TimingOptions {
+    /// One that was given, and that only the maker of a session can follow.
+    pub fn of_own_session(&self) -> Option<&'static str> {
+        let given = [
+            (!self.collection_period.is_empty(), "--collection-period"),
+            (self.selected_regions, "--selected-regions"),
+            (self.flight.is_on(), "--last"),
+        ];
+        given.into_iter().find_map(|(is_given, name)| is_given.then_some(name))
+    }
+
     /// The settings of a session that records what `selection` needs, at these times.
     pub fn settings(&self, selection: &Selection) -> anyhow::Result<Settings> {
         let unit = match self.collection_period_unit {

@@ -1,9 +1,11 @@
-//! Keeps long traces within bounds: in pieces of one size, or only their last seconds.
+//! Keeps long traces within bounds: in pieces of one size, or only their last seconds, or only the
+//! stretch that an attachment asks for.
 
 mod context;
 mod flight;
 mod history;
 mod piece_sink;
+mod relay;
 mod rotation;
 mod shelf;
 mod slow;
@@ -11,6 +13,7 @@ mod slow;
 use std::path::{Path, PathBuf};
 
 pub use flight::{Flight, FlightRecorder};
+pub use relay::Relay;
 pub use rotation::Rotation;
 pub use slow::SlowRange;
 

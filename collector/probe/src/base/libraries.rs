@@ -78,6 +78,16 @@ pub fn next_symbol(name: &CStr) -> Option<usize> {
     lookup(sys::RTLD_NEXT, name)
 }
 
+/// The file from which the probe was loaded.
+pub fn probe_path() -> &'static CStr {
+    let mut info = [c"".as_ptr(); 4];
+    // SAFETY: it fills in four pointers. The first is to a name that lasts as long as the probe.
+    unsafe {
+        sys::dladdr(probe_path as *const () as usize, &mut info);
+        CStr::from_ptr(info[0])
+    }
+}
+
 /// Whether our functions come before the runtimes'.
 pub fn probe_is_preloaded() -> bool {
     foremost_probe().is_some()

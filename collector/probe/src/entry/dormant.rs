@@ -1,24 +1,32 @@
-//! A probe with no session: it sleeps until `rocspan attach` calls, as often as that does.
+//! A probe with no session: it sleeps until `rocspan attach` or the agent calls, as often as they do.
 //!
 //! Asleep, it has no hook on the way of a launch, unless its source is the SDK. Its one thread
 //! waits at the [`Mailbox`], and is started only in a process that uses ROCm.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rocspan_wire::capture::Capture;
+use rocspan_wire::knock::knock;
 use rocspan_wire::mailbox::{Mailbox, State};
 use rocspan_wire::segment::Segment;
 
 use crate::base::fork::ProcessFlag;
-use crate::base::libraries::{Library, probe_is_preloaded};
+use crate::base::libraries::{self, Library, probe_is_preloaded};
 use crate::base::session::Past;
-use crate::base::{attachment, calls, fork, guard, lock, output, session, source, sys, threads};
+use crate::base::{
+    attachment, calls, fork, guard, lock, output, sandbox, session, source, sys, threads,
+};
 use crate::sources::{hip, hsa, sdk};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// How long a program waits for an agent that is there and does not call.
+const AGENT_TIMEOUT: Duration = Duration::from_secs(3);
 
 static LISTENING: ProcessFlag = ProcessFlag::new();
 /// Whether ptrace has put the probe here, so that HSA may have started without it.
@@ -41,11 +49,36 @@ pub fn enable(enabled: bool) {
 #[inline]
 pub fn listen() {
     if session::is_dormant() && LISTENING.set() {
-        _ = threads::spawn(serve);
+        start_listener();
     }
 }
 
-/// The same, for a probe that rocprofiler-sdk has loaded into a running program.
+#[cold]
+fn start_listener() {
+    let (mailbox, mut past) = (Mailbox::create().ok(), Past::default());
+    let session = mailbox.as_ref().and_then(|mailbox| meet_agent(mailbox, &mut past));
+    if threads::spawn(move || serve(mailbox, session, past)).is_err() && session.is_some() {
+        switch(sleep);
+    }
+}
+
+/// Where the node has an agent, the program waits for its call, so that its first work is traced
+/// too. Its own thread answers, since that may hold the loader's lock.
+fn meet_agent(mailbox: &Mailbox, past: &mut Past) -> Option<&'static Segment> {
+    if LATE.is_set() || source::is_sdk() || sandbox::has_own_filter() {
+        return None;
+    }
+    let probe = Path::new(OsStr::from_bytes(libraries::probe_path().to_bytes()));
+    mailbox.set_awaited(true);
+    let deadline = Instant::now() + if knock(probe) { AGENT_TIMEOUT } else { Duration::ZERO };
+    while !mailbox.is(State::Called) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    mailbox.set_awaited(false);
+    mailbox.is(State::Called).then(|| answer(mailbox, None, past))?
+}
+
+/// As [`listen`], for a probe that rocprofiler-sdk has loaded into a running program.
 pub fn listen_late() {
     LATE.set();
     listen();
@@ -58,7 +91,7 @@ extern "C" fn rocspan_listen() {
     LATE.set();
     if session::is_dormant() && LISTENING.set() {
         sys::set_thread_name(c"rocspan");
-        guard(serve);
+        guard(|| serve(None, None, Past::default()));
     }
 }
 
@@ -88,33 +121,29 @@ pub fn watch_main_thread() {
     }
 }
 
-fn serve() {
-    let mut past = Past::default();
+/// It goes on with the mailbox and the session that there are already.
+fn serve(mut first: Option<Mailbox>, mut joined: Option<&'static Segment>, mut past: Past) {
     // A process that changes its user loses the use of its mailbox, and makes another.
-    'listening: while let Ok(mailbox) = Mailbox::create().map(Arc::new) {
+    'listening: while let Ok(mailbox) = first.take().map_or_else(Mailbox::create, Ok).map(Arc::new)
+    {
         // In a forked child, the mailbox that is there is not mapped, and must not be dropped.
         std::mem::forget(lock(&MAILBOX).replace((fork::generation(), mailbox.clone())));
         let mut is_unhooked = true;
-        while mailbox.peer_attached().is_some() {
-            if !mailbox.is(State::Asleep) {
-                let session = serve_caller(&mailbox, &mut past);
+        while joined.is_some() || mailbox.peer_attached().is_some() {
+            if joined.is_some() || !mailbox.is(State::Asleep) {
+                let session = serve_caller(&mailbox, joined.take(), &mut past);
                 is_unhooked = switch(sleep).unwrap_or(true);
                 output::release_ring();
                 past.add(session);
                 mailbox.reset();
                 continue;
             }
-            // A probe that came late was not told of the main thread. HSA's threads never end.
-            let may_be_last = MAIN_HAS_ENDED.is_set() || LATE.is_set() && !hsa::is_active();
-            if MAIN_HAS_ENDED.is_set() {
-                KNOWS_MAIN_HAS_ENDED.set();
-            }
-            if may_be_last && threads::has_program_ended() {
+            if is_last_thread() {
                 break 'listening;
             }
             mailbox.wait_while(
                 State::Asleep,
-                (may_be_last || !is_unhooked).then_some(20 * POLL_INTERVAL),
+                (may_become_last() || !is_unhooked).then_some(20 * POLL_INTERVAL),
             );
             is_unhooked = is_unhooked || switch(hsa::sleep).unwrap_or(true);
         }
@@ -123,15 +152,28 @@ fn serve() {
     KNOWS_MAIN_HAS_ENDED.set();
 }
 
+fn may_become_last() -> bool {
+    // A probe that came late was not told of the main thread. HSA's threads never end.
+    MAIN_HAS_ENDED.is_set() || LATE.is_set() && !hsa::is_active()
+}
+
+fn is_last_thread() -> bool {
+    if MAIN_HAS_ENDED.is_set() {
+        KNOWS_MAIN_HAS_ENDED.set();
+    }
+    may_become_last() && threads::has_program_ended()
+}
+
 /// Does what the caller says until it has gone. Returns the session, if the probe joined one.
-fn serve_caller(mailbox: &Mailbox, past: &mut Past) -> Option<&'static Segment> {
-    let mut session = None;
-    while mailbox.peer_attached() == Some(true) {
+fn serve_caller(
+    mailbox: &Mailbox,
+    mut session: Option<&'static Segment>,
+    past: &mut Past,
+) -> Option<&'static Segment> {
+    // An agent stays for the program's whole life, which must not hang on this thread.
+    while mailbox.peer_attached() == Some(true) && !is_last_thread() {
         if mailbox.is(State::Called) {
-            let (address, kinds) = mailbox.request();
-            session = session.or_else(|| switch(|| wake(&address, kinds, past))?);
-            let answer = if session.is_some() { State::Awake } else { State::Refused };
-            mailbox.advance(State::Called, answer);
+            session = answer(mailbox, session, past);
         } else if mailbox.is(State::Dismissed) {
             // A launch that is under way has to show itself first.
             threads::wait_for_grace_period();
@@ -147,6 +189,18 @@ fn serve_caller(mailbox: &Mailbox, past: &mut Past) -> Option<&'static Segment> 
             std::thread::sleep(POLL_INTERVAL);
         }
     }
+    session
+}
+
+/// Joins the session of a call, unless it is in one already.
+fn answer(
+    mailbox: &Mailbox,
+    session: Option<&'static Segment>,
+    past: &mut Past,
+) -> Option<&'static Segment> {
+    let (address, kinds) = mailbox.request();
+    let session = session.or_else(|| switch(|| wake(&address, kinds, past))?);
+    mailbox.advance(State::Called, if session.is_some() { State::Awake } else { State::Refused });
     session
 }
 

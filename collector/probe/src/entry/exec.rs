@@ -43,10 +43,8 @@ fn next() -> &'static Next {
     // SAFETY: every glibc has these functions, with these types. `fexecve` takes its descriptor in
     // the register of a path.
     NEXT.get_or_init(|| unsafe {
-        let mut info = [c"".as_ptr(); 4];
-        sys::dladdr(prepare as *const () as usize, &mut info);
         Next {
-            own_path: CStr::from_ptr(info[0]),
+            own_path: libraries::probe_path(),
             execve: transmute::<usize, Exec>(find(c"execve")),
             execvpe: transmute::<usize, Exec>(find(c"execvpe")),
             fexecve: transmute::<usize, Exec>(find(c"fexecve")),

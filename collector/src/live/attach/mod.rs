@@ -16,10 +16,11 @@
 //! # }
 //! ```
 
-mod connect;
+pub(super) mod connect;
 #[cfg_attr(not(target_arch = "x86_64"), path = "inject/elsewhere.rs")]
 mod inject;
 mod refusal;
+mod relayed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -27,9 +28,10 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use connect::{Connection, connect};
+use connect::{Connection, connect, dismiss};
 pub use inject::ptrace_obstacle;
 pub use refusal::{Error, LoadFailure, PtraceObstacle, Refusal};
+pub use relayed::Relayed;
 use rocspan_wire::escape::Escape;
 use rocspan_wire::mailbox::{Mailbox, State};
 use rocspan_wire::segment::Segment;
@@ -39,7 +41,7 @@ use super::{Capture, Outcome, Recorder, probe, system};
 use crate::sink::Sink;
 
 /// How long the end of an attachment waits for the work in flight.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the start of an attachment waits for each process to have a thread that is safe to use.
 const SAFE_THREAD_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a process may take over a step that needs no more than some CPU time.
@@ -144,13 +146,7 @@ impl Attachment {
     /// Waits up to five seconds for the work in flight, stops the recorder, and detaches.
     pub fn end<S: Sink + 'static>(mut self, recorder: Recorder<S>) -> (S, Outcome) {
         recorder.set_capture(Capture::NOTHING);
-        self.attached.values().for_each(|it| _ = it.advance(State::Awake, State::Dismissed));
-        let is_busy = |it: &Mailbox| it.is(State::Dismissed) && it.peer_attached() == Some(true);
-        wait_for(DRAIN_TIMEOUT, || (!self.attached.values().any(is_busy)).then_some(()));
-        for (process, _) in self.attached.iter().filter(|(_, mailbox)| is_busy(mailbox)) {
-            let (pid, seconds) = (process.pid, DRAIN_TIMEOUT.as_secs());
-            self.notes.push(format!("process {pid} still had work in flight after {seconds} s"));
-        }
+        self.notes.extend(dismiss(self.attached.iter()));
         self.skip_those_without_safe_thread();
         self.report_escapes(&recorder);
         let has_woken_any = recorder.segment.joined() > 0;

@@ -31,7 +31,7 @@ pub enum Refusal {
     SecondUser,
     #[error("it is in a container; run rocspan in there, or under `nsenter --target {0} --ipc`")]
     Container(u32),
-    #[error("`rocspan run` has it already; only `rocspan run --dormant` waits for attachments")]
+    #[error("a `rocspan run` that cannot be reached has it; attach with that build, as its user")]
     UnderRun,
     #[error("another rocspan is attached to it")]
     Busy,

@@ -145,7 +145,7 @@ impl Reader {
                 base.cast::<u64>().write(header.nonce.load(Relaxed));
                 sys::madvise(base, bytes, sys::MADV_DONTDUMP);
             }
-            sys::shm_give(id, sys::shm_status(self.segment.id)?.user)?;
+            self.segment.share(id)?;
             header.groups[self.groups.len()].store(id, Relaxed);
             self.groups.push(group);
             header.slots_ready.store((self.groups.len() * GROUP_RINGS) as u32, Release);

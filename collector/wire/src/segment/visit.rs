@@ -1,19 +1,34 @@
 //! What a session needs that only visits its processes, which live on after it.
 
 use std::io;
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::{FREE, GROUP_RINGS, Segment, TABLE_BYTES};
+use super::{FREE, Segment, TABLE_BYTES};
 use crate::sys;
+
+/// What the session's maker knows for itself. Whoever has joined can rewrite the table, and could
+/// have any segment given away if these were read from there.
+#[derive(Default)]
+pub(super) struct Made {
+    segments: Vec<i32>,
+    admitted: Option<u32>,
+}
 
 impl Segment {
     /// Lets the processes of one more user join, in place of any that was let in before.
     pub fn admit(&self, user: u32) -> io::Result<()> {
-        sys::shm_give(self.id, user)?;
-        let header = &self.table().header;
-        let mut groups =
-            header.groups.iter().take(header.slots_ready.load(Acquire) as usize / GROUP_RINGS);
-        groups.try_for_each(|id| sys::shm_give(id.load(Relaxed), user))
+        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        made.admitted = Some(user);
+        made.segments.iter().chain([&self.id]).try_for_each(|id| sys::shm_give(*id, user))
+    }
+
+    /// Opens a new segment of the session to the user who is admitted, now or later.
+    pub(crate) fn share(&self, id: i32) -> io::Result<()> {
+        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        made.admitted.map_or(Ok(()), |user| sys::shm_give(id, user))?;
+        made.segments.push(id);
+        Ok(())
     }
 
     /// Leaves the mappings out of forked children, which would keep them for good.

@@ -1,0 +1,77 @@
+//! `rocspan agent`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use rocspan::live::Capture;
+use rocspan::live::agent::{NodeAgent, Options};
+
+use super::closing;
+use super::ending::Ending;
+use super::live_options::LiveOptions;
+use super::new_files::NewFiles;
+use super::signals::BlockedSignals;
+
+const TEND_INTERVAL: Duration = Duration::from_millis(100);
+
+const EXAMPLES: &str = "\
+Examples:
+  rocspan agent --probe-dir /opt/rocspan --prometheus 0.0.0.0:9464 --otlp http://collector:4318
+  LD_PRELOAD=/opt/rocspan/librocspan.so python train.py
+
+With no output named, it serves metrics at 127.0.0.1:9464. Spans are those of --otlp-detail steps.";
+
+/// Trace every process of this node that has the dormant probe, for as long as it runs
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("graph_trace", |it| it.default_value("graph")))]
+pub struct Agent {
+    /// Keep the probe, librocspan.so, in this folder, which all users may then read. Programs that
+    /// load it from there are traced from their first kernel [default: that of `rocspan probe`]
+    #[arg(long, value_name = "DIR")]
+    probe_dir: Option<PathBuf>,
+
+    /// Load the probe through ptrace into the processes that use ROCm and lack it
+    #[arg(long)]
+    ptrace: bool,
+
+    #[command(flatten)]
+    options: LiveOptions,
+}
+
+impl Agent {
+    pub fn run(mut self) -> anyhow::Result<ExitCode> {
+        ensure!(
+            !self.options.kinds()?.any(Capture::NATIVE_STACKS),
+            "--stacks native reads the files that a program names, which the agent never does: use \
+             rocspan run"
+        );
+        let signals = BlockedSignals::block().context("cannot take over the signals")?;
+        signals.allow_stops();
+        let outputs = &mut self.options.outputs;
+        //WAIT outputs.metrics.whole_node = true;
+        //WAIT outputs.otlp.default_detail = rocspan::otlp::Detail::Steps;
+        if !outputs.has_any() {
+            outputs.metrics.serve_by_default();
+        }
+        let settings = self.options.settings(None)?;
+        let options =
+            Options { probe_folder: self.probe_dir, ptrace: self.ptrace, say: closing::say };
+        let mut new_files = NewFiles::default();
+        let open = || self.options.open("agent", false, &mut new_files);
+        let mut agent = NodeAgent::start(settings, &options, open)?;
+        new_files.keep();
+        let probe = agent.probe().display();
+        closing::say(format_args!("ready for programs with LD_PRELOAD={probe}"));
+
+        let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());
+        let mut tended = Ok(());
+        while tended.is_ok() && !ending.note(&signals.receive(TEND_INTERVAL)) {
+            tended = agent.tend();
+        }
+        let closed = ending.finish(&signals, || agent.stop());
+        tended.map_err(anyhow::Error::from_boxed)?;
+        Ok(if closed.is_written { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
