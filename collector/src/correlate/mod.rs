@@ -40,7 +40,9 @@ use process::ProcessState;
 pub use steps::{MAX_STEP_NS, MAX_STEP_RECORDS};
 use window::{BATCH, Window};
 
-use crate::record::{Event, Interval, Nanos, ProcessEnd, ProcessKey, Record, RecordCounts, Tid};
+use crate::record::{
+    Event, Interval, Nanos, ProcessEnd, ProcessKey, Record, RecordCounts, Text, Tid,
+};
 use crate::sink::{Sink, SinkError};
 
 /// The most records that are held back from the sink. They wait because a HIP call learns of its
@@ -107,8 +109,10 @@ impl Correlator {
             self.account += &state.end(end, &mut self.window);
             return;
         }
-        if let (Event::Call(call), None) = (&record.event, self.limits) {
-            self.latest_call = Some(call.time.start);
+        match (&record.event, self.limits) {
+            (Event::Call(call), None) => self.latest_call = Some(call.time.start),
+            (Event::Range(range), None) => self.latest_call = Some(range.start),
+            _ => {}
         }
         self.processes.entry(key).or_insert_with(new).push(record, &mut self.window);
     }
@@ -138,6 +142,12 @@ impl Correlator {
             self.window.release(self.window.next_position(), sink)?;
         }
         Ok(())
+    }
+
+    /// For a part of a trace: says which of a process's families of annotations are steps in the
+    /// whole, and which are not.
+    pub fn know_steps(&mut self, process: ProcessKey, families: Vec<(Text, bool)>) {
+        self.processes.entry(process).and_modify(|state| state.know_steps(families));
     }
 
     /// Gives the sink the batches that are ready.

@@ -15,7 +15,7 @@ use super::window::Window;
 use super::{Limits, Outstanding, WorkCount};
 use crate::record::{
     Correlation, Damage, Event, Interval, Launch, Links, MemoryAction, Nanos, Owners, ProcessEnd,
-    ProcessKey, Range, Record, RecordCounts, RecordId, Role, Tid, Wait, WaitKind,
+    ProcessKey, Range, Record, RecordCounts, RecordId, Role, Text, Tid, Wait, WaitKind,
 };
 
 /// How long, on the process's clock, live work waits for its call.
@@ -151,6 +151,10 @@ impl ProcessState {
         self.ranges.holds.hold(&owners);
         self.begun.insert(thread, (start, owners.clone()));
         owners
+    }
+
+    pub fn know_steps(&mut self, families: Vec<(Text, bool)>) {
+        self.ranges.steps.know(families);
     }
 
     pub fn note_untraced(&mut self, time: Interval) {

@@ -134,6 +134,14 @@ impl Steps {
         Some(candidate)
     }
 
+    /// Takes families, each with whether it is one of steps, before any has been seen.
+    pub fn know(&mut self, families: Vec<(Text, bool)>) {
+        for (family, is_step) in families {
+            self.has_annotated_steps |= is_step;
+            self.families.insert(family, if is_step { Family::Steps } else { Family::Overlaps });
+        }
+    }
+
     /// Notes that an annotation overlaps another of this family, and is not inside it.
     pub fn note_overlap(&mut self, family: &Text) {
         self.settle(family, Family::Overlaps);

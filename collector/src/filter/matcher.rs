@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use regex::Regex;
 
-use super::{Patterns, Selection};
+use super::{Patterns, Selection, window_on_clock};
 use crate::cache::Cache;
 use crate::kernel_name::KernelName;
 use crate::live::Capture;
@@ -61,12 +61,8 @@ impl Matcher {
 
     /// On the trace's clock.
     pub fn window(&self) -> Interval {
-        // A window from the start also takes what has no start, or a damaged one.
-        let origin = |offset| self.origin.filter(|_| offset > 0).unwrap_or(0);
-        let on_clock = |offset: Nanos| origin(offset).saturating_add(offset);
-        let window = self.selection.window.map(|it| (on_clock(it.start), on_clock(it.end)));
-        let (start, end) = window.unwrap_or((0, Nanos::MAX));
-        Interval::new(start, end)
+        let whole = Interval::new(0, Nanos::MAX);
+        self.selection.window.map_or(whole, |window| window_on_clock(window, self.origin))
     }
 
     pub fn verdict(&mut self, Record { process, event, links }: &Record) -> Verdict {

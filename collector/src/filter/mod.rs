@@ -21,7 +21,7 @@ mod selection;
 
 pub use calls::{CallNames, UnknownCall};
 use matcher::{Matcher, Verdict};
-pub use selection::{Patterns, Selection};
+pub use selection::{Patterns, Selection, window_on_clock};
 
 use crate::correlate::relink::Relinker;
 use crate::record::{Event, Nanos, ProcessEnd, Record, RecordCounts};

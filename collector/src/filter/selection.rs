@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::CallNames;
 use crate::live::{Capture, Functions};
-use crate::record::{Interval, Role};
+use crate::record::{Interval, Nanos, Role};
 
 /// Each kind, by the word that its `--WORD-trace` option has.
 const KINDS: [(Capture, &str); 10] = [
@@ -40,6 +40,13 @@ pub struct Selection {
     pub fills_are_kernels: bool,
     /// Work keeps the ID of a launch that is left out. Else it gets that of the range around it.
     pub keeps_ids: bool,
+}
+
+/// A [`Selection::window`] on the clock of a trace that starts at `origin`.
+pub fn window_on_clock(window: Interval, origin: Option<Nanos>) -> Interval {
+    // A window from the start also takes what has no start, or a damaged one.
+    let on_clock = |offset| origin.filter(|_| offset > 0).unwrap_or(0).saturating_add(offset);
+    Interval::new(on_clock(window.start), on_clock(window.end))
 }
 
 /// A name is wanted if `include` is found in it and `exclude` is not.

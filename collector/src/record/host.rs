@@ -94,7 +94,7 @@ impl Call {
     pub fn role(&self) -> Role {
         match self.domain {
             Domain::Other(_) => Role::Other,
-            _ => Role::of(&self.name),
+            _ => self.name.role(),
         }
     }
 

@@ -4,10 +4,11 @@ use std::borrow::Borrow;
 use std::fmt::{self, Write};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
+use rocspan_wire::roles::Role;
 
 /// An immutable string that is cheap to clone, compare and use as a key.
 ///
@@ -18,10 +19,12 @@ pub struct Text(Arc<Hashed>);
 struct Hashed {
     hash: u64,
     text: Box<str>,
+    role: OnceLock<Role>,
 }
 
 impl Text {
     /// The string.
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.0.text
     }
@@ -30,12 +33,22 @@ impl Text {
     pub(crate) fn is_shared(&self) -> bool {
         Arc::strong_count(&self.0) > 1
     }
+
+    /// That of the function with this name. Each stage asks for it, for each call.
+    #[inline]
+    pub(super) fn role(&self) -> Role {
+        *self.0.role.get_or_init(|| Role::of(self))
+    }
 }
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
-        Self(Arc::new(Hashed { hash: HASHER.hash_one(text), text: text.into() }))
+        Self(Arc::new(Hashed {
+            hash: HASHER.hash_one(text),
+            text: text.into(),
+            role: OnceLock::new(),
+        }))
     }
 }
 
@@ -48,14 +61,17 @@ impl Default for Text {
 impl Deref for Text {
     type Target = str;
 
+    #[inline]
     fn deref(&self) -> &str {
         self.as_str()
     }
 }
 
 impl PartialEq for Text {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.as_str() == other.as_str()
+        Arc::ptr_eq(&self.0, &other.0)
+            || self.0.hash == other.0.hash && self.as_str() == other.as_str()
     }
 }
 
@@ -204,7 +220,7 @@ impl<N: AsRef<str>, V: fmt::Display> FromIterator<(N, V)> for Fields {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(fields: I) -> Self {
         let mut builder = FieldsBuilder::default();
         fields.into_iter().for_each(|(name, value)| builder.push(name.as_ref(), value));
-        builder.take(&mut Interner::default())
+        Self((!builder.0.is_empty()).then(|| builder.0.as_str().into()))
     }
 }
 

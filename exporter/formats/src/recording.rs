@@ -2,6 +2,7 @@
 //!
 //! Files are in no useful order, so they are read whole into temporary files, and then played in
 //! the order that the correlator needs. Bad input thus shows before a sink has seen anything.
+//! Our own Perfetto files can do without that: see [`Inputs::streamed`] and [`Inputs::within`].
 //!
 //! ```
 //! use rocspan_collector::record::Record;

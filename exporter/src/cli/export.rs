@@ -41,7 +41,7 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let selection = self.outputs.amend(self.filters.selection()?);
-        let inputs = Inputs::find(&self.inputs)?;
+        let inputs = Inputs::find(&self.inputs)?.within(selection.window);
         let mode = Mode::Export { inputs: &inputs.files(), generation: inputs.generation() };
         let sinks = self.outputs.open(mode, &stem(&self.inputs), &mut Default::default())?;
         let succeeded = write(Filter::new(selection, sinks), |sink| {

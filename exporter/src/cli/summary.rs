@@ -115,7 +115,8 @@ fn summarise(
 ) -> anyhow::Result<summary::Summary> {
     let sink = if frames { SummarySink::with_frames() } else { SummarySink::default() };
     let mut sink = Filter::new(selection.clone(), sink);
-    let played = recordings::play_even_if_empty(Inputs::find(paths)?, &mut sink)?;
+    let inputs = Inputs::find(paths)?.within(selection.window).streamed();
+    let played = recordings::play_even_if_empty(inputs, &mut sink)?;
     played.notes.iter().for_each(closing::say);
     Ok(sink.into_inner().into_summary())
 }

@@ -1,7 +1,8 @@
 //! A file's bytes, gzipped or not.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -33,6 +34,14 @@ impl Content {
             Box::new(buffered)
         };
         Ok(Self { bytes, file, len, gzipped })
+    }
+
+    /// Some bytes of a file, as they are.
+    pub fn open_part(path: &Path, part: &Range<u64>) -> io::Result<Self> {
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start(part.start))?;
+        let bytes = Box::new(file.try_clone()?.take(part.end.saturating_sub(part.start)));
+        Ok(Self { bytes, file, len: part.end, gzipped: false })
     }
 
     /// Without a byte-order mark, and as UTF-8 if the mark was UTF-16's.

@@ -133,6 +133,11 @@ impl Coverage {
         }
     }
 
+    /// Takes a time that records cover, which are not read yet.
+    pub fn reach(&mut self, time: Interval) {
+        self.widen(Kind::Incidental as usize, time);
+    }
+
     pub fn whole(&self) -> Option<Interval> {
         self.times.into_iter().flatten().reduce(Interval::hull)
     }

@@ -13,7 +13,7 @@ use rocspan_collector::record::{
 use super::collectives::{Gatherer, Streams};
 use super::coverage::Coverage;
 use super::format::Format;
-use super::order::Order;
+use super::order::{Order, is_ordered};
 use super::pieces::Pieces;
 use super::{InputError, Progress};
 
@@ -105,6 +105,8 @@ pub struct Importer<'a> {
     pub pieces: Pieces,
     /// The format that is being read.
     pub format: Format,
+    /// The records on the timeline are only looked at: they will be read again.
+    pub only_surveys: bool,
     progress: Progress<'a>,
     bytes_done: u64,
     bytes_in_all: u64,
@@ -122,6 +124,7 @@ impl<'a> Importer<'a> {
             unknown_names: Vec::new(),
             pieces,
             format,
+            only_surveys: false,
             progress,
             bytes_done: 0,
             bytes_in_all,
@@ -211,15 +214,13 @@ impl<'a> Importer<'a> {
 
     /// Takes a record. A call's or range's `launched` is raised to the work that is found for it.
     pub fn push(&mut self, key: ProcessKey, event: Event) -> io::Result<()> {
-        let is_ordered =
-            matches!(event, Event::RangeEnd(_) | Event::UntimedKernel(_) | Event::ThreadTrace(_));
-        if event.interval().is_none() && !is_ordered {
+        if !is_ordered(&event) {
             self.traced(key).preamble.push(event);
             return Ok(());
         }
         self.traced(key).coverage.cover(&event);
         self.gatherer.take(&event, key.0 as usize, &mut self.processes);
-        self.order.push(key, event)
+        if self.only_surveys { Ok(()) } else { self.order.push(key, event) }
     }
 
     /// Ties the operator that begins on this thread at this time to its partner in the other pass.

@@ -11,13 +11,33 @@ const AMBIGUOUS: Cause = "may have a decimal mark or a thousands mark: save the 
 /// `delimiter` is the file's, and tells which mark is the decimal one.
 #[inline]
 pub fn whole(cell: &[u8], delimiter: u8) -> Result<u64, Cause> {
-    if (1..20).contains(&cell.len()) && cell.iter().all(u8::is_ascii_digit) {
-        return Ok(cell.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0')));
-    }
-    spelled_whole(String::from_utf8_lossy(cell).trim(), delimiter)
+    plain(cell).map_or_else(|| spelled_whole(cell, delimiter), Ok)
 }
 
-fn spelled_whole(cell: &str, delimiter: u8) -> Result<u64, Cause> {
+/// A number that has nothing but up to 19 digits.
+#[inline]
+pub fn plain(digits: &[u8]) -> Option<u64> {
+    let (eights, rest) = (1..20).contains(&digits.len()).then(|| digits.as_chunks())?;
+    let high = eights.iter().try_fold(0, |high, it| Some(high * 100_000_000 + eight(*it)?))?;
+    rest.iter().try_fold(high, |value, digit| {
+        digit.is_ascii_digit().then(|| value * 10 + u64::from(digit - b'0'))
+    })
+}
+
+/// Works on all digits at once: pairs, then fours, then the eight.
+#[inline]
+fn eight(digits: [u8; 8]) -> Option<u64> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let mut word = u64::from_le_bytes(digits) ^ (EACH * 0x30);
+    ((word | word.wrapping_add(EACH * 6)) & (EACH * 0xf0) == 0).then_some(())?;
+    word = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+    word = (word * 100 + (word >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((word & 0xffff_ffff) * 10_000 + (word >> 32))
+}
+
+fn spelled_whole(cell: &[u8], delimiter: u8) -> Result<u64, Cause> {
+    let cell = String::from_utf8_lossy(cell);
+    let cell = cell.trim();
     if let Some(hex) = cell.strip_prefix("0x").or_else(|| cell.strip_prefix("0X")) {
         return u64::from_str_radix(hex, 16).map_err(|_| NOT_WHOLE);
     }
@@ -120,6 +140,11 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig::with_cases(256))]
+
+        #[test]
+        fn plain_digits_are_read_as_the_library_reads_them(cell in "[0-9]{0,19}|[0-9]{0,9}[/:a é][0-9]{0,9}") {
+            prop_assert_eq!(plain(cell.as_bytes()), cell.parse().ok());
+        }
 
         #[test]
         fn thousands_marks_change_nothing(value in 1_000_000u64.., mark in "[., '_\u{a0}]") {

@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 
 use super::micros;
 use crate::import::json::{Args, Read, Str};
+use crate::import::number;
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
@@ -46,6 +47,9 @@ impl TraceEvent<'_> {
 
 /// `None` for the rows that Kineto gives names to, such as `Spans`.
 pub fn signed(value: &RawValue) -> Option<i64> {
+    if let Some(plain) = number::plain(value.get().as_bytes()) {
+        return plain.try_into().ok();
+    }
     let text = value.get().trim_matches('"');
     text.strip_suffix(".0").unwrap_or(text).parse().ok()
 }

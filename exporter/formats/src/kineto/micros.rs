@@ -1,11 +1,25 @@
 //! Kineto's times are microseconds with up to 19 digits, which is more than a float holds.
 
-use crate::import::number::ROUNDED;
+use crate::import::number::{ROUNDED, plain};
 
 const NO_TIME: &str = "is not a number of microseconds";
 
 /// Digits below a nanosecond, which a float leaves behind, are rounded away.
+#[inline]
 pub fn to_nanos(text: &str) -> Result<i64, &'static str> {
+    as_kineto_writes(text.as_bytes()).map_or_else(|| spelled(text), Ok)
+}
+
+#[inline]
+fn as_kineto_writes(text: &[u8]) -> Option<i64> {
+    let (micros, nanos) = match text.split_last_chunk::<4>() {
+        Some((micros, [b'.', nanos @ ..])) => (micros, plain(nanos)?),
+        _ => (text, 0),
+    };
+    plain(micros)?.checked_mul(1000)?.checked_add(nanos)?.try_into().ok()
+}
+
+fn spelled(text: &str) -> Result<i64, &'static str> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let exponent = i64::from(exponent.parse::<i16>().map_err(|_| NO_TIME)?);
     let (sign, mantissa) = mantissa.strip_prefix('-').map_or((1, mantissa), |rest| (-1, rest));

@@ -52,8 +52,8 @@ const COLLECTIVE: [&str; 9] = [
 
 pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputError> {
     json::documents(file, |json| {
-        let (ranks, requests, texts, fields) = Default::default();
-        let mut reader = Reader { file, importer, ranks, requests, texts, fields };
+        let (ranks, requests, texts, fields, name) = Default::default();
+        let mut reader = Reader { file, importer, ranks, requests, texts, fields, name };
         let mut header = Header::default();
         if json.peek()? == Some(b'[') {
             reader.events(json)?;
@@ -76,6 +76,8 @@ struct Reader<'a, 'b> {
     requests: Requests,
     texts: Interner,
     fields: FieldsBuilder,
+    /// Of the latest field.
+    name: String,
 }
 
 impl Reader<'_, '_> {
@@ -94,13 +96,16 @@ impl Reader<'_, '_> {
 
     fn take(&mut self, event: &TraceEvent<'_>) -> Read {
         let (rank, pid) = ranks::of_event(event);
-        let category = event.cat.to_ascii_lowercase();
+        let category = match event.cat.bytes().any(|it| it.is_ascii_uppercase()) {
+            true => &event.cat.to_ascii_lowercase(),
+            false => &*event.cat,
+        };
         // Scripts that merge or tidy traces give processes names. Kineto does so for its own rows.
-        let label = event.pid.filter(|_| !matches!(&*category, "" | "trace"));
+        let label = event.pid.filter(|_| !matches!(category, "" | "trace"));
         let host = pid.or_else(|| Some(self.ranks.stand_in(label?.get().trim_matches('"'))));
-        match (&*event.ph, category.as_str(), host) {
+        match (&*event.ph, category, host) {
             ("X", "kernel" | "gpu_memcpy" | "gpu_memset" | "memcpy" | "memset", _) => {
-                self.work(event, &category, rank, pid)
+                self.work(event, category, rank, pid)
             }
             ("s" | "f", "fwdbwd", Some(pid)) => {
                 let key = self.ranks.of_host((rank, pid), self.file, self.importer);
@@ -113,7 +118,7 @@ impl Reader<'_, '_> {
             ("M", _, Some(pid)) => self.name(event, rank, pid),
             (phase, _, Some(pid)) => {
                 let key = self.ranks.of_host((rank, pid), self.file, self.importer);
-                match (phase, category.as_str()) {
+                match (phase, category) {
                     ("X", "cuda_runtime" | "cuda_driver" | "runtime") => {
                         self.ranks.latest.insert(rank, key);
                         self.call(event, key)
@@ -242,7 +247,10 @@ impl Reader<'_, '_> {
     /// Under names that a query can spell: `input_dims` for `Input Dims`.
     fn fields(&mut self, args: &Args<'_>, keep: fn(&str) -> bool) -> Fields {
         for (name, value) in args.texts(keep) {
-            self.fields.push(&name.to_ascii_lowercase().replace(' ', "_"), value);
+            self.name.clear();
+            self.name.extend(name.chars().map(|it| if it == ' ' { '_' } else { it }));
+            self.name.make_ascii_lowercase();
+            self.fields.push(&self.name, value);
         }
         self.fields.take(&mut self.texts)
     }

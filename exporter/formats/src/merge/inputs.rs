@@ -6,11 +6,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
+use rocspan_collector::record::Interval;
 use walkdir::WalkDir;
 
 use super::anchors;
 use super::file_kind::FileKind;
-use super::play::Recording;
+use super::play::{Needs, Recording};
 use crate::att::ThreadTraces;
 use crate::import::format::Format;
 use crate::import::importer::{Importer, InputFile};
@@ -42,6 +43,7 @@ pub struct Inputs {
     /// Each file's device and inode.
     seen: HashSet<(u64, u64)>,
     notes: Vec<String>,
+    needs: Needs,
 }
 
 impl Inputs {
@@ -91,10 +93,30 @@ impl Inputs {
         self.sources().map(|file| file.path.clone()).chain(anchors).collect()
     }
 
+    /// Says that the sink will filter out all but this
+    /// [`window`](rocspan_collector::filter::Selection::window). Of one whole Perfetto file of
+    /// ours, only the parts around it are then read, and the other records are counted as filtered.
+    pub fn within(mut self, window: Option<Interval>) -> Self {
+        self.needs.window = window;
+        self
+    }
+
+    /// Lets one whole Perfetto file of ours be read while it is played, without temporary files.
+    /// Its processes may then interleave, as live ones do, and damage shows only when it is met.
+    pub fn streamed(mut self) -> Self {
+        self.needs.may_stream = true;
+        self
+    }
+
     /// Reads all of them, through temporary files that only their owner can open.
     pub fn read(mut self, progress: Progress<'_>) -> Result<Recording, InputError> {
         let mut importer = Importer::new(self.sources().map(|file| file.bytes).sum(), progress);
+        let only = self.only_perfetto_file().filter(|_| self.needs != Needs::default()).cloned();
         self.notes.into_iter().for_each(|note| importer.note(note));
+        importer.format = Format::Pftrace;
+        let sections = only.map(|file| pftrace::Sections::survey(&file, &mut importer));
+        let sections = sections.transpose()?.flatten();
+        self.wholes.retain(|_| sections.is_none());
         self.wholes.sort_by_key(|(format, _)| *format);
         for (format, file) in &self.wholes {
             importer.format = *format;
@@ -119,13 +141,18 @@ impl Inputs {
         }
         importer.format = Format::ThreadTrace;
         self.thread_traces.read(&mut importer)?;
-        let recording = importer.finish().and_then(Recording::new);
+        let recording = importer.finish().and_then(|it| Recording::new(it, sections, self.needs));
         recording.map_err(|error| InputError::new(&std::env::temp_dir(), error))
     }
 
     /// 0 if all are recordings, 1 if one is an export of recordings, 2 for an export of those.
     pub fn generation(&self) -> u32 {
         self.generation
+    }
+
+    fn only_perfetto_file(&self) -> Option<&InputFile> {
+        let [(Format::Pftrace, file)] = &self.wholes[..] else { return None };
+        (self.sources().count() == 1).then_some(file)
     }
 
     fn sources(&self) -> impl Iterator<Item = &InputFile> {

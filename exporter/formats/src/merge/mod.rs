@@ -6,3 +6,4 @@ mod file_kind;
 pub mod inputs;
 mod job;
 pub mod play;
+mod timeline;

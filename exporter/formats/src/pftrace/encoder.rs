@@ -19,6 +19,7 @@ use rocspan_protos::{
 };
 
 use super::spelling::Spelling;
+use super::wire::key;
 use crate::varint::put_varint;
 
 /// A track ID that the encoder never hands out. Its own follow it.
@@ -38,38 +39,10 @@ const BYTES_PER_ENTRY: usize = 48;
 /// A sequence with this many event names also gives way, as they are then mostly names that never
 /// repeat, such as `step 17`. It may have more if it has much else that would be interned again.
 const MANY_NAMES: usize = 1 << 12;
+/// The names lie side by side in the binary, so their addresses seldom collide in so many places.
+const FIXED_NAMES: usize = 2048;
 /// About how many more bytes an absolute time takes than an incremental one.
 const ABSOLUTE_BYTES: usize = 4;
-
-/// The keys of fields: their numbers in `perfetto.proto`, shifted, with their wire types.
-mod key {
-    pub const PACKET: u64 = 1 << 3 | 2;
-
-    pub const TIMESTAMP: u64 = 8 << 3;
-    pub const SEQUENCE_ID: u64 = 10 << 3;
-    pub const TRACK_EVENT: u64 = 11 << 3 | 2;
-    pub const INTERNED_DATA: u64 = 12 << 3 | 2;
-    pub const CLOCK_ID: u64 = 58 << 3;
-
-    pub const CATEGORY: u64 = 3 << 3;
-    pub const ANNOTATION: u64 = 4 << 3 | 2;
-    pub const TYPE: u64 = 9 << 3;
-    pub const NAME: u64 = 10 << 3;
-    pub const TRACK: u64 = 11 << 3;
-    pub const COUNTER: u64 = 30 << 3;
-    pub const REAL_COUNTER: u64 = 44 << 3 | 1;
-    pub const FLOW: u64 = 47 << 3 | 1;
-    pub const TERMINATING_FLOW: u64 = 48 << 3 | 1;
-    pub const CALLSTACK: u64 = 56 << 3;
-    pub const CALLSTACK_WEIGHT: u64 = 57 << 3 | 1;
-
-    pub const ANNOTATION_NAME: u64 = 1 << 3;
-    pub const INT: u64 = 4 << 3;
-    pub const REAL: u64 = 5 << 3 | 1;
-    pub const POINTER: u64 = 7 << 3;
-    pub const DICT_ENTRY: u64 = 11 << 3 | 2;
-    pub const STRING: u64 = 17 << 3;
-}
 
 /// A track, and which clock its events use. Times on one clock should seldom go backwards.
 #[derive(Clone, Copy)]
@@ -98,10 +71,13 @@ pub enum Value<'a> {
 impl<'a> Value<'a> {
     /// A number if that prints as the same text, so that queries can compare and sum it.
     pub fn parse(text: &'a str) -> Self {
-        let int = text.parse::<i64>().ok().filter(|value| value.to_string() == text);
+        let has_no_padding = |digits: &str| !digits.starts_with(['0', '+']);
+        let is_plain = text == "0" || has_no_padding(text.strip_prefix('-').unwrap_or(text));
+        let int = text.parse::<i64>().ok().filter(|_| is_plain);
         let pointer = || {
-            let value = u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()?;
-            (format!("{value:#x}") == text).then_some(Self::Pointer(value))
+            let digits = text.strip_prefix("0x").filter(|it| *it == "0" || has_no_padding(it))?;
+            let value = u64::from_str_radix(digits, 16).ok()?;
+            (!digits.bytes().any(|it| it.is_ascii_uppercase())).then_some(Self::Pointer(value))
         };
         int.map(|value| Self::Int(value.cast_unsigned()))
             .or_else(pointer)
@@ -117,6 +93,8 @@ pub struct Encoder {
     /// The track event that is being built.
     event: Vec<u8>,
     tracks: u64,
+    /// Whether a track has been described since the last [`restart`](Self::restart).
+    has_described: bool,
 }
 
 /// What the packets so far have told Perfetto, and later ones may refer to.
@@ -127,8 +105,8 @@ struct Sequence {
     categories: HashMap<Box<str>, u64>,
     names: HashMap<Text, u64>,
     argument_names: HashMap<Box<str>, u64>,
-    /// The IDs of static argument names by address and length, which saves hashing their text.
-    fixed_names: HashMap<(usize, usize), u64>,
+    /// The latest static argument names and their IDs, by address, which saves hashing their text.
+    fixed_names: Box<[(&'static str, u64); FIXED_NAMES]>,
     strings: HashMap<Box<str>, u64>,
     /// The encoded entries of dictionaries.
     entries: HashMap<Fields, Box<[u8]>>,
@@ -136,6 +114,8 @@ struct Sequence {
     /// Strings that the next packet introduces.
     fresh: Option<InternedData>,
     interned_bytes: usize,
+    /// The next event is to begin a new one.
+    is_over: bool,
     /// The extra bytes of the times that were before their clock's, and so had to be absolute.
     wasted_bytes: usize,
 }
@@ -149,12 +129,13 @@ impl Default for Sequence {
             categories: HashMap::default(),
             names: HashMap::default(),
             argument_names: HashMap::default(),
-            fixed_names: HashMap::default(),
+            fixed_names: Box::new([("", 0); FIXED_NAMES]),
             strings: HashMap::default(),
             entries: HashMap::default(),
             callstacks: Callstacks::default(),
             fresh: None,
             interned_bytes: 0,
+            is_over: true,
             wasted_bytes: 0,
         }
     }
@@ -169,6 +150,18 @@ impl Encoder {
     pub fn new_track_id(&mut self) -> u64 {
         self.tracks += 1;
         RESERVED_TRACK + self.tracks
+    }
+
+    /// Lets no later packet refer to an earlier one's strings or clocks. Returns whether tracks
+    /// have been described since the last time.
+    pub fn restart(&mut self) -> bool {
+        self.sequence.is_over = true;
+        std::mem::take(&mut self.has_described)
+    }
+
+    /// About what a restart would have to write again.
+    pub fn interned_bytes(&self) -> usize {
+        self.sequence.interned_bytes + self.sequence.callstacks.bytes
     }
 
     pub fn describe(&mut self, track: TrackDescriptor) {
@@ -215,15 +208,15 @@ impl Encoder {
     /// A new sequence has fresh clocks, at the price of interning everything again.
     #[inline]
     fn renew_if_due(&mut self) {
-        let Sequence { id, spelling, interned_bytes, wasted_bytes, .. } = self.sequence;
+        let Sequence { id, spelling, is_over, interned_bytes, wasted_bytes, .. } = self.sequence;
         let stack_bytes = self.sequence.callstacks.bytes;
-        let all_bytes = interned_bytes + stack_bytes;
+        let all_bytes = self.interned_bytes();
         let is_full = interned_bytes > MAX_INTERNED_BYTES
             || stack_bytes > MAX_STACK_BYTES
             || self.sequence.names.len() > MANY_NAMES.max(all_bytes / (4 * BYTES_PER_ENTRY));
-        if id == 0 || is_full || wasted_bytes > all_bytes + 4096 {
+        if is_over || is_full || wasted_bytes > all_bytes + 4096 {
             let id = id.max(PLAIN_SEQUENCE) + 1;
-            self.sequence = Sequence { id, spelling, ..Sequence::default() };
+            self.sequence = Sequence { id, spelling, is_over: false, ..Sequence::default() };
             let sequence_flags = Some(SequenceFlags::SeqIncrementalStateCleared as u32);
             self.write(id, TracePacket { sequence_flags, ..Default::default() });
         }
@@ -231,6 +224,7 @@ impl Encoder {
 
     fn write(&mut self, sequence: u32, mut packet: TracePacket) {
         packet.trusted_packet_sequence_id = Some(sequence);
+        self.has_described |= packet.track_descriptor.is_some();
         prost::encoding::message::encode(1, &packet, &mut self.bytes);
     }
 
@@ -292,22 +286,26 @@ impl Sequence {
         intern!(self, argument_names, debug_annotation_names, name, name.into())
     }
 
-    #[inline]
+    #[inline(always)]
     fn fixed_name(&mut self, name: &'static str) -> u64 {
-        let place = (name.as_ptr().addr(), name.len());
-        self.fixed_names.get(&place).copied().unwrap_or_else(|| {
-            let iid = self.argument_name(self.spelling.arguments.written(name));
-            self.fixed_names.insert(place, iid);
-            iid
-        })
+        let place = name.as_ptr().addr() / 2 % FIXED_NAMES;
+        if !std::ptr::eq(self.fixed_names[place].0, name) {
+            self.fix_name(place, name);
+        }
+        self.fixed_names[place].1
+    }
+
+    #[cold]
+    fn fix_name(&mut self, place: usize, name: &'static str) {
+        self.fixed_names[place] = (name, self.argument_name(self.spelling.arguments.written(name)));
     }
 
     #[inline(always)]
     fn annotate(&mut self, out: &mut Vec<u8>, under: u64, name: u64, value: Value<'_>) {
-        put_varint(out, under);
-        let length_at = out.len();
-        out.push(0); // a name and a value take far fewer than 128 bytes
-        field(out, key::ANNOTATION_NAME, name);
+        let length_at = out.len() + 1;
+        // A name and a value take far fewer than 128 bytes.
+        out.extend_from_slice(&[under as u8, 0, key::ANNOTATION_NAME as u8]);
+        put_varint(out, name);
         match value {
             Value::Int(value) => field(out, key::INT, value),
             Value::Pointer(value) => field(out, key::POINTER, value),
@@ -323,6 +321,7 @@ impl Sequence {
     fn encode_entries<'a>(&mut self, all: impl Iterator<Item = (&'a str, Value<'a>)>) -> Vec<u8> {
         let mut out = Vec::new();
         for (name, value) in all {
+            out.reserve(64);
             let name = self.argument_name(name);
             self.annotate(&mut out, key::DICT_ENTRY, name, value);
         }
@@ -355,7 +354,7 @@ impl Draft<'_> {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn arg(&mut self, name: &'static str, value: Value<'_>) {
         let Encoder { sequence, event, .. } = &mut *self.packets;
         let name = sequence.fixed_name(name);
@@ -399,8 +398,7 @@ impl Draft<'_> {
         }
         let entries = sequence.encode_entries(fields.iter().map(|(n, v)| (n, Value::parse(v))));
         dictionary(event, name, &entries);
-        let text_bytes: usize = fields.iter().map(|(name, value)| name.len() + value.len()).sum();
-        sequence.interned_bytes += entries.len() + text_bytes + 2 * BYTES_PER_ENTRY;
+        sequence.interned_bytes += entries.len() + fields.bytes() + 2 * BYTES_PER_ENTRY;
         sequence.entries.insert(fields.clone(), entries.into());
     }
 
@@ -441,7 +439,7 @@ impl Draft<'_> {
     pub fn at(self, time: Nanos) {
         let (clock, time) = self.packets.read_clock(self.clock, time.min(i64::MAX.cast_unsigned()));
         let Encoder { bytes, sequence, event, .. } = self.packets;
-        let fresh = sequence.fresh.take().map(|fresh| fresh.encode_to_vec());
+        let fresh = sequence.fresh.as_ref().map(Message::encode_to_vec);
         let nested_len = |body: &Vec<u8>| 1 + encoded_len_varint(body.len() as u64) + body.len();
         let len = 1
             + encoded_len_varint(time)
@@ -461,6 +459,7 @@ impl Draft<'_> {
         }
         if let Some(fresh) = &fresh {
             nested(bytes, key::INTERNED_DATA, fresh);
+            sequence.fresh = None;
         }
         nested(bytes, key::TRACK_EVENT, event);
         if !self.ends {

@@ -2,15 +2,17 @@
 //!
 //! [`PerfettoSink`] writes them, and [`Inputs`](crate::recording::Inputs) reads them back.
 
-// From the bottom up: `spelling`, `encoder` and `decoded` know track events and nothing of GPUs.
-// `schema` says what each record is called and which arguments it has, in both directions. `write`
-// lays records out on tracks, and `read` pairs the events of a file up again.
+// From the bottom up: `wire`, `spelling`, `encoder` and `decoded` know track events and nothing of
+// GPUs. `schema` says what each record is called and which arguments it has, in both directions,
+// and `index` where they are. `write` lays records out on tracks, and `read` pairs them up again.
 mod decoded;
 mod dialect;
 mod encoder;
+mod index;
 pub(crate) mod read;
 mod schema;
 mod spelling;
+mod wire;
 mod write;
 
 pub use dialect::Dialect;

@@ -32,10 +32,11 @@ impl Reader<'_, '_> {
             }
         }
         // Sizes are recorded with the call, and so hold only for a call's one operation.
+        // Without the cast, SQLite may make no index, and scan all links for each operation.
         let from = format!(
             "FROM {{rocpd_op}} o {TYPE}
-            LEFT JOIN (SELECT op_id, min(api_id) AS api_id FROM {{rocpd_api_ops}} GROUP BY op_id) link
-                ON link.op_id = o.id
+            LEFT JOIN (SELECT cast(op_id AS INTEGER) AS op_id, min(api_id) AS api_id
+                FROM {{rocpd_api_ops}} GROUP BY 1) link ON link.op_id = o.id
             LEFT JOIN (SELECT api_id FROM {{rocpd_api_ops}} GROUP BY api_id HAVING count(*) = 1) sole
                 ON sole.api_id = link.api_id {joins}"
         );

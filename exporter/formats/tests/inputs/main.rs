@@ -6,6 +6,7 @@ mod mutations;
 mod read_back;
 mod rocpd_written;
 mod rocprofv3_pftrace;
+mod streamed;
 
 use std::path::{Path, PathBuf};
 

@@ -40,10 +40,30 @@ impl<'a> Args<'a> {
 fn text(json: &str) -> Cow<'_, str> {
     let parsed = match json.as_bytes().first() {
         Some(b'"') => serde_json::from_str::<Str<'_>>(json).map(|text| text.0),
+        Some(b'[') if let Some(compact) = without_spaces(json) => Ok(compact.into()),
         Some(b'[' | b'{') => serde_json::from_str::<Value>(json).map(|v| v.to_string().into()),
         _ => Ok(json.into()),
     };
     parsed.unwrap_or(json.into())
+}
+
+/// For arrays of small whole numbers and of strings without escapes, which have one spelling.
+fn without_spaces(json: &str) -> Option<String> {
+    let (mut compact, mut in_string, mut digits) = (Vec::with_capacity(json.len()), false, 0);
+    for &byte in json.as_bytes() {
+        digits = if byte.is_ascii_digit() { digits + 1 } else { 0 };
+        match byte {
+            b'\\' => return None,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b' ' | b'\n' | b'\r' | b'\t' => continue,
+            b'0' if compact.last() == Some(&b'-') => return None,
+            b'[' | b']' | b',' | b'-' | b'0'..=b'9' if digits < 19 => {}
+            _ => return None,
+        }
+        compact.push(byte);
+    }
+    String::from_utf8(compact).ok()
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Args<'a> {
@@ -71,5 +91,22 @@ impl<'de> Visitor<'de> for ArgsVisitor {
             all.push(entry);
         }
         Ok(Args(all))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_array_is_spelled_as_serde_spells_it() {
+        for json in [
+            r#"[[8, -64], [],  ["a, b", ""]]"#,
+            r#"["\u00e9 \" ", 1]"#,
+            "[-0, 1.50, 1e3, 123456789012345678901]",
+            r#"[{"b": 1, "a": null}]"#,
+        ] {
+            assert_eq!(text(json), serde_json::from_str::<Value>(json).unwrap().to_string());
+        }
     }
 }

@@ -4,19 +4,22 @@
 //! it. The second, by time, has each call followed by its work. So the correlator never waits for
 //! long, however late a kernel ran, and no link is lost.
 
+mod assembler;
+mod nearly_sorted;
 mod owners;
 pub mod pack;
 mod packed_events;
 mod runs;
 pub mod sorter;
 
-use std::collections::BTreeMap;
 use std::io;
 
-use owners::ById;
+use assembler::Assembler;
+pub use nearly_sorted::NearlySorted;
+use owners::{ById, Owner};
 use pack::{Pack, Packer, Unpacker, pack_enum};
 use rocspan_collector::record::{
-    Correlation, Event, Gradient, Interval, Nanos, ProcessKey, RangeKind, Tid, Work,
+    Correlation, Event, Gradient, Interval, Nanos, ProcessKey, Tid, Work,
 };
 use sorter::{Sorted, Sorter};
 
@@ -76,12 +79,14 @@ impl Position {
     }
 
     /// At one position, the count of launched work comes first, then the event, then that work.
-    fn key(self, step: u64) -> [u64; 6] {
+    fn key(self, step: u64) -> Key {
         let Self { process, time, nesting, thread, correlation } = self;
         let nesting_and_thread = (nesting as u64) << 32 | u64::from(thread);
         [process.0.into(), time.start, !time.end, nesting_and_thread, correlation, step]
     }
 }
+
+type Key = [u64; 6];
 
 const COUNT_STEP: u64 = 0;
 const EVENT_STEP: u64 = 1;
@@ -97,6 +102,13 @@ enum Timed {
 }
 
 pack_enum!(Timed: 0 Launched(count), 1 Event(event), 2 Gradient(gradient));
+
+/// Whether an event has a place in the order. The others come before all of their process's.
+#[inline]
+pub fn is_ordered(event: &Event) -> bool {
+    event.interval().is_some()
+        || matches!(event, Event::RangeEnd(_) | Event::UntimedKernel(_) | Event::ThreadTrace(_))
+}
 
 pub struct Order {
     by_id: ById,
@@ -121,9 +133,8 @@ impl Order {
             return self.by_id.push_work(process, work, false);
         }
         let position = Position::of(process, &event);
-        if position.nesting != Nesting::Other && position.correlation != 0 {
-            let launches = matches!(&event, Event::Call(call) if call.domain.is_hip() && call.role().launches());
-            self.by_id.push_owner(position, launches)?;
+        if let Some(owner) = Owner::of(position, &event) {
+            self.by_id.push_owner(owner)?;
         }
         self.by_time.push(position.key(EVENT_STEP), &Timed::Event(event))
     }
@@ -151,74 +162,32 @@ impl Order {
     pub fn finish_renumbered(mut self, new: impl Fn(u64) -> u64) -> io::Result<Ordered> {
         let repeats = self.by_id.join(&mut self.by_time)?;
         let sorted = self.by_time.finish_renumbered(new)?;
-        Ok(Ordered { sorted, alike: Vec::new(), gradients: Default::default(), repeats })
+        Ok(Ordered { sorted, assembler: Assembler::default(), repeated_work: repeats })
     }
 }
 
 pub struct Ordered {
     sorted: Sorted<6, Timed>,
-    /// The events so far that have the key which comes next.
-    alike: Vec<Event>,
-    /// A time, and what its operators have not yet taken, by thread.
-    gradients: (Nanos, BTreeMap<Tid, Gradient>),
-    /// How many events were dropped because they stood twice.
-    pub repeats: u64,
+    assembler: Assembler,
+    repeated_work: u64,
 }
 
 impl Ordered {
-    /// More events than this at one position are not compared with each other.
-    const MAX_ALIKE: usize = 16;
-
     /// The process's next event. Processes are to be asked for in the order of their keys.
+    #[inline]
     pub fn next_of(&mut self, process: ProcessKey) -> io::Result<Option<Event>> {
-        let mut launched = 0;
         while self.sorted.peek().is_some_and(|key| key[0] == u64::from(process.0))
             && let Some((key, timed)) = self.sorted.next()?
         {
-            let mut event = match timed {
-                Timed::Launched(count) => {
-                    launched += count;
-                    continue;
-                }
-                Timed::Gradient((thread, Gradient { forward, backward })) => {
-                    if self.gradients.0 != key[1] {
-                        self.gradients = (key[1], BTreeMap::new());
-                    }
-                    let both = self.gradients.1.entry(thread).or_default();
-                    (both.forward, both.backward) =
-                        (both.forward.max(forward), both.backward.max(backward));
-                    continue;
-                }
-                Timed::Event(event) => event,
-            };
-            let repeated = self.alike.contains(&event);
-            if self.sorted.peek().is_none_or(|next| next.iter().ne(&key)) {
-                self.alike.clear();
-            } else if self.alike.len() < Self::MAX_ALIKE && is_unique(&event, key[4]) {
-                self.alike.push(event.clone());
+            if let Some(event) = self.assembler.take(&key, timed, self.sorted.peek()) {
+                return Ok(Some(event));
             }
-            if repeated {
-                self.repeats += 1;
-                continue;
-            }
-            match &mut event {
-                Event::Call(call) => call.launched = call.launched.max(launched),
-                Event::Range(range) => {
-                    range.launched = range.launched.max(launched);
-                    if (range.kind, range.start) == (RangeKind::Operator, self.gradients.0) {
-                        range.gradient =
-                            self.gradients.1.remove(&range.thread).unwrap_or(range.gradient);
-                    }
-                }
-                _ => {}
-            }
-            return Ok(Some(event));
         }
         Ok(None)
     }
-}
 
-/// Whether an equal event must be the same one again. Two waves may well give equal samples.
-fn is_unique(event: &Event, correlation: Correlation) -> bool {
-    correlation != 0 || matches!(event, Event::Memory(_))
+    /// How many events were dropped because they stood twice.
+    pub fn repeats(&self) -> u64 {
+        self.repeated_work + self.assembler.repeats
+    }
 }

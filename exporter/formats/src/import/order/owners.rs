@@ -7,10 +7,36 @@ use rocspan_collector::record::{Correlation, Event, Interval, Operation, Process
 
 use super::pack::{Pack, Packer, Unpacker, pack_enum};
 use super::sorter::{Sorted, Sorter};
-use super::{COUNT_STEP, EVENT_STEP, Nesting, Position, Timed, WORK_STEP};
+use super::{COUNT_STEP, EVENT_STEP, Key, Nesting, Position, Timed, WORK_STEP};
 
 /// Where an ID was used again and again, so many of its uses around a piece of work are tried.
 const SEARCH: usize = 64;
+
+/// A call or range whose ID work may have.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub position: Position,
+    /// Its name says that it launches work.
+    launches: bool,
+    /// How much work it has been given.
+    count: u32,
+}
+
+impl Owner {
+    #[inline]
+    pub fn of(position: Position, event: &Event) -> Option<Self> {
+        (position.nesting != Nesting::Other && position.correlation != 0).then(|| {
+            let launches = matches!(event, Event::Call(call) if call.domain.is_hip() && call.role().launches());
+            Self { position, launches, count: 0 }
+        })
+    }
+
+    /// The entry that says how much work it has, if it has any.
+    #[inline]
+    pub fn count_entry(self) -> Option<(Key, Timed)> {
+        (self.count > 0).then(|| (self.position.key(COUNT_STEP), Timed::Launched(self.count)))
+    }
+}
 
 enum Entry {
     /// Its times are in its key. With whether its name says that it launches work.
@@ -32,8 +58,8 @@ pub struct ById {
 }
 
 impl ById {
-    pub fn push_owner(&mut self, owner: Position, launches: bool) -> io::Result<()> {
-        let Position { process, time, nesting, thread, correlation } = owner;
+    pub fn push_owner(&mut self, Owner { position, launches, .. }: Owner) -> io::Result<()> {
+        let Position { process, time, nesting, thread, correlation } = position;
         if nesting == Nesting::HipCall {
             let first = self.first_calls.entry(process).or_insert(correlation);
             *first = correlation.min(*first);
@@ -56,7 +82,7 @@ impl ById {
     /// were dropped as exact repeats.
     pub fn join(self, by_time: &mut Sorter<6, Timed>) -> io::Result<u64> {
         let mut sorted = self.entries.finish()?;
-        let mut owners: Vec<(Position, u32, bool)> = Vec::new();
+        let mut owners: Vec<Owner> = Vec::new();
         let mut operations = Vec::new();
         let mut repeats = 0;
         while let Some((key, entry)) = sorted.next()? {
@@ -65,49 +91,58 @@ impl ById {
             match entry {
                 Entry::Owner(((nesting, thread), launches)) => {
                     let (time, correlation) = (Interval::new(key[3], key[4]), key[1]);
-                    owners.push((
-                        Position { process, time, nesting, thread, correlation },
-                        0,
-                        launches,
-                    ));
+                    let position = Position { process, time, nesting, thread, correlation };
+                    owners.push(Owner { position, launches, count: 0 });
                 }
                 Entry::Work(work) | Entry::Counted(work) => {
                     operations.push(work);
                     repeats += gather(&mut sorted, &key, &mut operations)?;
                     for work in operations.drain(..) {
-                        let step = WORK_STEP.saturating_add(work.time.start);
-                        let is_timed = !stands_in || work.time != Interval::default();
-                        let owner = choose(&owners, &work).filter(|_| is_timed);
-                        let owner = owner.map(|index| &mut owners[index]);
-                        let event = if is_timed { Event::Work } else { Event::UntimedKernel }(work);
-                        let key = match owner {
-                            Some((position, count, _)) => {
-                                *count = count.saturating_add(1);
-                                position.key(step)
-                            }
-                            // It was launched before the recording began, and so comes first.
-                            None if is_timed
-                                && self
-                                    .first_calls
-                                    .get(&process)
-                                    .is_some_and(|first| (1..*first).contains(&key[1])) =>
-                            {
-                                [key[0], 0, 0, 1, key[1], step]
-                            }
-                            None => Position::of(process, &event).key(EVENT_STEP),
+                        let (key, event) = if stands_in && work.time == Interval::default() {
+                            let event = Event::UntimedKernel(work);
+                            (Position::of(process, &event).key(EVENT_STEP), event)
+                        } else {
+                            let first_call = self.first_calls.get(&process).copied();
+                            place(process, work, &mut owners, first_call)
                         };
                         by_time.push(key, &Timed::Event(event))?;
                     }
                 }
             }
             if sorted.peek().is_none_or(|next| next[..2] != key[..2]) {
-                for (position, count, _) in owners.drain(..).filter(|owner| owner.1 > 0) {
-                    by_time.push(position.key(COUNT_STEP), &Timed::Launched(count))?;
+                for (key, count) in owners.drain(..).filter_map(Owner::count_entry) {
+                    by_time.push(key, &count)?;
                 }
             }
         }
         Ok(repeats)
     }
+}
+
+/// Gives work to one of the `owners` of its ID, and finds its key in the order of time.
+/// `first_call` is the lowest ID of the process's HIP calls.
+#[inline]
+pub fn place(
+    process: ProcessKey,
+    work: Box<Work>,
+    owners: &mut [Owner],
+    first_call: Option<Correlation>,
+) -> (Key, Event) {
+    let (id, step) = (work.correlation, WORK_STEP.saturating_add(work.time.start));
+    let owner = choose(owners, &work).map(|index| &mut owners[index]);
+    let event = Event::Work(work);
+    let key = match owner {
+        Some(Owner { position, count, .. }) => {
+            *count = count.saturating_add(1);
+            position.key(step)
+        }
+        // It was launched before the recording began, and so comes first.
+        None if first_call.is_some_and(|first| (1..first).contains(&id)) => {
+            [process.0.into(), 0, 0, 1, id, step]
+        }
+        None => Position::of(process, &event).key(EVENT_STEP),
+    };
+    (key, event)
 }
 
 /// Takes the further entries that may be of the same operation. Counters join it, and repeats are
@@ -146,16 +181,16 @@ fn add_counters(work: &mut Work, counted: Work) {
 
 /// The owner's index: the last launch to start before the work, else the last call, else the first
 /// call after it, else the last range before it. Work that names its thread is owned only from there.
-fn choose(owners: &[(Position, u32, bool)], work: &Work) -> Option<usize> {
-    let split = owners.partition_point(|(owner, ..)| owner.time.start <= work.time.start);
+fn choose(owners: &[Owner], work: &Work) -> Option<usize> {
+    let split = owners.partition_point(|owner| owner.position.time.start <= work.time.start);
     let before = || (0..split).rev().take(SEARCH);
     let after = (split..owners.len()).take(SEARCH);
     let fits = |index: &usize, range: bool| {
-        let owner = owners[*index].0;
+        let owner = owners[*index].position;
         (owner.nesting == Nesting::Range) == range
             && (work.thread == 0 || work.thread == owner.thread)
     };
-    let launches = before().filter(|index| owners[*index].2);
+    let launches = before().filter(|index| owners[*index].launches);
     let call = launches.chain(before()).chain(after).find(|index| fits(index, false));
     call.or_else(|| before().find(|index| fits(index, true)))
 }

@@ -105,6 +105,7 @@ impl<const N: usize, T: Pack> Sorted<N, T> {
         self.heads.peek().map(|Reverse((key, _))| key)
     }
 
+    #[inline]
     pub fn next(&mut self) -> io::Result<Option<([u64; N], T)>> {
         let Some(mut head) = self.heads.peek_mut() else { return Ok(None) };
         let Reverse((key, index)) = *head;

@@ -28,13 +28,13 @@ struct Outcome {
 #[derive(Default)]
 pub struct Hangs {
     kernels: Activities,
-    current: Watched,
+    pub current: Watched,
     outcomes: BTreeMap<Outcome, Vec<Member>>,
 }
 
 /// Each launch comes just before its work.
 #[derive(Default)]
-struct Watched {
+pub struct Watched {
     member: Option<Member>,
     has_kernels: bool,
     /// Then a launch may have no kernel because it was not wanted.

@@ -9,6 +9,9 @@ mod names;
 mod progress;
 mod wording;
 
+use std::collections::BTreeMap;
+use std::mem::replace;
+
 use collectives::Collectives;
 use fit::Shift;
 use hangs::Hangs;
@@ -30,6 +33,9 @@ pub struct Job {
     collectives: Collectives,
     progress: Progress,
     hangs: Hangs,
+    /// The process that those two watch, and what they have seen of the others.
+    watched: usize,
+    paused: BTreeMap<usize, (progress::Watched, hangs::Watched)>,
     notes: Vec<String>,
 }
 
@@ -43,8 +49,8 @@ impl Job {
         let clocks::Alignment { shifts, errors, mut notes } = clocks::align(processes, duplicates);
         let collectives = Collectives::find(processes, &members, &shifts, &errors);
         notes.extend(collectives.notes());
-        let (progress, hangs) = Default::default();
-        Self { shifts, members, collectives, progress, hangs, notes }
+        let (progress, hangs, watched, paused) = Default::default();
+        Self { shifts, members, collectives, progress, hangs, watched, paused, notes }
     }
 
     /// Dates the first record or the last. Hosts that were aligned stay so.
@@ -65,6 +71,9 @@ impl Job {
     #[inline]
     pub fn record(&mut self, key: ProcessKey, mut event: Event) -> Record {
         let index = key.0 as usize;
+        if index != self.watched {
+            self.turn_to(index);
+        }
         self.progress.watch(&event, self.members[index]);
         self.hangs.watch(&event, self.members[index]);
         let shift = self.shifts[index];
@@ -76,6 +85,19 @@ impl Job {
         record
     }
 
+    fn turn_to(&mut self, index: usize) {
+        let (progress, hangs) = self.paused.remove(&index).unwrap_or_default();
+        let seen = (
+            replace(&mut self.progress.current, progress),
+            replace(&mut self.hangs.current, hangs),
+        );
+        self.paused.insert(replace(&mut self.watched, index), seen);
+    }
+
+    pub fn moves_clocks(&self) -> bool {
+        self.shifts.iter().any(|shift| *shift != Shift::default())
+    }
+
     /// The earliest start, on the job's clock.
     pub fn start(&self, processes: &[Traced]) -> Option<Nanos> {
         let starts = processes.iter().map(|traced| traced.coverage.start_or(traced.process.start));
@@ -83,8 +105,11 @@ impl Job {
         known.map(|(start, shift)| shift.apply(start)).min()
     }
 
-    /// Lines for the user, once everything is played.
-    pub fn notes(mut self) -> Vec<String> {
+    /// Lines for the user, once everything is played. An excerpt cannot tell who never finished.
+    pub fn notes(mut self, is_excerpt: bool) -> Vec<String> {
+        if is_excerpt {
+            return self.notes;
+        }
         let known = self.progress.notes();
         let hangs = if known.is_empty() { self.hangs.notes() } else { known };
         let more = hangs.len().saturating_sub(MAX_HANG_LINES);

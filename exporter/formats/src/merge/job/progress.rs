@@ -80,7 +80,7 @@ struct Reached {
 
 #[derive(Default)]
 pub struct Progress {
-    current: Watched,
+    pub current: Watched,
     reached: HashMap<(Series, u32), Reached>,
     /// Whose each rank of each communicator is.
     owners: HashMap<(Text, u32), Member>,
@@ -90,7 +90,7 @@ pub struct Progress {
 }
 
 #[derive(Default)]
-struct Watched {
+pub struct Watched {
     member: Option<Member>,
     threads: HashMap<Tid, Thread>,
     /// What a non-blocking communicator was given last. A thread of RCCL's launches it.

@@ -1,7 +1,11 @@
 //! Hands each slice and instant to the part of the schema that its category belongs to.
 
-use rocspan_collector::record::{Cycles, Event, Interval, Nanos, Range, Tid};
+use rocspan_collector::record::{
+    Counter, CounterValue, Cycles, Event, Interval, Nanos, Range, Tid,
+};
+use rocspan_protos::track_event::Type;
 
+use super::tracks::Tracks;
 use crate::pftrace::decoded::DecodedEvent;
 use crate::pftrace::schema::{self, common, gpu, host, simple};
 
@@ -29,15 +33,31 @@ pub fn slice(begin: &DecodedEvent, end: Nanos, thread: Option<Tid>) -> Option<Ev
     })
 }
 
-/// The same for an instant.
-pub fn instant(event: &DecodedEvent, thread: Option<Tid>) -> Option<Event> {
-    match &*event.category {
-        host::ROCTX => Some(Event::Mark(host::read_mark(event, thread?))),
-        _ => simple::read(event, Interval::at(event.time), thread),
+/// Whether it is one of the instants in which a trace speaks of itself.
+pub fn is_info(event: &DecodedEvent) -> bool {
+    event.kind == Type::Instant && &*event.category == schema::info::CATEGORY
+}
+
+/// The record in any other instant, or in a counter's value.
+pub fn point(event: &DecodedEvent, tracks: &Tracks) -> Option<Event> {
+    let thread = || tracks.thread(event.track);
+    match (event.kind, &*event.category) {
+        (Type::Instant, host::ROCTX) => Some(Event::Mark(host::read_mark(event, thread()?))),
+        (Type::Instant, _) => simple::read(event, Interval::at(event.time), thread()),
+        (Type::Counter, _) => reading(event, tracks).or_else(|| thread_trace(event, 0)),
+        _ => None,
     }
 }
 
+/// The other counter tracks are derived from records.
+fn reading(event: &DecodedEvent, tracks: &Tracks) -> Option<Event> {
+    let name = tracks.name(event.track).filter(|_| event.args.has(gpu::READING))?.clone();
+    let (agent, reading) =
+        (event.args.agent(gpu::AGENT_ID), CounterValue { name, value: event.real_value? });
+    Some(Event::Counter(Box::new(Counter { time: event.time, agent, reading })))
+}
+
 /// The event of a thread trace in a slice that is `cycles` long, or in a counter event.
-pub fn thread_trace(event: &DecodedEvent, cycles: Cycles) -> Option<Event> {
+fn thread_trace(event: &DecodedEvent, cycles: Cycles) -> Option<Event> {
     schema::thread_trace::read(event, cycles).map(Box::new).map(Event::ThreadTrace)
 }

@@ -2,18 +2,20 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use flate2::read::ZlibDecoder;
+use flate2::bufread::ZlibDecoder;
 use prost::Message;
 use rocspan_protos::TracePacket;
 
+use super::packet::Packet;
 use crate::import::content::Content;
 use crate::import::limits;
 use crate::import::limits::MAX_RECORD_BYTES;
+use crate::pftrace::wire::{Field, key, take_field};
 
 /// A chunk holds under a megabyte, and the record that took it past that.
 const MAX_CHUNK_BYTES: u64 = 4 * MAX_RECORD_BYTES as u64;
 /// Each packet is field 1 of the trace.
-const PACKET_KEY: u8 = 0x0a;
+const PACKET_KEY: u8 = key::PACKET as u8;
 /// How a packet starts that is a chunk.
 const CHUNK_KEY: [u8; 2] = [0x92, 0x03];
 
@@ -37,12 +39,28 @@ impl Packets {
         self.content.get_ref().share_read()
     }
 
-    pub fn next(&mut self) -> io::Result<Option<TracePacket>> {
-        self.next_frame()?.map(decode).transpose()
+    #[inline]
+    pub fn next(&mut self) -> io::Result<Option<Packet<'_>>> {
+        self.next_frame()?.map(|frame| Packet::decode(frame).ok_or_else(damaged)).transpose()
     }
 
     /// The next packet's bytes.
+    #[inline]
     pub fn next_frame(&mut self) -> io::Result<Option<&[u8]>> {
+        let mut rest = self.chunk.fill_buf()?;
+        let ahead = rest.len();
+        let Some(Field { key: key::PACKET, bytes, .. }) = take_field(&mut rest) else {
+            return self.next_copied();
+        };
+        let (len, passed) = (bytes.len(), ahead - rest.len());
+        self.chunk.consume(passed);
+        let end = self.chunk.position() as usize;
+        Ok(Some(&self.chunk.get_ref()[end - len..end]))
+    }
+
+    /// The same, for one that does not lie whole in the current chunk.
+    #[cold]
+    fn next_copied(&mut self) -> io::Result<Option<&[u8]>> {
         loop {
             if frame(&mut self.chunk, &mut self.frame)? == Frame::Whole {
                 return Ok(Some(&self.frame));
@@ -56,11 +74,12 @@ impl Packets {
                 _ if found == Frame::None => return Ok(None),
                 Some(mut chunk) => {
                     _ = prost::decode_length_delimiter(&mut chunk);
-                    let unpacked = unpack(chunk, self.cut_off)?;
+                    self.chunk.set_position(0);
+                    let unpacked = self.chunk.get_mut();
+                    unpack(chunk, self.cut_off, unpacked)?;
                     self.packed += chunk.len() as u64;
                     self.unpacked += unpacked.len() as u64;
                     limits::check_unpacked(self.packed, self.unpacked)?;
-                    self.chunk = io::Cursor::new(unpacked);
                 }
                 None if self.cut_off => return Ok(None),
                 None => return Ok(Some(&self.frame)),
@@ -111,20 +130,16 @@ fn frame(from: &mut impl BufRead, bytes: &mut Vec<u8>) -> io::Result<Frame> {
     read().or_else(|error| if is_cut(&error) { Ok(Frame::Part) } else { Err(error) })
 }
 
-fn unpack(chunk: &[u8], cut_off: bool) -> io::Result<Vec<u8>> {
-    let mut unpacked = Vec::new();
-    match ZlibDecoder::new(chunk).take(MAX_CHUNK_BYTES).read_to_end(&mut unpacked) {
+fn unpack(chunk: &[u8], cut_off: bool, unpacked: &mut Vec<u8>) -> io::Result<()> {
+    unpacked.clear();
+    match ZlibDecoder::new(chunk).take(MAX_CHUNK_BYTES).read_to_end(unpacked) {
         Ok(len) if len as u64 == MAX_CHUNK_BYTES => {
             let limit = MAX_CHUNK_BYTES >> 20;
             Err(io::Error::other(format!("a chunk unpacks to more than the limit of {limit} MB")))
         }
         Err(error) if !(cut_off && is_cut(&error)) => Err(damaged()),
-        _ => Ok(unpacked),
+        _ => Ok(()),
     }
-}
-
-fn decode(bytes: &[u8]) -> io::Result<TracePacket> {
-    TracePacket::decode(bytes).map_err(|_| damaged())
 }
 
 fn is_cut(error: &io::Error) -> bool {

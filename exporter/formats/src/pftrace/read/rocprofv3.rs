@@ -8,16 +8,16 @@ use std::io;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
-use prost::Message;
 use rocspan_collector::record::{
     Agent, AgentId, Event, Nanos, Operation, Process, ProcessKey, Text, Work,
 };
 use rocspan_protos::track_event::Type;
-use rocspan_protos::{TracePacket, TraceStats, TrackDescriptor};
+use rocspan_protos::{TraceStats, TrackDescriptor};
 
-use super::MAX_TRACK_DEPTH;
+use super::packet::Packet;
 use super::packets::Packets;
 use super::sequence::Sequence;
+use super::tracks::MAX_TRACK_DEPTH;
 use crate::import::InputError;
 use crate::import::content::Content;
 use crate::import::importer::{Importer, InputFile};
@@ -40,7 +40,7 @@ pub fn recognise(path: &Path) -> bool {
         let (mut packets, mut sequences) =
             (Packets::new(Content::open(path).ok()?), Sequences::default());
         for _ in 0..MAX_PACKETS_BEFORE_A_SLICE {
-            if let Ok(packet) = TracePacket::decode(packets.next_frame().ok()??)
+            if let Some(packet) = Packet::decode(packets.next_frame().ok()??)
                 && let Some(Some(begin)) = sequences.take(&packet)
             {
                 return Some(begin);
@@ -56,9 +56,7 @@ pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputEr
         let mut packets = Packets::new(Content::open(&file.path)?);
         let (mut trace, mut sequences) = (Trace::default(), Sequences::default());
         while let Some(frame) = packets.next_frame()? {
-            let packet = TracePacket::decode(frame);
-            importer.count_read(file, || packets.share_read());
-            let Ok(packet) = packet else {
+            let Some(packet) = Packet::decode(frame) else {
                 trace.damaged += 1;
                 continue;
             };
@@ -67,8 +65,9 @@ pub fn read(file: &InputFile, importer: &mut Importer<'_>) -> Result<(), InputEr
                 Some(None) => trace.damaged += 1,
                 None => {}
             }
-            packet.track_descriptor.iter().for_each(|track| trace.describe(track));
-            trace.stats = packet.trace_stats.or(trace.stats);
+            packet.track_descriptor().into_iter().for_each(|track| trace.describe(track));
+            trace.stats = packet.more.and_then(|more| more.trace_stats).or(trace.stats);
+            importer.count_read(file, || packets.share_read());
         }
         trace.finish(packets.cut_off, file, importer);
         io::Result::Ok(())
@@ -81,15 +80,16 @@ struct Sequences(HashMap<u32, Sequence>);
 
 impl Sequences {
     /// `Some` for the begin of a slice and for an instant, with that if it is not damaged.
-    fn take(&mut self, packet: &TracePacket) -> Option<Option<DecodedEvent>> {
+    fn take(&mut self, packet: &Packet<'_>) -> Option<Option<DecodedEvent>> {
         if self.0.len() > MAX_SEQUENCES {
             self.0.clear();
         }
-        let sequence = self.0.entry(packet.trusted_packet_sequence_id());
+        let sequence = self.0.entry(packet.sequence);
         let sequence = sequence.or_insert_with(|| Sequence::new(SPELLING));
         sequence.update(packet);
-        let kind = packet.track_event.as_ref()?.r#type();
-        matches!(kind, Type::SliceBegin | Type::Instant).then(|| sequence.resolve(packet))
+        packet.event?;
+        let may_begin = matches!(packet.kind(), Some(Type::SliceBegin | Type::Instant) | None);
+        may_begin.then(|| sequence.resolve(packet))
     }
 }
 

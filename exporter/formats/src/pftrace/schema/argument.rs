@@ -81,6 +81,7 @@ macro_rules! unsigned_scalars {
                 Value::Int((*self).into())
             }
 
+            #[inline(always)]
             fn find(args: &Args, name: &str) -> Option<Self> {
                 args.int(name)
             }
@@ -95,6 +96,7 @@ impl Scalar for i32 {
         Value::Int(i64::from(*self).cast_unsigned())
     }
 
+    #[inline(always)]
     fn find(args: &Args, name: &str) -> Option<Self> {
         args.int::<u64>(name).map(|value| value as i32)
     }
@@ -106,6 +108,7 @@ impl Scalar for bool {
         Value::Int((*self).into())
     }
 
+    #[inline(always)]
     fn find(args: &Args, name: &str) -> Option<Self> {
         args.int::<u64>(name).map(|value| value != 0)
     }
@@ -117,6 +120,7 @@ impl Scalar for f64 {
         Value::Real(*self)
     }
 
+    #[inline(always)]
     fn find(args: &Args, name: &str) -> Option<Self> {
         args.real(name)
     }
@@ -128,6 +132,7 @@ impl Scalar for AgentId {
         self.0.to_value()
     }
 
+    #[inline(always)]
     fn find(args: &Args, name: &str) -> Option<Self> {
         args.agent(name)
     }
@@ -139,6 +144,7 @@ impl Scalar for Text {
         Value::Text(self)
     }
 
+    #[inline(always)]
     fn find(args: &Args, name: &str) -> Option<Self> {
         args.text(name).cloned()
     }
@@ -150,6 +156,7 @@ impl<T: Scalar> Argument<T> for &'static str {
         event.arg(self, value.to_value());
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> T {
         T::find(args, self).unwrap_or_default()
     }
@@ -163,6 +170,7 @@ impl<T: Scalar> Argument<Option<T>> for &'static str {
         }
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> Option<T> {
         T::find(args, self)
     }
@@ -174,8 +182,9 @@ impl Argument<Fields> for &'static str {
         event.fields(self, fields);
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> Fields {
-        args.entries(self).iter().map(|(name, value)| (name.as_str(), value)).collect()
+        args.fields(self)
     }
 }
 
@@ -185,6 +194,7 @@ impl Argument<Vec<CounterValue>> for &'static str {
         event.dict(self, counters.iter().map(|it| (&*it.name, Value::Real(it.value))));
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> Vec<CounterValue> {
         let counter = |(name, value): &(Text, decoded::Value)| {
             let decoded::Value::Real(value) = *value else { return None };
@@ -218,6 +228,7 @@ impl Argument<u64> for Pointer {
         event.arg(self.0, Value::Pointer(*value));
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> u64 {
         self.0.read(args)
     }
@@ -231,6 +242,7 @@ impl Argument<Option<u64>> for Pointer {
         }
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> Option<u64> {
         self.0.read(args)
     }
@@ -247,6 +259,7 @@ impl<T: Scalar + PartialEq> Argument<T> for NonZero {
         }
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> T {
         self.0.read(args)
     }
@@ -261,6 +274,7 @@ impl Argument<bool> for Flag {
         NonZero(self.0).write(is_set, event);
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> bool {
         args.has(self.0)
     }
@@ -278,6 +292,7 @@ impl Argument<Option<(u64, u64)>> for Location {
         }
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> Option<(u64, u64)> {
         args.int(self.0).zip(args.int(self.1))
     }
@@ -293,6 +308,7 @@ impl Argument<Option<u64>> for Packed {
         }
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> Option<u64> {
         let entries = args.entries(self.0);
         self.1.pack(|field| match entries.iter().find(|(name, _)| &**name == field)? {
@@ -311,6 +327,7 @@ impl<T: Arguments<Rest = ()>> Argument<T> for Flatten {
         value.write_args(event);
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> T {
         T::from_args(args, ())
     }
@@ -327,6 +344,7 @@ impl<T: Arguments<Rest = ()>> Argument<Option<T>> for FlattenIf {
         }
     }
 
+    #[inline(always)]
     fn read(self, args: &Args) -> Option<T> {
         args.has(self.0).then(|| T::from_args(args, ()))
     }

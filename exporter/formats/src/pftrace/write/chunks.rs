@@ -16,6 +16,7 @@ use rocspan_protos::{Trace, TracePacket};
 
 use crate::import::pieces::PieceEnd;
 use crate::output_file::OutputFile;
+use crate::pftrace::index::Index;
 use crate::pftrace::schema::signature::{Bracket, export_mark, signature_of};
 
 /// Perfetto wants a compressed packet to stay under 512 KB.
@@ -26,18 +27,25 @@ const LEVEL: u32 = 3;
 enum Job {
     /// Packets, and the number of records that the file holds once they are in it.
     Chunk(Vec<u8>, u64),
+    /// Notes where the next chunk starts.
+    Mark,
     /// Asks for the file's size once all earlier chunks are written.
     Confirm(SyncSender<u64>),
 }
 
+/// The file, and the places that were marked in it.
+type Written = (OutputFile, Vec<u64>);
+
 pub struct Chunks {
     jobs: SyncSender<Job>,
-    worker: Option<JoinHandle<io::Result<OutputFile>>>,
+    worker: Option<JoinHandle<io::Result<Written>>>,
     /// How many records with a time have been encoded. The sink counts them.
     pub records_encoded: u64,
     stored: Arc<AtomicU64>,
     /// The file is no larger: its size at the last flush, plus the uncompressed chunks since.
     pub size_bound: u64,
+    /// The bytes of the packets that were taken since the last mark.
+    pub since_mark: usize,
 }
 
 impl Chunks {
@@ -52,7 +60,7 @@ impl Chunks {
         let stored = Arc::<AtomicU64>::default();
         let count = stored.clone();
         let worker = Some(worker.spawn(move || compress(queue, file, &count))?);
-        Ok(Self { jobs, worker, records_encoded: 0, stored, size_bound: 0 })
+        Ok(Self { jobs, worker, records_encoded: 0, stored, size_bound: 0, since_mark: 0 })
     }
 
     /// How many of the encoded records would be left in the file if it were never finished.
@@ -60,23 +68,28 @@ impl Chunks {
         self.stored.load(Ordering::Relaxed)
     }
 
-    /// Takes the packets if they make a chunk.
+    /// Takes the packets if they make a chunk, and says whether it has.
     #[inline]
-    pub fn offer(&mut self, packets: &mut Vec<u8>) -> io::Result<()> {
+    pub fn offer(&mut self, packets: &mut Vec<u8>) -> io::Result<bool> {
         if packets.len() < CHUNK_BYTES {
-            return Ok(());
+            return Ok(false);
         }
         self.size_bound += packets.len() as u64;
         // A copy, so that the next packets go into memory that this core has in its cache.
         let chunk = packets.clone();
         packets.clear();
-        self.send(Job::Chunk(chunk, self.records_encoded))
+        self.send_chunk(chunk).map(|()| true)
+    }
+
+    pub fn mark(&mut self) -> io::Result<()> {
+        self.since_mark = 0;
+        self.send(Job::Mark)
     }
 
     /// Takes the packets, and waits until they are in the file.
     pub fn flush(&mut self, packets: &mut Vec<u8>) -> io::Result<()> {
         if !packets.is_empty() {
-            self.send(Job::Chunk(std::mem::take(packets), self.records_encoded))?;
+            self.send_chunk(std::mem::take(packets))?;
         }
         let (answer, answered) = sync_channel(1);
         self.send(Job::Confirm(answer))?;
@@ -84,12 +97,24 @@ impl Chunks {
         Ok(())
     }
 
-    /// Marks the file as whole.
-    pub fn finish(self, piece: Option<PieceEnd>) -> io::Result<OutputFile> {
+    /// Ends the file with the index that is made of its marks, and with the sign that it is whole.
+    pub fn finish(
+        self,
+        piece: Option<PieceEnd>,
+        index: impl FnOnce(&[u64]) -> Option<Index>,
+    ) -> io::Result<OutputFile> {
         drop(self.jobs);
-        let mut file = join(self.worker)?;
+        let (mut file, marks) = join(self.worker)?;
+        if let Some(index) = index(&marks) {
+            file.write_all(&index.packet(file.size())?)?;
+        }
         file.write_all(&Bracket::End(piece).packet().encode_to_vec())?;
         Ok(file)
+    }
+
+    fn send_chunk(&mut self, packets: Vec<u8>) -> io::Result<()> {
+        self.since_mark += packets.len();
+        self.send(Job::Chunk(packets, self.records_encoded))
     }
 
     fn send(&mut self, job: Job) -> io::Result<()> {
@@ -102,7 +127,7 @@ impl Chunks {
     }
 }
 
-fn join(worker: Option<JoinHandle<io::Result<OutputFile>>>) -> io::Result<OutputFile> {
+fn join(worker: Option<JoinHandle<io::Result<Written>>>) -> io::Result<Written> {
     worker.and_then(|worker| worker.join().ok()).ok_or_else(stopped)?
 }
 
@@ -110,12 +135,12 @@ fn stopped() -> io::Error {
     io::Error::other("the Perfetto file's writer has stopped")
 }
 
-fn compress(
-    jobs: Receiver<Job>,
-    mut file: OutputFile,
-    stored: &AtomicU64,
-) -> io::Result<OutputFile> {
-    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::new(LEVEL));
+fn compress(jobs: Receiver<Job>, mut file: OutputFile, stored: &AtomicU64) -> io::Result<Written> {
+    let mut marks = Vec::new();
+    let mut encoder = ZlibEncoder::new(
+        Vec::new(),
+        Compression::new(std::env::var("ZL").map_or(LEVEL, |it| it.parse().unwrap_or(3))),
+    );
     for job in jobs {
         match job {
             Job::Chunk(packets, records) => {
@@ -125,8 +150,9 @@ fn compress(
                 file.write_all(&Trace { packet }.encode_to_vec())?;
                 stored.store(if file.is_staged() { 0 } else { records }, Ordering::Relaxed);
             }
+            Job::Mark => marks.push(file.size()),
             Job::Confirm(answer) => _ = answer.send(file.size()),
         }
     }
-    Ok(file)
+    Ok((file, marks))
 }

@@ -6,8 +6,10 @@ use rocspan_collector::record::{
 use rocspan_protos::track_event::Type;
 
 use super::flows::Pair;
+use super::indexer::Noted;
 use super::lanes::Place;
 use super::process::{ProcessWriter, Shared};
+use crate::pftrace::index::End;
 use crate::pftrace::schema::tracks::TrackKey;
 use crate::pftrace::schema::{common, host};
 
@@ -16,6 +18,7 @@ pub struct OpenRange {
     key: TrackKey,
     place: Place,
     start: Nanos,
+    noted: Noted,
 }
 
 impl ProcessWriter {
@@ -60,7 +63,8 @@ impl ProcessWriter {
         if place.lane == 0 {
             self.open_stacks.entry(range.thread).or_default().push(links.id);
         }
-        self.open_ranges.insert(links.id, OpenRange { key, place, start: range.start });
+        let (start, noted) = (range.start, shared.index.latest());
+        self.open_ranges.insert(links.id, OpenRange { key, place, start, noted });
     }
 
     pub fn range_end(&mut self, end: &RangeEnd, links: &Links, shared: &mut Shared) {
@@ -82,11 +86,14 @@ impl ProcessWriter {
     }
 
     fn close(&mut self, id: RecordId, time: Nanos, unfinished: bool, shared: &mut Shared) {
-        let Some(OpenRange { key, place, start }) = self.open_ranges.remove(&id) else { return };
+        let Some(OpenRange { key, place, start, noted }) = self.open_ranges.remove(&id) else {
+            return;
+        };
         let packets = &mut shared.packets;
         let track = self.tracks.get(&key, packets);
         let drawn = track.lanes.close(place, time.max(start));
         let slot = track.slot(place, packets);
+        shared.index.end(noted, End { track: slot.track, time, unfinished });
         let mut end = packets.event(Type::SliceEnd, slot);
         host::write_range_end(&mut end, unfinished);
         if drawn != time {

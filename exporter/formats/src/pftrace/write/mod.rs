@@ -4,6 +4,7 @@ mod chunks;
 mod flows;
 mod gpu;
 mod host;
+mod indexer;
 mod info;
 mod job;
 mod lanes;
@@ -88,7 +89,17 @@ impl PerfettoSink {
     /// [`commit`](Sealed::commit) it.
     pub fn seal(mut self, piece: PieceEnd) -> Result<Sealed, SinkError> {
         self.flush()?;
-        Ok(self.chunks.finish(Some(piece))?.seal()?)
+        Ok(self.chunks.finish(Some(piece), |_| None)?.seal()?)
+    }
+
+    /// For when all packets so far are in chunks.
+    fn end_section_if_due(&mut self) -> io::Result<()> {
+        let Shared { packets, index, .. } = &mut self.shared;
+        if !index.is_due(self.chunks.since_mark, packets.interned_bytes()) {
+            return Ok(());
+        }
+        index.end_section(packets.restart());
+        self.chunks.mark()
     }
 
     fn write_record(&mut self, record: &Record) {
@@ -100,6 +111,7 @@ impl PerfettoSink {
                 ProcessWriter::new(&Process { start, ..Process::default() }, shared)
             }
         });
+        shared.index.note(writer.tracks.process, record);
         writer.write(record, shared);
         if let Event::ProcessEnd(_) = record.event {
             self.processes.remove(&record.process);
@@ -113,14 +125,17 @@ impl Sink for PerfettoSink {
             self.write_record(record);
             self.chunks.records_encoded += u64::from(record.event.interval().is_some());
             // Only between records, so that a file which is cut off has no half of one.
-            self.chunks.offer(&mut self.shared.packets.bytes)?;
+            if self.chunks.offer(&mut self.shared.packets.bytes)? {
+                self.end_section_if_due()?;
+            }
         }
         Ok(())
     }
 
     fn flush(&mut self) -> Result<(), SinkError> {
         self.processes.values_mut().for_each(|writer| writer.flush(&mut self.shared));
-        Ok(self.chunks.flush(&mut self.shared.packets.bytes)?)
+        self.chunks.flush(&mut self.shared.packets.bytes)?;
+        Ok(self.end_section_if_due()?)
     }
 
     fn stored(&self) -> Option<u64> {
@@ -129,7 +144,9 @@ impl Sink for PerfettoSink {
 
     fn finish(mut self: Box<Self>) -> Result<Report, SinkError> {
         self.flush()?;
-        let file = self.chunks.finish(None)?;
+        // The ranges of a process that has not ended have no ends.
+        let index = Some(self.shared.index).filter(|_| self.processes.is_empty());
+        let file = self.chunks.finish(None, |marks| index?.finish(marks))?;
         let path = file.path().display().to_string();
         let size = indicatif::DecimalBytes(file.commit()?);
         Ok(Report { written: vec![format!("{path} ({size})")], ..Report::default() })

@@ -7,6 +7,7 @@ use rocspan_protos::{ProcessDescriptor, TrackDescriptor};
 use super::flows::{FlowIds, Flows};
 use super::gpu::Projection;
 use super::host::OpenRange;
+use super::indexer::Indexer;
 use super::job::JobTracks;
 use super::overview::Overview;
 use super::samples::Samples;
@@ -26,6 +27,7 @@ const FIRST_SUBSTITUTE_PID: u32 = 5_000_000;
 pub struct Shared {
     pub dialect: Dialect,
     pub packets: Encoder,
+    pub index: Indexer,
     pub flow_ids: FlowIds,
     pub names: Names,
     pub job: JobTracks,

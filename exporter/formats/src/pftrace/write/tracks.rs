@@ -84,7 +84,8 @@ struct AgentTrack {
 
 #[derive(Default)]
 pub struct Tracks {
-    process: u64,
+    /// The ID of its own track.
+    pub process: u64,
     /// The ID that the process is shown under.
     pub pid: i32,
     tracks: Vec<Track>,

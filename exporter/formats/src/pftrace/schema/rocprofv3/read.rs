@@ -59,7 +59,7 @@ pub fn record(begin: &DecodedEvent, mut introduce: impl FnMut(Agent)) -> Option<
         Event::Work(Box::new(Work::new(time, id, thread, placement, operation)))
     };
     let call = |domain| {
-        let own = args.named.iter().filter(|(name, _)| !OF_EVERY_CALL.contains(&name.as_str()));
+        let own = args.iter().filter(|(name, _)| !OF_EVERY_CALL.contains(&name.as_str()));
         let args = own.map(|(name, value)| (name.as_str(), value)).collect();
         Event::Call(Call { args, ..Call::new(thread, time, domain, name.clone(), id) })
     };
@@ -116,7 +116,7 @@ fn kernel(name: &str, args: &Args) -> Kernel {
         _ => None,
     };
     // `rocpd convert` gives each kernel the sums over all of them.
-    let counters = args.named.iter().filter_map(counter).filter(|_| !is_converted(args));
+    let counters = args.iter().filter_map(counter).filter(|_| !is_converted(args));
     Kernel {
         grid: axes(args, GRID_SIZE),
         workgroup: axes(args, WORKGROUP_SIZE),

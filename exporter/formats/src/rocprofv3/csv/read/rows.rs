@@ -142,10 +142,15 @@ impl Run {
     fn calls(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
         let (domain, function) =
             (table.required(columns::DOMAIN)?, table.required(columns::FUNCTION)?);
-        let mut categories: HashMap<Text, Category> = HashMap::default();
+        let mut categories: HashMap<Vec<u8>, Category> = HashMap::default();
         self.each_row(table, importer, |run, table, common, importer| {
-            let category = categories.entry(run.text(table, domain));
-            let category = category.or_insert_with_key(|name| Category::named(name));
+            let category = match categories.get(table.bytes(domain)) {
+                Some(known) => known,
+                None => {
+                    let new = Category::named(&table.text(domain));
+                    &*categories.entry(table.bytes(domain).into()).or_insert(new)
+                }
+            };
             let Common { time, thread, correlation } = common;
             Ok(category.event(run.text(table, function), (thread, time, correlation), importer))
         })

@@ -92,6 +92,7 @@ impl<'a> Table<'a> {
         self.reader.get_ref().share_read()
     }
 
+    #[inline]
     pub fn bytes(&self, column: Column) -> &[u8] {
         self.row.get(column.0).unwrap_or_default()
     }
@@ -112,8 +113,12 @@ impl<'a> Table<'a> {
     /// `None` if the table has no such column, or the cell is empty.
     #[inline]
     pub fn maybe<T: TryFrom<u64>>(&self, column: Option<Column>) -> Result<Option<T>, InputError> {
-        let filled = column.filter(|column| !self.bytes(*column).trim_ascii().is_empty());
-        filled.map(|column| self.whole(column)).transpose()
+        let Some(column) = column else { return Ok(None) };
+        match number::plain(self.bytes(column)).map(T::try_from) {
+            Some(Ok(value)) => Ok(Some(value)),
+            _ if self.bytes(column).trim_ascii().is_empty() => Ok(None),
+            _ => self.whole(column).map(Some),
+        }
     }
 
     pub fn real(&self, column: Column) -> Result<f64, InputError> {
