@@ -7,12 +7,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import targets_files, targets_live, targets_spans
+from benchmarks import targets_files, targets_launches, targets_live, targets_spans
 from benchmarks.bench import Bench, Missing, Row
 from benchmarks.launch_loop import positive
 from harness.places import CORPUS
 
-MODULES = targets_live.PARTS, targets_files.PARTS, targets_spans.PARTS
+MODULES = targets_launches.PARTS, targets_live.PARTS, targets_files.PARTS, targets_spans.PARTS
 PARTS = {part.__name__: part for parts in MODULES for part in parts}
 
 

@@ -1,5 +1,7 @@
-"""The targets of live tracing. Each of the `PARTS` gives some rows of `targets`."""
+"""The targets of live tracing under load. Each of the `PARTS` gives some rows of `targets`."""
 
+import json
+import re
 import subprocess
 import time
 from collections.abc import Iterator
@@ -7,55 +9,14 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.bench import Bench, Row
-from benchmarks.launch import cost, untraced
 from benchmarks.launch_loop import INSTANT_KERNELS, traced
-from benchmarks.measure import example
+from benchmarks.measure import example, measure
 from harness.command import environment
-from harness.live import Live
-from harness.rig import ROCM
+from harness.live import Live, Traced
 
-PEER = Path(ROCM, "bin/rocprofv3") if ROCM and Path(ROCM, "bin/rocprofv3").exists() else None
-NO_PEER = "rocprofv3 is not installed"
 # With these, a launch makes four records: three calls and a kernel.
 FOUR_RECORDS = ["--hip-trace", "--kernel-trace"]
-
-
-def under_peer(
-    live: Live, words: list[object], *options: str
-) -> "subprocess.CompletedProcess[str]":
-    command = [PEER, *options, "-f", "pftrace", "-d", live.folder / "peer", "--", *words]
-    env = environment(live.rig.env(extra=INSTANT_KERNELS))
-    return subprocess.run(
-        list(map(str, command)), env=env, capture_output=True, text=True, check=True
-    )
-
-
-def launch(bench: Bench) -> Iterator[Row]:
-    live, rounds = bench.live(), bench.rounds
-    launches = 100_000
-    runs = []
-    for _ in range(rounds):
-        bare, counting = (
-            untraced(live.rig, launches),
-            untraced(live.rig, launches, "libcounting.so"),
-        )
-        done, fault = traced(live, launches, opened=False)
-        if fault:
-            raise SystemExit(fault)
-        # The peer is so much slower that fewer launches tell its cost as well.
-        few = live.program(f"launch_loop {launches // 10}")
-        theirs = cost(under_peer(live, few, "--runtime-trace").stdout).wall if PEER else 0
-        runs.append((cost(done.stdout), counting, bare, theirs))
-    ratio = median(ours.thread_cpu / counting.thread_cpu for ours, counting, *_ in runs)
-    figure = f"{ratio:.2f} times ({median(run[0].thread_cpu for run in runs):,.0f} ns)"
-    yield Row(
-        "A launch, thread CPU time", "1.25 times hooks that only count", figure, ratio <= 1.25
-    )
-    added = median(ours.wall - bare.wall for ours, _, bare, _ in runs)
-    peer = median(theirs - bare.wall for *_, bare, theirs in runs)
-    beside = f"rocprofv3 adds {peer:,.0f} ns" if PEER else NO_PEER
-    met = added * 15 <= peer if PEER else None
-    yield Row("Time added to a launch", "1/15 of rocprofv3's", f"{added:,.0f} ns; {beside}", met)
+POLLS = 36_000_000
 
 
 def ring(bench: Bench) -> Iterator[Row]:
@@ -71,24 +32,46 @@ def ring(bench: Bench) -> Iterator[Row]:
 
 
 def million(bench: Bench) -> Iterator[Row]:
-    live, rounds = bench.live(), bench.rounds
-    _, fault = traced(live, 1_000_000)
+    _, fault = traced(bench.live(), 1_000_000)
     figure = fault or "every kernel and flow is in Perfetto"
     yield Row("A million launches at full speed", "No loss", figure, not fault)
 
-    program, waits = live.program("launch_loop 250000"), []
-    for _round in range(rounds):
-        stamped = ["sh", "-c", '"$@" && date +%s.%N', "sh", *program]
+    def exit_seconds(command: Path) -> float:
+        live = bench.live(command)
+        stamped = ["sh", "-c", '"$@" && date +%s.%N', "sh", *live.program("launch_loop 250000")]
         done = live(stamped, *FOUR_RECORDS, env=INSTANT_KERNELS)
-        waits.append(time.time() - float(done.stdout.split()[-1]))
-    figure, met = f"{median(waits):.2f} s; {NO_PEER}", None
-    if PEER:
-        # It writes from within the program, so this is all its time but that of the launches.
+        return time.time() - float(done.stdout.split()[-1])
+
+    release, ours = bench.in_turns(exit_seconds).medians(float)
+    yield Row("Exit after a million records", "", f"{ours:.2f} s", None, f"{release:.2f} s")
+
+
+def with_peak(live: Live, program: str) -> tuple[Traced, float]:
+    """A run, and the most megabytes that rocspan itself had in it."""
+    peak_kb = 0
+    with live.started(live.command(program)) as rocspan:
+        while rocspan.poll() is None:
+            status = Path(f"/proc/{rocspan.pid}/status").read_text()
+            peak_kb = max([peak_kb, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.02)
+        return live.finish(rocspan), peak_kb * 1024 / 1e6
+
+
+def polls(bench: Bench) -> Iterator[Row]:
+    def once(command: Path) -> tuple[Traced, float, str]:
         began = time.perf_counter()
-        looped = cost(under_peer(live, program, *FOUR_RECORDS).stdout).wall * 250_000 / 1e9
-        peer = time.perf_counter() - began - looped
-        figure, met = f"{median(waits):.2f} s; rocprofv3 {peer:.1f} s", median(waits) * 100 <= peer
-    yield Row("Exit after a million records", "1/100 of rocprofv3's", figure, met)
+        done, peak = with_peak(bench.live(command), f"poll_loop {POLLS}")
+        [lost] = re.findall(r"; lost ([\d,]+)", done.stderr)
+        return done, peak, f"{peak:,.0f} MB, {time.perf_counter() - began:.0f} s, {lost} lost"
+
+    (*_, release), (done, peak, figure) = once(bench.release), once(bench.ours)
+    steps, made = (int(word) for word in done.stdout.split()[::2])
+    summary = json.loads(measure(bench.ours, "summary", "--json", done.trace).stdout)
+    counted = {row["name"]: row["calls"] for row in summary["calls"] + summary["ranges"]}
+    is_whole = (counted["step"], counted["hipEventQuery"]) == (steps, made)
+    figure += f"; {'every' if is_whole else 'NOT every'} step and poll is in the summary"
+    what, target = "36 million polls of `hipEventQuery`", "No loss, in 100 MB"
+    yield Row(what, target, figure, is_whole and peak <= 100, release)
 
 
 def memory(bench: Bench) -> Iterator[Row]:
@@ -106,4 +89,4 @@ def memory(bench: Bench) -> Iterator[Row]:
     yield Row("Memory added to a program with 8 threads", "32 MB", f"{figure:.0f} MB", figure <= 32)
 
 
-PARTS = [launch, ring, million, memory]
+PARTS = [ring, million, polls, memory]

@@ -68,6 +68,18 @@ def test_calls_by_name_keep_the_kernels_of_other_calls(filtered, live):
     excerpts.assert_holds_without_launches(found, live.rig.device().kernels)
 
 
+def test_excluded_calls_leave_the_other_calls_and_all_the_work(filtered, live):
+    found = filtered("--exclude-api", "hipMalloc,hipLaunchKernel", "--exclude-api", "hipfree")
+    assert names(found, "hip") == {"hipMemcpy": 2, "hipDeviceSynchronize": 1}
+    assert operations_by_range(found) == {"step": 13, "attention": 5, "idle": 6}
+    excerpts.assert_holds_without_launches(found, live.rig.device().kernels)
+
+
+def test_a_call_that_is_included_and_excluded_is_left_out(filtered):
+    found = filtered("--include-api", "hipMalloc,hipFree", "--exclude-api", "hipMalloc")
+    assert names(found, "hip") == {"hipFree": 1}
+
+
 def test_one_of_hsa_s_tables(filtered):
     called = names(filtered("--hsa-amd-trace"), "hip", "hsa")
     assert called
@@ -181,6 +193,7 @@ def test_spans_are_filtered_alike(live):
     [
         (["--include-api", "hipMalloc,hipMemcopy"], "the nearest is hipMemcpy"),
         (["--include-api", ","], "names no function"),
+        (["--exclude-api", "hipEventQeury"], "the nearest is hipEventQuery"),
         (["--kernel-include-regex", "gemm("], "unclosed group"),
         (["--time-window", "5s:2s"], "must end after it starts"),
         (["--collection-period", "1:2"], "DELAY:LENGTH:REPEAT"),

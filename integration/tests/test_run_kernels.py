@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from harness.code_objects import of_empty_kernels
 from harness.live import SOURCE
 from harness.live_kernels import assert_as_run, clock_offset, in_spans, in_timeline
 from harness.rig import ROCM, need_null_gpu, one_runtime
@@ -181,3 +182,16 @@ def test_perfetto_keeps_the_boot_clock_and_spans_get_the_wall_clock(live, receiv
     gap = min(wall - boot for boot, wall in (now() for _ in range(100)))
     ours = min(k.start for k in in_spans(spans)) - min(k.start for k in in_timeline(done.timeline))
     assert abs(ours - gap) < 10**7
+
+
+@one_runtime
+def test_kernels_keep_their_names_when_other_code_is_loaded_in_their_place(live):
+    need_null_gpu("the architecture that these kernels are compiled for")
+    # A queue remembers fewer kernels than these.
+    numbers = range(600)
+    orders = {"up": numbers, "down": reversed(numbers)}
+    files = [of_empty_kernels(live.folder / name, order) for name, order in orders.items()]
+    done = live([*live.program(f"first_launches {len(numbers)}"), *files, *files])
+    done.assert_whole()
+    shown = [(it.name, it.arguments["grid_x"]) for it in done.timeline.of("kernel")][1:]
+    assert shown == [(f"k{number}", number + 1) for number in numbers] * 4

@@ -14,6 +14,7 @@ from harness.command import binary
 from harness.live import SOURCE, ask, hear, tally
 from harness.receiver import read_spans
 from harness.rig import one_runtime
+from harness.waiting import wait_until
 
 NAMES = {f"range {number}" for number in range(100)}
 
@@ -56,6 +57,24 @@ def test_a_full_ring_drops_and_counts_and_keeps_the_names(live):
     assert sum(found.of("roctx").values()) + found.lost == total
     assert found.lost > 0
     assert found.lost in reported_losses(done.stderr)
+
+
+@one_runtime
+def test_a_full_ring_drops_calls_before_launches_and_those_before_work_and_ranges(live):
+    waits, launches = 12_000, 2_000
+    with live.started(live.command("scripted", ["--ring-size", 1])) as rocspan:
+        ask(rocspan, "timed:1:1 wait")
+        os.kill(rocspan.pid, signal.SIGSTOP)
+        # The launches are not waited for, so that another thread's ring takes their kernels.
+        ask(rocspan, f"{'wait ' * waits} timed:{launches}:1 push:last pop")
+        os.kill(rocspan.pid, signal.SIGCONT)
+        wait_until("all kernels have run", lambda: len(live.rig.device().kernels) > launches)
+        done = live.finish(rocspan)
+    found = tally(done.trace)
+    assert (found.of("kernel"), found.of("roctx")) == ({"timed_kernel": launches + 1}, {"last": 1})
+    kept = [found.of("hip")[name] - 1 for name in ("hipDeviceSynchronize", "hipLaunchKernel")]
+    assert 0 < kept[0] < waits and 0 < kept[1] < launches
+    assert sum(kept) + found.lost == waits + launches
 
 
 @one_runtime

@@ -151,6 +151,7 @@ impl Matcher {
     fn wants_call(&self, call: &Call, links: &Links) -> bool {
         let wants = |kind| self.selection.wants(kind);
         match (&self.selection.calls, &call.domain) {
+            _ if self.selection.excludes(&call.name) => false,
             (Some(names), _) => names.contains(&call.name),
             (_, Domain::Hip) => wants(Capture::HIP),
             (_, Domain::HipCompiler) => wants(Capture::HIP_COMPILER),

@@ -30,6 +30,8 @@ pub struct Selection {
     pub kinds: Option<Capture>,
     /// If given, these are the calls that are kept, whatever `kinds` says of calls.
     pub calls: Option<CallNames>,
+    /// Calls that are left out, whatever `kinds` and `calls` say.
+    pub excluded_calls: Option<CallNames>,
     /// Kernels, by their names.
     pub kernels: Patterns,
     /// Ranges by their names, with all that is inside them or was launched there.
@@ -95,7 +97,8 @@ impl Selection {
             // Streams are numbered in the order of their making.
             needs_launches && (Role::of(name).launches() || Role::of(name) == Role::StreamCreate)
         };
-        (kinds, Functions::matching(|name| is_wanted(name) || is_needed(name)))
+        let is_recorded = |name: &str| is_wanted(name) && !self.excludes(name) || is_needed(name);
+        (kinds, Functions::matching(is_recorded))
     }
 
     /// What is left to be chosen from the records that [`needs`](Self::needs) asks for.
@@ -113,7 +116,12 @@ impl Selection {
 
     pub(super) fn is_everything(&self) -> bool {
         let no_patterns = self.kernels.is_empty() && self.ranges.is_empty();
-        no_patterns && self.kinds.is_none() && self.calls.is_none() && self.window.is_none()
+        let any_call = self.calls.is_none() && self.excluded_calls.is_none();
+        no_patterns && any_call && self.kinds.is_none() && self.window.is_none()
+    }
+
+    pub(super) fn excludes(&self, function: &str) -> bool {
+        self.excluded_calls.as_ref().is_some_and(|names| names.contains(function))
     }
 
     pub(super) fn wants(&self, kind: Capture) -> bool {
@@ -137,7 +145,9 @@ impl fmt::Display for Selection {
             let words = KINDS.iter().filter(|(kind, _)| kinds.any(*kind)).map(|(_, word)| *word);
             format!("records of the kinds {}", words.collect::<Vec<_>>().join(" "))
         }));
-        parts.extend(self.calls.iter().map(|it| format!("calls of {}", it.names().join(" "))));
+        for (what, names) in [("calls", &self.calls), ("no calls", &self.excluded_calls)] {
+            parts.extend(names.iter().map(|it| format!("{what} of {}", it.names().join(" "))));
+        }
         for (what, patterns) in [("kernels", &self.kernels), ("ranges", &self.ranges)] {
             parts.extend(patterns.include.iter().map(|it| format!("{what} matching {it}")));
             parts.extend(patterns.exclude.iter().map(|it| format!("no {what} matching {it}")));

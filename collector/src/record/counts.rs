@@ -27,7 +27,7 @@ pub struct Gap {
 /// The count of a process's records, or of a whole trace's.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RecordCounts {
-    /// Calls.
+    /// Calls. Each of the polls that were folded into one record counts.
     pub calls: u64,
     /// Ranges and marks.
     pub markers: u64,
@@ -59,7 +59,7 @@ impl RecordCounts {
     pub fn count(&mut self, record: &Record) {
         self.damaged += u64::from(record.links.damage.is_some());
         match &record.event {
-            Event::Call(_) => self.calls += 1,
+            Event::Call(call) => self.calls += call.count(),
             event if event.is_replay() => {}
             Event::Range(_) | Event::Mark(_) => self.markers += 1,
             Event::Work(work) => {

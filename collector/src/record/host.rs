@@ -82,9 +82,34 @@ pub struct Call {
     pub result: Option<i32>,
     /// It had not returned when the process or the tracing ended, which is the end of `time`.
     pub unfinished: bool,
+    /// The calls that it stands for, if it is more than one. `time` then covers them all, with what
+    /// lies between them, and the ID is the first one's.
+    pub folded: Folded,
+}
+
+/// Repeated polls with the same function, arguments and result, which are kept as one [`Call`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Folded {
+    /// How many they are, or 0 for a single call.
+    pub calls: u32,
+    /// The sum of their durations.
+    pub ns: u32,
 }
 
 impl Call {
+    /// How many calls it stands for.
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.folded.calls.max(1).into()
+    }
+
+    /// The sum of the durations of those, unless its times cannot be true.
+    #[inline]
+    pub fn total_ns(&self) -> Option<u64> {
+        let whole = self.time.usable_duration()?;
+        Some(if self.folded.calls == 0 { whole } else { self.folded.ns.into() })
+    }
+
     /// A call that returned, with no arguments, result or work.
     pub fn new(thread: Tid, time: Interval, domain: Domain, name: Text, id: Correlation) -> Self {
         Self { thread, time, domain, name, correlation: id, ..Self::default() }

@@ -33,7 +33,7 @@ pub use gpu::{
     Transfer, WavePlace, WaveState, Work,
 };
 pub use host::{
-    Call, Domain, Gradient, HostCallback, Mark, Range, RangeEnd, RangeKind, RangeScope,
+    Call, Domain, Folded, Gradient, HostCallback, Mark, Range, RangeEnd, RangeKind, RangeScope,
 };
 pub use job::JobIdentity;
 pub use links::{
@@ -223,6 +223,12 @@ impl Event {
     /// Whether it is the range of a graph's replay.
     pub fn is_replay(&self) -> bool {
         matches!(self, Self::Range(range) if range.kind == RangeKind::Replay)
+    }
+
+    /// How many records it is in an account: one, but for polls that were [`Folded`].
+    #[inline]
+    pub fn count(&self) -> u64 {
+        if let Self::Call(call) = self { call.count() } else { 1 }
     }
 
     /// Whether it is a source's record that has no place on the process's clock.

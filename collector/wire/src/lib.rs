@@ -15,6 +15,7 @@ pub mod knock;
 mod layout;
 #[allow(unsafe_code)]
 pub mod mailbox;
+pub mod polls;
 #[allow(unsafe_code)]
 pub mod outlet;
 #[allow(unsafe_code)]

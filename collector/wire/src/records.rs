@@ -158,7 +158,7 @@ records! {
 
     /// A call begins. The tail is its arguments as HIP laid them out, and then their texts, each
     /// ended by a NUL.
-    Ordinary Enter {
+    Call Enter {
         time: u64,
         correlation: u64,
         /// See [`crate::functions`].
@@ -179,6 +179,9 @@ records! {
         source: u32,
         destination: u32,
     }
+
+    /// A run of calls that ask whether work is done. See [`crate::polls`] for the tail.
+    Call Polls {}
 
     /// `roctxRangePush`. The tail is the text.
     Ordinary Push {
@@ -438,7 +441,7 @@ records! {
 
     /// A graph has been launched.
     Ordinary Replay {
-        /// A hash of its [`Nodes`].
+        /// A hash of its [`Nodes`], of which a replay that is timed as a whole has none.
         order: u64,
         id: u32,
         /// Numbers the executable graphs, from 1.

@@ -11,9 +11,13 @@
 //! takes the lowest block that is free. So a large ring can ride out a stall of its reader, and yet
 //! touches only a few blocks while the reader keeps up.
 
+mod draft;
+
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
+
+pub use draft::{DRAFT_WORDS, Draft, Writing};
 
 use crate::layout::{Fingerprint, layout_of};
 
@@ -21,7 +25,8 @@ const HEADER_BYTES: usize = 8;
 /// The number of blocks in a ring.
 pub const BLOCKS: usize = u128::BITS as usize;
 
-pub(crate) const LAYOUT: Fingerprint = layout_of!(Cursors { written, read, blocks })
+pub(crate) const LAYOUT: Fingerprint = layout_of!(Cursors { written, read, blocks, draft })
+    .and(draft::LAYOUT)
     .and(layout_of!(Written { bytes, dropped }))
     .and(layout_of!(Read { bytes, dropped }))
     .number(HEADER_BYTES);
@@ -35,6 +40,19 @@ pub enum Priority {
     Definition,
     /// It ends something that is in the ring already, and may fill the ring.
     Closing,
+    /// A call that launches work, which needs it for its flow and its ranges. It leaves a quarter
+    /// free, and is counted if it is dropped.
+    Launch,
+    /// Any other call. It leaves three eighths free, and is counted if it is dropped.
+    Call,
+}
+
+impl Priority {
+    /// Whether a record that is dropped counts as lost.
+    #[inline]
+    pub fn is_counted(self) -> bool {
+        !matches!(self, Self::Definition | Self::Closing)
+    }
 }
 
 /// A ring's counters. All zeros is an empty ring.
@@ -44,6 +62,7 @@ pub struct Cursors {
     read: Read,
     /// Set by the writer: which block holds each stretch of the stream, going round and round.
     blocks: [AtomicU8; BLOCKS],
+    draft: Draft,
 }
 
 /// The writer's cache line.
@@ -64,14 +83,15 @@ struct Read {
 
 impl Default for Cursors {
     fn default() -> Self {
-        let (written, read) = Default::default();
-        Self { written, read, blocks: [const { AtomicU8::new(0) }; BLOCKS] }
+        let (written, read, draft) = Default::default();
+        Self { written, read, draft, blocks: [const { AtomicU8::new(0) }; BLOCKS] }
     }
 }
 
 impl Cursors {
     pub(crate) fn reset(&self) {
-        let Self { written, read, .. } = self;
+        let Self { written, read, draft, .. } = self;
+        draft.reset();
         for counter in [&written.bytes, &written.dropped, &read.bytes, &read.dropped] {
             counter.store(0, Relaxed);
         }
@@ -99,7 +119,7 @@ impl<'a> Ring<'a> {
 
     /// The writing end of an empty ring.
     pub fn writer(self) -> Writer<'a> {
-        Writer { ring: self, written: 0, next: self.data, left: 0, floor: 0 }
+        Writer { ring: self, written: 0, next: self.data, left: 0, floor: 0, has_draft: false }
     }
 
     fn bytes(&self) -> usize {
@@ -113,8 +133,8 @@ impl<'a> Ring<'a> {
 
     /// Appends all published records to `out`, frees their room, and returns how many records
     /// were dropped since the last call.
-    pub fn take(&self, out: &mut Vec<u8>) -> u64 {
-        let Cursors { written, read, .. } = self.cursors;
+    pub fn take(&self, writing: Writing, out: &mut Vec<u8>) -> u64 {
+        let Cursors { written, read, draft, .. } = self.cursors;
         // Acquire pairs with the writer's release: the bytes before the head are written.
         let (head, tail) = (written.bytes.load(Acquire), read.bytes.load(Relaxed));
         if head != tail {
@@ -134,6 +154,7 @@ impl<'a> Ring<'a> {
             // Release pairs with the writer's acquire: we are done with these bytes.
             read.bytes.store(head, Release);
         }
+        draft.take(head, writing, out);
         let dropped = written.dropped.load(Relaxed);
         dropped.saturating_sub(read.dropped.swap(dropped, Relaxed))
     }
@@ -148,6 +169,8 @@ pub struct Writer<'a> {
     left: usize,
     /// The start of the reader's block when we last looked, which we seldom need to.
     floor: u64,
+    /// It has begun a [`Draft`], and has not seen it gone.
+    has_draft: bool,
 }
 
 // SAFETY: `next` points into the ring.
@@ -157,15 +180,21 @@ impl Writer<'_> {
     /// Publishes a record made of `body` and then `tail`, and says whether there was room.
     #[inline(always)]
     pub fn write(&mut self, kind: u32, priority: Priority, body: &[u8], tail: &[u8]) -> bool {
+        self.publish_draft();
+        self.put(kind, priority, body, tail)
+    }
+
+    #[inline(always)]
+    fn put(&mut self, kind: u32, priority: Priority, body: &[u8], tail: &[u8]) -> bool {
         let length = body.len() + tail.len();
         let total = record_bytes(length);
         if !self.has_room(total, priority) {
-            if priority == Priority::Ordinary {
+            if priority.is_counted() {
                 self.count_drop();
             }
             return false;
         }
-        let header = (u64::from(kind) | (length as u64) << 32).to_le_bytes();
+        let header = header(kind, length);
         if total <= self.left {
             // SAFETY: the rest of the block is ours, and holds all three.
             unsafe {
@@ -187,6 +216,8 @@ impl Writer<'_> {
     pub fn has_room(&mut self, bytes: usize, priority: Priority) -> bool {
         let all = self.ring.bytes();
         let limit = match priority {
+            Priority::Call => all - all / 8 * 3,
+            Priority::Launch => all - all / 4,
             Priority::Ordinary => all - all / 8,
             Priority::Definition => all - all / 16,
             Priority::Closing => all,
@@ -246,6 +277,11 @@ impl Writer<'_> {
     }
 }
 
+#[inline(always)]
+fn header(kind: u32, length: usize) -> [u8; HEADER_BYTES] {
+    (u64::from(kind) | (length as u64) << 32).to_le_bytes()
+}
+
 /// The kind and content of each record in what [`Ring::take`] gave. It stops at one that is cut.
 pub fn split(mut bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     std::iter::from_fn(move || {
@@ -264,4 +300,4 @@ pub fn record_bytes(content: usize) -> usize {
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

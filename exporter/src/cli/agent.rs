@@ -50,8 +50,8 @@ impl Agent {
         let signals = BlockedSignals::block().context("cannot take over the signals")?;
         signals.allow_stops();
         let outputs = &mut self.options.outputs;
-        //WAIT outputs.metrics.whole_node = true;
-        //WAIT outputs.otlp.default_detail = rocspan::otlp::Detail::Steps;
+        outputs.metrics.whole_node = true;
+        outputs.otlp.default_detail = rocspan::otlp::Detail::Steps;
         if !outputs.has_any() {
             outputs.metrics.serve_by_default();
         }

@@ -24,6 +24,10 @@ struct Names {
     #[arg(long, value_name = "LIST")]
     include_api: Vec<String>,
 
+    /// Leave out the calls of these functions, such as hipGetDevice,hipEventQuery; GPU work is kept
+    #[arg(long, value_name = "LIST")]
+    exclude_api: Vec<String>,
+
     /// Keep only the kernels in whose demangled name this is found
     #[arg(long, value_name = "REGEX")]
     kernel_include_regex: Option<Regex>,
@@ -56,14 +60,6 @@ impl FilterOptions {
 
     pub fn selection(&self) -> anyhow::Result<Selection> {
         let it = &self.names;
-        let is_separator = |c: char| c == ',' || c == ';' || c.is_whitespace();
-        let names = it.include_api.iter().flat_map(|list| list.split(is_separator));
-        let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
-        anyhow::ensure!(
-            names.is_empty() == it.include_api.is_empty(),
-            "--include-api names no function"
-        );
-        let calls = (!names.is_empty()).then(|| CallNames::new(names));
         let patterns = |include: &Option<Regex>, exclude: &Option<Regex>| Patterns {
             include: include.clone(),
             // An empty one would be found in every name. rocprofv3 takes it for none too.
@@ -71,13 +67,23 @@ impl FilterOptions {
         };
         Ok(Selection {
             kinds: self.kinds.chosen(),
-            calls: calls.transpose().context("--include-api")?,
+            calls: functions("--include-api", &it.include_api)?,
+            excluded_calls: functions("--exclude-api", &it.exclude_api)?,
             kernels: patterns(&it.kernel_include_regex, &it.kernel_exclude_regex),
             ranges: patterns(&it.range_include_regex, &it.range_exclude_regex),
             window: it.time_window,
             ..Selection::default()
         })
     }
+}
+
+/// The functions in the lists that an option was given, if it was.
+fn functions(option: &'static str, lists: &[String]) -> anyhow::Result<Option<CallNames>> {
+    let is_separator = |c: char| c == ',' || c == ';' || c.is_whitespace();
+    let names = lists.iter().flat_map(|list| list.split(is_separator));
+    let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
+    anyhow::ensure!(names.is_empty() == lists.is_empty(), "{option} names no function");
+    (!names.is_empty()).then(|| CallNames::new(names)).transpose().context(option)
 }
 
 fn window(text: &str) -> Result<Interval, &'static str> {

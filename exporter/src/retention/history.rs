@@ -94,7 +94,7 @@ impl History {
         self.ranges.take(&record);
         self.dropped += match &record.event {
             Event::Loss(loss) => loss.count,
-            event => u64::from(event.interval().is_some()),
+            event => u64::from(event.interval().is_some()) * event.count(),
         };
         if let (Some(launch), Some((_, count))) = (&record.links.launch, record.event.operations())
         {

@@ -23,8 +23,8 @@ pub struct Calls(pub Table<Failures>);
 impl Calls {
     pub fn add(&mut self, call: &Call) {
         if call.domain.is_hip() {
-            let failures = Failures(call.has_failed().map(u64::from));
-            self.0.add(&call.name, call.time.usable_duration(), failures);
+            let failures = Failures(call.has_failed().map(|it| u64::from(it) * call.count()));
+            self.0.add_alike(&call.name, call.count(), call.total_ns(), failures);
         }
     }
 

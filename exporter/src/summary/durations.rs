@@ -29,10 +29,17 @@ impl Durations {
     }
 
     pub fn add(&mut self, ns: Option<u64>, precision: u32) {
-        self.calls += 1;
-        if let Some(ns) = ns {
-            self.widen((ns, ns));
-            self.insert(Bucket { floor: ns, count: 1, sum: ns }, precision);
+        self.add_alike(1, ns, precision);
+    }
+
+    /// Adds `count` durations that are all their mean, and `sum` in all.
+    #[inline]
+    pub fn add_alike(&mut self, count: u64, sum: Option<u64>, precision: u32) {
+        self.calls += count;
+        if let Some(sum) = sum {
+            let each = if count > 1 { sum / count } else { sum };
+            self.widen((each, each));
+            self.insert(Bucket { floor: each, count, sum }, precision);
         }
     }
 

@@ -65,8 +65,14 @@ impl<T: Default + AddAssign> Table<T> {
     }
 
     pub fn add(&mut self, name: &Text, ns: Option<u64>, sums: T) {
+        self.add_alike(name, 1, ns, sums);
+    }
+
+    /// Adds so many calls, which took `ns` in all. Each is taken to have lasted the mean.
+    #[inline]
+    pub fn add_alike(&mut self, name: &Text, calls: u64, ns: Option<u64>, sums: T) {
         self.update(name, |row, precision| {
-            row.durations.add(ns, precision);
+            row.durations.add_alike(calls, ns, precision);
             row.sums += sums;
         });
     }

@@ -45,3 +45,28 @@ struct Range {
     explicit Range(const char *name) { roctxRangePush(name); }
     ~Range() { roctxRangePop(); }
 };
+
+// Adds up stretches of wall time, and of the calling thread's CPU time.
+class Stopwatch {
+  public:
+    void start() { began = read(); }
+
+    void stop()
+    {
+        Times ended = read();
+        all = {all.wall + ended.wall - began.wall, all.cpu + ended.cpu - began.cpu};
+    }
+
+    void print(long count, const char *what) const
+    {
+        printf("%ld %s: %.0f ns each (%.0f ns of this thread's CPU)\n", count, what,
+               double(all.wall) / count, double(all.cpu) / count);
+    }
+
+  private:
+    struct Times {
+        uint64_t wall, cpu;
+    } began = {}, all = {};
+
+    static Times read() { return {now_ns(CLOCK_MONOTONIC), now_ns(CLOCK_THREAD_CPUTIME_ID)}; }
+};

@@ -12,16 +12,15 @@ int main(int argc, char **argv)
     empty_kernel<<<1, 1, 0, stream>>>();
     CHECK(hipStreamSynchronize(stream));
 
-    double start = now_ns(CLOCK_MONOTONIC), cpu_start = now_ns(CLOCK_THREAD_CPUTIME_ID);
+    Stopwatch watch;
+    watch.start();
     for (long i = 0; i < launches; i++)
         empty_kernel<<<1, 1, 0, stream>>>();
     CHECK(hipGetLastError());
     CHECK(hipStreamSynchronize(stream));
-    double wall = now_ns(CLOCK_MONOTONIC) - start,
-           cpu = now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_start;
+    watch.stop();
 
-    printf("%ld launches: %.0f ns per launch (%.0f ns of this thread's CPU)\n", launches,
-           wall / launches, cpu / launches);
+    watch.print(launches, "launches");
     CHECK(hipStreamDestroy(stream));
     let_streams_go();
 }

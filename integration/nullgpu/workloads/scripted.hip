@@ -10,6 +10,8 @@
 //   rows:N                    a 2D copy of N rows, whose pitch is no multiple of 4
 //   streams:N                 N times: makes a stream, launches a kernel on it, and destroys it
 //   graph:N[:1:NS]            captures N of timed_kernel into a graph, and launches that
+//   poll:N  poll_event:N      N calls of hipStreamQuery; the same of hipEventQuery, on no event
+//   spin                      polls the default stream until its work is done
 //   sleep:MS segv
 #include "hip_program.h"
 
@@ -98,6 +100,13 @@ static void perform(const std::string &word, const char *library, void *device)
         CHECK(hipFree(device));
     } else if (verb == "wait") {
         CHECK(hipDeviceSynchronize());
+    } else if (verb == "poll" || verb == "poll_event") {
+        while (count--)
+            (void)(verb == "poll" ? hipStreamQuery(nullptr) : hipEventQuery(nullptr));
+        (void)hipGetLastError();
+    } else if (verb == "spin") {
+        while (hipStreamQuery(nullptr) == hipErrorNotReady) {
+        }
     } else if (verb == "sleep") {
         usleep(count * 1000);
     } else {

@@ -28,14 +28,18 @@ pub fn begin(sees_hip: bool) {
 }
 
 /// Whether work that is launched now comes from a HIP call that began before the attachment.
-#[inline]
+#[inline(always)]
 pub fn is_earlier_work() -> bool {
+    let woke_at = HIP_WOKE_AT.load(Relaxed);
+    woke_at != 0 && is_earlier_than(woke_at)
+}
+
+fn is_earlier_than(woke_at: u64) -> bool {
     thread_local! {
         /// The attachment in which the thread is known to have left any earlier call.
         static CLEAR_IN: Cell<u64> = const { Cell::new(0) };
     }
-    let woke_at = HIP_WOKE_AT.load(Relaxed);
-    if woke_at == 0 || CLEAR_IN.get() == woke_at {
+    if CLEAR_IN.get() == woke_at {
         return false;
     }
     let is_seen = calls::is_in_hip();

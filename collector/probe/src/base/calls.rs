@@ -6,9 +6,11 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::now;
-use rocspan_wire::records::{Enter, Exit, NO_AGENT, NO_RESULT, NO_STREAM};
+use rocspan_wire::polls::{self, Polling};
+use rocspan_wire::records::{Body, Enter, Exit, NO_AGENT, NO_RESULT, NO_STREAM};
+use rocspan_wire::ring::Priority;
 
-use super::{output, pause, session};
+use super::{output, own, pause, session};
 
 /// Calls that are nested deeper are not recorded.
 const MAX_DEPTH: usize = 16;
@@ -66,11 +68,18 @@ struct Frame {
     /// The [`session::epoch`] in which the call was recorded.
     epoch: Cell<u64>,
     launched: Cell<u32>,
+    /// It has begun as a part of a run of polls.
+    is_poll: Cell<bool>,
 }
 
 impl Frame {
     const fn new() -> Self {
-        Self { origin: Cell::new(Origin::NONE), epoch: Cell::new(0), launched: Cell::new(0) }
+        Self {
+            origin: Cell::new(Origin::NONE),
+            epoch: Cell::new(0),
+            launched: Cell::new(0),
+            is_poll: Cell::new(false),
+        }
     }
 
     /// A call that began in an earlier session, or before a fork, is not in this trace.
@@ -129,16 +138,27 @@ pub struct Entry<'a> {
     /// Its arguments, and then their texts.
     pub tail: &'a [u8],
     pub argument_bytes: usize,
+    /// [`Priority::Launch`] if work may hang from it, and otherwise [`Priority::Call`].
+    pub priority: Priority,
+    pub polling: Option<Polling>,
 }
 
 impl Entry<'_> {
+    /// Of an HSA function.
     pub fn bare(function: usize) -> Self {
         Self {
             function: function as u32,
             kinds: Capture::HSA | Capture::WORK,
             tail: &[],
             argument_bytes: 0,
+            priority: Priority::Call,
+            polling: None,
         }
+    }
+
+    /// The same for a call that is recorded because it launches work.
+    pub fn launcher(function: usize) -> Self {
+        Self { priority: Priority::Launch, ..Self::bare(function) }
     }
 }
 
@@ -159,67 +179,73 @@ pub fn own_or_new_correlation() -> u64 {
 
 /// Begins a call, which is recorded if it has an entry and is wanted now. It must be ended by
 /// [`exit`].
-#[inline]
+#[inline(always)]
 pub fn enter(mut origin: Origin, entry: Option<Entry>) {
-    STACK.with(|stack| {
-        let depth = stack.depth.replace(stack.depth.get() + 1);
-        origin.launches &= depth < MAX_DEPTH && session::is_dormant();
-        if origin.launches {
-            LAUNCHING.fetch_add(1, SeqCst);
+    let stack = own(&STACK);
+    let depth = stack.depth.replace(stack.depth.get() + 1);
+    origin.launches &= depth < MAX_DEPTH && session::is_dormant();
+    if origin.launches {
+        LAUNCHING.fetch_add(1, SeqCst);
+    }
+    if depth == 0 {
+        pause::enter_call();
+    }
+    let entry = entry
+        .filter(|entry| pause::capture().any(entry.kinds) && session::has_function(entry.function));
+    let Some(frame) = stack.frames.get(depth) else {
+        if entry.is_some() {
+            output::count_drop();
         }
-        if depth == 0 {
-            pause::enter_call();
-        }
-        let entry = entry.filter(|entry| {
-            pause::capture().any(entry.kinds) && session::has_function(entry.function)
+        return;
+    };
+    if let Some(Entry { function, tail, argument_bytes, priority, polling, .. }) = entry {
+        let correlation = new_correlation();
+        let argument_bytes = argument_bytes as u32;
+        let enter = Enter { time: now(), correlation, function, argument_bytes };
+        let epoch = output::open_with(priority, |ring| {
+            let polling = polling.filter(|_| depth == 0);
+            frame.is_poll.set(polling.is_some_and(|it| polls::enter(ring, it, &enter, tail)));
+            frame.is_poll.get() || ring.write(Enter::KIND, priority, enter.as_bytes(), tail)
         });
-        let Some(frame) = stack.frames.get(depth) else {
-            if entry.is_some() {
-                output::count_drop();
-            }
-            return;
-        };
-        if let Some(Entry { function, tail, argument_bytes, .. }) = entry {
-            let correlation = new_correlation();
-            let argument_bytes = argument_bytes as u32;
-            let enter = Enter { time: now(), correlation, function, argument_bytes };
-            if let Some(epoch) = output::emit_opening(&enter, tail) {
-                frame.epoch.set(epoch);
-                (origin.correlation, origin.start) = (correlation, enter.time);
-            }
+        if let Some(epoch) = epoch {
+            frame.epoch.set(epoch);
+            (origin.correlation, origin.start) = (correlation, enter.time);
         }
-        frame.origin.set(origin);
-        frame.launched.set(0);
-    });
+    }
+    frame.origin.set(origin);
+    frame.launched.set(0);
 }
 
 /// Ends the innermost call. If that is recorded, `describe` adds what is known of its outcome.
-#[inline]
+#[inline(always)]
 pub fn exit(describe: impl FnOnce(&mut Exit)) {
-    STACK.with(|stack| {
-        let Some(depth) = stack.depth.get().checked_sub(1) else { return };
-        stack.depth.set(depth);
-        if depth == 0 {
-            pause::leave_call();
-        }
-        let Some(frame) = stack.frames.get(depth) else { return };
-        let origin = frame.origin.get();
-        if origin.correlation != 0 {
-            let mut exit = Exit {
-                time: now(),
-                out: 0,
-                launched: frame.launched.get(),
-                result: NO_RESULT,
-                source: NO_AGENT,
-                destination: NO_AGENT,
-            };
-            describe(&mut exit);
-            output::emit_closing(frame.epoch.get(), &exit);
-        }
-        if origin.launches {
-            LAUNCHING.fetch_sub(1, SeqCst);
-        }
-    });
+    let stack = own(&STACK);
+    let Some(depth) = stack.depth.get().checked_sub(1) else { return };
+    stack.depth.set(depth);
+    if depth == 0 {
+        pause::leave_call();
+    }
+    let Some(frame) = stack.frames.get(depth) else { return };
+    let Origin { correlation, launches, .. } = frame.origin.get();
+    if correlation != 0 {
+        let is_poll = frame.is_poll.get();
+        let mut exit = Exit {
+            time: now(),
+            out: 0,
+            launched: frame.launched.get(),
+            result: NO_RESULT,
+            source: NO_AGENT,
+            destination: NO_AGENT,
+        };
+        describe(&mut exit);
+        output::close_with(frame.epoch.get(), |ring| {
+            is_poll && polls::exit(ring, &exit)
+                || ring.write(Exit::KIND, Exit::PRIORITY, exit.as_bytes(), &[])
+        });
+    }
+    if launches {
+        LAUNCHING.fetch_sub(1, SeqCst);
+    }
 }
 
 /// Whether a call that launches work is under way in a dormant probe's process. An attachment that
@@ -229,19 +255,18 @@ pub fn is_any_launching() -> bool {
 }
 
 /// The call that work launched now would belong to, if the thread is in one.
-#[inline]
+#[inline(always)]
 pub fn origin() -> Option<Origin> {
-    STACK.with(|stack| {
-        let launcher = stack.launcher()?;
-        let Origin { correlation, start, .. } = stack.credited(launcher).origin();
-        Some(Origin { correlation, start, ..launcher.origin.get() })
-    })
+    let stack = own(&STACK);
+    let launcher = stack.launcher()?;
+    let Origin { correlation, start, .. } = stack.credited(launcher).origin();
+    Some(Origin { correlation, start, ..launcher.origin.get() })
 }
 
 /// Whether the thread is inside a HIP call.
-#[inline]
+#[inline(always)]
 pub fn is_in_hip() -> bool {
-    STACK.with(|stack| stack.launcher().is_some_and(|frame| frame.origin.get().is_hip))
+    own(&STACK).launcher().is_some_and(|frame| frame.origin.get().is_hip)
 }
 
 /// Gives the call of [`origin`] the stream of an inner call that is not put on the stack.
@@ -258,10 +283,9 @@ pub fn give_up_timing() {
 }
 
 /// Notes that so many records will carry the correlation ID of [`origin`].
-#[inline]
+#[inline(always)]
 pub fn credit(launched: u32) {
-    STACK.with(|stack| {
-        let frame = stack.launcher().map(|launcher| stack.credited(launcher));
-        frame.inspect(|frame| frame.launched.update(|count| count + launched));
-    });
+    let stack = own(&STACK);
+    let frame = stack.launcher().map(|launcher| stack.credited(launcher));
+    frame.inspect(|frame| frame.launched.update(|count| count + launched));
 }

@@ -12,7 +12,7 @@ use rocspan_wire::records::{
 use rocspan_wire::ring::{Priority, Writer};
 use rocspan_wire::segment::{Lease, RingOwner};
 
-use super::{fork, pause, session, source, sys, title};
+use super::{fork, own, pause, session, source, sys, title};
 
 /// What a dormant probe has to tell each of its sessions, and whether each is a gap.
 static NOTES: Mutex<Vec<(bool, String)>> = Mutex::new(Vec::new());
@@ -39,18 +39,22 @@ pub fn release_ring() {
 }
 
 /// Writes a record to this thread's ring, and says whether it fitted.
-#[inline]
+#[inline(always)]
 pub fn emit<B: Body>(body: &B, tail: &[u8]) -> bool {
     emit_opening(body, tail).is_some()
 }
 
 /// The same for the beginning of a call or range. Returns the [`session::epoch`] that it is in.
-#[inline]
+#[inline(always)]
 pub fn emit_opening<B: Body>(body: &B, tail: &[u8]) -> Option<u64> {
-    let written = with_ring(|owner, ring| {
-        ring.write(B::KIND, B::PRIORITY, body.as_bytes(), tail).then_some(owner.process_start)
-    });
-    if written.is_none() && B::PRIORITY == Priority::Ordinary {
+    open_with(B::PRIORITY, |ring| ring.write(B::KIND, B::PRIORITY, body.as_bytes(), tail))
+}
+
+/// The same, for a caller that writes the record itself and says whether it has.
+#[inline(always)]
+pub fn open_with(priority: Priority, write: impl FnOnce(&mut Writer) -> bool) -> Option<u64> {
+    let written = with_ring(|owner, ring| write(ring).then_some(owner.process_start));
+    if written.is_none() && priority.is_counted() {
         session::segment().inspect(|segment| segment.count_dropped_no_ring());
     }
     written.flatten()
@@ -59,15 +63,19 @@ pub fn emit_opening<B: Body>(body: &B, tail: &[u8]) -> Option<u64> {
 /// Ends what this thread began in `epoch`, unless that was in another session or before a fork.
 #[inline]
 pub fn emit_closing<B: Body>(epoch: u64, body: &B) {
-    RING.with(|ring| {
-        if let Ok(mut ring) = ring.try_borrow_mut()
-            && let Some(ThreadRing { owner, lease, .. }) = &mut *ring
-            && owner.process_start == epoch
-            && session::is_current(epoch)
-        {
-            lease.writer.write(B::KIND, B::PRIORITY, body.as_bytes(), &[]);
-        }
-    });
+    close_with(epoch, |ring| ring.write(B::KIND, B::PRIORITY, body.as_bytes(), &[]));
+}
+
+/// The same, for a caller that writes the record itself.
+#[inline(always)]
+pub fn close_with(epoch: u64, write: impl FnOnce(&mut Writer) -> bool) {
+    if let Ok(mut ring) = own(&RING).try_borrow_mut()
+        && let Some(ThreadRing { owner, lease, .. }) = &mut *ring
+        && owner.process_start == epoch
+        && session::is_current(epoch)
+    {
+        write(&mut lease.writer);
+    }
 }
 
 /// Counts a record that was not made because one that it needs did not fit.
@@ -83,7 +91,7 @@ pub fn has_room(bytes: usize) -> bool {
 }
 
 /// The calling thread's ID.
-#[inline]
+#[inline(always)]
 pub fn thread_id() -> u32 {
     with_ring(|owner, _| owner.thread).unwrap_or_else(sys::thread_id)
 }
@@ -157,13 +165,13 @@ fn tell(is_gap: bool, text: &str) {
 /// `None` if no ring is free, or if a signal's handler has interrupted this thread's last write.
 #[inline(always)]
 fn with_ring<T>(action: impl FnOnce(&RingOwner, &mut Writer) -> T) -> Option<T> {
-    RING.with(|ring| {
-        let mut ring = ring.try_borrow_mut().ok()?;
-        if ring.as_ref().is_none_or(|ring| !session::is_current(ring.owner.process_start)) {
-            claim(&mut ring);
-        }
-        ring.as_mut().map(|ring| action(&ring.owner, &mut ring.lease.writer))
-    })
+    let ring = own(&RING);
+    let mut ring = ring.try_borrow_mut().ok()?;
+    if ring.as_ref().is_none_or(|ring| !session::is_current(ring.owner.process_start)) {
+        claim(&mut ring);
+    }
+    let ring = ring.as_mut()?;
+    Some(action(&ring.owner, &mut ring.lease.writer))
 }
 
 #[cold]
@@ -185,8 +193,8 @@ fn introduction() -> Vec<u8> {
     let mut tail = Vec::new();
     let title = title::read();
     // A process's name is that of its main thread.
-    let own = title.clone().filter(|_| sys::thread_id() == std::process::id());
-    push_pair(&mut tail, "thread", &own.unwrap_or_else(sys::thread_name));
+    let of_main = title.clone().filter(|_| sys::thread_id() == std::process::id());
+    push_pair(&mut tail, "thread", &of_main.unwrap_or_else(sys::thread_name));
     if let Some(title) = title {
         push_pair(&mut tail, "process", &title);
     }

@@ -40,7 +40,7 @@ fn is_on_now() -> bool {
 }
 
 /// What is to be recorded now.
-#[inline]
+#[inline(always)]
 pub fn capture() -> Capture {
     match IN_THIS_CALL.get() {
         Some(call) if session::is_current(call.epoch) => call.capture,
@@ -50,7 +50,7 @@ pub fn capture() -> Capture {
 }
 
 /// The thread's outermost call begins.
-#[inline]
+#[inline(always)]
 pub fn enter_call() {
     let is_paused = is_on_now();
     let capture = if is_paused { Capture::NOTHING } else { session::asked() };
@@ -58,7 +58,7 @@ pub fn enter_call() {
 }
 
 /// The thread's outermost call returns.
-#[inline]
+#[inline(always)]
 pub fn leave_call() {
     IN_THIS_CALL.set(None);
 }

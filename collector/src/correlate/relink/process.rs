@@ -74,7 +74,7 @@ impl ProcessState {
     pub fn skip(&mut self, record: &Record, out: &mut Output) {
         let (event, links) = (&record.event, &record.links);
         let filtered = &mut self.emitter.counts.filtered;
-        *filtered += u64::from(event.interval().is_some() || event.is_untimed());
+        *filtered += u64::from(event.interval().is_some() || event.is_untimed()) * event.count();
         match event {
             Event::Range(_) => self.ranges.skip(record),
             Event::RangeEnd(_) => *filtered += u64::from(self.ranges.abandon(links.range)),

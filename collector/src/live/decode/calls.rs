@@ -187,6 +187,7 @@ impl Calls {
             args,
             result: None,
             unfinished: false,
+            folded: Default::default(),
         };
         let request = function.transfer.as_ref().map(|it| it.request(bytes).into());
         Some(OpenCall { call, function: index, request })

@@ -2,6 +2,7 @@
 
 mod capturing;
 mod introduction;
+mod polls;
 
 use std::borrow::Cow;
 use std::mem::take;
@@ -153,6 +154,7 @@ impl ProcessState {
             // `record` reads these, one batch later.
             Message::Enter(..)
             | Message::Exit(..)
+            | Message::Polls(..)
             | Message::Push(..)
             | Message::Pop(..)
             | Message::PausedPush(..)
@@ -285,6 +287,7 @@ impl ProcessState {
                     self.gpus.expect(request, out);
                 }
             }
+            Message::Polls(_, tail) => self.polls(tail, (tid, thread), shared, out)?,
             Message::Push(push, text) => {
                 let range = range(tid, push.time, push.correlation, shared.annotation(text));
                 thread.push_range(range, out);

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::*;
 
 /// Returns how many blocks were written to.
-fn with_ring(block_bytes: usize, test: impl FnOnce(Ring)) -> usize {
+pub fn with_ring(block_bytes: usize, test: impl FnOnce(Ring)) -> usize {
     const FENCE: u8 = 0xa5;
     let (cursors, mut memory) = (Cursors::default(), vec![FENCE; (BLOCKS + 2) * block_bytes]);
     // SAFETY: the memory outlives the test, which makes one writer and one reader.
@@ -22,7 +22,8 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     use Priority::*;
-    let priority = prop::sample::select(&[Ordinary, Ordinary, Definition, Closing][..]);
+    let priority =
+        prop::sample::select(&[Ordinary, Ordinary, Definition, Closing, Launch, Call][..]);
     let bytes = |most| prop::collection::vec(any::<u8>(), 0..most);
     prop_oneof![
         12 => (priority, bytes(40), bytes(200)).prop_map(|(p, body, tail)| Step::Write(p, body, tail)),
@@ -44,16 +45,17 @@ proptest! {
             for (kind, step) in (0..).zip(steps.iter().chain([&Step::Take])) {
                 if let Step::Write(priority, body, tail) = step {
                     let total = 8 + (body.len() + tail.len()).div_ceil(8) * 8;
-                    let fits = used + total + [size / 8, size / 16, 0][*priority as usize] <= size;
+                    let left_free = size / 16 * [2, 1, 0, 4, 6][*priority as usize];
+ let fits = used + total + left_free <= size;
                     assert_eq!(writer.write(kind, *priority, body, tail), fits);
-                    dropped += u64::from(!fits && *priority == Priority::Ordinary);
+                    dropped += u64::from(!fits && [true, false, false, true, true][*priority as usize]);
                     if fits {
                         used += total;
                         queued.push((kind, [&body[..], tail].concat()));
                     }
                 } else {
                     let mut bytes = Vec::new();
-                    assert_eq!(ring.take(&mut bytes), dropped);
+                    assert_eq!(ring.take(Writing::GoesOn, &mut bytes), dropped);
                     let taken: Vec<_> = split(&bytes).map(|(k, b)| (k, b.to_vec())).collect();
                     assert_eq!(taken, queued);
                     (queued, used, dropped) = (Vec::new(), used % block, 0);
@@ -68,7 +70,7 @@ proptest! {
             for head in heads {
                 ring.cursors.written.bytes.store(head, Relaxed);
                 let mut bytes = Vec::new();
-                ring.take(&mut bytes);
+                ring.take(Writing::GoesOn, &mut bytes);
                 assert!(bytes.len() <= 8 * BLOCKS);
                 assert!(split(&bytes).all(|(_, content)| content.len() < 8 * BLOCKS));
             }
@@ -82,7 +84,7 @@ fn a_ring_whose_reader_keeps_up_touches_few_blocks() {
         let mut writer = ring.writer();
         for _ in 0..2000 {
             assert!((0..10).all(|_| writer.write(1, Priority::Ordinary, &[1; 50], &[])));
-            ring.take(&mut Vec::new());
+            ring.take(Writing::GoesOn, &mut Vec::new());
         }
     });
     assert_eq!(touched, 2);
@@ -101,7 +103,7 @@ fn records_cross_threads_whole_and_in_order() {
             let (mut accounted, mut last) = (0, None);
             while accounted < u64::from(COUNT) {
                 let mut bytes = Vec::new();
-                accounted += ring.take(&mut bytes);
+                accounted += ring.take(Writing::GoesOn, &mut bytes);
                 for (kind, bytes) in split(&bytes) {
                     assert!(last.replace(kind) < Some(kind));
                     assert_eq!(bytes, content(kind));

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{FREE, GROUP_RINGS, LIVE, RingOwner, SLOTS, Segment, TABLE_BYTES, usable_ring_bytes};
 use crate::capture::Capture;
+use crate::ring::Writing;
 use crate::sys;
 
 /// How many rings a session has.
@@ -173,7 +174,12 @@ impl Reader {
         let group = self.groups.get(index / GROUP_RINGS)?;
         let data = group.0.wrapping_add(self.segment.offset_of_ring(index));
         let mut bytes = Vec::new();
-        let dropped = self.segment.ring(index, data).take(&mut bytes);
+        let writing = match last {
+            true => Writing::Ended,
+            false if self.segment.capture() == Capture::NOTHING => Writing::Stops,
+            false => Writing::GoesOn,
+        };
+        let dropped = self.segment.ring(index, data).take(writing, &mut bytes);
         if last {
             self.owners[index] = None;
             slot.cursors.reset();

@@ -68,6 +68,7 @@ struct LeftOut {
     waits: u64,
     callbacks: u64,
     barriers: u64,
+    polls: u64,
 }
 
 impl LeftOut {
@@ -82,6 +83,7 @@ impl LeftOut {
             (self.waits, "long wait", "long waits"),
             (self.callbacks, "host callback", "host callbacks"),
             (self.barriers, "HIP event", "HIP events"),
+            (self.polls, "repeated poll", "repeated polls"),
         ];
         let counts =
             counts.into_iter().filter(|(count, ..)| *count > 0).map(|(count, one, many)| {
@@ -198,6 +200,8 @@ impl Rocprofv3Sink {
             | Event::Loss(_)
             | Event::Gap(_)
             | Event::Unreported(_) => {
+                // A run of polls has one row, and the statistics count each of them.
+                self.left_out.polls += record.event.count() - 1;
                 if !self.running.contains_key(&key) {
                     let files = self.start(key)?;
                     self.running.insert(key, files);

@@ -218,7 +218,7 @@ fn batches_of_the_sample() -> Vec<Vec<Event>> {
         Event::Call(Call { args: args.clone(), result: Some(-2), ..call(3, 200, 210, 3) }),
         work(3, 300, 400, Operation::Kernel(kernel_of_the_sample())),
         Event::Sample(Box::new(sample)),
-        Event::Call(call(4, 220, 260, 0)),
+        Event::Call(Call { folded: Folded { calls: 3, ns: 30 }, ..call(4, 220, 260, 0) }),
     ];
     let reading = CounterValue { name: "power".into(), value: 1.5 };
     let second = vec![

@@ -36,6 +36,10 @@ impl Threads {
             attributes.text("error.type", &status.to_string());
         }
         add_args(&mut attributes, &call.args);
+        if call.folded.calls > 0 {
+            attributes.known("rocm.calls", Some(call.folded.calls));
+            attributes.known("rocm.calls_ns", Some(call.folded.ns));
+        }
         if call.unfinished {
             attributes.flag("rocspan.unfinished");
         }

@@ -68,7 +68,7 @@ impl Plan {
     }
 
     /// Begins the call.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn enter(&self, arguments: *const u8, origin: Origin, recorded: bool) {
         // SAFETY: see above. The padding between the arguments is only copied, never looked at.
         let plain = unsafe { std::slice::from_raw_parts(arguments, self.argument_bytes) };
@@ -87,6 +87,8 @@ impl Plan {
             kinds: self.domain,
             tail,
             argument_bytes: plain.len(),
+            priority: self.priority,
+            polling: self.polling,
         };
         let mut origin = Origin { launches: self.launches, ..origin };
         if self.launches {
@@ -102,7 +104,7 @@ impl Plan {
     }
 
     /// Adds what the arguments tell of a call that has returned with `exit.result`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn describe_outcome(&self, arguments: *const u8, exit: &mut Exit) {
         if self.out.is_some() && exit.result == 0 {
             // SAFETY: see above.

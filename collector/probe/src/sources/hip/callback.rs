@@ -22,6 +22,7 @@ const DOMAIN_API: u32 = 3;
 const WANTED: c_int = 0;
 const NOT_WANTED: c_int = -1;
 
+type Tracer = unsafe extern "C" fn(u32, u32, *mut TraceData) -> c_int;
 type Phase = unsafe extern "C" fn(u32, *mut TraceData);
 
 /// `hip_api_trace_data_t`, which HIP hands over uninitialised.
@@ -41,51 +42,72 @@ pub struct TraceData {
 pub static OTHER_TRACER: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    /// The other tracer's phases, from [`on_event`] until [`on_enter`].
+    /// The other tracer's phases, from [`on_event`] until [`on_shared_enter`].
     static OTHER_PHASES: Cell<[Option<Phase>; 2]> = const { Cell::new([None; 2]) };
 }
 
+#[inline(always)]
 fn plan(id: u32) -> Option<&'static Plan> {
     functions()?.plans.get(id as usize)?.as_ref()
 }
 
-pub unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut TraceData) -> c_int {
-    type Tracer = Option<unsafe extern "C" fn(u32, u32, *mut TraceData) -> c_int>;
-    // SAFETY: it was registered as such a callback, and gets what HIP would have given it.
-    let others_answer = unsafe {
-        let other = transmute::<usize, Tracer>(OTHER_TRACER.load(Relaxed));
-        other.map_or(NOT_WANTED, |other| other(domain, id, data))
-    };
-    let capture = session::asked();
-    if domain != DOMAIN_API || capture == Capture::NOTHING {
-        return others_answer;
-    }
+/// The plan of a call that is to be followed.
+#[inline(always)]
+fn wanted(domain: u32, id: u32) -> Option<&'static Plan> {
+    let capture =
+        (domain == DOMAIN_API).then(session::asked).filter(|it| *it != Capture::NOTHING)?;
     // A call that is not recorded still gives its work a stream, or keeps it out in a pause.
     // A graph's launch is always followed, to order its completion handlers.
-    let is_wanted = |plan: &&Plan| {
+    plan(id).filter(|plan| {
         capture.any(plan.domain)
             || plan.replays
             || plan.domain == Capture::HIP && capture.any(Capture::WORK)
-    };
-    let Some(plan) = plan(id).filter(is_wanted) else { return others_answer };
-    // SAFETY: in this domain `data` is a `TraceData`. A tracer that wants the call sets its phases.
+    })
+}
+
+pub unsafe extern "C" fn on_event(domain: u32, id: u32, data: *mut TraceData) -> c_int {
+    let other = OTHER_TRACER.load(Relaxed);
+    if other != 0 {
+        // SAFETY: it was registered as such a callback, and gets what HIP would have given it.
+        let answer = unsafe { transmute::<usize, Tracer>(other)(domain, id, data) };
+        if answer == WANTED {
+            // SAFETY: these are HIP's arguments.
+            unsafe { share(domain, id, data) };
+            return WANTED;
+        }
+    }
+    let Some(plan) = wanted(domain, id) else { return NOT_WANTED };
+    // SAFETY: in this domain `data` is a `TraceData`.
     unsafe {
-        let [enter, exit] = if others_answer == WANTED {
-            [(*data).enter, (*data).exit]
-        } else {
-            (*data).correlation = 0;
-            [None; 2]
-        };
+        (*data).correlation = 0;
         (*data).exit = Some(on_exit);
+        (*data).enter = (plan.argument_bytes > 0).then_some(on_enter as Phase);
+        if plan.argument_bytes == 0 {
+            begin(plan, data);
+        }
+    }
+    WANTED
+}
+
+/// Follows a call that the other tracer wants too, and whose phases that has set.
+///
+/// # Safety
+/// The arguments must be those of [`on_event`].
+#[inline(never)]
+unsafe fn share(domain: u32, id: u32, data: *mut TraceData) {
+    let Some(plan) = wanted(domain, id) else { return };
+    // SAFETY: in this domain `data` is a `TraceData`.
+    unsafe {
+        let [enter, exit] = [(*data).enter, (*data).exit];
+        (*data).exit = Some(on_shared_exit);
         if plan.argument_bytes == 0 && enter.is_none() {
-            guard(|| begin(plan, data));
+            begin(plan, data);
             (*data).enter = exit.map(|_| on_enter_for_exit as Phase);
         } else {
-            (*data).enter = Some(on_enter);
+            (*data).enter = Some(on_shared_enter);
         }
         OTHER_PHASES.set([enter, exit]);
     }
-    WANTED
 }
 
 unsafe extern "C" fn on_enter_for_exit(_: u32, data: *mut TraceData) {
@@ -94,39 +116,52 @@ unsafe extern "C" fn on_enter_for_exit(_: u32, data: *mut TraceData) {
 }
 
 unsafe extern "C" fn on_enter(id: u32, data: *mut TraceData) {
-    let [enter, exit] = OTHER_PHASES.get();
     let Some(plan) = plan(id) else { return };
     // SAFETY: HIP passes what it passed to `on_event`, with the arguments filled in.
     unsafe {
-        guard(|| begin(plan, data));
-        match enter {
-            Some(enter) => enter(id, data),
-            None => plan.texts.iter().for_each(|&at| sys::free(argument(arguments(data), at))),
+        begin(plan, data);
+        plan.texts.iter().for_each(|&at| sys::free(argument(arguments(data), at)));
+    }
+}
+
+unsafe extern "C" fn on_shared_enter(id: u32, data: *mut TraceData) {
+    let [enter, exit] = OTHER_PHASES.get();
+    // SAFETY: as in `on_enter`. The tracer that is last to get the texts frees them.
+    unsafe {
+        if let Some(enter) = enter {
+            plan(id).inspect(|plan| begin(plan, data));
+            enter(id, data);
+        } else {
+            on_enter(id, data);
         }
         (*data).enter = exit;
     }
 }
 
+unsafe extern "C" fn on_shared_exit(id: u32, data: *mut TraceData) {
+    // SAFETY: HIP passes what it passed on entry.
+    unsafe {
+        (*data).enter.inspect(|others_exit| others_exit(id, data));
+        on_exit(id, data);
+    }
+}
+
+#[inline(never)]
 unsafe extern "C" fn on_exit(id: u32, data: *mut TraceData) {
     // SAFETY: HIP passes what it passed on entry, while the call's arguments are still valid.
-    unsafe {
-        if let Some(others_exit) = (*data).enter {
-            others_exit(id, data);
-        }
-        guard(|| {
-            let Some(plan) = plan(id) else { return };
-            let is_whole = plan.effect.is_some_and(|effect| follow_graphs(effect, plan, data));
-            calls::exit(|exit| {
-                describe_outcome(plan, data, exit);
-                if is_whole {
-                    exit.launched = 1;
-                }
-            });
-            if plan.waits {
-                hsa::collect();
+    guard(|| unsafe {
+        let Some(plan) = plan(id) else { return };
+        let is_whole = plan.effect.is_some_and(|effect| follow_graphs(effect, plan, data));
+        calls::exit(|exit| {
+            describe_outcome(plan, data, exit);
+            if is_whole {
+                exit.launched = 1;
             }
         });
-    }
+        if plan.waits {
+            hsa::collect();
+        }
+    });
 }
 
 /// # Safety
@@ -139,10 +174,10 @@ unsafe fn arguments(data: *const TraceData) -> *const u8 {
 
 /// # Safety
 /// HIP must have filled in the arguments, if the plan has any.
-#[inline]
+#[inline(never)]
 unsafe fn begin(plan: &Plan, data: *const TraceData) {
     // SAFETY: the plan's offsets are the headers'.
-    unsafe {
+    guard(|| unsafe {
         let (stream, transfers) = (plan.stream_in(arguments(data)), plan.transfer.is_some());
         let Plan { replays, calls_back, .. } = *plan;
         let origin =
@@ -151,7 +186,7 @@ unsafe fn begin(plan: &Plan, data: *const TraceData) {
         if replays {
             graphs::begin_replay(plan.handles_in(arguments(data))[0]);
         }
-    }
+    });
 }
 
 /// Returns whether the call has replayed a graph that is timed as a whole.
@@ -185,7 +220,7 @@ unsafe fn follow_graphs(effect: Effect, plan: &Plan, data: *const TraceData) -> 
 
 /// # Safety
 /// As for [`begin`].
-#[inline]
+#[inline(always)]
 unsafe fn describe_outcome(plan: &Plan, data: *const TraceData, exit: &mut Exit) {
     if let Some(functions) = functions().filter(|_| plan.has_status) {
         exit.result = functions.status.read();

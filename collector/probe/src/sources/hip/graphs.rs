@@ -103,7 +103,7 @@ pub fn begin_replay(handle: u64) {
 pub fn end_replay(handle: u64) -> bool {
     let Some(mut submitted) = replay::end() else { return false };
     let mut graphs = graphs();
-    if submitted.nodes.is_empty() {
+    if submitted.count == 0 {
         // One in a pause counts, so that ranks which pause at different times agree on the number.
         graphs.executables.entry(handle).and_modify(|it| it.replays = it.replays.wrapping_add(1));
         return false;
@@ -131,13 +131,13 @@ pub fn end_replay(handle: u64) -> bool {
             submitted.timed += 1;
         }
     }
-    if executable.sent != (nodes, order) && (is_whole || send(&submitted.nodes)) {
+    if !is_whole && executable.sent != (nodes, order) && send(&submitted.nodes) {
         executable.sent = (nodes, order);
     }
     let number = executable.replays;
     executable.replays = number.wrapping_add(1);
     let (graph, capture) = (executable.id, executable.capture.as_ref().map_or(0, |it| it.id));
-    let (nodes, timed) = (nodes as u32, submitted.timed);
+    let (nodes, timed) = (submitted.count, submitted.timed);
     output::emit(&Replay { order, id, graph, capture, number, nodes, timed }, &[]);
     is_whole
 }

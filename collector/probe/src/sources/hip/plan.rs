@@ -3,6 +3,8 @@
 use rocspan_wire::capture::Capture;
 use rocspan_wire::functions::{HipFunction, Kind};
 use rocspan_wire::graphs::Effect;
+use rocspan_wire::polls::Polling;
+use rocspan_wire::ring::Priority;
 use rocspan_wire::roles::Role;
 
 /// The numbers are offsets in the function's arguments.
@@ -10,6 +12,8 @@ pub struct Plan {
     pub function: u32,
     pub role: Role,
     pub domain: Capture,
+    pub priority: Priority,
+    pub polling: Option<Polling>,
     /// How much of the arguments is recorded. With 0, HIP need not fill them in.
     pub argument_bytes: usize,
     pub stream: Stream,
@@ -52,10 +56,13 @@ impl Plan {
             _ if matches!(role, Role::Copy | Role::Fill) => Stream::Default,
             _ => Stream::Unknown,
         };
+        let has_work = role.launches() || matches!(role, Role::Collective | Role::GroupEnd);
         Self {
             function: function.number,
             role,
             domain: Capture::of_function(name),
+            priority: if has_work { Priority::Launch } else { Priority::Call },
+            polling: Polling::of(name),
             argument_bytes: function
                 .arguments()
                 .map(|argument| argument.offset + argument.kind.bytes())

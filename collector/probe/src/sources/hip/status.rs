@@ -7,6 +7,7 @@
 //! | device | std::stack, 80 bytes | last_error_ | last_command_error_ (from HIP 6.4) |
 //! ```
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 
 use rocspan_wire::records::NO_RESULT;
@@ -30,17 +31,29 @@ impl Status {
     }
 
     /// What the HIP call that is returning on this thread returns.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self) -> i32 {
+        // A process has one HIP that is hooked.
+        thread_local!(static PLACE: Cell<*const i32> = const { Cell::new(std::ptr::null()) });
+        if PLACE.get().is_null() {
+            PLACE.set(self.locate());
+        }
+        // SAFETY: it is null, or in this thread's storage.
+        unsafe { PLACE.get().as_ref() }.map_or(NO_RESULT, |result| *result)
+    }
+
+    /// Where the calling thread's result is, or null.
+    #[cold]
+    fn locate(&self) -> *const i32 {
         if self.bytes == 0 {
-            return NO_RESULT;
+            return std::ptr::null();
         }
         // SAFETY: this is the thread's storage in a loaded library, and the offset is inside it.
         unsafe {
             let storage = sys::__tls_get_addr(&[self.module, 0]);
             let words = || std::slice::from_raw_parts(storage.cast(), self.bytes / 8);
             let offset = self.offset.get_or_init(|| self.find(words()));
-            offset.map_or(NO_RESULT, |offset| storage.add(offset).cast::<i32>().read())
+            offset.map_or(std::ptr::null(), |offset| storage.add(offset).cast())
         }
     }
 

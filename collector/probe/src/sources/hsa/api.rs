@@ -88,6 +88,9 @@ impl Queue {
 const WRITE_INDEX_AT: usize = 56;
 const READ_INDEX_OFFSET_AT: usize = 136;
 
+/// `hsa_queue_create`, and `hsa_amd_queue_intercept_create`.
+pub type Create =
+    extern "C" fn(Handle, u32, u32, usize, usize, u32, u32, *mut *const Queue) -> Status;
 /// `hsa_amd_queue_intercept_packet_writer`.
 pub type Writer = unsafe extern "C-unwind" fn(*const Packet, usize);
 /// `hsa_amd_queue_intercept_handler`. It gets packets, the index of the first, and its own data.
@@ -221,12 +224,18 @@ macro_rules! functions {
 }
 
 pub type Visitor<T> = unsafe extern "C" fn(Handle, &mut T) -> Status;
-pub type SymbolVisitor = extern "C" fn(Handle, Handle, Handle, &mut Vec<Handle>) -> Status;
+/// It is shown an executable, and a symbol or code object of that.
+pub type PartVisitor = extern "C" fn(Handle, Handle, &mut Vec<Handle>) -> Status;
 
 /// A [`Visitor`] that lists what it is shown.
 pub extern "C" fn list(handle: Handle, all: &mut Vec<Handle>) -> Status {
     all.push(handle);
     SUCCESS
+}
+
+/// A [`PartVisitor`] that does the same.
+pub extern "C" fn list_parts(_: Handle, part: Handle, all: &mut Vec<Handle>) -> Status {
+    list(part, all)
 }
 
 functions! {
@@ -250,6 +259,6 @@ functions! {
     hsa_amd_profiling_async_copy_enable(enable: bool) -> Status;
     hsa_amd_profiling_convert_tick_to_system_domain(agent: Handle, tick: u64, time: &mut u64) -> Status;
     hsa_amd_profiling_get_async_copy_time(signal: Handle, times: &mut [u64; 2]) -> Status;
-    hsa_executable_iterate_agent_symbols(executable: Handle, agent: Handle, visit: SymbolVisitor, all: &mut Vec<Handle>) -> Status;
+    hsa_executable_iterate_symbols(executable: Handle, visit: PartVisitor, all: &mut Vec<Handle>) -> Status;
     hsa_executable_symbol_get_info(symbol: Handle, attribute: u32, value: *mut c_void) -> Status;
 }

@@ -104,12 +104,10 @@ extern "C" fn create(
     lds_bytes: u32,
     queue: *mut *const api::Queue,
 ) -> Status {
-    type Raw = *const api::Queue;
-    type Create = extern "C" fn(Handle, u32, u32, usize, usize, u32, u32, *mut Raw) -> Status;
-    type Register = extern "C" fn(Raw, Interceptor, usize) -> Status;
+    type Register = extern "C" fn(*const api::Queue, Interceptor, usize) -> Status;
     // SAFETY: those are their types. On success it has stored a queue, which nobody else has yet.
     unsafe {
-        let status = next::<Create>(CREATE)(
+        let status = next::<api::Create>(CREATE)(
             agent,
             size,
             kind,

@@ -1,12 +1,12 @@
 //! GPU code: the loading of code objects, and the names of the kernels in them.
 //!
-//! A kernel is looked up when it first runs, since libraries load thousands that never do.
+//! A kernel's name is read when it first runs, since libraries load thousands that never do.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::records::{CodeObject, KernelName, MAX_TAIL, runtime_transfer};
@@ -28,7 +28,6 @@ const CODE_URI_LENGTH: u32 = 11;
 const CODE_URI: u32 = 12;
 
 type GetInfo = unsafe extern "C" fn(Handle, u32, *mut c_void) -> Status;
-type CodeVisitor = extern "C" fn(Handle, Handle, &mut Vec<Handle>) -> Status;
 
 /// `hsa_ven_amd_loader_1_01_pfn_t`.
 #[derive(Clone, Copy)]
@@ -36,7 +35,8 @@ type CodeVisitor = extern "C" fn(Handle, Handle, &mut Vec<Handle>) -> Status;
 struct Loader {
     unused: [usize; 2],
     query_executable: unsafe extern "C" fn(u64, &mut Handle) -> Status,
-    iterate_code_objects: unsafe extern "C" fn(Handle, CodeVisitor, &mut Vec<Handle>) -> Status,
+    iterate_code_objects:
+        unsafe extern "C" fn(Handle, api::PartVisitor, &mut Vec<Handle>) -> Status,
     code_object_info: GetInfo,
 }
 
@@ -45,6 +45,11 @@ pub struct Kernel {
     pub id: u32,
     /// The kind of record that its dispatches are: HIP does some copies with kernels of its own.
     pub domain: Capture,
+}
+
+#[derive(Clone, Copy)]
+struct Defined {
+    kernel: Kernel,
     executable: Handle,
     /// The [`session::epoch`] in which its name was sent.
     epoch: u64,
@@ -52,7 +57,11 @@ pub struct Kernel {
 
 static LOADER: Mutex<Option<Loader>> = Mutex::new(None);
 /// By the address that packets give.
-static KERNELS: Mutex<BTreeMap<u64, Kernel>> = Mutex::new(BTreeMap::new());
+static KERNELS: Mutex<BTreeMap<u64, Defined>> = Mutex::new(BTreeMap::new());
+/// How often addresses have lost their kernels.
+static UNLOADS: AtomicU64 = AtomicU64::new(0);
+/// For each executable: the address and symbol of each kernel, in the order of the addresses.
+static SYMBOLS: Mutex<BTreeMap<Handle, Vec<(u64, Handle)>>> = Mutex::new(BTreeMap::new());
 /// Those that were recorded, by executable and load address.
 static CODE_OBJECTS: Mutex<BTreeMap<(Handle, u64), u32>> = Mutex::new(BTreeMap::new());
 
@@ -76,57 +85,99 @@ pub fn hook() {
 pub fn forget_all() {
     lock(&KERNELS).clear();
     lock(&CODE_OBJECTS).clear();
+    lock(&SYMBOLS).clear();
+    UNLOADS.fetch_add(1, Release);
 }
 
-/// The kernel at this address. `None` if its name is yet to be sent and the ring has no room.
-#[inline]
-pub fn kernel(address: u64, agent: Handle) -> Option<Kernel> {
-    let known = lock(&KERNELS).get(&address).copied();
-    known.filter(|kernel| kernel.epoch == session::epoch()).or_else(|| define(address, agent))
+/// The kernels that one queue has run lately, which spares its launches a lock and a search.
+pub struct Recent {
+    /// By a hash of the address.
+    kernels: Vec<Option<(u64, Kernel)>>,
+    /// The [`session::epoch`] and the [`UNLOADS`] that they hold for.
+    version: [u64; 2],
 }
 
-#[cold]
-fn define(address: u64, agent: Handle) -> Option<Kernel> {
+impl Recent {
+    pub const NONE: Self = Self { kernels: Vec::new(), version: [0; 2] };
+    const BITS: u32 = 9;
+
+    /// The kernel at this address. `None` if its name is yet to be sent and the ring has no room.
+    #[inline(always)]
+    pub fn kernel(&mut self, address: u64) -> Option<Kernel> {
+        let place = (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - Self::BITS)) as usize;
+        let version = [session::epoch(), UNLOADS.load(Acquire)];
+        match self.kernels.get(place) {
+            Some(&Some((at, kernel))) if at == address && self.version == version => Some(kernel),
+            _ => self.learn(address, place, version),
+        }
+    }
+
+    #[cold]
+    fn learn(&mut self, address: u64, place: usize, version: [u64; 2]) -> Option<Kernel> {
+        if std::mem::replace(&mut self.version, version) != version {
+            self.kernels.clear();
+        }
+        self.kernels.resize(1 << Self::BITS, None);
+        let known = lock(&KERNELS).get(&address).copied().filter(|it| it.epoch == version[0]);
+        let kernel = known.map(|it| it.kernel).or_else(|| define(address))?;
+        self.kernels[place] = Some((address, kernel));
+        Some(kernel)
+    }
+}
+
+fn define(address: u64) -> Option<Kernel> {
     static NEXT_ID: AtomicU32 = AtomicU32::new(1);
     let (executable, name) =
-        look_up(address, agent).unwrap_or_else(|| (0, format!("kernel at {address:#x}").into()));
+        look_up(address).unwrap_or_else(|| (0, format!("kernel at {address:#x}").into()));
     let name = name.strip_suffix(b".kd").unwrap_or(&name);
     let domain = if runtime_transfer(name).is_some() { Capture::COPIES } else { Capture::KERNELS };
     let below = (executable, 0)..=(executable, address);
     let code_object = lock(&CODE_OBJECTS).range(below).next_back().map_or(0, |(_, id)| *id);
 
     let (mut kernels, epoch) = (lock(&KERNELS), session::epoch());
-    if let Some(meanwhile) = kernels.get(&address).filter(|kernel| kernel.epoch == epoch) {
-        return Some(*meanwhile);
+    if let Some(meanwhile) = kernels.get(&address).filter(|it| it.epoch == epoch) {
+        return Some(meanwhile.kernel);
     }
-    let kernel = Kernel { id: NEXT_ID.fetch_add(1, Relaxed), domain, executable, epoch };
+    let kernel = Kernel { id: NEXT_ID.fetch_add(1, Relaxed), domain };
     output::emit(&KernelName { kernel: kernel.id, code_object }, &name[..name.len().min(MAX_TAIL)])
         .then(|| {
-            kernels.insert(address, kernel);
+            kernels.insert(address, Defined { kernel, executable, epoch });
             kernel
         })
 }
 
-fn look_up(address: u64, agent: Handle) -> Option<(Handle, Vec<u8>)> {
-    extern "C" fn list(_: Handle, _: Handle, symbol: Handle, all: &mut Vec<Handle>) -> Status {
-        api::list(symbol, all)
-    }
-    unsafe extern "C" fn info(symbol: Handle, attribute: u32, value: *mut c_void) -> Status {
-        // SAFETY: the caller keeps that function's rules.
-        unsafe { api::hsa_executable_symbol_get_info(symbol, attribute, value) }
-    }
-    let loader = (*lock(&LOADER))?;
-    let (mut executable, mut symbols) = (0, Vec::new());
+fn look_up(address: u64) -> Option<(Handle, Vec<u8>)> {
+    let (loader, mut executable) = ((*lock(&LOADER))?, 0);
     // SAFETY: the executable stays loaded while its kernel is being launched.
     unsafe {
         ((loader.query_executable)(address, &mut executable) == SUCCESS).then_some(())?;
-        api::hsa_executable_iterate_agent_symbols(executable, agent, list, &mut symbols);
-        let symbol = symbols.into_iter().find(|&symbol| {
-            number(info, symbol, SYMBOL_TYPE) == TYPE_KERNEL
-                && number(info, symbol, SYMBOL_KERNEL_OBJECT) == address
-        })?;
-        Some((executable, text(info, symbol, SYMBOL_NAME_LENGTH, SYMBOL_NAME)))
+        let mut all = lock(&SYMBOLS);
+        let symbols = all.entry(executable).or_insert_with(|| kernel_symbols(executable));
+        let (_, symbol) = symbols[symbols.binary_search_by_key(&address, |it| it.0).ok()?];
+        Some((executable, text(symbol_info, symbol, SYMBOL_NAME_LENGTH, SYMBOL_NAME)))
     }
+}
+
+/// An entry of [`SYMBOLS`].
+///
+/// # Safety
+/// The executable must be frozen.
+unsafe fn kernel_symbols(executable: Handle) -> Vec<(u64, Handle)> {
+    let mut symbols = Vec::new();
+    // SAFETY: the caller's promise, and the attributes are integers.
+    unsafe {
+        api::hsa_executable_iterate_symbols(executable, api::list_parts, &mut symbols);
+        symbols.retain(|&symbol| number(symbol_info, symbol, SYMBOL_TYPE) == TYPE_KERNEL);
+        let with_address = |symbol| (number(symbol_info, symbol, SYMBOL_KERNEL_OBJECT), symbol);
+        let mut kernels: Vec<_> = symbols.into_iter().map(with_address).collect();
+        kernels.sort_unstable();
+        kernels
+    }
+}
+
+unsafe extern "C" fn symbol_info(symbol: Handle, attribute: u32, value: *mut c_void) -> Status {
+    // SAFETY: the caller keeps that function's rules.
+    unsafe { api::hsa_executable_symbol_get_info(symbol, attribute, value) }
 }
 
 /// # Safety
@@ -161,14 +212,14 @@ extern "C" fn freeze<const F: usize>(executable: Handle, options: usize) -> Stat
 
 fn record_code_objects(executable: Handle) {
     static NEXT_ID: AtomicU32 = AtomicU32::new(1);
-    extern "C" fn list(_: Handle, code: Handle, all: &mut Vec<Handle>) -> Status {
-        api::list(code, all)
-    }
     let Some(loader) = *lock(&LOADER) else { return };
     let (info, mut all) = (loader.code_object_info, Vec::new());
     // SAFETY: the executable has just been frozen, and the attributes have these types.
     unsafe {
-        (loader.iterate_code_objects)(executable, list, &mut all);
+        (loader.iterate_code_objects)(executable, api::list_parts, &mut all);
+        // Loading takes time for each kernel in any case, and a launch should not.
+        let symbols = kernel_symbols(executable);
+        lock(&SYMBOLS).insert(executable, symbols);
         for code in all {
             let record = CodeObject {
                 time: rocspan_wire::now(),
@@ -187,6 +238,8 @@ fn record_code_objects(executable: Handle) {
 extern "C" fn destroy<const F: usize>(executable: Handle) -> Status {
     if is_active() {
         lock(&KERNELS).retain(|_, kernel| kernel.executable != executable);
+        lock(&SYMBOLS).remove(&executable);
+        UNLOADS.fetch_add(1, Release);
         lock(&CODE_OBJECTS)
             .extract_if((executable, 0)..=(executable, u64::MAX), |_, _| true)
             .for_each(drop);

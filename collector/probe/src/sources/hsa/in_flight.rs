@@ -1,16 +1,17 @@
 //! The kernels that have been given a completion signal of ours.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Mutex, MutexGuard};
 
 use rocspan_wire::records::UntimedCause;
 
 use super::api::{self, Handle, SUCCESS};
 use super::packet::Packet;
-use super::pending::{BATCH, BATCH_BYTES, Pending};
+use super::pending::{BATCH, BATCH_BYTES, Pending, record_kernel};
 use super::signal_state::Signal;
+use super::ticks::Line;
 use crate::base::{lock, output};
 
 /// `HSA_AMD_SIGNAL_AMD_GPU_ONLY`: it raises no interrupt, and takes none of the driver's events.
@@ -18,6 +19,7 @@ const QUIET: u64 = 1;
 /// How many unfinished kernels of a queue are passed in the search for finished ones.
 const LOOK_AHEAD: usize = 64;
 
+#[cold]
 fn new_signal() -> Option<Handle> {
     let mut signal = 0;
     // SAFETY: it is given no list of agents.
@@ -25,26 +27,75 @@ fn new_signal() -> Option<Handle> {
     (status == SUCCESS).then_some(signal)
 }
 
-/// The kernels of one queue that have signals of ours, in the order of their launches.
+/// Kernels with their signals, in the order of their launches.
+type Kernels = VecDeque<(Handle, Pending)>;
+
+/// The kernels of one queue that have signals of ours.
+///
+/// Launching threads add to the pool, and whoever records takes all from there at once. So a launch
+/// never waits while signals are read.
 pub struct QueueSignals {
     pool: Mutex<Pool>,
     /// Includes the kernels that are being recorded.
     unrecorded: AtomicUsize,
-    /// Held while finished kernels are recorded, so that whoever asks can wait for that.
-    finished: Mutex<Vec<(Handle, Pending)>>,
+    /// Held while finished kernels are recorded, so that whoever asks can wait for that. It is
+    /// locked before the pool.
+    watched: Mutex<Watched>,
 }
 
 struct Pool {
-    running: VecDeque<(Handle, Pending)>,
+    launched: Kernels,
     spare: Vec<Handle>,
+}
+
+struct Watched {
+    running: Kernels,
+    /// These two are only kept for their room. The second has places in `running`, with their ticks.
+    arrived: Kernels,
+    finished: Vec<(usize, Option<[u64; 2]>)>,
+}
+
+/// Gives signals to a run of packets. The GPU may have those once this is dropped.
+pub struct Lender<'a> {
+    signals: &'a QueueSignals,
+    /// It is locked for the first packet.
+    pool: Option<MutexGuard<'a, Pool>>,
+    lent: usize,
+}
+
+impl Lender<'_> {
+    /// Gives the work's packet a signal.
+    #[inline(always)]
+    pub fn lend_to(&mut self, packet: &Packet, work: Pending) {
+        let pool = self.pool.get_or_insert_with(|| lock(&self.signals.pool));
+        let Some(signal) = pool.spare.pop().or_else(new_signal) else {
+            return work.count_untimed(UntimedCause::NoTimestamps);
+        };
+        pool.launched.push_back((signal, work));
+        self.lent += 1;
+        packet.set_signal(signal);
+    }
+}
+
+impl Drop for Lender<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.lent > 0 {
+            self.signals.unrecorded.fetch_add(self.lent, Relaxed);
+        }
+    }
 }
 
 impl QueueSignals {
     pub const fn new() -> Self {
         Self {
-            pool: Mutex::new(Pool { running: VecDeque::new(), spare: Vec::new() }),
+            pool: Mutex::new(Pool { launched: Kernels::new(), spare: Vec::new() }),
             unrecorded: AtomicUsize::new(0),
-            finished: Mutex::new(Vec::new()),
+            watched: Mutex::new(Watched {
+                running: Kernels::new(),
+                arrived: Kernels::new(),
+                finished: Vec::new(),
+            }),
         }
     }
 
@@ -53,19 +104,13 @@ impl QueueSignals {
         self.unrecorded.load(Acquire)
     }
 
-    /// Gives the work's packet a signal.
-    #[inline]
-    pub fn lend_to(&self, packet: &Packet, work: Pending) {
-        let mut pool = lock(&self.pool);
-        let Some(signal) = pool.spare.pop().or_else(new_signal) else {
-            return work.count_untimed(UntimedCause::NoTimestamps);
-        };
-        pool.running.push_back((signal, work));
-        self.unrecorded.fetch_add(1, Relaxed);
-        packet.set_signal(signal);
+    #[inline(always)]
+    pub fn lender(&self) -> Lender<'_> {
+        Lender { signals: self, pool: None, lent: 0 }
     }
 
     /// Records the finished kernels. With `if_room`, it leaves those that the ring has no room for.
+    #[inline]
     pub fn collect(&self, if_room: bool) {
         while self.len() > 0 && (!if_room || output::has_room(BATCH_BYTES)) {
             if self.collect_batch() < BATCH {
@@ -74,52 +119,74 @@ impl QueueSignals {
         }
     }
 
-    fn collect_batch(&self) -> usize {
-        let mut finished = lock(&self.finished);
-        let mut pool = lock(&self.pool);
-        let mut passed = 0;
-        while passed < LOOK_AHEAD
-            && finished.len() < BATCH
-            && let Some(&(signal, _)) = pool.running.get(passed)
-        {
-            if Signal::ours(signal).read().is_some_and(|state| state.value < 1) {
-                finished.extend(pool.running.remove(passed));
-            } else {
-                passed += 1;
-            }
+    /// With at least `wanted` kernels running, if there are so many.
+    fn watched(&self, wanted: usize) -> MutexGuard<'_, Watched> {
+        let mut watched = lock(&self.watched);
+        let Watched { running, arrived, .. } = &mut *watched;
+        if running.len() < wanted.min(self.len()) {
+            std::mem::swap(arrived, &mut lock(&self.pool).launched);
+            // The few that are left move, and the many that have come stay where they are.
+            running.drain(..).rev().for_each(|kernel| arrived.push_front(kernel));
+            std::mem::swap(running, arrived);
+            arrived.clear();
         }
-        drop(pool);
-        let seen_at = if finished.is_empty() { 0 } else { rocspan_wire::now() };
-        for &(signal, work) in finished.iter() {
-            let signal = Signal::ours(signal);
-            work.record(
-                signal,
-                signal.read().map(|it| it.ticks).filter(|it| !it.contains(&0)),
-                seen_at,
-            );
-            signal.reset();
+        watched
+    }
+
+    fn collect_batch(&self) -> usize {
+        let Watched { running, finished, .. } = &mut *self.watched(BATCH + LOOK_AHEAD);
+        finished.clear();
+        for (at, &(signal, _)) in running.iter().enumerate() {
+            if finished.len() == BATCH || at - finished.len() == LOOK_AHEAD {
+                break;
+            }
+            let state = Signal::ours(signal).read().filter(|state| state.value < 1);
+            finished.extend(state.map(|it| (at, Some(it.ticks).filter(|it| !it.contains(&0)))));
+        }
+        let Some(&(last, _)) = finished.last() else { return 0 };
+        let (seen_at, mut line) = (rocspan_wire::now(), None);
+        for &(at, ticks) in finished.iter() {
+            let (signal, work) = &running[at];
+            if let (Pending::Kernel(dispatch, agent), Some(ticks)) = (work, ticks) {
+                let all = finished.iter().filter_map(|(_, ticks)| *ticks);
+                let line = line.get_or_insert_with(|| Line::through(*agent, all));
+                record_kernel(dispatch, line.nanoseconds(ticks), seen_at);
+            } else {
+                work.record(Signal::ours(*signal), None, seen_at);
+            }
+            Signal::ours(*signal).reset();
         }
         let count = finished.len();
-        lock(&self.pool).spare.extend(finished.drain(..).map(|(signal, _)| signal));
+        lock(&self.pool).spare.extend(finished.iter().map(|&(at, _)| running[at].0));
+        // Those that were passed close up behind the finished ones.
+        let mut passed = last + 1 - count;
+        for at in (0..=last).rev() {
+            if passed > 0 && finished.pop_if(|(next, _)| *next == at).is_none() {
+                passed -= 1;
+                running.swap(at, count + passed);
+            }
+        }
+        running.drain(..count);
         self.unrecorded.fetch_sub(count, Release);
         count
+    }
+
+    /// Shows `visit` the kernels that are not recorded yet, in the order of their launches.
+    pub fn unfinished(&self, mut visit: impl FnMut(Signal, &mut Pending)) {
+        let running = &mut self.watched(usize::MAX).running;
+        running.iter_mut().for_each(|(signal, work)| visit(Signal::ours(*signal), work));
     }
 
     /// Records all that has run, when there will be no later chance. A tool may add to a signal of
     /// ours, so that it falls only once the tool has read it too.
     pub fn collect_last(&self) {
         self.collect(false);
-        let _finished = lock(&self.finished);
-        for (signal, work) in &mut lock(&self.pool).running {
-            let signal = Signal::ours(*signal);
+        self.unfinished(|signal, work| {
             if let Some(ticks) = signal.read().map(|it| it.ticks).filter(|it| !it.contains(&0)) {
-                std::mem::replace(work, Pending::Disowned).record(
-                    signal,
-                    Some(ticks),
-                    rocspan_wire::now(),
-                );
+                let work = std::mem::replace(work, Pending::Disowned);
+                work.record(signal, Some(ticks), rocspan_wire::now());
             }
-        }
+        });
     }
 
     /// The oldest kernel that has not finished, and how many there are from it on.
@@ -135,20 +202,20 @@ impl QueueSignals {
 
     /// Lets the kernels that are in flight finish without a record.
     pub fn disown(&self) {
-        lock(&self.pool).running.iter_mut().for_each(|(_, work)| *work = Pending::Disowned);
+        self.unfinished(|_, work| *work = Pending::Disowned);
     }
 
     /// Destroys the signals, once the queue can run no more. One that a tool still waits on is left.
     pub fn clear(&self) {
-        let _finished = lock(&self.finished);
-        let Pool { running, spare } = &mut *lock(&self.pool);
+        let running = &mut lock(&self.watched).running;
+        let Pool { launched, spare } = &mut *lock(&self.pool);
         let is_ours_alone = |&signal: &Handle| {
             Signal::ours(signal)
                 .read()
                 .is_some_and(|it| it.value < 1 || it.value == 1 && it.ticks[1] == 0)
         };
-        let running = running.drain(..).map(|(signal, _)| signal).filter(is_ours_alone);
-        for signal in running.chain(spare.drain(..)) {
+        let lent = running.drain(..).chain(launched.drain(..)).map(|(signal, _)| signal);
+        for signal in lent.filter(is_ours_alone).chain(spare.drain(..)) {
             // SAFETY: the signal is ours, and in no table now.
             unsafe { api::hsa_signal_destroy(signal) };
         }

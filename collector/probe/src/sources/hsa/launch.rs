@@ -9,22 +9,37 @@ use crate::base::calls::{self, Entry, Origin};
 use crate::base::{attachment, output, pause, source};
 
 /// What is to be recorded of work that this thread launches now.
-#[inline]
+#[inline(always)]
 pub fn capture_of_launch() -> Capture {
     if attachment::is_earlier_work() { Capture::NOTHING } else { pause::capture() }
 }
 
-/// Runs an HSA call that launches work. Outside any other call it is recorded, so that the work
-/// has a call to hang from. `call` gives the status, if the function has one.
+/// Runs an HSA call that launches work. `call` gives the status, if the function has one.
 #[inline]
 pub fn launching(function: usize, call: impl FnOnce(Origin) -> Option<Status>) -> Option<Status> {
-    if let Some(origin) = calls::origin() {
-        return call(origin);
+    let (origin, is_entered) = begin(function);
+    let status = call(origin);
+    if is_entered {
+        end(status);
     }
-    calls::enter(Origin::NONE, Some(Entry::bare(function)));
-    let status = call(calls::origin().unwrap_or(Origin::NONE));
-    calls::exit(|exit| exit.result = status.unwrap_or(exit.result));
     status
+}
+
+/// The origin of the work that an HSA call launches, and whether [`end`] must follow. Outside any
+/// other call it is recorded, so that the work has a call to hang from.
+#[inline(always)]
+pub fn begin(function: usize) -> (Origin, bool) {
+    #[inline(never)]
+    fn enter(function: usize) -> Origin {
+        calls::enter(Origin::NONE, Some(Entry::launcher(function)));
+        calls::origin().unwrap_or(Origin::NONE)
+    }
+    calls::origin().map_or_else(|| (enter(function), true), |origin| (origin, false))
+}
+
+#[inline(never)]
+pub fn end(status: Option<Status>) {
+    calls::exit(|exit| exit.result = status.unwrap_or(exit.result));
 }
 
 /// Reports a gap: a kernel has come from outside the calls of a HIP that we have hooked.

@@ -29,6 +29,7 @@ mod signal_state;
 mod signals;
 #[cfg(test)]
 mod tests;
+mod ticks;
 pub mod traced;
 mod unfinished;
 mod unhook;

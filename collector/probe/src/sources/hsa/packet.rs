@@ -31,9 +31,13 @@ const _: () = assert!(size_of::<Packet>() == 64);
 pub enum Content {
     /// Its producer has not finished it.
     Unwritten,
-    Kernel(Kernel),
+    Kernel(Header),
     Other,
 }
+
+/// The first word of a kernel's packet.
+#[derive(Clone, Copy)]
+pub struct Header(u64);
 
 pub struct Kernel {
     /// The address of its code.
@@ -86,13 +90,22 @@ impl Packet {
     #[inline]
     pub fn read(&self) -> Content {
         // Acquire pairs with the producer's release of the header, which it writes last.
-        let [header, workgroup_xy] = halves(self.head[0].load(Acquire));
-        let has_clusters = match header & 0xff {
-            TYPE_INVALID => return Content::Unwritten,
-            TYPE_DISPATCH => false,
-            TYPE_VENDOR if EXTENDED_DISPATCH.contains(&(header >> 16 & 0xff)) => true,
-            _ => return Content::Other,
-        };
+        let word = self.head[0].load(Acquire);
+        match word as u32 & 0xff {
+            TYPE_INVALID => Content::Unwritten,
+            TYPE_DISPATCH => Content::Kernel(Header(word)),
+            TYPE_VENDOR if EXTENDED_DISPATCH.contains(&(word as u32 >> 16 & 0xff)) => {
+                Content::Kernel(Header(word))
+            }
+            _ => Content::Other,
+        }
+    }
+
+    /// The rest of what [`read`](Self::read) has found to be a kernel.
+    #[inline(always)]
+    pub fn kernel(&self, Header(word): Header) -> Kernel {
+        let [header, workgroup_xy] = halves(word);
+        let has_clusters = header & 0xff == TYPE_VENDOR;
         let [[workgroup_z, x], [y, z], [scratch_bytes, lds_bytes]] =
             [1, 2, 3].map(|at| halves(self.head[at].load(Relaxed)));
         let workgroup = [workgroup_xy, workgroup_xy >> 16, workgroup_z].map(|it| it as u16);
@@ -105,7 +118,7 @@ impl Packet {
             });
         }
         let (object, signal) = (self.kernel.load(Relaxed), self.signal.load(Relaxed));
-        Content::Kernel(Kernel { object, grid, workgroup, scratch_bytes, lds_bytes, signal })
+        Kernel { object, grid, workgroup, scratch_bytes, lds_bytes, signal }
     }
 
     #[inline]

@@ -14,10 +14,11 @@ use rocspan_wire::records::{Dispatch, Untimed, UntimedCause};
 
 use super::agents::Agent;
 use super::borrowed::Owner;
-use super::in_flight::QueueSignals;
+use super::in_flight::{Lender, QueueSignals};
 use super::packet::{Content, Kernel, Packet};
 use super::passage::Passage;
 use super::pending::Pending;
+use super::replay::Submitted;
 use super::{alarm, api, borrowed, code, launch, replay};
 use crate::base::calls::{self, Origin};
 use crate::base::{attachment, guard, output, pause};
@@ -48,6 +49,8 @@ enum Slot {
 pub struct DoorbellWrite {
     pub thread: u32,
     pub origin: Origin,
+    /// What is to be recorded of its work.
+    pub capture: Capture,
     /// The doorbell's value: the last packet that it speaks for.
     pub index: u64,
 }
@@ -65,6 +68,7 @@ pub struct Held {
     /// The real write index, while there are slots.
     first: u64,
     slots: VecDeque<Slot>,
+    kernels: code::Recent,
 }
 
 // SAFETY: any thread may use an HSA queue.
@@ -87,6 +91,7 @@ impl Held {
             passage,
             first: 0,
             slots: VecDeque::new(),
+            kernels: code::Recent::NONE,
         }
     }
 
@@ -135,7 +140,7 @@ impl Held {
     }
 
     /// Adds to the write index, and returns what it was.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, count: u64) -> u64 {
         if count >= MAX_RESERVED {
             let index = self.write_index();
@@ -157,7 +162,10 @@ impl Held {
         let (index, thread) = (self.write_index(), output::thread_id());
         let is_hip = calls::is_in_hip() || attachment::is_earlier_work();
         let slot = if is_hip { Slot::ReservedByHip(thread) } else { Slot::Reserved(thread) };
-        (0..count).for_each(|_| self.slots.push_back(slot));
+        match count {
+            1 => self.slots.push_back(slot),
+            _ => self.slots.resize(self.slots.len() + count as usize, slot),
+        }
         index
     }
 
@@ -177,9 +185,9 @@ impl Held {
 
     /// Looks at the packets that `write` rings for, and lets the GPU have all that can go. Returns how many
     /// records will come of them.
-    #[inline]
+    #[inline(always)]
     pub fn ring(&mut self, write: &DoorbellWrite, signals: &QueueSignals) -> u32 {
-        self.release(signals, write.origin, |index, slot| match slot {
+        self.release(signals, write.origin, write.capture, |index, slot| match slot {
             Slot::ReservedByHip(thread) => (thread == write.thread).then_some(thread),
             Slot::Reserved(thread) => {
                 (thread == write.thread || index <= write.index).then_some(write.thread)
@@ -190,7 +198,7 @@ impl Held {
 
     /// Does the same for all packets, when nobody has rung for them.
     pub fn rescue(&mut self, signals: &QueueSignals) {
-        self.release(signals, Origin::NONE, |_, slot| match slot {
+        self.release(signals, Origin::NONE, launch::capture_of_launch(), |_, slot| match slot {
             Slot::ReservedByHip(thread) | Slot::Reserved(thread) => Some(thread),
             Slot::Seen => None,
         });
@@ -221,47 +229,58 @@ impl Held {
     }
 
     /// `launcher` picks the slots, and names the thread that launched each.
-    #[inline]
+    #[inline(always)]
     fn release(
         &mut self,
         signals: &QueueSignals,
         origin: Origin,
+        capture: Capture,
         launcher: impl Fn(u64, Slot) -> Option<u32>,
     ) -> u32 {
         // SAFETY: the queue exists.
         let (queue, read) = (unsafe { &*self.queue }, self.read_index());
-        let mut launched = 0;
-        for offset in 0..self.in_reach(read) {
-            let (index, slot) = (self.first + offset as u64, self.slots[offset]);
-            let Some(thread) = launcher(index, slot) else { continue };
-            let packet = self.packet(index);
-            match packet.read() {
-                // The GPU has taken it already.
-                _ if index < read => {}
-                // A thread that has reserved a whole graph rings again when it has written more.
-                Content::Unwritten if slot == Slot::ReservedByHip(thread) => break,
-                Content::Unwritten => continue,
-                Content::Kernel(kernel) => {
-                    let follow = || {
-                        let work = self.describe(&kernel, queue.id, thread, origin)?;
-                        match self.passage {
-                            Some(passage) => passage.expect(queue, index, work, read == self.first),
-                            None => follow(packet, kernel.signal, work, signals),
+        let (reach, first) = (self.in_reach(read), self.first);
+        let is_wanted = capture.any(Capture::WORK) && !origin.is_untimed;
+        let (mut launched, mut seen) = (0, 0);
+        replay::with(origin, |replay| {
+            let (agent, kernels) = (self.agent, &mut self.kernels);
+            let mut launch = Launch { origin, capture, replay, agent, queue: queue.id, kernels };
+            let mut lender = signals.lender();
+            for (index, slot) in (first..).zip(self.slots.iter_mut().take(reach)) {
+                if let Some(thread) = launcher(index, *slot) {
+                    let packet = queue.packet(index);
+                    match packet.read() {
+                        // The GPU has taken it already.
+                        _ if index < read => {}
+                        // A thread that has reserved a whole graph rings again when it has written
+                        // more.
+                        Content::Unwritten if *slot == Slot::ReservedByHip(thread) => break,
+                        Content::Unwritten => continue,
+                        Content::Kernel(header) if is_wanted && !launch.passes_over() => {
+                            let follow = || {
+                                let kernel = packet.kernel(header);
+                                let work = launch.describe(&kernel, thread)?;
+                                match self.passage {
+                                    Some(it) => it.expect(queue, index, work, read == first),
+                                    None => follow(packet, kernel.signal, work, &mut lender),
+                                }
+                                Some(())
+                            };
+                            launched += u32::from(guard(follow).flatten().is_some());
                         }
-                        Some(())
-                    };
-                    launched += u32::from(guard(follow).flatten().is_some());
+                        Content::Kernel(_) | Content::Other => {}
+                    }
+                    *slot = Slot::Seen;
                 }
-                Content::Other => {}
+                seen += u64::from(*slot == Slot::Seen && index == first + seen);
             }
-            self.slots[offset] = Slot::Seen;
-        }
-        let mut seen = 0;
-        while self.slots.front() == Some(&Slot::Seen) {
-            self.slots.pop_front();
-            seen += 1;
-        }
+        });
         if seen > 0 {
+            if seen as usize == self.slots.len() {
+                self.slots.clear();
+            } else {
+                self.slots.drain(..seen as usize);
+            }
             self.first += seen;
             // SAFETY: this is what the producer asked for, a little later.
             unsafe {
@@ -271,27 +290,39 @@ impl Held {
         }
         launched
     }
+}
+
+/// What the kernels have in common that one doorbell write rings for.
+struct Launch<'a> {
+    origin: Origin,
+    capture: Capture,
+    replay: Option<&'a mut Submitted>,
+    agent: Agent,
+    queue: u64,
+    kernels: &'a mut code::Recent,
+}
+
+impl Launch<'_> {
+    /// Whether the next kernel is only counted.
+    #[inline(always)]
+    fn passes_over(&mut self) -> bool {
+        self.replay.as_mut().is_some_and(|replay| replay.passes_over(self.queue))
+    }
 
     /// What is known of a kernel before it runs, if it is to be recorded.
-    #[inline]
-    fn describe(
-        &self,
-        content: &Kernel,
-        queue: u64,
-        thread: u32,
-        origin: Origin,
-    ) -> Option<Pending> {
+    #[inline(always)]
+    fn describe(&mut self, content: &Kernel, thread: u32) -> Option<Pending> {
         static NEXT_DISPATCH: AtomicU64 = AtomicU64::new(1);
-        let capture = launch::capture_of_launch();
-        if !capture.any(Capture::WORK) || origin.is_untimed {
-            return None;
-        }
-        let Some(kernel) = code::kernel(content.object, self.agent.handle) else {
+        let Self { origin, capture, agent, queue, .. } = *self;
+        let Some(kernel) = self.kernels.kernel(content.object) else {
             output::count_drop();
             return None;
         };
         let is_wanted = capture.any(kernel.domain);
-        let [replay, node] = replay::kernel(origin, kernel.id, content, queue, is_wanted)?;
+        let [replay, node] = match &mut self.replay {
+            Some(replay) => replay.kernel(kernel.id, content, is_wanted)?,
+            None => is_wanted.then_some([0; 2])?,
+        };
         let dispatch = Dispatch {
             start: 0,
             end: 0,
@@ -300,7 +331,7 @@ impl Held {
             stream: origin.stream,
             dispatch: NEXT_DISPATCH.fetch_add(1, Relaxed),
             thread,
-            agent: self.agent.node,
+            agent: agent.node,
             queue,
             kernel: kernel.id,
             grid: content.grid,
@@ -314,17 +345,17 @@ impl Held {
             node,
         };
         if capture.any(Capture::EARLY_KERNELS) && kernel.domain == Capture::KERNELS {
-            output::tell_of_launch(&dispatch);
+            output::tell_of_launch(&{ dispatch });
         }
-        Some(Pending::Kernel(dispatch, self.agent.handle))
+        Some(Pending::Kernel(dispatch, agent.handle))
     }
 }
 
 /// Arranges for a kernel's times to be taken. `signal` is the one that its packet came with.
-#[inline]
-fn follow(packet: &Packet, signal: api::Handle, work: Pending, signals: &QueueSignals) {
+#[inline(always)]
+fn follow(packet: &Packet, signal: api::Handle, work: Pending, lender: &mut Lender) {
     match signal {
-        0 => signals.lend_to(packet, work),
+        0 => lender.lend_to(packet, work),
         // SAFETY: the GPU is about to use it as a signal too.
         _ if unsafe { borrowed::follow(signal, work, Owner::Program) } => {}
         _ => borrowed::count_unfollowed(work),

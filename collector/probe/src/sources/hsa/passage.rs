@@ -138,11 +138,11 @@ impl State {
             while let Some((_, work)) = self.waiting.pop_front_if(|(at, _)| *at < index) {
                 work.leave_to_tool();
             }
-            if let Content::Kernel(kernel) = packet.read() {
+            if let Content::Kernel(_) = packet.read() {
                 let work = self.waiting.pop_front_if(|(at, _)| *at == index).map(|(_, work)| work);
                 self.passing.push_back(Passing {
-                    object: kernel.object,
-                    signal: kernel.signal,
+                    object: packet.object(),
+                    signal: packet.signal(),
                     work,
                 });
             }
@@ -163,7 +163,7 @@ impl State {
         let signal = packet.signal();
         let owner = if signal == kernel.signal { Owner::Program } else { Owner::Tool };
         if signal == 0 {
-            return signals.lend_to(packet, work);
+            return signals.lender().lend_to(packet, work);
         }
         let may_go_unheard = owner == Owner::Tool && self.route == Route::Markers;
         // SAFETY: the GPU is about to use the signal. We hear of its end, or HSA keeps it for us.

@@ -14,7 +14,7 @@ use super::packets::{DoorbellWrite, Held};
 use super::passage::Passage;
 use super::{agents, launch};
 use crate::base::calls::{self, Origin};
-use crate::base::{guard, lock, output};
+use crate::base::{guard, lock, output, pause};
 
 const MAX_QUEUES: usize = 1024;
 /// With this many kernels unrecorded, the watcher is behind, and the launching thread helps.
@@ -77,27 +77,30 @@ pub fn node(queue: Raw) -> u32 {
 /// Takes over the store of a signal's value if that rings for packets that we hold.
 #[inline]
 pub fn ring(function: usize, signal: Handle, index: u64) -> bool {
-    let Some(queue) = find_doorbell(signal).map(|index| &QUEUES[index]) else { return false };
+    find_doorbell(signal).is_some_and(|place| ring_queue(function, &QUEUES[place], index))
+}
+
+#[inline(never)]
+fn ring_queue(function: usize, queue: &Queue, index: u64) -> bool {
     let mut held = lock(&queue.held);
     held.note_ring();
     if held.first().is_none() {
         return false;
     }
-    let mut release = |origin: Origin| {
-        let write = DoorbellWrite { thread: output::thread_id(), origin, index };
-        let launched = held.ring(&write, &queue.signals);
-        calls::credit(launched);
-        if launched > 0 && !origin.is_hip {
-            launch::note_unseen_launch();
-        }
-        None
-    };
-    if launch::capture_of_launch().any(Capture::WORK) {
-        launch::launching(function, release);
-    } else {
-        release(Origin::NONE);
-    }
+    let is_wanted = launch::capture_of_launch().any(Capture::WORK);
+    let (origin, is_entered) =
+        if is_wanted { launch::begin(function) } else { (Origin::NONE, false) };
+    let capture = if is_wanted { pause::capture() } else { Capture::NOTHING };
+    let write = DoorbellWrite { thread: output::thread_id(), origin, capture, index };
+    let launched = held.ring(&write, &queue.signals);
     drop(held);
+    calls::credit(launched);
+    if launched > 0 && !origin.is_hip {
+        launch::note_unseen_launch();
+    }
+    if is_entered {
+        launch::end(None);
+    }
     if queue.signals.len() > BACKLOG {
         queue.signals.collect(false);
     }
@@ -118,7 +121,7 @@ fn find(queue: Raw) -> Option<usize> {
     find_doorbell(queue.doorbell).filter(|&index| IDS[index].load(Relaxed) == queue.id)
 }
 
-#[inline]
+#[inline(always)]
 fn held(queue: Raw) -> Option<MutexGuard<'static, Held>> {
     let index = find(queue).or_else(|| guard(|| adopt_unknown(queue))?)?;
     let mut held = lock(&QUEUES[index].held);
@@ -188,10 +191,9 @@ extern "C" fn create<const F: usize>(
     lds_bytes: u32,
     queue: *mut Raw,
 ) -> Status {
-    type Create = extern "C" fn(Handle, u32, u32, usize, usize, u32, u32, *mut Raw) -> Status;
     // SAFETY: that is its type, and on success it has stored a queue of this agent.
     unsafe {
-        let create = api::next::<Create>(F);
+        let create = api::next::<api::Create>(F);
         let status = create(agent, size, kind, on_error, data, scratch_bytes, lds_bytes, queue);
         if status == SUCCESS
             && is_active()

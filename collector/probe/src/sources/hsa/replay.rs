@@ -11,6 +11,7 @@ use rocspan_wire::records::Replay;
 
 use super::packet::Kernel;
 use crate::base::calls::Origin;
+use crate::base::own;
 
 /// Which operations of a replay decide its start and its end.
 #[derive(Clone, Default)]
@@ -21,6 +22,7 @@ pub struct Ends {
 }
 
 impl Ends {
+    #[inline]
     fn add(&mut self, queue: u64, node: u32) {
         match self.queues.iter_mut().find(|(id, _)| *id == queue) {
             Some((_, [_, last])) => *last = node,
@@ -29,6 +31,7 @@ impl Ends {
     }
 
     /// Beyond the known nodes, any may be the last.
+    #[inline]
     fn has(&self, node: u32) -> bool {
         node >= self.nodes || self.queues.iter().any(|(_, ends)| ends.contains(&node))
     }
@@ -38,6 +41,8 @@ impl Ends {
 #[derive(Default)]
 pub struct Submitted {
     pub id: u32,
+    pub count: u32,
+    /// It is empty if only the whole is timed.
     pub nodes: Vec<Node>,
     pub timed: u32,
     /// If only the whole is timed: the ends that were expected, and those that were found.
@@ -49,6 +54,7 @@ impl Submitted {
     /// this one were expected.
     pub fn ends_for_next(&mut self) -> Option<(Ends, bool)> {
         let [expected, mut found] = self.ends.take()?;
+        found.nodes = self.count;
         let was_expected = |(_, ends): &(u64, [u32; 2])| ends.iter().all(|it| expected.has(*it));
         let were_timed = found.queues.iter().all(was_expected);
         // Streams may share queues in another way each time, so earlier ends stay.
@@ -59,16 +65,34 @@ impl Submitted {
         Some((found, were_timed))
     }
 
-    fn add(&mut self, node: Node, queue: Option<u64>, is_wanted: bool) -> Option<[u32; 2]> {
-        let mut place = self.nodes.len() as u32;
-        self.nodes.push(node);
-        let mut is_timed = is_wanted;
-        if let Some([expected, found]) = &mut self.ends {
-            found.nodes += 1;
-            queue.inspect(|queue| found.add(*queue, place));
-            is_timed = queue.is_none() || expected.has(place);
-            place = Replay::WHOLE;
-        }
+    /// Takes a kernel that need not be read, as it is no end of a replay that is timed as a whole.
+    /// Says whether this is one.
+    #[inline(always)]
+    pub fn passes_over(&mut self, queue: u64) -> bool {
+        let Some([expected, found]) = &mut self.ends else { return false };
+        found.add(queue, self.count);
+        let is_passed = !expected.has(self.count);
+        self.count += u32::from(is_passed);
+        is_passed
+    }
+
+    /// Takes any other kernel. Returns its replay and its node, if it is to be timed.
+    #[inline(always)]
+    pub fn kernel(&mut self, id: u32, kernel: &Kernel, is_wanted: bool) -> Option<[u32; 2]> {
+        let shape = shape(kernel.grid, kernel.workgroup.map(u32::from));
+        self.add(Node { kernel: id, shape }, is_wanted)
+    }
+
+    #[inline(always)]
+    fn add(&mut self, node: Node, is_wanted: bool) -> Option<[u32; 2]> {
+        let (place, is_timed) = match self.ends {
+            Some(_) => (Replay::WHOLE, true),
+            None => {
+                self.nodes.push(node);
+                (self.count, is_wanted)
+            }
+        };
+        self.count += 1;
         self.timed += u32::from(is_timed);
         is_timed.then_some([self.id, place])
     }
@@ -83,38 +107,23 @@ thread_local! {
 /// `ends` is given if only the whole is to be timed.
 pub fn begin(id: u32, nodes: usize, ends: Option<Ends>) {
     let (nodes, ends) = (Vec::with_capacity(nodes), ends.map(|ends| [ends, Ends::default()]));
-    CURRENT.with(|it| it.replace(Some(Submitted { id, nodes, timed: 0, ends })));
+    CURRENT.with(|it| it.replace(Some(Submitted { id, count: 0, nodes, timed: 0, ends })));
 }
 
 pub fn end() -> Option<Submitted> {
     CURRENT.with(|it| it.take())
 }
 
-/// The replay and the node of a kernel that is being launched, or `None` if it is not to be timed.
-#[inline]
-pub fn kernel(
-    origin: Origin,
-    id: u32,
-    kernel: &Kernel,
-    queue: u64,
-    is_wanted: bool,
-) -> Option<[u32; 2]> {
-    if !origin.replays {
-        return is_wanted.then_some([0; 2]);
-    }
-    let node = Node { kernel: id, shape: shape(kernel.grid, kernel.workgroup.map(u32::from)) };
-    add(node, Some(queue), is_wanted)
+/// Gives `action` the replay that work of this origin is a part of, if any.
+#[inline(always)]
+pub fn with<T>(origin: Origin, action: impl FnOnce(Option<&mut Submitted>) -> T) -> T {
+    let current = own(&CURRENT);
+    let mut replay = origin.replays.then(|| current.try_borrow_mut().ok()).flatten();
+    action(replay.as_mut().and_then(|replay| replay.as_mut()))
 }
 
-/// The same for a copy by an engine. Those are always timed, since that adds no signal.
+/// The replay and the node of a copy by an engine. Those are always timed, since that adds no
+/// signal.
 pub fn copy(origin: Origin) -> [u32; 2] {
-    origin.replays.then(|| add(Node::default(), None, true)).flatten().unwrap_or_default()
-}
-
-#[inline]
-fn add(node: Node, queue: Option<u64>, is_wanted: bool) -> Option<[u32; 2]> {
-    CURRENT.with(|current| match &mut *current.borrow_mut() {
-        Some(replay) => replay.add(node, queue, is_wanted),
-        None => is_wanted.then_some([0; 2]),
-    })
+    with(origin, |replay| replay?.add(Node::default(), true)).unwrap_or_default()
 }

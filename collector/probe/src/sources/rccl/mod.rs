@@ -18,6 +18,7 @@ use functions::{Action, Function, ID_WORDS, REGISTERS, Words};
 use group::{Group, Request};
 use rocspan_wire::capture::Capture;
 use rocspan_wire::collectives::{Asked, UNKNOWN};
+use rocspan_wire::ring::Priority;
 
 use crate::base::calls::{self, Entry, Origin};
 use crate::base::{collectives, session, sys};
@@ -95,7 +96,9 @@ fn record(function: &Function, words: &Words, asked: Asked) {
     tail.extend(words.iter().flat_map(|word| word.to_ne_bytes()));
     asked.write(&mut tail);
     let (function, argument_bytes) = (function.number, size_of_val(words));
-    let entry = Entry { function, kinds: Capture::RCCL, tail: &tail, argument_bytes };
+    let (priority, polling) = (Priority::Launch, None);
+    let entry =
+        Entry { function, kinds: Capture::RCCL, tail: &tail, argument_bytes, priority, polling };
     calls::enter(Origin::NONE, Some(entry));
 }
 

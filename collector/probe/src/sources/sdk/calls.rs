@@ -106,7 +106,7 @@ pub fn may_launch<T>(function: usize, call: impl FnOnce() -> T) -> T {
 pub fn launcher() -> Origin {
     if let Launcher::Waiting(function) = LAUNCHER.get() {
         LAUNCHER.set(Launcher::Entered);
-        calls::enter(Origin::NONE, Some(Entry::bare(function)));
+        calls::enter(Origin::NONE, Some(Entry::launcher(function)));
     }
     calls::origin().unwrap_or(Origin::NONE)
 }

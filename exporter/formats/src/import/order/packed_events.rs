@@ -2,9 +2,10 @@
 
 use rocspan_collector::record::{
     AgentId, Barrier, Call, CodeObject, Collectives, Context, Counter, CounterValue, Direction,
-    Domain, Event, Gradient, GraphNode, HostCallback, Instruction, Interval, Kernel, Mark, Memory,
-    MemoryAction, Operation, Placement, Pool, Range, RangeEnd, RangeKind, RangeScope, Registers,
-    Sample, Text, ThreadTrace, Transfer, Usage, WaveEvent, WavePlace, WaveSite, WaveState, Work,
+    Domain, Event, Folded, Gradient, GraphNode, HostCallback, Instruction, Interval, Kernel, Mark,
+    Memory, MemoryAction, Operation, Placement, Pool, Range, RangeEnd, RangeKind, RangeScope,
+    Registers, Sample, Text, ThreadTrace, Transfer, Usage, WaveEvent, WavePlace, WaveSite,
+    WaveState, Work,
 };
 
 use super::pack::{Pack, Packer, Unpacker, pack_as, pack_enum, pack_struct};
@@ -25,7 +26,9 @@ pack_as!(Interval, (u64, u64), |time| (time.start, time.end.wrapping_sub(time.st
 });
 pack_as!(AgentId, u32, |agent| agent.0, AgentId);
 
-pack_struct!(Call: thread, time, domain, name, correlation, launched, args, result, unfinished);
+pack_struct!(Call: thread, time, domain, name, correlation, launched, args, result, unfinished,
+    folded);
+pack_struct!(Folded: calls, ns);
 pack_enum!(Domain: 0 Hip, 1 HipCompiler, 2 Hsa, 3 HsaAmd, 4 HsaImage, 5 HsaFinalize, 6 Rccl,
     7 Other(name));
 pack_struct!(Range: thread, name, start, end, scope, kind, gradient, correlation, launched, args);

@@ -1,7 +1,7 @@
 //! Calls, ranges and marks. A call's category is its library: `hip`, `hsa`, `rccl` and so on.
 
 use rocspan_collector::record::{
-    Call, Correlation, Damage, Domain, Gradient, Interval, Mark, Nanos, Range, RangeKind,
+    Call, Correlation, Damage, Domain, Folded, Gradient, Interval, Mark, Nanos, Range, RangeKind,
     RangeScope, Text, Tid,
 };
 
@@ -33,6 +33,14 @@ arguments! {
         args: "args",
         result: "result",
         unfinished: Flag(UNFINISHED),
+        folded: Flatten,
+    }
+}
+
+arguments! {
+    Folded {
+        calls: NonZero("calls"),
+        ns: NonZero("calls_ns"),
     }
 }
 

@@ -19,6 +19,10 @@ impl LeftOut {
             Event::Wait(_) => "long waits",
             Event::HostCallback(_) => "host callbacks",
             Event::Barrier(_) => "HIP events",
+            // A run of polls has one row.
+            Event::Call(call) if call.count() > 1 => {
+                return *self.0.entry("repeated polls").or_default() += call.count() - 1;
+            }
             Event::Process(_)
             | Event::Thread(_)
             | Event::Agent(_)

@@ -150,8 +150,14 @@ impl Stats {
         let Some(index) = DOMAINS.iter().position(|(table, ..)| Some(*table) == row.table()) else {
             return;
         };
-        match time.end.checked_sub(time.start).filter(|_| time.start != 0) {
-            Some(duration) => self.domains[index].add(name, duration),
+        let tally = match row {
+            Row::Call { call, .. } if call.count() > 1 => {
+                Some(Tally::of(call.count(), call.folded.ns.into()))
+            }
+            _ => time.end.checked_sub(time.start).map(|duration| Tally::of(1, duration)),
+        };
+        match tally.filter(|_| time.start != 0) {
+            Some(tally) => self.domains[index].add(name, &tally),
             None => self.damaged += 1,
         }
     }
@@ -177,7 +183,7 @@ impl Stats {
 }
 
 impl Domain {
-    fn add(&mut self, mut name: Text, duration: u64) {
+    fn add(&mut self, mut name: Text, tally: &Tally) {
         if !self.by_name.contains_key(&name) {
             if self.name_bytes > NAME_BYTES {
                 name = OTHER_NAMES.into();
@@ -185,8 +191,8 @@ impl Domain {
                 self.name_bytes += name.len() + size_of::<(Text, Tally)>();
             }
         }
-        self.by_name.entry(name).or_default().add(duration);
-        self.total.add(duration);
+        self.by_name.entry(name).or_default().join(tally);
+        self.total.join(tally);
     }
 
     fn rows(&self) -> impl Iterator<Item = (&str, &Tally)> {
@@ -209,7 +215,9 @@ mod tests {
     #[test]
     fn names_without_end_share_a_row() {
         let mut domain = Domain::default();
-        (0..40).for_each(|n| domain.add(format!("{n}{}", "x".repeat(1 << 20)).as_str().into(), 5));
+        (0..40).for_each(|n| {
+            domain.add(format!("{n}{}", "x".repeat(1 << 20)).as_str().into(), &Tally::of(1, 5))
+        });
         assert_eq!(domain.by_name.len(), 17);
         assert_eq!((domain.total.sum, domain.by_name[&OTHER_NAMES.into()].count), (200, 24));
     }

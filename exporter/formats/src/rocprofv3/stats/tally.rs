@@ -14,8 +14,10 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, duration: u64) {
-        self.join(&Self { count: 1, sum: duration, min: duration, max: duration, spread: 0.0 });
+    /// So many durations that are all their mean.
+    pub fn of(count: u64, sum: u64) -> Self {
+        let each = sum / count.max(1);
+        Self { count, sum, min: each, max: each, spread: 0.0 }
     }
 
     pub fn join(&mut self, other: &Self) {
@@ -54,7 +56,9 @@ mod tests {
     #[test]
     fn long_durations_keep_their_spread() {
         let mut tally = super::Tally::default();
-        [2, 4, 6].into_iter().for_each(|more| tally.add(60_000_000_000 + more));
+        [2, 4, 6]
+            .into_iter()
+            .for_each(|more| tally.join(&super::Tally::of(1, 60_000_000_000 + more)));
         assert_eq!((tally.min, tally.mean()), (60_000_000_002, 60_000_000_004.0));
         assert_eq!(tally.deviation(), 2.0);
     }
