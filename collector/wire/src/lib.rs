@@ -15,9 +15,9 @@ pub mod knock;
 mod layout;
 #[allow(unsafe_code)]
 pub mod mailbox;
-pub mod polls;
 #[allow(unsafe_code)]
 pub mod outlet;
+pub mod polls;
 #[allow(unsafe_code)]
 pub mod records;
 #[allow(unsafe_code)]

@@ -16,12 +16,15 @@ const STUCK_AFTER: Nanos = 10_000_000_000;
 /// Reports come every second. If they stop, as when the process does, nothing is known.
 const REPORT_LIFETIME: Duration = Duration::from_secs(10);
 
+/// An operation's launch and dispatch, which tell it from the others.
+type OperationId = (Option<Nanos>, Option<u64>);
+
 /// The latest that is known of one GPU.
 #[derive(Clone)]
 pub struct Queue {
     operations: u64,
-    /// The launch and dispatch of the oldest, and since when it has been that.
-    oldest: Option<((Option<Nanos>, Option<u64>), Nanos)>,
+    /// The oldest, and since when it has been that.
+    oldest: Option<(OperationId, Nanos)>,
     age: u64,
     /// The labels of the oldest, if that is stuck.
     stuck: Fields,

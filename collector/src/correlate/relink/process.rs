@@ -39,7 +39,7 @@ impl ProcessState {
                 self.emitter.advance_to(end.time);
             }
             Event::RangeSummary(summary) if summary.owner.is_replayed => {
-                **summary =
+                (**summary, _) =
                     self.ranges.ledger.sum_up(summary.owner.clone(), summary.time, summary.depth);
                 if summary.totals == GpuTotals::default() {
                     return;

@@ -106,7 +106,7 @@ impl Ranges {
             self.ledger.steps.make_partial(id);
         }
         let time = Interval::new(owner.start, end.unwrap_or(owner.start));
-        let mut summary = self.ledger.sum_up(owner, time, depth);
+        let (mut summary, _) = self.ledger.sum_up(owner, time, depth);
         if let Some(whole) = whole {
             summary.is_known &= whole.is_known;
             summary.of_name.host_ns = whole.of_name.host_ns;

@@ -14,25 +14,10 @@ pub fn whole(cell: &[u8], delimiter: u8) -> Result<u64, Cause> {
     plain(cell).map_or_else(|| spelled_whole(cell, delimiter), Ok)
 }
 
-/// A number that has nothing but up to 19 digits.
+/// A number that has nothing but digits.
 #[inline]
 pub fn plain(digits: &[u8]) -> Option<u64> {
-    let (eights, rest) = (1..20).contains(&digits.len()).then(|| digits.as_chunks())?;
-    let high = eights.iter().try_fold(0, |high, it| Some(high * 100_000_000 + eight(*it)?))?;
-    rest.iter().try_fold(high, |value, digit| {
-        digit.is_ascii_digit().then(|| value * 10 + u64::from(digit - b'0'))
-    })
-}
-
-/// Works on all digits at once: pairs, then fours, then the eight.
-#[inline]
-fn eight(digits: [u8; 8]) -> Option<u64> {
-    const EACH: u64 = 0x0101_0101_0101_0101;
-    let mut word = u64::from_le_bytes(digits) ^ (EACH * 0x30);
-    ((word | word.wrapping_add(EACH * 6)) & (EACH * 0xf0) == 0).then_some(())?;
-    word = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
-    word = (word * 100 + (word >> 16)) & 0x0000_ffff_0000_ffff;
-    Some((word & 0xffff_ffff) * 10_000 + (word >> 32))
+    atoi_simd::parse_pos::<u64, false>(digits).ok()
 }
 
 fn spelled_whole(cell: &[u8], delimiter: u8) -> Result<u64, Cause> {

@@ -190,14 +190,14 @@ impl QueueSignals {
     }
 
     /// The oldest kernel that has not finished, and how many there are from it on.
-    pub fn unfinished(&self) -> Option<(Pending, usize)> {
-        let pool = lock(&self.pool);
+    pub fn oldest_unfinished(&self) -> Option<(Pending, usize)> {
+        let running = &self.watched(usize::MAX).running;
         let is_unfinished = |(signal, work): &(Handle, Pending)| {
             !matches!(work, Pending::Disowned)
                 && Signal::ours(*signal).read().is_some_and(|it| it.value >= 1 && it.ticks[1] == 0)
         };
-        let first = pool.running.iter().position(is_unfinished)?;
-        Some((pool.running[first].1, pool.running.len() - first))
+        let first = running.iter().position(is_unfinished)?;
+        Some((running[first].1, running.len() - first))
     }
 
     /// Lets the kernels that are in flight finish without a record.

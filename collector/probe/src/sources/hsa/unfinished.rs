@@ -33,7 +33,7 @@ impl Reporter {
         for gpu in &mut self.gpus {
             *gpu = Unfinished { agent: gpu.agent, ..Unfinished::default() };
         }
-        for (oldest, count) in queues::all().filter_map(|queue| queue.signals.unfinished()) {
+        for (oldest, count) in queues::all().filter_map(|queue| queue.signals.oldest_unfinished()) {
             self.add(oldest, count);
         }
         borrowed::for_each_unfinished(|work| self.add(work, 1));

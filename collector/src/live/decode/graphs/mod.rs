@@ -18,6 +18,9 @@ use super::held::Held;
 use crate::live::bounds::Bounds;
 use crate::record::{Collectives, Correlation, Text, Tid};
 
+/// The captures of so many executable graphs are remembered.
+const MAX_GRAPHS: usize = 1 << 14;
+
 #[derive(Default)]
 struct Executable {
     nodes: Vec<Node>,
