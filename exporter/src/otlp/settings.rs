@@ -120,6 +120,8 @@ pub fn parent_span() -> Option<SpanContext> {
     let setting = Setting::from_environment("TRACEPARENT")?;
     let parent = traceparent(&setting.value).ok_or_else(|| setting.invalid("a W3C traceparent"));
     let parent = or_ignored(parent).filter(SpanContext::is_sampled)?;
-    let state = variable("TRACESTATE").and_then(|it| it.parse().ok()).unwrap_or_default();
+    let read = |it: Setting| it.value.parse().map_err(|_| it.invalid("a W3C tracestate"));
+    let state = Setting::from_environment("TRACESTATE").map(read).and_then(or_ignored);
+    let state = state.unwrap_or_default();
     Some(SpanContext::new(parent.trace_id(), parent.span_id(), parent.trace_flags(), true, state))
 }

@@ -27,8 +27,8 @@ pub(super) const MAX_HELD_BYTES: usize = 16 << 20;
 pub struct Options {
     /// What becomes a span.
     pub detail: Detail,
-    /// The most spans a second, of which each living process is sure of an equal share. It needs
-    /// the records of all processes to be on one clock.
+    /// The spans a second, of which each living process is sure of an equal share. Slow steps may
+    /// exceed it. It needs the records of all processes to be on one clock.
     pub budget: Option<NonZeroU32>,
     /// The records come as they happen, so traces are also closed by age.
     pub live: bool,

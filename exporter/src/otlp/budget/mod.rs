@@ -12,7 +12,6 @@ mod whole_steps;
 
 use std::num::NonZeroU32;
 
-use allowance::Allowance;
 use rocspan_collector::record::Record;
 use steps_only::StepsOnly;
 use whole_steps::WholeSteps;
@@ -56,10 +55,9 @@ pub trait Gate: Send {
 
 /// `None` if every record passes.
 pub fn gate(detail: Detail, per_second: Option<NonZeroU32>) -> Option<Box<dyn Gate>> {
-    let allowance = Allowance::new(per_second);
     match detail {
-        Detail::Steps => Some(Box::new(StepsOnly::new(allowance))),
-        _ if per_second.is_some() => Some(Box::new(WholeSteps::new(allowance, detail))),
+        Detail::Steps => Some(Box::new(StepsOnly::new(per_second))),
+        _ if per_second.is_some() => Some(Box::new(WholeSteps::new(per_second, detail))),
         _ => None,
     }
 }

@@ -4,6 +4,8 @@
 //! done, and the first of a kind until the second shows that it was a step. The range of a request
 //! passes wherever it is, so that the request's trace gets its totals.
 
+use std::num::NonZeroU32;
+
 use foldhash::{HashMap, HashSet};
 use indicatif::HumanCount;
 use rocspan_collector::record::{
@@ -45,6 +47,8 @@ struct Process {
 /// Passes records on, and keeps the counts.
 struct Exit {
     allowance: Allowance,
+    /// Slow steps have their own, so that they and the others never crowd each other out.
+    allowance_of_slow: Allowance,
     /// The ranges of requests that have passed, and whose summary has not.
     requests: HashSet<(ProcessKey, RecordId)>,
     /// The records in the `content` of all steps.
@@ -59,9 +63,15 @@ pub struct StepsOnly {
 }
 
 impl StepsOnly {
-    pub fn new(allowance: Allowance) -> Self {
-        let requests = HashSet::default();
-        let exit = Exit { allowance, requests, held: 0, slow_but_reduced: 0, left_out: 0 };
+    pub fn new(per_second: Option<NonZeroU32>) -> Self {
+        let exit = Exit {
+            allowance: Allowance::new(per_second),
+            allowance_of_slow: Allowance::new(per_second),
+            requests: HashSet::default(),
+            held: 0,
+            slow_but_reduced: 0,
+            left_out: 0,
+        };
         Self { processes: HashMap::default(), exit }
     }
 
@@ -76,6 +86,7 @@ impl StepsOnly {
 impl Gate for StepsOnly {
     fn push(&mut self, record: &Record, pass: Pass) {
         self.exit.allowance.follow(record);
+        self.exit.allowance_of_slow.follow(record);
         if matches!(record.event, Event::ProcessEnd(_)) {
             if let Some(mut process) = self.processes.remove(&record.process) {
                 process.release(&mut self.exit, pass);
@@ -188,28 +199,24 @@ impl Process {
 impl Exit {
     fn send(&mut self, mut step: Step, is_step: bool, pass: Pass) {
         let process = step.range.process;
-        if !is_step || !self.allowance.is_open(process) {
+        let in_full = is_step && step.is_slow && self.allowance_of_slow.is_open(process);
+        let verdict = if let Some(content) = step.content.take_if(|_| in_full) {
+            self.held -= content.len();
+            for record in [&step.range].into_iter().chain(&content) {
+                self.allowance_of_slow.spend(process, cost(record, Detail::Steps));
+                pass(record, Verdict::Kept);
+            }
+            Verdict::Slow
+        } else if is_step && self.allowance.is_open(process) {
+            self.keep(&step.range, pass);
+            self.slow_but_reduced += u64::from(step.is_slow);
+            if step.is_slow { Verdict::Reduced } else { Verdict::Kept }
+        } else {
             self.left_out += u64::from(is_step);
             pass(&step.range, Verdict::LeftOut);
-            self.reduce(&mut step, pass);
-            return step.ending.iter().for_each(|record| pass(record, Verdict::LeftOut));
-        }
-        self.keep(&step.range, pass);
-        let verdict = match step.content.take_if(|_| step.is_slow) {
-            Some(content) => {
-                self.held -= content.len();
-                content.iter().for_each(|record| self.keep(record, pass));
-                Verdict::Slow
-            }
-            None if step.is_slow => {
-                self.slow_but_reduced += 1;
-                Verdict::Reduced
-            }
-            None => {
-                self.reduce(&mut step, pass);
-                Verdict::Kept
-            }
+            Verdict::LeftOut
         };
+        self.reduce(&mut step, pass);
         step.ending.iter().for_each(|record| pass(record, verdict));
     }
 

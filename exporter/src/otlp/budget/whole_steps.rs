@@ -4,6 +4,8 @@
 //! is held until it is over, and then passes whole if it was slow, or else as its range alone. A
 //! range that proves too long for a step, such as an epoch, passes, and its children are the steps.
 
+use std::num::NonZeroU32;
+
 use foldhash::HashMap;
 use indicatif::HumanCount;
 use rocspan_collector::correlate::{self, MAX_STEP_NS};
@@ -67,10 +69,10 @@ impl Gate for WholeSteps {
 }
 
 impl WholeSteps {
-    pub fn new(allowance: Allowance, detail: Detail) -> Self {
+    pub fn new(per_second: Option<NonZeroU32>, detail: Detail) -> Self {
         Self {
             detail,
-            allowance,
+            allowance: Allowance::new(per_second),
             processes: HashMap::default(),
             held: 0,
             counts: Counts::default(),

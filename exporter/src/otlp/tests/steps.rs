@@ -73,6 +73,30 @@ fn steps_beyond_the_budget_are_counted() {
 }
 
 #[test]
+fn slow_steps_and_the_others_do_not_crowd_each_other_out() {
+    let mut run = of_steps(10);
+    (1..=1000).for_each(|n| step(&mut run, "step", if n % 100 == 0 { 30 } else { 10 }));
+    let sent = run.finish();
+    assert_eq!(sent.named("scale").len(), 10 * 4);
+    assert!((205..=217).contains(&sent.named("step").len()));
+}
+
+#[test]
+fn slow_steps_beyond_the_budget_are_reduced() {
+    let mut run = of_steps(10);
+    for launches in [1, 1, 1, 1, 1, 1, 200, 200, 1] {
+        let step = run.open("step");
+        (0..launches).for_each(|_| run.launch("scale", 1));
+        run.now += (1 + launches / 10) * MS;
+        run.close(step);
+    }
+    let sent = run.finish();
+    let marks = sent.named("step").into_iter().map(|it| said(it, "rocspan.budget"));
+    assert_eq!(Vec::from_iter(marks.skip(5)), ["", "slow", "reduced", ""]);
+    assert_eq!(sent.named("scale").len(), 200);
+}
+
+#[test]
 fn a_slow_step_that_is_too_large_to_hold_is_reduced() {
     let mut run = of_steps(0);
     step(&mut run, "step", 1);
