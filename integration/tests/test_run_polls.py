@@ -62,8 +62,7 @@ def test_every_output_has_the_counts_of_a_program_that_crashes(live, rocspan):
 
     without_rows = calls(done.timeline) - len(done.timeline.of("hip"))
     said = rocspan("export", done.trace, "-d", ".", "-o", "v3", "-f", "csv", "rocpd", "--stats")
-    assert f"{without_rows:,} repeated polls" in said.stderr
-    assert f"repeated polls ({without_rows:,})" in said.stderr
+    assert said.stderr.count(f"repeated polls ({without_rows:,})") == 2
     with (live.folder / "v3_hip_api_stats.csv").open() as table:
         [row] = (row for row in csv.DictReader(table) if row["Name"] == "hipStreamQuery")
     assert (int(row["Calls"]), int(row["TotalDurationNs"])) == (POLLS, total_ns)

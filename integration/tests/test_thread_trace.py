@@ -138,7 +138,7 @@ def test_it_joins_its_run_and_is_drawn_after_it(rocspan, tmp_path):
 def test_json_lists_the_files_and_spans_sum_the_trace_up(rocspan, tmp_path):
     traced_run(tmp_path / "in")
     done = rocspan("export", "in", "-f", "json", "-o", "out")
-    assert "no place for 17 counter readings and thread-trace records" in done.stderr
+    assert "no place for thread-trace records (17)" in done.stderr
     strings = load(tmp_path / "out_results.json")["strings"]
     assert strings["att_filenames"] == ["100_77_shader_engine_1_1.att"]
     assert strings["code_object_snapshot_filenames"] == ["", "", "100_gfx942_code_object_id_2.out"]

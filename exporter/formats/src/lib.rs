@@ -5,6 +5,7 @@
 mod att;
 mod import;
 mod kineto;
+mod left_out;
 mod merge;
 pub mod naming;
 pub mod output_file;

@@ -82,7 +82,7 @@ enum Format {
 
 impl Format {
     fn if_written(self) -> Result<Self, &'static str> {
-        let advice = "rocspan does not write OTF2: use -f pftrace, or -f rocpd and `rocpd convert`";
+        let advice = "rocspan does not write OTF2: use -f pftrace, csv, json or rocpd";
         if self == Self::Otf2 { Err(advice) } else { Ok(self) }
     }
 }

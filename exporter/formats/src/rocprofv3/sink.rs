@@ -16,6 +16,7 @@ use super::rows::{Row, Rows, gives_a_timed_row};
 use super::stats::{self, Stats};
 use super::tables::{JSON_ENDING, Table};
 use super::{Statistics, Style, doubts, spool};
+use crate::left_out::LeftOut;
 use crate::naming::{Placing, Template};
 use crate::output_file::{OutputFile, make_folders_above, set_aside};
 
@@ -58,40 +59,6 @@ pub struct Rocprofv3Sink {
     left_out: LeftOut,
     /// How many records with an interval have come.
     taken: u64,
-}
-
-/// What these formats have no place for.
-#[derive(Default)]
-struct LeftOut {
-    readings: u64,
-    pauses: u64,
-    waits: u64,
-    callbacks: u64,
-    barriers: u64,
-    polls: u64,
-}
-
-impl LeftOut {
-    fn note(&self) -> Option<String> {
-        let counts = [
-            (
-                self.readings,
-                "counter reading or thread-trace record",
-                "counter readings and thread-trace records",
-            ),
-            (self.pauses, "pause", "pauses"),
-            (self.waits, "long wait", "long waits"),
-            (self.callbacks, "host callback", "host callbacks"),
-            (self.barriers, "HIP event", "HIP events"),
-            (self.polls, "repeated poll", "repeated polls"),
-        ];
-        let counts =
-            counts.into_iter().filter(|(count, ..)| *count > 0).map(|(count, one, many)| {
-                format!("{} {}", HumanCount(count), if count == 1 { one } else { many })
-            });
-        let counts = Some(counts.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty())?;
-        Some(format!("rocprofv3's files have no place for {counts}: a Perfetto file holds them"))
-    }
 }
 
 struct ProcessFiles {
@@ -169,12 +136,13 @@ impl Rocprofv3Sink {
         self.taken += u64::from(is_timed);
         match &record.event {
             Event::Process(process) => drop(self.silent.insert(key, (**process).clone())),
-            Event::Clock(_) | Event::Thread(_) | Event::Pending(_) => {}
-            Event::Counter(_) | Event::ThreadTrace(_) => self.left_out.readings += 1,
-            Event::Pause(_) => self.left_out.pauses += 1,
-            Event::Wait(_) => self.left_out.waits += 1,
-            Event::HostCallback(_) => self.left_out.callbacks += 1,
-            Event::Barrier(_) => self.left_out.barriers += 1,
+            Event::Clock(_) | Event::Thread(_) | Event::Pending(_) | Event::ThreadEnd(_) => {}
+            Event::Counter(_)
+            | Event::ThreadTrace(_)
+            | Event::Pause(_)
+            | Event::Wait(_)
+            | Event::HostCallback(_)
+            | Event::Barrier(_) => self.left_out.count(&record.event),
             Event::ProcessEnd(end) => {
                 self.silent.remove(&key);
                 // It stays if it cannot be closed, so that its unwritten records are counted.
@@ -201,7 +169,9 @@ impl Rocprofv3Sink {
             | Event::Gap(_)
             | Event::Unreported(_) => {
                 // A run of polls has one row, and the statistics count each of them.
-                self.left_out.polls += record.event.count() - 1;
+                if record.event.count() > 1 {
+                    self.left_out.count(&record.event);
+                }
                 if !self.running.contains_key(&key) {
                     let files = self.start(key)?;
                     self.running.insert(key, files);
@@ -284,7 +254,7 @@ impl Rocprofv3Sink {
         let mut notes = Vec::new();
         notes.extend(note_of_renaming(self.renamed));
         if self.formats.csv || self.formats.json {
-            notes.extend(self.left_out.note());
+            notes.extend(self.left_out.note("rocprofv3's files have"));
         }
         if self.uncounted > 0 {
             let count = HumanCount(self.uncounted);
@@ -372,7 +342,7 @@ mod tests {
             Event::Unreported(Box::new(Unreported { correlation: 1, count: 3, until: 2 }));
         sink.write(&[pause, missing].map(|event| Record::new(ProcessKey(0), event))).unwrap();
         let notes = sink.finish().unwrap().notes;
-        assert!(notes[0].contains("no place for 1 pause:"), "{notes:?}");
+        assert!(notes[0].contains("no place for pauses (1):"), "{notes:?}");
         let lost = std::fs::read_to_string(folder.path().join("app_lost_records.csv")).unwrap();
         assert_eq!(lost.lines().nth(1), Some("\"launched and never reported\",3,2"));
     }

@@ -5,7 +5,6 @@
 mod batch;
 mod catalogue;
 mod file;
-mod left_out;
 mod process;
 mod records;
 mod tables;
@@ -17,12 +16,12 @@ use std::path::PathBuf;
 
 use file::Closed;
 use indicatif::DecimalBytes;
-use left_out::LeftOut;
 use process::ProcessDatabase;
 use rocspan_collector::kernel_name::KernelNames;
 use rocspan_collector::record::{Event, Process, ProcessEnd, ProcessKey, Record};
 use rocspan_collector::sink::{Report, Sink, SinkError};
 
+use crate::left_out::LeftOut;
 use crate::naming::{Placing, Template};
 use crate::rocprofv3::files::{note_of_renaming, prefixes_to_try};
 use crate::rocprofv3::rows::gives_a_timed_row;
@@ -109,7 +108,7 @@ impl RocpdSink {
                 return Ok(());
             }
             (Event::ProcessEnd(end), _) => return self.end(key, end),
-            (Event::Pending(_), _) => return Ok(()),
+            (Event::Pending(_) | Event::ThreadEnd(_), _) => return Ok(()),
             (_, Some(database)) => database,
             (event @ (Event::Thread(_) | Event::Clock(_)), None) => {
                 let held = &mut self.silent.entry(key).or_default().held;
@@ -197,7 +196,7 @@ impl Sink for RocpdSink {
             }));
         }
         report.notes.extend(note_of_renaming(self.renamed));
-        report.notes.extend(self.left_out.note());
+        report.notes.extend(self.left_out.note("a rocpd database has"));
         Ok(report)
     }
 }

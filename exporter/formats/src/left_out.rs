@@ -1,4 +1,4 @@
-//! What rocpd's schema 3 has no place for.
+//! Counts the records that an output has no place for.
 
 use std::collections::BTreeMap;
 
@@ -10,16 +10,17 @@ use rocspan_collector::record::Event;
 pub struct LeftOut(BTreeMap<&'static str, u64>);
 
 impl LeftOut {
+    /// Of a call, only the polls that were folded into it are left out.
     pub fn count(&mut self, event: &Event) {
         let kind = match event {
             Event::Sample(_) => "PC samples",
+            Event::Counter(_) => "counter readings",
             Event::ThreadTrace(_) => "thread-trace records",
             Event::SideFile(_) => "side files",
             Event::Pause(_) => "pauses",
             Event::Wait(_) => "long waits",
             Event::HostCallback(_) => "host callbacks",
             Event::Barrier(_) => "HIP events",
-            // A run of polls has one row.
             Event::Call(call) if call.count() > 1 => {
                 return *self.0.entry("repeated polls").or_default() += call.count() - 1;
             }
@@ -28,6 +29,7 @@ impl LeftOut {
             | Event::Agent(_)
             | Event::Clock(_)
             | Event::Pending(_)
+            | Event::ThreadEnd(_)
             | Event::Call(_)
             | Event::Range(_)
             | Event::RangeEnd(_)
@@ -37,7 +39,6 @@ impl LeftOut {
             | Event::UntimedKernel(_)
             | Event::Memory(_)
             | Event::CodeObject(_)
-            | Event::Counter(_)
             | Event::Loss(_)
             | Event::Gap(_)
             | Event::Unreported(_)
@@ -54,9 +55,10 @@ impl LeftOut {
         self.0.iter().map(|(kind, count)| (*kind, *count))
     }
 
-    pub fn note(&self) -> Option<String> {
+    /// `output_has` starts the sentence.
+    pub fn note(&self, output_has: &str) -> Option<String> {
         let counts = self.counts().map(|(kind, count)| format!("{kind} ({})", HumanCount(count)));
         let counts = Some(counts.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty())?;
-        Some(format!("a rocpd database has no place for {counts}: a Perfetto file holds them"))
+        Some(format!("{output_has} no place for {counts}: a Perfetto file holds them"))
     }
 }
