@@ -7,7 +7,7 @@ use crate::att::RawName;
 use crate::import::activity::FROM_NVIDIA;
 use crate::import::content::{Content, HEAD_BYTES};
 use crate::pftrace::read::{self as pftrace, Signature, leading_packets};
-use crate::rocprofv3::csv::read::{Header, Recognised};
+use crate::rocprofv3::csv::read::{Header, Kind, Recognised};
 use crate::rocprofv3::json::read as rocprofv3_json;
 use crate::{att, roctracer};
 
@@ -48,7 +48,8 @@ pub enum FileKind {
     /// A trace of PyTorch's profiler.
     Kineto,
     /// One of rocprofv3's CSV tables.
-    Csv(Header),
+    Csv(Kind, Header),
+    RocprofTable(Header),
     /// The index of a decoded thread trace.
     ThreadTrace,
     /// A thread trace that is not decoded, or a code object. Only its name tells.
@@ -158,7 +159,8 @@ fn text(head: &[u8]) -> FileKind {
         return FileKind::Foreign("text of rocprof v1 or v2, and not its table");
     }
     match Header::recognise(head) {
-        Some(Recognised::Table(header)) => FileKind::Csv(header),
+        Some(Recognised::Table(kind, header)) => FileKind::Csv(kind, header),
+        Some(Recognised::Rocprof(header)) => FileKind::RocprofTable(header),
         Some(Recognised::Derived(name)) => FileKind::Derived(name),
         Some(Recognised::Unread(name)) => FileKind::Foreign(name),
         None if roctracer::recognise(head) => FileKind::Roctracer,

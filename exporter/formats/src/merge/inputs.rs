@@ -35,7 +35,7 @@ pub struct Inputs {
     /// The files that are whole recordings.
     wholes: Vec<(Format, InputFile)>,
     /// These two are by folder.
-    tables: BTreeMap<PathBuf, Vec<CsvFile>>,
+    tables: BTreeMap<PathBuf, Vec<csv::KnownTable>>,
     texts: BTreeMap<PathBuf, Vec<InputFile>>,
     rocprof_tables: Vec<CsvFile>,
     thread_traces: ThreadTraces,
@@ -156,8 +156,8 @@ impl Inputs {
     }
 
     fn sources(&self) -> impl Iterator<Item = &InputFile> {
-        let tables =
-            self.tables.values().flatten().chain(&self.rocprof_tables).map(|table| &table.file);
+        let tables = self.tables.values().flatten().map(|(_, table)| table);
+        let tables = tables.chain(&self.rocprof_tables).map(|table| &table.file);
         self.wholes
             .iter()
             .map(|(_, file)| file)
@@ -263,11 +263,9 @@ impl Inputs {
             FileKind::Rocprofv3Pftrace => self.wholes.push((Format::Rocprofv3Pftrace, file)),
             FileKind::Kineto => self.wholes.push((Format::Kineto, file)),
             FileKind::RocprofJson => self.wholes.push((Format::RocprofJson, file)),
-            FileKind::Csv(header) if header.kind == csv::Kind::Rocprof => {
-                self.rocprof_tables.push(CsvFile { file, header });
-            }
-            FileKind::Csv(header) => {
-                self.tables.entry(folder()?).or_default().push(CsvFile { file, header })
+            FileKind::RocprofTable(header) => self.rocprof_tables.push(CsvFile { file, header }),
+            FileKind::Csv(kind, header) => {
+                self.tables.entry(folder()?).or_default().push((kind, CsvFile { file, header }))
             }
             FileKind::Roctracer => self.texts.entry(folder()?).or_default().push(file),
             FileKind::ThreadTrace => self.thread_traces.indexes.push(file),

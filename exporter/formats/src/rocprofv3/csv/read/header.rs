@@ -18,8 +18,6 @@ pub enum Kind {
     Scratch,
     Samples,
     Losses,
-    /// The kernels of rocprof v1, which has its own reader.
-    Rocprof,
 }
 
 /// A table is the first of these that it has three of the columns of, so that one which lacks a
@@ -84,7 +82,6 @@ const UNREAD: [(&[&str], &str); 3] = [
 
 #[derive(Clone, Debug)]
 pub struct Header {
-    pub kind: Kind,
     pub delimiter: u8,
     /// How many bytes stand above it.
     pub offset: u64,
@@ -94,7 +91,9 @@ pub struct Header {
 
 /// What a header says that its file is.
 pub enum Recognised {
-    Table(Header),
+    Table(Kind, Header),
+    /// The kernels of rocprof v1, which has its own reader.
+    Rocprof(Header),
     /// It holds nothing that the tables beside it do not.
     Derived(&'static str),
     /// A profiler's table that is not read.
@@ -130,7 +129,7 @@ fn identify(columns: Vec<String>, delimiter: u8, offset: u64) -> Option<Recognis
         return Some(Recognised::Derived("a table of statistics"));
     }
     if has_all(&["KernelName", "gpu-id", "grd"]) {
-        return Some(Recognised::Table(Header { kind: Kind::Rocprof, delimiter, offset, columns }));
+        return Some(Recognised::Rocprof(Header { delimiter, offset, columns }));
     }
     if has_all(&["KernelName", "gpu-id"]) {
         return Some(Recognised::Unread("a table of rocprof v2 or rocprof-compute"));
@@ -143,7 +142,7 @@ fn identify(columns: Vec<String>, delimiter: u8, offset: u64) -> Option<Recognis
     }
     let mut signatures = SIGNATURES.into_iter();
     let (kind, _) = signatures.find(|(_, names)| names.iter().filter(|n| has(n)).count() >= 3)?;
-    Some(Recognised::Table(Header { kind, delimiter, offset, columns }))
+    Some(Recognised::Table(kind, Header { delimiter, offset, columns }))
 }
 
 /// Letter case, spaces and punctuation do not count.

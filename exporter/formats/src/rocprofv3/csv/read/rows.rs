@@ -38,17 +38,16 @@ impl Run {
         Self { sources: Sources::new(prefix), has_scratch_table, texts: Interner::default() }
     }
 
-    pub fn read(&mut self, csv: &CsvFile, importer: &mut Importer<'_>) -> Read {
+    pub fn read(&mut self, kind: Kind, csv: &CsvFile, importer: &mut Importer<'_>) -> Read {
         let table = &mut Table::open(csv)?;
-        match csv.header.kind {
+        match kind {
             Kind::Agents => self.sources.read_agents(table),
             Kind::Calls => self.calls(table, importer),
-            Kind::Kernels | Kind::Counters => self.kernels(table, importer),
+            Kind::Kernels | Kind::Counters => self.kernels(kind, table, importer),
             Kind::Copies => self.copies(table, importer),
-            Kind::Allocations | Kind::Scratch => self.memory(table, importer),
+            Kind::Allocations | Kind::Scratch => self.memory(kind, table, importer),
             Kind::Samples => self.samples(table, importer),
             Kind::Losses => self.losses(table, importer),
-            Kind::Rocprof => Ok(()),
         }
     }
 
@@ -72,11 +71,12 @@ impl Run {
 
     fn each_row(
         &mut self,
+        kind: Kind,
         table: &mut Table<'_>,
         importer: &mut Importer<'_>,
         mut event: impl FnMut(&mut Self, &Table<'_>, Common, &mut Importer<'_>) -> Read<Event>,
     ) -> Read {
-        let (file, kind) = (&table.csv.file, table.csv.header.kind);
+        let file = &table.csv.file;
         let times = match kind {
             Kind::Samples => Some([table.required(columns::SAMPLE_TIMESTAMP)?; 2]),
             Kind::Counters if table.optional(columns::START_TIMESTAMP).is_none() => None,
@@ -143,7 +143,7 @@ impl Run {
         let (domain, function) =
             (table.required(columns::DOMAIN)?, table.required(columns::FUNCTION)?);
         let mut categories: HashMap<Vec<u8>, Category> = HashMap::default();
-        self.each_row(table, importer, |run, table, common, importer| {
+        self.each_row(Kind::Calls, table, importer, |run, table, common, importer| {
             let category = match categories.get(table.bytes(domain)) {
                 Some(known) => known,
                 None => {
@@ -156,10 +156,10 @@ impl Run {
         })
     }
 
-    fn kernels(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
+    fn kernels(&mut self, kind: Kind, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
         let (name, agent) =
             (table.required(columns::KERNEL_NAME)?, table.required(columns::AGENT_ID)?);
-        let counter = match table.csv.header.kind {
+        let counter = match kind {
             Kind::Counters => Some((
                 table.required(columns::COUNTER_NAME)?,
                 table.required(columns::COUNTER_VALUE)?,
@@ -179,7 +179,8 @@ impl Run {
         let [vgpr, accum_vgpr, sgpr] =
             [columns::VGPR_COUNT, columns::ACCUM_VGPR_COUNT, columns::SGPR_COUNT]
                 .map(|name| table.optional(name));
-        self.each_row(table, importer, |run, table, Common { time, thread, correlation }, _| {
+        self.each_row(kind, table, importer, |run, table, common, _| {
+            let Common { time, thread, correlation } = common;
             let mut kernel = Kernel {
                 name: run.texts.intern(conventions::kernel_name(&table.text(name))),
                 kernel_id: table.maybe(kernel_id)?,
@@ -215,7 +216,8 @@ impl Run {
         let source = table.required(columns::SOURCE_AGENT_ID)?;
         let destination = table.required(columns::DESTINATION_AGENT_ID)?;
         let [stream, bytes] = [columns::STREAM_ID, columns::BYTES].map(|name| table.optional(name));
-        self.each_row(table, importer, |run, table, Common { time, thread, correlation }, _| {
+        self.each_row(Kind::Copies, table, importer, |run, table, common, _| {
+            let Common { time, thread, correlation } = common;
             let copy = Transfer {
                 direction: vocabulary::read_direction(&table.text(direction)),
                 bytes: table.maybe(bytes)?,
@@ -230,14 +232,15 @@ impl Run {
         })
     }
 
-    fn memory(&mut self, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
+    fn memory(&mut self, kind: Kind, table: &mut Table<'_>, importer: &mut Importer<'_>) -> Read {
         let (operation, agent) =
             (table.required(columns::OPERATION)?, table.required(columns::AGENT_ID)?);
         let [bytes, address, queue, flags] =
             [columns::ALLOCATION_SIZE, columns::ADDRESS, columns::QUEUE_ID, columns::ALLOC_FLAGS]
                 .map(|n| table.optional(n));
-        let scratch = table.csv.header.kind == Kind::Scratch;
-        self.each_row(table, importer, |run, table, Common { time, thread, correlation }, _| {
+        let scratch = kind == Kind::Scratch;
+        self.each_row(kind, table, importer, |run, table, common, _| {
+            let Common { time, thread, correlation } = common;
             let name = table.text(operation);
             let unknown = || table.bad_cell(operation, "is neither an allocation nor a release");
             let action = vocabulary::read_memory_action(&name).ok_or_else(unknown)?;
@@ -278,7 +281,8 @@ impl Run {
             columns::WAVE_COUNT,
         ]
         .map(|name| table.optional(name));
-        self.each_row(table, importer, |run, table, Common { time, correlation, .. }, _| {
+        self.each_row(Kind::Samples, table, importer, |run, table, common, _| {
+            let Common { time, correlation, .. } = common;
             let mut text = |column: Option<Column>, shorten: fn(&str) -> &str| {
                 let text = table.text(column?);
                 (!text.is_empty()).then(|| run.texts.intern(shorten(&text)))
