@@ -7,11 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import excerpts, synthetic
+from harness import excerpts, job, synthetic
 from harness.command import Rocspan
+from harness.live import tally
 
 MS = 1_000_000
 NO_TEMPORARY_FILES = {"TMPDIR": "/nonexistent"}
+INDEX_KEY = b"\x8a\x97\x22"
+"""Of field 70001, in protobuf's wire format."""
 
 
 def gzipped(trace: Path) -> Path:
@@ -44,8 +47,10 @@ def trace(tmp_path_factory) -> Path:
 
 
 def assert_same_summary(rocspan, trace: Path, *options: str) -> dict:
-    streamed = rocspan("summary", "--json", trace, *options, env=NO_TEMPORARY_FILES)
     whole = rocspan("summary", "--json", gzipped(trace), *options)
+    # A live trace that has lost launches has no index.
+    env = None if json.loads(whole.stdout)["trust"]["lost"] else NO_TEMPORARY_FILES
+    streamed = rocspan("summary", "--json", trace, *options, env=env)
     assert json.loads(streamed.stdout) == json.loads(whole.stdout)
     assert options or streamed.stderr == whole.stderr
     return json.loads(streamed.stdout)
@@ -84,13 +89,43 @@ def test_a_window_does_not_read_what_is_far_from_it(rocspan, trace, tmp_path):
     assert whole.returncode == 1 and "the file is damaged" in whole.stderr
 
 
-def test_the_collectives_of_a_job_are_matched(rocspan, tmp_path):
-    ranks = [training(100 + rank, 30).write(tmp_path / f"rank{rank}") for rank in range(2)]
-    assert assert_same_summary(rocspan, rocspan.export(*ranks))["stragglers"]
+def test_perfetto_passes_over_the_index_and_a_cut_needs_none(rocspan, trace, tmp_path):
+    found = tally(trace)
+    assert sum(found.of("kernel").values()) == found.flows == 180 * 500
+
+    cut = tmp_path / "cut.pftrace"
+    cut.write_bytes(trace.read_bytes()[:-60])
+    kept = rocspan.summary(cut)
+    assert kept["kernels"] == rocspan.summary(trace)["kernels"]
+    assert "cut off" in str(kept["trust"]["doubts"])
 
 
-def test_live_processes_that_interleave(live, rocspan):
-    programs = [live.program(line) for line in ("shared_streams 4 4 3000", "training 20")]
-    line = " & ".join(shlex.join(map(str, words)) for words in programs)
+def test_a_damaged_index_is_not_used(rocspan, trace, tmp_path):
+    content = bytearray(trace.read_bytes())
+    content[content.rindex(INDEX_KEY) + 20] ^= 1
+    damaged = tmp_path / "damaged.pftrace"
+    damaged.write_bytes(content)
+    assert rocspan.summary(damaged) == rocspan.summary(trace)
+    assert "cannot sort" in rocspan("summary", damaged, env=NO_TEMPORARY_FILES, check=False).stderr
+
+
+@pytest.mark.parametrize("names", [["-o", "job.pftrace"], ["-o", "job", "-f", "pftrace"]])
+def test_the_collectives_of_a_job_are_matched(rocspan, tmp_path, names):
+    ranks = enumerate(job.simulate(2, 8000, straggler=1))
+    folders = [job.as_csv(steps).write(tmp_path / f"rank{rank}") for rank, steps in ranks]
+    rocspan("export", *folders, *names)
+    [merged] = tmp_path.glob("job*.pftrace")
+    assert assert_same_summary(rocspan, merged)["stragglers"]
+    assert assert_same_summary(rocspan, merged, "--time-window", "9s:10s")["stragglers"]
+
+
+@pytest.mark.parametrize(
+    "lines", [("shared_streams 4 4 6000", "training 300"), ("graph 1500 40", "poll_loop 20000")]
+)
+def test_live_processes_that_interleave(live, rocspan, lines):
+    line = " & ".join(shlex.join(map(str, live.program(it))) for it in lines)
     done = live(["sh", "-c", f"{line}; wait"])
-    assert len(assert_same_summary(rocspan, done.trace)["processes"]) == 2
+    found = assert_same_summary(rocspan, done.trace)
+    assert len(found["processes"]) == 2
+    span = max(gpu["span_ns"] for gpu in found["gpus"])
+    assert_same_summary(rocspan, done.trace, "--time-window", f"{span}ns:{span + span // 20}ns")

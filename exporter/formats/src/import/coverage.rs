@@ -67,6 +67,7 @@ pub fn fingerprint(event: &Event) -> Fingerprint {
         | Event::Gap(_)
         | Event::Wait(_)
         | Event::Pending(_)
+        | Event::ThreadEnd(_)
         | Event::RangeSummary(_)
         | Event::Unreported(_)
         | Event::ProcessEnd(_) => (Kind::Other, 0, 0),
@@ -135,7 +136,8 @@ impl Coverage {
 
     /// Takes a time that records cover, which are not read yet.
     pub fn reach(&mut self, time: Interval) {
-        self.widen(Kind::Incidental as usize, time);
+        let known = if time.start == 0 { Interval::at(time.end) } else { time };
+        self.widen(Kind::Incidental as usize, known);
     }
 
     pub fn whole(&self) -> Option<Interval> {

@@ -65,7 +65,9 @@ impl Dictionary {
 /// An event's arguments.
 #[derive(Default)]
 pub struct Args {
+    /// The first `len`. The rest are an earlier event's, whose names mostly come again.
     named: Vec<(Text, Value)>,
+    len: usize,
     /// For each [`bucket`], where to start looking: from 1, or 0 if no name is in it.
     firsts: [[u8; 8]; 8],
     /// Perfetto has a field of its own for this.
@@ -81,28 +83,34 @@ fn bucket(name: &str) -> usize {
 
 impl Args {
     #[inline]
-    pub fn push(&mut self, name: Text, value: Value) {
-        let first = &mut self.firsts.as_flattened_mut()[bucket(&name)];
-        self.named.push((name, value));
+    pub fn push(&mut self, name: &Text, value: Value) {
+        match self.named.get_mut(self.len) {
+            Some((old, place)) if old == name => *place = value,
+            Some(entry) => *entry = (name.clone(), value),
+            None => self.named.push((name.clone(), value)),
+        }
+        self.len += 1;
+        let first = &mut self.firsts.as_flattened_mut()[bucket(name)];
         if *first == 0 {
-            *first = self.named.len().try_into().unwrap_or(u8::MAX);
+            *first = self.len.try_into().unwrap_or(u8::MAX);
         }
     }
 
     #[inline]
     pub fn clear(&mut self) {
-        self.named.clear();
-        (self.firsts, self.stack) = Default::default();
+        (self.len, self.firsts, self.stack) = (0, [[0; 8]; 8], None);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &(Text, Value)> {
-        self.named.iter()
+        self.named[..self.len].iter()
     }
 
     #[inline(always)]
     fn value(&self, name: &str) -> Option<&Value> {
         let first = usize::from(self.firsts.as_flattened()[bucket(name)]).checked_sub(1)?;
-        self.named[first..].iter().find_map(|(key, value)| (&**key == name).then_some(value))
+        self.named[first..self.len]
+            .iter()
+            .find_map(|(key, value)| (&**key == name).then_some(value))
     }
 
     #[inline(always)]

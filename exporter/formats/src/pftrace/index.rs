@@ -54,6 +54,7 @@ pub struct Share {
     /// Its track.
     #[prost(uint64, tag = 1)]
     pub process: u64,
+    /// As an account counts them.
     #[prost(uint64, tag = 2)]
     pub records: u64,
     /// Of all but the work.

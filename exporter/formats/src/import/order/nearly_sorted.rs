@@ -1,9 +1,11 @@
 //! Puts one process's events into the same order in memory, where it is known how early those that
 //! are still to come may be.
 
-use rocspan_collector::record::{Correlation, Event, Nanos, ProcessKey, Work};
+use std::cmp::Reverse;
 
-use super::owners::{Owner, place};
+use rocspan_collector::record::{Correlation, Event, Interval, Nanos, ProcessKey, Work};
+
+use super::owners::{Owner, place, turn};
 use super::{Assembler, EVENT_STEP, Key, Nesting, Position, Timed};
 
 pub struct NearlySorted {
@@ -18,6 +20,7 @@ pub struct NearlySorted {
     work: Vec<Box<Work>>,
     /// The lowest ID of a HIP call.
     first_call: Option<Correlation>,
+    has_hsa_calls: bool,
     assembler: Assembler,
     held: usize,
 }
@@ -25,7 +28,17 @@ pub struct NearlySorted {
 impl NearlySorted {
     pub fn new(process: ProcessKey) -> Self {
         let (entries, due, owners, work, first_call, assembler, held) = Default::default();
-        Self { process, entries, due, owners, work, first_call, assembler, held }
+        Self {
+            process,
+            entries,
+            due,
+            owners,
+            work,
+            first_call,
+            has_hsa_calls: false,
+            assembler,
+            held,
+        }
     }
 
     /// How many events were not due at the last [`release`](Self::release).
@@ -49,6 +62,7 @@ impl NearlySorted {
                 let first = self.first_call.get_or_insert(position.correlation);
                 *first = position.correlation.min(*first);
             }
+            self.has_hsa_calls |= position.nesting == Nesting::HsaCall;
             self.owners.push(owner);
         }
         self.entries.push(Some((position.key(EVENT_STEP), Timed::Event(event))));
@@ -57,6 +71,7 @@ impl NearlySorted {
     /// Makes due what stands before this time. No such event, and no work of one, may follow.
     pub fn release(&mut self, before: Nanos) {
         self.join();
+        let before = self.outside_launches(before);
         let ready = self.owners.extract_if(.., |owner| owner.position.time.start < before);
         self.entries.extend(ready.filter_map(|owner| owner.count_entry()).map(Some));
         let entries = &self.entries;
@@ -64,8 +79,14 @@ impl NearlySorted {
         self.due.extend(times.filter(|(time, _)| *time < before));
         self.held = entries.len() - self.due.len();
         let key = |at: u32| entries[at as usize].as_ref().map(|(key, _)| key);
-        self.due
-            .sort_by(|one, other| one.0.cmp(&other.0).then_with(|| key(one.1).cmp(&key(other.1))));
+        let turn = |at: u32| match &entries[at as usize] {
+            Some((_, Timed::Event(Event::Work(work)))) => turn(work),
+            _ => [0; 2],
+        };
+        self.due.sort_by(|&(time, one), &(other_time, other)| {
+            let by_key = time.cmp(&other_time).then_with(|| key(one).cmp(&key(other)));
+            by_key.then_with(|| turn(one).cmp(&turn(other)))
+        });
         self.due.reverse();
     }
 
@@ -88,6 +109,20 @@ impl NearlySorted {
     pub fn into_events(self) -> impl Iterator<Item = Event> {
         let event = |(_, timed)| if let Timed::Event(event) = timed { Some(event) } else { None };
         self.entries.into_iter().flatten().filter_map(event)
+    }
+
+    /// The latest time up to this one that no launch is in the middle of. A launch may learn of its
+    /// work from the calls inside it, so no other process's events are to come between them.
+    fn outside_launches(&self, time: Nanos) -> Nanos {
+        if !self.has_hsa_calls || time == Nanos::MAX {
+            return time;
+        }
+        let launches = self.owners.iter().filter(|owner| owner.launches);
+        let mut launches: Vec<_> = launches.map(|owner| owner.position.time).collect();
+        launches.sort_by_key(|launch| Reverse(launch.start));
+        let back =
+            |time: Nanos, it: &Interval| if it.end >= time { time.min(it.start) } else { time };
+        launches.iter().fold(time, back)
     }
 
     fn join(&mut self) {

@@ -17,7 +17,7 @@ const SEARCH: usize = 64;
 pub struct Owner {
     pub position: Position,
     /// Its name says that it launches work.
-    launches: bool,
+    pub launches: bool,
     /// How much work it has been given.
     count: u32,
 }
@@ -69,11 +69,7 @@ impl ById {
     }
 
     pub fn push_work(&mut self, key: ProcessKey, work: Box<Work>, counted: bool) -> io::Result<()> {
-        let (class, operation) = match &work.operation {
-            Operation::Kernel(kernel) => (1, kernel.dispatch_id.unwrap_or(work.time.start)),
-            Operation::Transfer(_) => (2, work.time.start),
-        };
-        let class_and_thread = class << 32 | u64::from(work.thread);
+        let [class_and_thread, operation] = turn(&work);
         let key = [key.0.into(), work.correlation, class_and_thread, operation, counted.into()];
         self.entries.push(key, &if counted { Entry::Counted(work) } else { Entry::Work(work) })
     }
@@ -117,6 +113,16 @@ impl ById {
         }
         Ok(repeats)
     }
+}
+
+/// The order among the work of one ID. It also decides between two that start together.
+#[inline]
+pub fn turn(work: &Work) -> [u64; 2] {
+    let (class, operation) = match &work.operation {
+        Operation::Kernel(kernel) => (1, kernel.dispatch_id.unwrap_or(work.time.start)),
+        Operation::Transfer(_) => (2, work.time.start),
+    };
+    [class << 32 | u64::from(work.thread), operation]
 }
 
 /// Gives work to one of the `owners` of its ID, and finds its key in the order of time.

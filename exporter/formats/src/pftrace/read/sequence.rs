@@ -39,7 +39,34 @@ pub struct Sequence {
     empty: Text,
 }
 
-type Strings = HashMap<u64, Text>;
+/// Interned strings by their IDs, which writers mostly count up from 1.
+#[derive(Default)]
+struct Strings {
+    counted: Vec<Text>,
+    others: HashMap<u64, Text>,
+}
+
+impl Strings {
+    fn insert(&mut self, id: u64, text: Text) {
+        let (index, next) = (id.wrapping_sub(1) as usize, self.counted.len());
+        match self.counted.get_mut(index) {
+            Some(old) => *old = text,
+            None if index == next => self.counted.push(text),
+            None => _ = self.others.insert(id, text),
+        }
+    }
+
+    #[inline(always)]
+    fn get(&self, id: u64) -> Option<&Text> {
+        self.counted.get(id.wrapping_sub(1) as usize).or_else(|| self.others.get(&id))
+    }
+}
+
+/// An argument's name, as its packet has it.
+enum Name<'a> {
+    Interned(u64),
+    Inline(&'a [u8]),
+}
 
 impl Sequence {
     pub fn new(spelling: Spelling) -> Self {
@@ -63,7 +90,7 @@ impl Sequence {
 
     fn learn(&mut self, fresh: &InternedData) {
         let learn = |known: &mut Strings, fresh: &[InternedString], words: Words| {
-            known.extend(fresh.iter().map(|entry| (entry.iid(), meant(entry.text(), words))));
+            fresh.iter().for_each(|entry| known.insert(entry.iid(), meant(entry.text(), words)));
         };
         let (spelling, verbatim) = (self.spelling, Words::default());
         learn(&mut self.categories, &fresh.event_categories, spelling.categories);
@@ -97,15 +124,20 @@ impl Sequence {
             match key {
                 key::ANNOTATION => {
                     let (name, value) = self.annotation(bytes, 0)?;
-                    event.args.push(name, value);
+                    match name {
+                        Name::Interned(id) => event.args.push(self.argument_names.get(id)?, value),
+                        Name::Inline(name) => {
+                            event.args.push(&meant(name, self.spelling.arguments), value)
+                        }
+                    }
                 }
                 key::TYPE => event.kind = kind_of(number),
                 key::TRACK => track = Some(number),
-                key::NAME => name = Some(self.names.get(&number)?.clone()),
+                key::NAME => name = Some(self.names.get(number)?.clone()),
                 key::INLINE_NAME => name = Some(lossy(bytes)),
                 key::CATEGORY | key::PACKED_CATEGORIES if category.is_none() => {
                     let id = if bytes.is_empty() { number } else { take_varint(&mut bytes)? };
-                    category = Some(self.categories.get(&id)?.clone());
+                    category = Some(self.categories.get(id)?.clone());
                 }
                 key::INLINE_CATEGORY if category.is_none() => {
                     category = Some(meant(bytes, self.spelling.categories));
@@ -138,24 +170,18 @@ impl Sequence {
 
     /// An argument, or at a `depth` above 0 an entry of a dictionary.
     #[inline(always)]
-    fn annotation(&mut self, mut rest: &[u8], depth: usize) -> Option<(Text, Value)> {
+    fn annotation<'a>(&mut self, mut rest: &'a [u8], depth: usize) -> Option<(Name<'a>, Value)> {
         let (mut name, mut value) = (None, None);
         while !rest.is_empty() {
             let from_here = rest;
             let Field { key, number, bytes } = take_field(&mut rest)?;
             match key {
-                key::ANNOTATION_NAME => {
-                    let names = if depth == 0 { &self.argument_names } else { &self.keys };
-                    name = Some(names.get(&number)?.clone());
-                }
-                key::INLINE_ANNOTATION_NAME => {
-                    let words = if depth == 0 { self.spelling.arguments } else { Words::default() };
-                    name = Some(meant(bytes, words));
-                }
+                key::ANNOTATION_NAME => name = Some(Name::Interned(number)),
+                key::INLINE_ANNOTATION_NAME => name = Some(Name::Inline(bytes)),
                 key::INT | key::UINT => value = Some(Value::Int(number.cast_signed())),
                 key::POINTER => value = Some(Value::Pointer(number)),
                 key::REAL => value = Some(Value::Real(f64::from_bits(number))),
-                key::STRING => value = Some(Value::Text(self.strings.get(&number)?.clone())),
+                key::STRING => value = Some(Value::Text(self.strings.get(number)?.clone())),
                 key::INLINE_STRING => value = Some(Value::Text(lossy(bytes))),
                 key::DICT_ENTRY if value.is_none() => {
                     value = Some(Value::Dict(self.dictionary(from_here, depth + 1)?));
@@ -177,7 +203,10 @@ impl Sequence {
         let (mut rest, mut entries) = (Some(fields).filter(|_| depth < MAX_NESTING)?, Vec::new());
         while !rest.is_empty() {
             if let Field { key: key::DICT_ENTRY, bytes, .. } = take_field(&mut rest)? {
-                entries.push(self.annotation(bytes, depth)?);
+                entries.push(match self.annotation(bytes, depth)? {
+                    (Name::Interned(id), value) => (self.keys.get(id)?.clone(), value),
+                    (Name::Inline(name), value) => (lossy(name), value),
+                });
             }
         }
         if self.dictionary_bytes > MAX_DICTIONARY_BYTES {

@@ -21,8 +21,8 @@ use crate::pftrace::schema::signature::{Bracket, export_mark, signature_of};
 
 /// Perfetto wants a compressed packet to stay under 512 KB.
 const CHUNK_BYTES: usize = 400 << 10;
-/// zlib's level. The next takes 50% longer, for 3% fewer bytes.
-const LEVEL: u32 = 3;
+/// zlib's level. The next takes 70% longer, for 6% fewer bytes.
+const LEVEL: u32 = 2;
 
 enum Job {
     /// Packets, and the number of records that the file holds once they are in it.
@@ -137,10 +137,7 @@ fn stopped() -> io::Error {
 
 fn compress(jobs: Receiver<Job>, mut file: OutputFile, stored: &AtomicU64) -> io::Result<Written> {
     let mut marks = Vec::new();
-    let mut encoder = ZlibEncoder::new(
-        Vec::new(),
-        Compression::new(std::env::var("ZL").map_or(LEVEL, |it| it.parse().unwrap_or(3))),
-    );
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::new(LEVEL));
     for job in jobs {
         match job {
             Job::Chunk(packets, records) => {

@@ -31,6 +31,11 @@ pub struct Indexer {
     /// By process and name: the latest, and whether an earlier one was a step.
     families: HashMap<(u64, Text), (Arc<Candidate>, bool)>,
     activities: Activities,
+    /// Each piece of work has been brought to its call, if there is one.
+    pub is_export: bool,
+    has_calls: bool,
+    /// Some work has an ID and no launch. A live trace may have that call in any section.
+    has_strays: bool,
     /// The file gets no index.
     has_given_up: bool,
 }
@@ -40,6 +45,7 @@ impl Indexer {
     #[inline]
     pub fn note(&mut self, process: u64, Record { event, links, .. }: &Record) {
         match event {
+            _ if self.has_given_up => {}
             Event::Work(work) => self.work(process, work, links),
             Event::Unreported(missing) => {
                 let start = launched(links).unwrap_or(missing.until);
@@ -49,14 +55,20 @@ impl Indexer {
             Event::Sample(_) | Event::ThreadTrace(_) | Event::UntimedKernel(_) => {
                 self.has_given_up = true;
             }
-            Event::RangeEnd(_) | Event::RangeSummary(_) => {}
+            Event::RangeEnd(_)
+            | Event::RangeSummary(_)
+            | Event::Pending(_)
+            | Event::ThreadEnd(_) => {}
+            // A live source has one with each flush, and few of those are written.
+            Event::Clock(_) => {}
             _ if let Some(time) = event.interval() => {
                 let share = self.share(process);
-                share.records += 1;
+                share.records = share.records.saturating_add(event.count());
                 Hull::widen(&mut share.host, time);
                 match event {
                     Event::Call(call) => {
-                        self.section.has_collectives |= call.domain == Domain::Rccl
+                        self.has_calls = true;
+                        self.section.has_collectives |= call.domain == Domain::Rccl;
                     }
                     Event::Memory(_) => self.section.has_memory = true,
                     Event::Range(_) => self.range(process, links),
@@ -67,13 +79,18 @@ impl Indexer {
         }
     }
 
+    /// Takes an anchor that is written.
+    pub fn note_clock(&mut self) {
+        self.section.describes = true;
+    }
+
     pub fn latest(&self) -> Noted {
         Noted(self.earlier.len(), self.share)
     }
 
     /// Takes the end of a range that was begun open.
     pub fn end(&mut self, Noted(begun_in, share): Noted, end: End) {
-        let is_later = begun_in < self.earlier.len();
+        let is_later = begun_in < self.earlier.len() && !self.has_given_up;
         let section = self.earlier.get_mut(begun_in).unwrap_or(&mut self.section);
         if let Some(share) = section.shares.get_mut(share) {
             Hull::widen(&mut share.host, Interval::at(end.time));
@@ -104,16 +121,19 @@ impl Indexer {
         };
         let mut families: Vec<_> = self.families.into_iter().map(family).collect();
         families.sort_by(|one, other| (one.process, &one.name).cmp(&(other.process, &other.name)));
-        (!self.has_given_up).then_some(Index { sections: self.earlier, families })
+        let may_mislead = self.has_strays && self.has_calls && !self.is_export;
+        (!self.has_given_up && !may_mislead).then_some(Index { sections: self.earlier, families })
     }
 
     #[inline]
     fn work(&mut self, process: u64, work: &Work, links: &Links) {
         self.section.has_collectives |= work.context.collectives.is_some()
             || self.activities.of(&work.operation) == Activity::Collective;
+        let launched = launched(links);
+        self.has_strays |= launched.is_none() && work.correlation != 0;
         let share = self.share(process);
-        share.records += 1;
-        let launch = Interval::at(launched(links).unwrap_or(work.time.start));
+        share.records = share.records.saturating_add(1);
+        let launch = Interval::at(launched.unwrap_or(work.time.start));
         Hull::widen(&mut share.work, work.time.forward().hull(launch));
     }
 

@@ -39,6 +39,7 @@ impl ProcessWriter {
             shared.wall_clock = Some(anchor);
         }
         let at = self.anchor.replace(anchor).map_or(self.start, |_| anchor.time);
+        shared.index.note_clock();
         info::write_clock(self.info(shared), anchor).at(at);
     }
 

@@ -64,7 +64,9 @@ impl PerfettoSink {
     /// Starts a trace that has the names of `dialect`. `generation` is 0 unless it is an export.
     pub fn in_dialect(file: OutputFile, generation: u32, dialect: Dialect) -> io::Result<Self> {
         let chunks = Chunks::new(file, generation, dialect.version())?;
-        Ok(Self { chunks, shared: Shared::new(dialect), processes: BTreeMap::new() })
+        let mut shared = Shared::new(dialect);
+        shared.index.is_export = generation > 0;
+        Ok(Self { chunks, shared, processes: BTreeMap::new() })
     }
 
     /// Whether the file has reached nine tenths of this size. Its compressed size is known only
