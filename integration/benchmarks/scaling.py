@@ -16,6 +16,7 @@ from harness.command import binary
 from harness.receiver import receiving
 
 LIMIT = 11
+RECORDS = 25_000
 TO_PERFETTO = ["export", "-o", "{out}/x.pftrace"]
 
 READERS: dict[str, inputs.Generator] = {
@@ -76,7 +77,7 @@ def cases(reader: str, records: int, rounds: int) -> Iterator[tuple[str, float, 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="integration/test bench scaling", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=READERS, default=READERS, help="readers")
-    parser.add_argument("--records", type=positive, default=40_000, help="of the small input")
+    parser.add_argument("--records", type=positive, default=RECORDS, help="of the small input")
     parser.add_argument("--rounds", type=positive, default=3)
     args = parser.parse_args()
     print(f"| Input | Output | {args.records:,} records | Ten times as many | Ratio |")

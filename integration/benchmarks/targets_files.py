@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from statistics import median
 
+from benchmarks import scaling
 from benchmarks.bench import Bench, Missing, Row
 from benchmarks.measure import Cost, measure
 from harness.places import CORPUS, TOOLS
@@ -104,4 +105,17 @@ def pytorch(bench: Bench) -> Iterator[Row]:
         yield half_the_cpu(bench, name, trace)
 
 
-PARTS = [summary, window, rocpd, csv, pytorch]
+def growth(bench: Bench) -> Iterator[Row]:
+    """`bench scaling` has the figures of each."""
+    ratios = {
+        f"{reader} to {output}": large / small
+        for reader in scaling.READERS
+        for output, small, large in scaling.cases(reader, scaling.RECORDS, min(bench.rounds, 3))
+    }
+    worst = max(ratios, key=ratios.__getitem__)
+    figure = f"{min(ratios.values()):.1f} to {ratios[worst]:.1f} times; the most is {worst}"
+    what = f"Ten times the input, for {len(ratios)} readers and outputs"
+    yield Row(what, f"{scaling.LIMIT} times the CPU", figure, ratios[worst] <= scaling.LIMIT)
+
+
+PARTS = [summary, window, rocpd, csv, pytorch, growth]
