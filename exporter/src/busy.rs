@@ -59,7 +59,9 @@ impl Busy {
             return 0;
         }
         let (mut whole, mut idle, mut counted) = (time, 0, 0);
-        while let Some((&start, &old)) = self.stretches.range(..=time.end).next_back()
+        let is_last = self.stretches.last_key_value().is_none_or(|(_, it)| it.end < time.start);
+        while !is_last
+            && let Some((&start, &old)) = self.stretches.range(..=time.end).next_back()
             && old.end >= time.start
         {
             self.stretches.remove(&start);

@@ -1,13 +1,17 @@
 //! Processes that write anything to their rings, through real sessions into the real sinks.
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+#[path = "../../collector/src/live/decode/fuzz/floods.rs"]
+mod floods;
 #[path = "../../collector/src/live/decode/fuzz/program.rs"]
 mod program;
 
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
-use program::{Program, THREADS, Written};
+use floods::{FLOODS, Flood};
+use program::{Program, THREADS, Written, new};
 use rocspan::live::{Outcome, Recorder, Settings};
 use rocspan::metrics::{self, Metrics, MetricsSink};
 use rocspan::otlp::{self, JsonLines, OtlpSink};
@@ -16,8 +20,10 @@ use rocspan::parquet::ParquetSink;
 use rocspan::perfetto::PerfettoSink;
 use rocspan::record::{Event, Record};
 use rocspan::recording::Recording;
+use rocspan::retention::Relay;
 use rocspan::sink::{FanOut, Report, Sink, SinkError};
 use rocspan::summary::SummarySink;
+use rocspan_wire::functions;
 use rocspan_wire::records::{self as wire, Body};
 use rocspan_wire::ring::Priority;
 use rocspan_wire::segment::{self, Lease, RingOwner, Segment};
@@ -38,6 +44,20 @@ impl<S: Sink> Sink for SharedSink<S> {
     }
 }
 
+/// Calls a function with each record.
+struct Each<F>(F);
+
+impl<F: FnMut(&Record) + Send> Sink for Each<F> {
+    fn write(&mut self, records: &[Record]) -> Result<(), SinkError> {
+        records.iter().for_each(&mut self.0);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
+        Ok(Report::default())
+    }
+}
+
 /// A session, and the rings of its process. Each ring claims to be of another process.
 struct Guest<S> {
     recorder: Recorder<S>,
@@ -46,7 +66,12 @@ struct Guest<S> {
 
 impl<S: Sink + 'static> Guest<S> {
     fn new(pid: u32, sink: S) -> Self {
-        let settings = Settings { guest: Some(pid), ..Settings::default() };
+        let settings = Settings {
+            guest: Some(pid),
+            ring_bytes: 1 << 20,
+            relay: Some(Relay::boxed),
+            ..Settings::default()
+        };
         let (recorder, mut command) =
             (Recorder::start(settings, sink).unwrap(), Command::new("true"));
         let mut variables = recorder.trace(&mut command).unwrap().get_envs();
@@ -59,9 +84,9 @@ impl<S: Sink + 'static> Guest<S> {
 
     /// It waits for room.
     fn write(&mut self, written: &Written) {
-        let writer = &mut self.rings[written.thread as usize].writer;
+        let writer = &mut self.rings[(written.thread % THREADS) as usize].writer;
         while !writer.write(written.kind, Priority::Closing, &written.content, &[]) {
-            std::thread::yield_now();
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
 
@@ -73,13 +98,14 @@ impl<S: Sink + 'static> Guest<S> {
 
 #[test]
 fn no_guest_breaks_a_sink_or_the_trace_of_another() {
-    for seed in program::seeds(0..3) {
+    for seed in program::seeds(0..6) {
         eprintln!("seed {seed}");
         let folder = tempfile::tempdir().unwrap();
         let file = |name| OutputFile::in_place(&folder.path().join(name)).unwrap();
         let metrics = Metrics::new(metrics::Options { live: true, ..Default::default() });
         let spans = otlp::Options {
             live: true,
+            detail: if seed % 3 == 0 { otlp::Detail::Steps } else { new() },
             budget: (seed as u32 % 2 * 500).try_into().ok(),
             ..Default::default()
         };
@@ -131,4 +157,93 @@ fn a_ring_of_zeros_ends_its_session() {
     let (_, Outcome { account, .. }) = guest.stop();
     assert_eq!(account.markers, 1);
     assert!(account.gaps.iter().any(|it| it.contains("has overwritten its rings")), "{account:?}");
+}
+
+#[test]
+fn while_the_outputs_are_stuck_calls_are_dropped_and_work_and_ranges_are_not() {
+    const STEPS: u64 = 4000;
+    let (release, released) = mpsc::channel::<()>();
+    let (report, steps) = mpsc::channel();
+    let stuck = move |record: &Record| {
+        _ = released.recv_timeout(Duration::from_secs(60));
+        if let Event::RangeSummary(summary) = &record.event {
+            report
+                .send((summary.totals.ns() > 0, summary.step.clone().unwrap().is_partial))
+                .unwrap();
+        }
+    };
+    let (mut guest, start) = (Guest::new(100, Each(stuck)), rocspan_wire::now());
+    let number = |name| functions::hip().find(|it| it.name == name).unwrap().number;
+    let calls = [(number("hipFree"), 0), (number("hipLaunchKernel"), 1)];
+    // Together these calls are twice the backlog.
+    let arguments = [0; 4096];
+    for step in 0..STEPS {
+        let (time, id) = (start + 100 * step, 3 * step + 1);
+        guest.write(&Written::new(0, wire::Push { time, correlation: id }, b"step"));
+        for (index, (function, launched)) in (1..).zip(calls) {
+            let (time, correlation) = (time + 10 * index, id + index);
+            let enter = wire::Enter { time, correlation, function, argument_bytes: 4096 };
+            guest.write(&Written::new(0, enter, &arguments));
+            guest.write(&Written::new(0, wire::Exit { time: time + 5, launched, ..new() }, &[]));
+        }
+        let kernel =
+            wire::Dispatch { start: time + 30, end: time + 40, correlation: id + 2, ..new() };
+        guest.write(&Written::new(0, kernel, &[]));
+        guest.write(&Written::new(0, wire::Pop { time: time + 50 }, &[]));
+    }
+    drop(release);
+    let (_, Outcome { account, .. }) = guest.stop();
+    assert_eq!((account.kernels, account.markers), (STEPS, STEPS));
+    let dropped = account.lost["calls dropped: the outputs fell behind"];
+    assert_eq!((account.calls + dropped, account.records_lost()), (2 * STEPS, dropped));
+    let idle_calls = account.calls - account.linked;
+    assert!(idle_calls < account.linked && account.linked < STEPS, "{account:?}");
+    assert!(steps.try_iter().all(|(has_work, is_partial)| has_work || is_partial));
+}
+
+/// Each flood has a process of its own, and doubles until that takes no more memory.
+#[test]
+#[ignore = "it takes minutes"]
+fn no_flood_makes_the_agent_grow_for_ever() {
+    const VARIABLE: &str = "ROCSPAN_TEST_FLOOD";
+    let Ok(chosen) = std::env::var(VARIABLE) else {
+        let fails = |name: &&str| {
+            let mut this = Command::new(std::env::current_exe().unwrap());
+            this.args(["--ignored", "--nocapture", "no_flood"]).env(VARIABLE, name);
+            !this.stdout(std::process::Stdio::null()).status().unwrap().success()
+        };
+        return assert_eq!(FLOODS.iter().map(|it| it.0).filter(fails).collect::<Vec<_>>(), [""; 0]);
+    };
+    let (.., round) = FLOODS.iter().find(|it| it.0 == chosen).unwrap();
+    let metrics = metrics::Options { live: true, whole_node: true, ..new() };
+    let spans = otlp::Options { live: true, detail: otlp::Detail::Steps, ..new() };
+    let nowhere = JsonLines::new(OutputFile::in_place("/dev/null".as_ref()).unwrap());
+    let ((seen, caught_up), mut sinks) = (mpsc::channel(), FanOut::default());
+    sinks.push(MetricsSink::new(Metrics::new(metrics)));
+    sinks.push(OtlpSink::new(nowhere, spans).unwrap());
+    sinks.push(Each(move |record: &Record| {
+        if matches!(&record.event, Event::Thread(it) if &*it.name == "wait") {
+            _ = seen.send(());
+        }
+    }));
+    let (mut guest, mut flood) = (Guest::new(100, sinks), Flood::new(rocspan_wire::now()));
+    let (mut bytes, mut before) = (0, 0);
+    for megabytes in (3..=10).map(|power| 1 << power) {
+        while bytes < megabytes << 20 {
+            for written in flood.next(*round) {
+                bytes += 8 + written.content.len();
+                guest.write(&written);
+            }
+        }
+        guest.write(&Written::new(1, wire::Title {}, b"wait"));
+        caught_up.recv().unwrap();
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        let peak = peak.parse::<u64>().unwrap() >> 10;
+        if peak <= before + before / 10 + 2 {
+            return eprintln!("{chosen}: {peak} MB after {megabytes} MB of records");
+        }
+        before = peak;
+    }
+    panic!("{chosen}: {before} MB, and growing");
 }

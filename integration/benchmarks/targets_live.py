@@ -89,4 +89,17 @@ def memory(bench: Bench) -> Iterator[Row]:
     yield Row("Memory added to a program with 8 threads", "32 MB", f"{figure:.0f} MB", figure <= 32)
 
 
-PARTS = [ring, million, polls, memory]
+def ended_threads(bench: Bench) -> Iterator[Row]:
+    few, many = 10_000, 110_000
+
+    def bytes_each(command: Path) -> float:
+        live = bench.live(command)
+        first, second = (with_peak(live, f"short_threads {count}")[1] for count in (few, many))
+        return (second - first) * 1e6 / (many - few)
+
+    release, ours = bytes_each(bench.release), bytes_each(bench.ours)
+    what, figure = "Memory kept for each thread that has ended", f"{ours:.0f} bytes"
+    yield Row(what, "None", figure, ours < 20, f"{release:.0f} bytes")
+
+
+PARTS = [ring, million, polls, memory, ended_threads]

@@ -14,6 +14,7 @@ from harness.command import binary
 from harness.live import SOURCE, ask, hear, tally
 from harness.receiver import read_spans
 from harness.rig import one_runtime
+from harness.trace_processor import query
 from harness.waiting import wait_until
 
 NAMES = {f"range {number}" for number in range(100)}
@@ -40,6 +41,18 @@ def test_four_threads_of_50000_ranges_lose_none(live):
     found = tally(live("ranges 4 50000").trace)
     assert found.of("roctx") == dict.fromkeys(NAMES, 2000)
     assert found.lost == 0
+
+
+@one_runtime
+def test_threads_that_rocspan_has_forgotten_keep_their_names_and_ranges(live):
+    done = live("short_threads 2500")
+    done.assert_whole()
+    ranges = {it.name: it for it in done.timeline.of("roctx")}
+    assert ranges.pop("all").end >= ranges["task 2499"].end
+    on_threads = "select s.name, t.name as thread from slice s join thread_track k"
+    [rows] = query(done.trace, f"{on_threads} on s.track_id = k.id join thread t using (utid)")
+    threads = {row["name"]: row["thread"] for row in rows if row["name"] in ranges}
+    assert threads == {f"task {number}": f"short {number}" for number in range(2500)}
 
 
 @one_runtime

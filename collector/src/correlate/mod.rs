@@ -123,10 +123,10 @@ impl Correlator {
         self.processes.entry(process).and_modify(|state| state.begin_launch(thread, start));
     }
 
-    /// Says that a process was paused at `time`, before its [`Event::Pause`] is whole.
-    pub fn note_paused(&mut self, process: ProcessKey, time: Nanos) {
-        let moment = Interval::new(time.saturating_sub(1), time);
-        self.processes.entry(process).and_modify(|state| state.note_untraced(moment));
+    /// Says that a process may have launched work in this time that no call shows, before its
+    /// [`Event::Pause`] or [`Event::Loss`] comes. The steps that it touches are partial.
+    pub fn note_untraced(&mut self, process: ProcessKey, time: Interval) {
+        self.processes.entry(process).and_modify(|state| state.note_untraced(time));
     }
 
     /// Forgets a thread that has ended.

@@ -329,7 +329,9 @@ impl ProcessState {
         if let Some(superseded) = self.launches.expect(correlation, count, pending) {
             self.give_up(correlation, superseded, out);
         }
-        self.early.take(correlation).into_iter().for_each(|work| self.link_work(work, out));
+        if self.early.len() > 0 {
+            self.early.take(correlation).into_iter().for_each(|work| self.link_work(work, out));
+        }
     }
 
     /// Also for work of which a live source says at once that it will not come.
@@ -356,7 +358,9 @@ impl ProcessState {
     /// Links the work that was held for a launch which is now over, or else all that is held.
     #[inline]
     fn link_held(&mut self, all: bool, out: &mut Window) {
-        while let Some(work) = self.dependencies.next_held(all) {
+        while self.dependencies.held_len() > 0
+            && let Some(work) = self.dependencies.next_held(all)
+        {
             self.link_to_launch(work, out);
         }
     }

@@ -122,6 +122,7 @@ impl Matcher {
             | Event::Loss(_)
             | Event::Gap(_)
             | Event::Pending(_)
+            | Event::ThreadEnd(_)
             | Event::RangeSummary(_)
             | Event::ProcessEnd(_) => true,
         };

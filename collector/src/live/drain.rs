@@ -16,7 +16,7 @@ use foldhash::HashSet;
 use pace::Pace;
 use rocspan_wire::escape::{Escape, Listener};
 use rocspan_wire::segment::{Chunk, Reader, SLOTS};
-use shedding::Shedding;
+use shedding::{Shed, Shedding};
 
 use super::schedule::{Pauses, Schedule};
 use super::{Settings, system};
@@ -57,8 +57,8 @@ pub struct Batch {
     pub time: Nanos,
     pub deadline: Deadline,
     pub chunks: Vec<Chunk>,
-    /// How many calls of a process were dropped, since the backlog was nearly full.
-    pub shed: Vec<(ProcessId, u64)>,
+    /// The calls of a process that were dropped, since the backlog was nearly full.
+    pub shed: Vec<(ProcessId, Shed)>,
     /// Why records of any process may be missing from here on.
     pub gap: Option<&'static str>,
     /// Records of threads that found no ring.

@@ -85,6 +85,9 @@ pub enum Event {
     Process(Box<Process>),
     /// Names a thread. Threads need no introduction.
     Thread(Thread),
+    /// In a live trace: a thread ended a while ago, so a sink may forget it. A range that it began
+    /// with `roctxRangeStart`, or work that it launched, may still go on. No file keeps this.
+    ThreadEnd(Tid),
     /// Describes a CPU or GPU, before any record that uses it. Agents need no introduction.
     Agent(Box<Agent>),
     /// Ties the process's clock to the wall clock, from here on.
@@ -154,6 +157,7 @@ impl Event {
             Self::Sample(sample) => Interval::at(sample.time),
             Self::Process(_)
             | Self::Thread(_)
+            | Self::ThreadEnd(_)
             | Self::Agent(_)
             | Self::Clock(_)
             | Self::RangeEnd(_)
@@ -199,6 +203,7 @@ impl Event {
             }
             Self::ProcessEnd(end) => end.time = moved(end.time),
             Self::Thread(_)
+            | Self::ThreadEnd(_)
             | Self::Agent(_)
             | Self::Clock(_)
             | Self::UntimedKernel(_)

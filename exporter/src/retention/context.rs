@@ -30,6 +30,7 @@ impl Metadata {
             Event::Thread(thread) if self.threads.len() < MAX_THREADS => {
                 self.threads.insert(thread.tid, record.clone());
             }
+            Event::ThreadEnd(tid) => _ = self.threads.remove(tid),
             Event::Gap(_) if self.gaps.len() < MAX_GAPS => self.gaps.push(record.clone()),
             _ => return false,
         }

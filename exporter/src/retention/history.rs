@@ -47,7 +47,9 @@ impl History {
         // Work must not be dropped before its launch, which may have returned after it.
         let over = over.max(record.links.launch.as_ref().map_or(0, |it| it.time.forward().end));
         self.now = self.now.max(over);
-        if self.metadata.take(record) || self.end.is_some() {
+        // A thread keeps its name until its records are dropped.
+        let ends_thread = matches!(record.event, Event::ThreadEnd(_));
+        if !ends_thread && self.metadata.take(record) || self.end.is_some() {
             return;
         }
         match &record.event {
@@ -92,6 +94,9 @@ impl History {
         self.bytes -= weight(&record.event);
         self.dropped_until = self.dropped_until.max(time);
         self.ranges.take(&record);
+        if let Event::ThreadEnd(_) = record.event {
+            self.metadata.take(&record);
+        }
         self.dropped += match &record.event {
             Event::Loss(loss) => loss.count,
             event => u64::from(event.interval().is_some()) * event.count(),

@@ -203,6 +203,7 @@ impl SummarySink {
             | Event::Gap(_)
             | Event::Wait(_)
             | Event::Pending(_)
+            | Event::ThreadEnd(_)
             | Event::Unreported(_)
             | Event::ProcessEnd(_) => {}
         }

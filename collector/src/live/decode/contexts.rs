@@ -27,8 +27,16 @@ impl Contexts {
         }
     }
 
+    /// Those of a kernel that is still to come.
+    pub fn awaited_collectives(&mut self, id: u32) -> Option<Collectives> {
+        self.collectives.get(id).and_then(|it| self.admit(it))
+    }
+
     fn take_collectives(&mut self, id: u32) -> Option<Collectives> {
-        let collectives = self.collectives.take(id)?;
+        self.collectives.take(id).and_then(|it| self.admit(it))
+    }
+
+    fn admit(&mut self, collectives: Collectives) -> Option<Collectives> {
         let bytes = size_of_val(collectives.all());
         self.held.admit(collectives, bytes)
     }

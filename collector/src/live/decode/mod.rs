@@ -112,11 +112,21 @@ impl Out<'_> {
         let time = match event {
             Event::RangeEnd(end) => return end.time = end.time.min(self.horizon),
             Event::Pause(pause) => Some(pause.time),
+            Event::Wait(wait) => {
+                return wait.time = Interval::new(
+                    wait.time.start.min(self.horizon),
+                    wait.time.end.min(self.horizon),
+                );
+            }
             _ => event.interval(),
         };
         if time.is_some_and(|time| time.forward().end > self.horizon) {
             *event = Event::Loss(Loss { cause: FUTURE.into(), count: 1, time: self.now });
         }
+    }
+
+    fn note_untraced(&mut self, time: Interval) {
+        self.correlator.note_untraced(self.key, time);
     }
 
     fn gap(&mut self, cause: &str, time: Nanos) {
@@ -174,6 +184,12 @@ impl Decoder {
         for chunk in &batch.chunks {
             self.define(chunk, &batch, correlator, sink)?;
         }
+        // Before the steps that lack this work are summed up.
+        for (id, shed) in &batch.shed {
+            if let Some((process, time)) = self.processes.get(id).zip(shed.launches) {
+                process.out(correlator).note_untraced(time);
+            }
+        }
         let early =
             batch.chunks.iter_mut().filter_map(|it| turns::take_until(it, self.waiting.time));
         self.waiting.chunks.extend(early);
@@ -199,8 +215,8 @@ impl Decoder {
         for process in self.processes.values_mut() {
             process.end_batch(batch.time, correlator);
         }
-        for (id, count) in &batch.shed {
-            self.processes.get(id).inspect(|it| it.lose(SHED, *count, batch.time, correlator));
+        for (id, shed) in &batch.shed {
+            self.processes.get(id).inspect(|it| it.lose(SHED, shed.calls, batch.time, correlator));
         }
         if let Some(cause) = batch.gap {
             self.processes.values().for_each(|it| it.out(correlator).gap(cause, batch.time));

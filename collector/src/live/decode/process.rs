@@ -5,6 +5,7 @@ mod introduction;
 mod polls;
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::mem::take;
 
 use foldhash::HashMap;
@@ -34,6 +35,8 @@ use crate::record::{
 const MAX_STOP_WAIT_BATCHES: usize = 3;
 /// Of more open start-and-stop ranges, the older half is forgotten. The correlator has ended those.
 const MAX_STARTED: usize = 1 << 17;
+/// So many threads are remembered after their end, for the work that they have launched.
+pub const MAX_ENDED: usize = 1 << 10;
 /// No call launches more operations, and one that launches as few as the second is always believed.
 const MAX_LAUNCHED: u32 = 1 << 24;
 const FEW_LAUNCHED: u32 = 16;
@@ -68,6 +71,7 @@ pub struct ProcessState {
     threads: HashMap<Tid, ThreadState>,
     /// The sum of their sizes.
     thread_records: usize,
+    ended: VecDeque<Tid>,
     gpus: Gpus,
     streams: Streams,
     files: ProcessFiles,
@@ -122,7 +126,9 @@ impl ProcessState {
             })),
             Message::KernelName(name, text) => self.gpus.name(name, shared.text(text)),
             Message::Launched(_, dispatch) => self.gpus.launch(dispatch),
-            Message::Unfinished(it, _) => out.push(Event::Pending(self.gpus.pending(&it).into())),
+            Message::Unfinished(it, _) => {
+                out.push(Event::Pending(self.gpus.pending(&it, out.horizon).into()))
+            }
             Message::StackDefined(it, tail) => {
                 self.gpus.contexts.stacks.define(it.id, tail, self.pid, shared)
             }
@@ -221,9 +227,7 @@ impl ProcessState {
         }
         if chunk.last && is_over {
             thread.end(time, &mut self.causes, out);
-            self.gpus.graphs.take_announced(tid);
-            self.streams.end_thread(tid, |tid| self.threads.contains_key(&tid));
-            out.correlator.end_thread(self.key, tid);
+            self.end_thread(tid, out);
         } else {
             thread.trim();
             if thread.is_too_deep()
@@ -242,6 +246,19 @@ impl ProcessState {
             self.lose(cause, count, time, to);
         }
         end
+    }
+
+    fn end_thread(&mut self, tid: Tid, out: &mut Out) {
+        self.gpus.graphs.take_announced(tid);
+        out.correlator.end_thread(self.key, tid);
+        self.ended.push_back(tid);
+        // A new thread may have got its ID.
+        if self.ended.len() > MAX_ENDED
+            && let Some(oldest) = self.ended.pop_front().filter(|it| !self.threads.contains_key(it))
+        {
+            self.streams.forget_thread(oldest);
+            out.push(Event::ThreadEnd(oldest));
+        }
     }
 
     /// How many operations a call is believed to have launched.

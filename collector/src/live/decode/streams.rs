@@ -1,7 +1,5 @@
 //! Numbers HIP's streams from 1, in the order of their creation. The default stream is 0.
 
-use std::collections::VecDeque;
-
 use foldhash::HashMap;
 use rocspan_wire::records::NO_STREAM;
 
@@ -13,8 +11,6 @@ const PER_THREAD: u64 = 2;
 const FORGOTTEN: u64 = u64::MAX;
 /// Of the streams that have had one handle, so many are remembered for work that comes late.
 const MIN_HISTORY: usize = 1024;
-/// And so are the default streams of so many threads that have ended.
-const MAX_ENDED: usize = 1024;
 /// The most streams of all handles.
 const MAX_STREAMS: usize = 1 << 18;
 
@@ -26,7 +22,6 @@ pub struct Streams {
     /// How many there are in `numbers`, and how many there have been.
     remembered: usize,
     count: u64,
-    ended: VecDeque<Tid>,
     /// How many handles were forgotten for lack of room.
     pub forgotten: u64,
     /// The calls that were made before this time have all been read.
@@ -47,14 +42,9 @@ impl Streams {
         self.remembered += history.len();
     }
 
-    /// Forgets the thread's default stream, once its work has had time to come.
-    pub fn end_thread(&mut self, thread: Tid, is_alive: impl Fn(Tid) -> bool) {
-        self.ended.extend(self.numbers.contains_key(&(PER_THREAD, thread)).then_some(thread));
-        if self.ended.len() > MAX_ENDED
-            && let Some(oldest) = self.ended.pop_front().filter(|it| !is_alive(*it))
-        {
-            self.remembered -= self.numbers.remove(&(PER_THREAD, oldest)).map_or(0, |it| it.len());
-        }
+    /// Forgets the thread's default stream.
+    pub fn forget_thread(&mut self, thread: Tid) {
+        self.remembered -= self.numbers.remove(&(PER_THREAD, thread)).map_or(0, |it| it.len());
     }
 
     #[inline]
@@ -105,12 +95,10 @@ mod tests {
     #[test]
     fn the_streams_of_ended_threads_are_forgotten() {
         let mut streams = Streams::default();
-        for thread in 1..5000 {
-            streams.number(PER_THREAD, thread, 1);
-            streams.end_thread(thread, |it| it == 7);
-        }
-        assert_eq!([streams.numbers.len(), streams.remembered], [MAX_ENDED + 1; 2]);
-        assert_eq!([7, 4000].map(|it| streams.number(PER_THREAD, it, 1)), [Some(7), Some(4000)]);
+        [7, 8].into_iter().for_each(|thread| _ = streams.number(PER_THREAD, thread, 1));
+        streams.forget_thread(7);
+        assert_eq!([streams.numbers.len(), streams.remembered], [1; 2]);
+        assert_eq!([7, 8].map(|it| streams.number(PER_THREAD, it, 1)), [Some(3), Some(2)]);
     }
 
     #[test]

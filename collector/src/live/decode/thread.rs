@@ -102,7 +102,7 @@ impl ThreadState {
 
     pub fn pop_in_pause(&mut self, time: Nanos, out: &mut Out) -> Option<()> {
         self.begun_in_pause.pop().map(drop).or_else(|| {
-            out.correlator.note_paused(out.key, time);
+            out.note_untraced(Interval::new(time.saturating_sub(1), time));
             self.pop_range(time, false, out)
         })
     }

@@ -19,9 +19,9 @@ use super::streams::Streams;
 use super::transfers::{Side, TransferRequest};
 use crate::live::bounds::Bounds;
 use crate::record::{
-    Agent, AgentId, AgentKind, Context, Correlation, CounterValue, Direction, Event, GraphNode,
-    Interval, Kernel, Nanos, Operation, Pending, PendingOperation, Placement, Registers, Text, Tid,
-    Transfer, Unreported, Work,
+    Agent, AgentKind, Context, Correlation, CounterValue, Direction, Event, GraphNode, Interval,
+    Kernel, Nanos, Operation, Pending, PendingOperation, Placement, Registers, Text, Tid, Transfer,
+    Unreported, Work,
 };
 
 /// How many copies and parts can wait for further parts, which may have been dropped.
@@ -127,7 +127,7 @@ impl Gpus {
         self.in_flight.extend(wire::Dispatch::read(dispatch).map(|(it, _)| (it.dispatch, it)));
     }
 
-    pub fn pending(&self, it: &wire::Unfinished) -> Pending {
+    pub fn pending(&mut self, it: &wire::Unfinished, horizon: Nanos) -> Pending {
         let oldest = || {
             let kernel = self.kernels.get(&it.kernel).map(|kernel| kernel.name.clone());
             let (name, collectives) = match self.replays.get(it.replay) {
@@ -138,7 +138,7 @@ impl Gpus {
                 Some((_, origins)) => {
                     (kernel, origins.get(it.node as usize).and_then(|it| it.collectives.clone()))
                 }
-                None => (kernel, self.contexts.collectives.get(it.collectives)),
+                None => (kernel, self.contexts.awaited_collectives(it.collectives)),
             };
             let unnamed = if it.dispatch == 0 { "copy" } else { "unknown kernel" };
             PendingOperation {
@@ -148,7 +148,7 @@ impl Gpus {
                 collectives,
             }
         };
-        let (time, agent, operations) = (it.time, AgentId(it.agent), it.operations);
+        let (time, agent, operations) = (it.time.min(horizon), gpu(it.agent), it.operations);
         Pending { time, agent, operations, oldest: (operations > 0).then(oldest) }
     }
 

@@ -188,6 +188,7 @@ impl Rows {
             | Event::Pause(_)
             | Event::Wait(_)
             | Event::Pending(_)
+            | Event::ThreadEnd(_)
             | Event::HostCallback(_)
             | Event::Barrier(_)
             | Event::ProcessEnd(_) => return None,

@@ -129,8 +129,8 @@ fn every_kind_of_record_comes_back() {
 fn the_trace_of_every_kind_has_every_kind() {
     macro_rules! assert_has {
         ($($kind:ident),*) => {
-            // No file keeps what is pending.
-            let _ = |event: &Event| match event { $(Event::$kind(_))|* | Event::Pending(_) => () };
+            // No file keeps what is pending, or the end of a thread.
+            let _ = |event: &Event| match event { $(Event::$kind(_))|* | Event::Pending(_) | Event::ThreadEnd(_) => () };
             let records = every_kind::records();
             $(assert!(records.iter().any(|it| matches!(it.event, Event::$kind(_))), stringify!($kind));)*
         };

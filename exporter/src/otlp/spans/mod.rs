@@ -221,6 +221,7 @@ impl ProcessSpans {
             | Event::UntimedKernel(_)
             | Event::SideFile(_)
             | Event::Pending(_)
+            | Event::ThreadEnd(_)
             | Event::ThreadTrace(_)
             | Event::Sample(_) => self.omit(record, shared),
             // Spans have no place for these.

@@ -54,6 +54,11 @@ impl Contract {
             Event::RangeSummary(it) if !it.owner.is_replayed => {
                 assert!(seen.lack_summaries.remove(&it.owner.id), "{record:?}");
             }
+            Event::Wait(wait) => self.latest = self.latest.max(wait.time.forward().end),
+            Event::Pending(pending) => {
+                assert!(!(256..u32::MAX).contains(&pending.agent.0), "{record:?}");
+                self.latest = self.latest.max(pending.time);
+            }
             Event::ProcessEnd(end) => {
                 assert_eq!(seen.lack_summaries, HashSet::default());
                 assert!(seen.flows.values().all(|left| *left == 0), "a flow has no end");

@@ -1,4 +1,6 @@
 //! Processes that repeat one thing for ever, to make some table grow.
+//!
+//! The exporter's test of the real sinks includes this file too.
 
 use rocspan_wire::collectives::{self, Asked};
 use rocspan_wire::functions;
@@ -6,37 +8,32 @@ use rocspan_wire::graphs::Action;
 use rocspan_wire::records::{self as wire, Body};
 use rocspan_wire::stacks::Definition;
 
-use super::program::new;
-use super::*;
-use crate::sink::Report;
-
-/// Counts nothing and keeps nothing.
-struct Discard;
-
-impl Sink for Discard {
-    fn write(&mut self, _: &[Record]) -> Result<(), SinkError> {
-        Ok(())
-    }
-
-    fn finish(self: Box<Self>) -> Result<Report, SinkError> {
-        Ok(Report::default())
-    }
-}
+use super::program::{Written, new, poll};
 
 /// Writes the records of one round, each with a new number.
-struct Flood {
+pub struct Flood {
+    start: u64,
     id: u64,
     written: Vec<Written>,
 }
 
 impl Flood {
+    pub fn new(start: u64) -> Self {
+        Self { start, id: 0, written: Vec::new() }
+    }
+
+    pub fn next(&mut self, round: Round) -> Vec<Written> {
+        self.id += 1;
+        std::mem::take(&mut round(self).written)
+    }
+
     fn write<B: Body>(&mut self, body: B, tail: &[u8]) -> &mut Self {
         self.written.push(Written::new(1, body, tail));
         self
     }
 
-    fn time(&self) -> Nanos {
-        START + self.id
+    pub fn time(&self) -> u64 {
+        self.start + self.id
     }
 
     /// No number is left in it when ranges are grouped.
@@ -76,16 +73,34 @@ impl Flood {
         self.write(change(self.dispatch(), self.id as u32), &[])
     }
 
+    fn collectives(&mut self, count: usize) -> &mut Self {
+        let asked = Asked { function: functions::rccl_index("ncclSend") as u64, ..Asked::NOTHING };
+        let tail = collectives::tail(0, &vec![asked; count]);
+        self.write(wire::CollectivesDefined { id: self.id as u32 }, &tail)
+    }
+
+    fn unfinished(&self) -> wire::Unfinished {
+        let (time, id) = (self.time(), self.id as u32);
+        wire::Unfinished {
+            time,
+            agent: id,
+            operations: 1,
+            dispatch: self.id,
+            collectives: id,
+            ..new()
+        }
+    }
+
     fn captured(&mut self, action: Action, capture: u32) -> &mut Self {
         let (stream, event) = (self.id % 256, self.id);
         self.write(wire::Captured { action: action as u32, capture, stream, event, ..new() }, &[])
     }
 }
 
-type Round = fn(&mut Flood) -> &mut Flood;
+pub type Round = fn(&mut Flood) -> &mut Flood;
 
-/// Each with whether it meets one of the bounds that can be made tiny.
-const FLOODS: [(&str, bool, Round); 28] = [
+/// Each with whether a short one loses anything under tiny bounds.
+pub const FLOODS: &[(&str, bool, Round)] = &[
     ("open ranges", true, |it| it.push(8)),
     ("open ranges with long texts", true, |it| it.push(16_000)),
     ("ranges of one ID", true, |it| it.write(wire::Push { time: it.time(), correlation: 1 }, b"r")),
@@ -118,20 +133,38 @@ const FLOODS: [(&str, bool, Round); 28] = [
         it.write(wire::Push { time: it.time(), correlation: it.id }, b"step").launch(2).pop();
         it.work(|work, id| wire::Dispatch { agent: id % 256, ..work })
     }),
-    ("parts of one copy", false, |it| {
+    ("parts of one copy", true, |it| {
         it.work(|work, _| wire::Dispatch { correlation: 1, part: 1, ..work })
     }),
-    ("parts of copies", false, |it| it.work(|work, _| wire::Dispatch { part: 1, ..work })),
-    ("nodes without replays", false, |it| {
-        it.work(|work, replay| wire::Dispatch { replay, ..work })
-    }),
+    ("parts of copies", true, |it| it.work(|work, _| wire::Dispatch { part: 1, ..work })),
+    ("nodes without replays", true, |it| it.work(|work, replay| wire::Dispatch { replay, ..work })),
     ("collectives", true, |it| {
-        let asked = Asked { function: functions::rccl_index("ncclSend") as u64, ..Asked::NOTHING };
-        it.write(
-            wire::CollectivesDefined { id: it.id as u32 },
-            &collectives::tail(0, &[asked; 100]),
-        );
-        it.work(|work, collectives| wire::Dispatch { collectives, ..work })
+        it.collectives(100)
+            .launch(1)
+            .work(|work, collectives| wire::Dispatch { collectives, ..work })
+    }),
+    ("pending collectives", true, |it| {
+        let unfinished = it.unfinished();
+        it.collectives(100).write(unfinished, &[])
+    }),
+    ("pending graphs", true, |it| {
+        let (id, node) = (it.id as u32, wire::Replay::WHOLE);
+        let kernel =
+            wire::Captured { action: Action::Kernel as u32, capture: id, collectives: id, ..new() };
+        it.captured(Action::Begin, id).collectives(8).write(kernel, &[]).captured(Action::End, id);
+        it.write(wire::Replay { id, graph: id, capture: id, timed: 1, ..new() }, &[]);
+        it.write(wire::Unfinished { replay: id / 2, node, ..it.unfinished() }, &[])
+    }),
+    ("kernels in flight", false, |it| {
+        let dispatch = wire::Dispatch { dispatch: it.id, ..it.dispatch() };
+        it.write(wire::Launched {}, dispatch.as_bytes())
+    }),
+    ("polls", false, |it| it.write(wire::Polls {}, &poll(it.time(), it.id, u32::MAX))),
+    ("polls that never return", true, |it| it.write(wire::Polls {}, &poll(it.time(), it.id, 0))),
+    ("names of ranges", false, |it| it.push(200).launch(1).pop().work(|work, _| work)),
+    ("names of running kernels", true, |it| {
+        it.write(wire::KernelName { kernel: it.id as u32, ..new() }, &it.text(200));
+        it.launch(1).work(|work, kernel| wire::Dispatch { kernel, ..work })
     }),
     ("stacks", true, |it| {
         let (id, text) = (it.id as u32, it.text(1000));
@@ -139,7 +172,7 @@ const FLOODS: [(&str, bool, Round); 28] = [
         let stack = Definition::Stack { frames: &[(!id).to_le_bytes(); 64], is_cut: false };
         it.write(wire::StackDefined { id: !id }, &frame.to_tail());
         it.write(wire::StackDefined { id }, &stack.to_tail());
-        it.work(|work, stack| wire::Dispatch { stack, ..work })
+        it.launch(1).work(|work, stack| wire::Dispatch { stack, ..work })
     }),
     ("kernels", true, |it| {
         it.write(wire::KernelName { kernel: it.id as u32, ..new() }, &it.text(900))
@@ -172,66 +205,3 @@ const FLOODS: [(&str, bool, Round); 28] = [
         it.write(wire::Replay { id, graph: id, timed: 2, ..new() }, &[])
     }),
 ];
-
-/// A sweep has so many rounds, or else 1 MB.
-fn flood(
-    session: &mut Session<impl Sink>,
-    flood: &mut Flood,
-    round: Round,
-    sweeps: usize,
-    rounds: u32,
-) {
-    for _ in 0..sweeps {
-        let mut bytes = 0;
-        for _ in 0..rounds {
-            let before = flood.written.len();
-            flood.id += 1;
-            bytes +=
-                round(flood).written[before..].iter().map(|it| it.content.len()).sum::<usize>();
-            if bytes > 1 << 20 {
-                break;
-            }
-        }
-        session.sweep(flood.time(), chunks(flood.written.drain(..)));
-    }
-    session.flush();
-}
-
-#[test]
-fn what_finds_no_room_is_counted() {
-    for (name, is_counted, round) in FLOODS {
-        let settings = Settings { keeps_parts: true, ..guest() };
-        let mut session = Session::new(&settings, tiny(Bounds::OF_GUEST, 4), Contract::default());
-        flood(&mut session, &mut Flood { id: 0, written: Vec::new() }, round, 4, 25);
-        let (sink, account) = session.finish();
-        assert!(sink.have_all_ended() && account.gaps.len() + account.lost.len() < 80, "{name}");
-        assert_eq!(account.records_lost() + account.evicted > 0, is_counted, "{name}");
-    }
-}
-
-/// The most memory that this process has had since the last call, in MB.
-fn peak() -> u64 {
-    let status = procfs::process::Process::myself().unwrap().status().unwrap();
-    std::fs::write("/proc/self/clear_refs", "5").unwrap();
-    status.vmhwm.unwrap() >> 10
-}
-
-#[test]
-#[ignore = "it takes minutes, and measures the memory of the whole process"]
-fn no_flood_makes_a_guest_grow_for_ever() {
-    let mut growing = Vec::new();
-    for (name, _, round) in FLOODS {
-        crate::live::system::return_free_memory();
-        peak();
-        let settings = Settings { keeps_parts: true, ..guest() };
-        let mut session = Session::new(&settings, Bounds::OF_GUEST, Discard);
-        let mut rounds = Flood { id: 0, written: Vec::new() };
-        let [first, second] = [(); 2].map(|()| {
-            flood(&mut session, &mut rounds, round, 280, 4096);
-            peak()
-        });
-        eprintln!("{name}: {first} MB, then {second} MB, in {} rounds", rounds.id);
-        growing.extend((second > first + first / 4 + 8).then_some(name));
-    }
-    assert_eq!(growing, [""; 0]);
-}

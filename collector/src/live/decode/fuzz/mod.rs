@@ -5,6 +5,7 @@ mod floods;
 mod program;
 
 use contract::Contract;
+use floods::{FLOODS, Flood};
 use program::{Program, Written};
 use rocspan_wire::segment::{Chunk, RingOwner};
 
@@ -26,7 +27,7 @@ struct Session<S> {
 impl<S: Sink> Session<S> {
     fn new(settings: &Settings, bounds: Bounds, sink: S) -> Self {
         let mut decoder = Decoder::new(settings);
-        decoder.shared.bounds = bounds;
+        (decoder.shared.bounds, decoder.shared.texts) = (bounds, Texts::within(bounds.held_bytes));
         Self { decoder, correlator: Correlator::live_within(bounds.correlator), sink }
     }
 
@@ -132,4 +133,38 @@ fn whatever_rings_hold_the_sinks_get_what_they_count_on() {
     }
     eprintln!("{} records in, {} out", records[0], records[1]);
     assert!(failed.is_empty() && records[1] > records[0] / 4, "seeds {failed:?}");
+}
+
+#[test]
+fn what_finds_no_room_is_counted() {
+    let is_wrong = |(name, is_counted, round): &&(&str, bool, floods::Round)| {
+        let settings = Settings { keeps_parts: true, ..guest() };
+        let mut session = Session::new(&settings, tiny(Bounds::OF_GUEST, 4), Contract::default());
+        let mut flood = Flood::new(START);
+        for _ in 0..4 {
+            let written = chunks((0..25).flat_map(|_| flood.next(*round)));
+            session.sweep(flood.time(), written);
+        }
+        session.flush();
+        let (sink, account) = session.finish();
+        assert!(sink.have_all_ended() && account.gaps.len().max(account.lost.len()) < 80, "{name}");
+        (account.records_lost() + account.evicted > 0) != *is_counted
+    };
+    let wrong: Vec<_> = FLOODS.iter().filter(is_wrong).map(|(name, ..)| *name).collect();
+    assert_eq!(wrong, [""; 0]);
+}
+
+#[test]
+fn all_but_the_last_threads_that_have_ended_are_forgotten() {
+    let mut session = Session::new(&guest(), Bounds::OF_GUEST, Vec::new());
+    let mark = |thread| Written::new(thread, rocspan_wire::records::Mark::default(), b"m");
+    let ended = |threads: std::ops::Range<u32>| {
+        chunks(threads.map(mark)).into_iter().map(|it| Chunk { last: true, ..it }).collect()
+    };
+    session.sweep(START, ended(1..4));
+    session.sweep(START, chunks([mark(2)]));
+    session.sweep(START, ended(4..4 + process::MAX_ENDED as u32));
+    let forgotten =
+        |it: Record| if let Event::ThreadEnd(tid) = it.event { Some(tid) } else { None };
+    assert_eq!(session.finish().0.into_iter().filter_map(forgotten).collect::<Vec<_>>(), [1, 3]);
 }

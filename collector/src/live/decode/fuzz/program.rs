@@ -3,6 +3,7 @@
 //! The exporter's test of the real sinks includes this file too.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 use rocspan_wire::collectives::{self, Asked};
@@ -194,6 +195,8 @@ impl Program {
                 self.call(thread, self.functions[function].name, |_, _| 0);
             }
             33..36 => self.seldom(thread, text),
+            36 => self.polls(thread),
+            37 => self.unfinished(),
             40.. => {
                 let words: Vec<_> = (0..self.random.u32(..24)).map(|_| self.word()).collect();
                 let content = words.iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -232,6 +235,41 @@ impl Program {
         }
     }
 
+    fn polls(&mut self, thread: u32) {
+        let (mut tail, mut calls) = (Vec::new(), 1);
+        for left in (0..self.random.u32(1..4)).rev() {
+            calls = self.random.u32(left.min(1)..4);
+            tail.extend(poll(self.tick(), self.id(), calls));
+        }
+        self.write(thread, wire::Polls {}, &tail);
+        if calls == 0 {
+            let time = self.tick();
+            self.write(thread, wire::Exit { time, ..new() }, &[]);
+        }
+    }
+
+    fn unfinished(&mut self) {
+        let kernels = self.in_flight.iter().filter(|it| it.kind == wire::Dispatch::KIND);
+        let operations = kernels.clone().count() as u32;
+        let oldest =
+            kernels.filter_map(|it| wire::Dispatch::read(&it.content)).map(|it| it.0).next();
+        let wire::Dispatch { agent, bounds, dispatch, kernel, collectives, replay, node, .. } =
+            oldest.unwrap_or_default();
+        let (time, launched) = (self.tick(), bounds[0]);
+        let it = wire::Unfinished {
+            time,
+            agent,
+            operations,
+            launched,
+            dispatch,
+            kernel,
+            collectives,
+            replay,
+            node,
+        };
+        self.write(WATCHER, it, &[]);
+    }
+
     /// `inside` gets the call's ID, and returns how much it has launched.
     fn call(&mut self, thread: u32, name: &str, inside: impl FnOnce(&mut Self, u64) -> u32) {
         let function = self.functions.iter().find(|it| it.name == name).unwrap().number;
@@ -240,7 +278,7 @@ impl Program {
 
     fn call_of(&mut self, thread: u32, function: u32, inside: impl FnOnce(&mut Self, u64) -> u32) {
         let (time, correlation) = (self.tick(), self.id());
-        let mut tail: Vec<_> = (0..24).flat_map(|_| self.random.u64(..5).to_le_bytes()).collect();
+        let mut tail: Vec<_> = (0..32).flat_map(|_| self.random.u64(..5).to_le_bytes()).collect();
         let argument_bytes = tail.len() as u32;
         tail.extend(self.pick(&TEXTS));
         self.write(thread, wire::Enter { time, correlation, function, argument_bytes }, &tail);
@@ -435,6 +473,15 @@ impl Program {
         }
         vec![record]
     }
+}
+
+/// One kind of call in the tail of a [`wire::Polls`].
+pub fn poll(time: u64, id: u64, calls: u32) -> Vec<u8> {
+    static QUERY: LazyLock<u32> =
+        LazyLock::new(|| functions::hip().find(|it| it.name == "hipEventQuery").unwrap().number);
+    [time, id, (*QUERY).into(), id, time + 1, 1 << 32 | u64::from(calls)]
+        .map(u64::to_ne_bytes)
+        .concat()
 }
 
 pub fn new<T: Default>() -> T {

@@ -1,5 +1,7 @@
 //! What was captured into a graph, and what a replay's operations inherit from it.
 
+use std::cell::OnceCell;
+
 use foldhash::HashMap;
 use rocspan_wire::graphs::{Action, Node};
 use rocspan_wire::records::{Captured, runtime_transfer};
@@ -52,21 +54,25 @@ pub struct Capture {
     nodes: Vec<CapturedNode>,
     /// Of all nodes; and of the kernels alone, for where a copy is not one operation.
     orders: [Order; 2],
+    collectives: OnceCell<Option<Collectives>>,
 }
 
 impl Capture {
     pub const EMPTY_SIZE: usize = 8;
 
     pub fn new(thread: Tid, last_range_before: Correlation) -> Self {
-        let (nodes, orders) = Default::default();
-        Self { thread, last_range_before, size: Self::EMPTY_SIZE, nodes, orders }
+        let (nodes, orders, collectives) = Default::default();
+        Self { thread, last_range_before, size: Self::EMPTY_SIZE, nodes, orders, collectives }
     }
 
     /// Returns by how much its size has grown.
     pub fn add(&mut self, action: Action, it: &Captured, name: Text, origin: Origin) -> usize {
-        // Long texts are counted where they are made.
-        let texts = name.len().min(SMALL) + origin.ranges.bytes().min(SMALL);
-        let size = 1 + (texts + 4 * self.orders[0].clock_bytes()) / NODE_BYTES;
+        // Large values are counted where they are made.
+        let exchanges = origin.collectives.as_ref().map_or(0, |it| size_of_val(it.all()));
+        let frames = origin.stack.as_ref().map_or(0, |it| size_of_val(it.frames()));
+        let values = [name.len(), origin.ranges.bytes(), exchanges, frames];
+        let values: usize = values.into_iter().map(|bytes| bytes.min(SMALL)).sum();
+        let size = 1 + (values + 4 * self.orders[0].clock_bytes()) / NODE_BYTES;
         self.size += size;
         let orders = self.orders.iter_mut();
         match action {
@@ -127,9 +133,12 @@ impl Capture {
 
     /// What its kernels do for RCCL. Of very many, it has the first.
     pub fn collectives(&self) -> Option<Collectives> {
-        let kernels = self.nodes.iter().filter_map(|node| node.origin.collectives.as_ref());
-        let all = kernels.filter(|it| it.is_first_part()).flat_map(Collectives::all);
-        Collectives::new(all.take(MAX_COLLECTIVES).cloned().collect(), None)
+        let gather = || {
+            let kernels = self.nodes.iter().filter_map(|node| node.origin.collectives.as_ref());
+            let all = kernels.filter(|it| it.is_first_part()).flat_map(Collectives::all);
+            Collectives::new(all.take(MAX_COLLECTIVES).cloned().collect(), None)
+        };
+        self.collectives.get_or_init(gather).clone()
     }
 
     /// Whether nodes of it may run side by side.

@@ -16,7 +16,7 @@ pack_enum!(Event: 0 Call(call), 1 Range(range), 2 RangeEnd(end), 3 Mark(mark), 4
     // These are never sorted: `Importer::push` keeps them with their process, or no reader makes them.
     Event::Process(_) | Event::Thread(_) | Event::Agent(_) | Event::Clock(_) | Event::SideFile(_)
     | Event::Pause(_) | Event::Loss(_) | Event::Gap(_) | Event::Wait(_) | Event::RangeSummary(_) | Event::Unreported(_)
-    | Event::Pending(_) | Event::ProcessEnd(_));
+    | Event::Pending(_) | Event::ThreadEnd(_) | Event::ProcessEnd(_));
 
 pack_as!(Interval, (u64, u64), |time| (time.start, time.end.wrapping_sub(time.start)), |(
     start,

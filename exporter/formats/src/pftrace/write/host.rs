@@ -2,6 +2,7 @@
 
 use rocspan_collector::record::{
     Call, HostCallback, Interval, Links, Mark, Nanos, Range, RangeEnd, RangeScope, RecordId, Role,
+    Tid,
 };
 use rocspan_protos::track_event::Type;
 
@@ -92,7 +93,7 @@ impl ProcessWriter {
         let packets = &mut shared.packets;
         let track = self.tracks.get(&key, packets);
         let drawn = track.lanes.close(place, time.max(start));
-        let slot = track.slot(place, packets);
+        let (slot, has_ended) = (track.slot(place, packets), track.has_ended);
         shared.index.end(noted, End { track: slot.track, time, unfinished });
         let mut end = packets.event(Type::SliceEnd, slot);
         host::write_range_end(&mut end, unfinished);
@@ -101,6 +102,17 @@ impl ProcessWriter {
         }
         self.additions.write(&mut end);
         end.at(drawn);
+        if has_ended {
+            self.tracks.end(&key);
+        }
+    }
+
+    pub fn end_thread(&mut self, tid: Tid) {
+        if self.open_stacks.get(&tid).is_some_and(Vec::is_empty) {
+            self.open_stacks.remove(&tid);
+        }
+        self.tracks.end(&TrackKey::ProcessRanges(tid));
+        self.tracks.end(&TrackKey::Thread(tid));
     }
 
     pub fn host_callback(&mut self, callback: &HostCallback, shared: &mut Shared) {

@@ -78,6 +78,11 @@ impl Lanes {
         self.floor
     }
 
+    /// Whether a slice is waiting for [`close`](Self::close).
+    pub fn has_open(&self) -> bool {
+        self.free_from.len() < self.further || self.stack.first() == Some(&OPEN)
+    }
+
     fn push(&mut self, time: Interval) -> Option<usize> {
         if time.start < self.floor {
             return None;

@@ -132,6 +132,7 @@ impl ProcessWriter {
                     self.rename(shared);
                 }
             }
+            Event::ThreadEnd(tid) => self.end_thread(*tid),
             Event::Agent(agent) => {
                 self.overview.agent(agent);
                 self.agent(agent, shared);

@@ -18,6 +18,8 @@ const MAX_COPYING_STREAMS: u64 = 8;
 /// merges them since they are siblings of one name.
 pub struct Track {
     pub lanes: Lanes,
+    /// It is kept only for its open slices.
+    pub has_ended: bool,
     /// Each lane's ID.
     ids: Vec<u64>,
     /// The descriptor of any further lane, without its ID.
@@ -28,7 +30,7 @@ impl Track {
     /// One that belongs to no process.
     pub fn global(name: &str) -> Self {
         let descriptor = TrackDescriptor { name: Some(name.into()), ..Default::default() };
-        Self { lanes: Lanes::flat(), ids: Vec::new(), descriptor }
+        Self { lanes: Lanes::flat(), has_ended: false, ids: Vec::new(), descriptor }
     }
 
     /// One that belongs to no process, and may have others under it. Its further lanes are such.
@@ -91,6 +93,8 @@ pub struct Tracks {
     tracks: Vec<Track>,
     /// Where each track is in `tracks`.
     indices: HashMap<TrackKey, usize>,
+    /// The places there of the tracks that were forgotten.
+    vacant: Vec<usize>,
     agents: HashMap<AgentId, AgentTrack>,
     agent_names: HashMap<AgentId, String>,
     /// How often each GPU has had a copy on a stream without a track.
@@ -105,11 +109,24 @@ impl Tracks {
     pub fn get(&mut self, key: &TrackKey, packets: &mut Encoder) -> &mut Track {
         let index = self.indices.get(key).copied().unwrap_or_else(|| {
             let track = self.create(key, packets);
-            self.indices.insert(key.clone(), self.tracks.len());
-            self.tracks.push(track);
-            self.tracks.len() - 1
+            let index = self.vacant.pop().unwrap_or(self.tracks.len());
+            match self.tracks.get_mut(index) {
+                Some(forgotten) => *forgotten = track,
+                None => self.tracks.push(track),
+            }
+            self.indices.insert(key.clone(), index);
+            index
         });
         &mut self.tracks[index]
+    }
+
+    /// Forgets a track that is to get no further slice, unless one is still open on it.
+    pub fn end(&mut self, key: &TrackKey) {
+        let Some(&index) = self.indices.get(key) else { return };
+        self.tracks[index].has_ended = true;
+        if !self.tracks[index].lanes.has_open() {
+            self.vacant.extend(self.indices.remove(key));
+        }
     }
 
     /// Where a slice can be written whole.
@@ -186,7 +203,8 @@ impl Tracks {
             child_ordering: layout.orders_children.then_some(ChildTracksOrdering::Explicit.into()),
             ..Default::default()
         };
-        Track { lanes: if key.nests() { Lanes::nesting() } else { Lanes::flat() }, ids, descriptor }
+        let lanes = if key.nests() { Lanes::nesting() } else { Lanes::flat() };
+        Track { lanes, has_ended: false, ids, descriptor }
     }
 
     fn thread(&self, id: u64, tid: Tid, thread_name: Option<String>) -> TrackDescriptor {
@@ -214,5 +232,24 @@ impl Tracks {
             });
         }
         track.id
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ended_track_gives_way_unless_a_slice_is_open_on_it() {
+        let (mut tracks, packets) = (Tracks::new(2, 7), &mut Encoder::default());
+        for tid in 1..1000 {
+            let lanes = &mut tracks.get(&TrackKey::Thread(tid), packets).lanes;
+            let place = lanes.open(10, tid % 2 == 0);
+            if tid > 2 {
+                lanes.close(place, 20);
+            }
+            tracks.end(&TrackKey::Thread(tid));
+        }
+        assert_eq!([tracks.indices.len(), tracks.tracks.len()], [2, 3]);
     }
 }
