@@ -52,6 +52,8 @@ spec:
             requests:
               cpu: 200m
               memory: 128Mi
+            limits:
+              memory: 4Gi
           securityContext:
             runAsUser: 0
             capabilities:

@@ -139,7 +139,9 @@ class Node:
         words = self.inside("sh", "-c", 'exec "$@" 2>"$0"', log, *command)
         with self.live.started(words, env={"LD_PRELOAD": "", **(env or {})}) as starter:
             wait_until("the agent has started", lambda: children(starter.pid) or log.read_text())
-            agent = Agent(starter, [*children(starter.pid), 0][0], log)
+            pids = children(starter.pid)
+            assert pids, log.read_text()
+            agent = Agent(starter, pids[0], log)
             agent.until_it_says("ready for programs")
             yield agent
 

@@ -49,7 +49,17 @@ def test_jobs_in_containers_are_traced_from_their_first_kernel_to_their_last(liv
     for kernel, dispatch in zip(shown, sorted(ran, key=lambda it: it.start), strict=True):
         assert abs(kernel.start - dispatch.start) <= 100 and abs(kernel.end - dispatch.end) <= 100
     assert len(found.flows) == len(shown) + len(found.of("copy"))
-    assert len(found.of("step")) == 8
+    assert len(found.of("step")) == 3 + 5 + 1
+
+
+@one_runtime
+def test_each_of_a_row_of_containers_is_followed(host):
+    """Each may get the numbers of the namespace and of the mailbox that the last one had."""
+    with host.agent("--prometheus", 0) as agent:
+        for jobs in range(1, 6):
+            with host.job("training 1", CONTAINER) as job:
+                host.finish(job)
+            agent.until_it_says("left process", jobs)
 
 
 @one_runtime
@@ -67,6 +77,10 @@ def test_a_job_is_labelled_by_its_control_group_and_not_by_its_word(live, host):
         assert ask(job, 2) == "done"
         labels, expected = ("hostname", "namespace", "pod", "rank"), ("n1", "team", "train-0", "3")
         wait_until("it is counted", lambda: agent.totals(KERNELS, *labels) == {expected: 2})
+        with host.job("training 1", env=claims) as outside:
+            host.finish(outside)
+        both = {expected: 2, ("n1", "", "", "3"): 9}
+        wait_until("it is counted", lambda: agent.totals(KERNELS, *labels) == both)
 
 
 @one_runtime
@@ -108,7 +122,11 @@ def test_by_default_graphs_are_timed_whole_and_only_steps_are_spans(live, host, 
 
 @one_runtime
 def test_ptrace_is_used_only_when_asked_for(live, host):
-    with host.job("on_demand", [*CONTAINER, *as_user(1001)], probe="") as job:
+    # Its /var/tmp leads to a folder that it cannot see, and /tmp may hold no code.
+    decoy = "mount -t tmpfs var /var && ln -s /srv /var/tmp && mount -t tmpfs srv /srv"
+    decoy += ' && mount --bind /tmp /tmp && mount -o remount,bind,noexec /tmp && exec "$@"'
+    container = [*CONTAINER, "sh", "-c", decoy, "-", *as_user(1001)]
+    with host.job("on_demand", container, probe="") as job:
         assert ask(job, 1) == "done"
         maps = f"/proc/{find(job.pid, 'on_demand')}/maps"
         with host.agent("--prometheus", 0) as agent, host.job("training 1") as other:

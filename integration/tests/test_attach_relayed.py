@@ -37,7 +37,7 @@ def test_an_attachment_has_its_stretch_and_the_run_has_all(live):
 def test_it_has_only_the_tree_that_was_named_and_takes_filters(live, rocspan):
     program = live.rig.path("scripted")
     os.mkfifo(live.folder / "words")
-    script = f"{program} <words >answers & echo $!; exec {program}"
+    script = f"{program} >answers <words & echo $!; exec {program}"
     with live.started(live.command(["sh", "-c", script])) as run:
         other = int(hear(run))
         with (live.folder / "words").open("w", buffering=1) as words:
@@ -80,6 +80,26 @@ def test_either_rocspan_may_be_killed(live, rocspan):
             done = attachment.finish()
     assert tally(done.trace).of("kernel") == {"simple_kernel": 2}
     assert "the trace is not whole" in done.stderr
+
+
+@one_runtime
+def test_it_ends_when_the_agent_does(live):
+    trace = live.folder / "part.pftrace"
+    with (
+        node.running(live) as host,
+        host.agent("--prometheus", 0) as agent,
+        host.job("scripted") as job,
+    ):
+        ask(job, "wait")
+        words = host.inside(binary(), "attach", in_node(find(job.pid, "scripted")), "-o", trace)
+        with live.started(words, env={"LD_PRELOAD": ""}) as started:
+            attachment = Attached(live, started, trace)
+            attachment.until_it_says("attached to 1 process")
+            ask(job, "timed:3:1 wait")
+            assert agent.stop() == 0
+            done = attachment.finish()
+    assert done.status == 0 and "has stopped" in done.stderr
+    assert tally(trace).of("kernel") == {"timed_kernel": 3}
 
 
 @one_runtime

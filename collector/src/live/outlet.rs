@@ -13,8 +13,10 @@ use super::{Capture, Settings};
 use crate::record::Record;
 use crate::sink::{Report, Sink, SinkError};
 
-/// A caller that takes nothing for so long loses its copy, so that the session's own trace goes on.
+/// A caller that keeps the session waiting for so long loses its copy, so that the session's own trace
+/// goes on. Each piece that it takes is forgiven [`TIME_FOR_PIECE`].
 const STALL_TIMEOUT: Duration = Duration::from_secs(5);
+const TIME_FOR_PIECE: Duration = Duration::from_millis(20);
 
 /// Makes the sink that serves the callers of an outlet.
 pub type MakeRelay = fn(Outlet) -> Box<dyn Sink>;
@@ -88,13 +90,15 @@ impl Drop for Outlet {
 
 fn pump(mut pipe: PipeReader, outlet: &outlet::Outlet) {
     let (mailbox, mut piece) = (outlet.mailbox(), vec![0; PIECE_BYTES]);
+    let mut stalled = Duration::ZERO;
     'copying: while let Ok(length @ 1..) = pipe.read(&mut piece) {
         let began = Instant::now();
         while !outlet.send(&piece[..length], STALL_TIMEOUT / 100) {
-            if began.elapsed() > STALL_TIMEOUT || mailbox.peer_attached() != Some(true) {
+            if stalled + began.elapsed() > STALL_TIMEOUT || mailbox.peer_attached() != Some(true) {
                 break 'copying;
             }
         }
+        stalled = (stalled + began.elapsed()).saturating_sub(TIME_FOR_PIECE);
     }
     _ = [State::Awake, State::Dismissed].map(|state| mailbox.advance(state, State::Drained));
 }

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use nix::sys::signal::{SigSet, Signal};
 use rocspan::filter::Filter;
+use rocspan::live::Settings;
 use rocspan::live::attach::{self, Attachment, Relayed};
 use rocspan::recording::Inputs;
 use rocspan::sink::Sink;
@@ -70,7 +71,9 @@ impl Attach {
             return self.copy(relayed, &signals, &mut ending);
         }
         let mut attachment = signals.while_unblocked(|| Attachment::prepare(self.pid))?;
-        let (recorder, new_files) = self.options.start(&self.stem(attachment.name()), None)?;
+        // A copy of this trace would end whenever we detach.
+        let settings = Settings { relay: None, ..self.options.settings(None)? };
+        let (recorder, new_files) = self.options.start(&self.stem(attachment.name()), settings)?;
         attachment.begin(&recorder, kinds)?;
         new_files.keep();
         self.follow(&signals, &mut ending, || {

@@ -106,9 +106,8 @@ impl LiveOptions {
     pub fn start(
         &mut self,
         stem: &str,
-        sdk: Option<Sdk>,
+        settings: Settings,
     ) -> anyhow::Result<(Recorder<Filter<LiveOutputs>>, NewFiles)> {
-        let settings = self.settings(sdk)?;
         let mut new_files = NewFiles::default();
         let has_summary = LogLevel::Info.is_on();
         let recorder =

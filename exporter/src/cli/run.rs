@@ -144,7 +144,7 @@ impl Run {
         let stem = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
         self.options.outputs.command.clone_from(&self.command);
         self.options.outputs.records_arguments = self.record_arguments;
-        let (recorder, new_files) = self.options.start(&stem, sdk)?;
+        let (recorder, new_files) = self.options.start(&stem, self.options.settings(sdk)?)?;
         let mut child = match recorder.trace(&mut command)?.spawn() {
             Ok(child) => child,
             Err(error) => return Ok(cannot_start(program, &error)),

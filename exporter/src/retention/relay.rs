@@ -42,6 +42,8 @@ struct Running {
 struct Excerpt {
     file: PerfettoSink,
     relinker: Relinker,
+    /// When the caller was answered. Earlier records may still have been in the rings.
+    began: Nanos,
     /// For each process in it, the last record before it.
     after: BTreeMap<ProcessKey, RecordId>,
     /// When the caller asked for the end, on the records' clock and on ours.
@@ -95,13 +97,14 @@ impl Sink for Relay {
     }
 
     fn flush(&mut self) -> Result<(), SinkError> {
+        let began = rocspan_collector::live::now();
         if self.excerpt.is_none()
             && let Some(pipe) = self.outlet.answer()
         {
             let file = PerfettoSink::new(OutputFile::of_pipe(pipe))?;
             let relinker = Relinker::of_whole_launches();
             self.excerpt =
-                Some(Excerpt { file, relinker, after: BTreeMap::new(), dismissed: None });
+                Some(Excerpt { file, relinker, began, after: BTreeMap::new(), dismissed: None });
         }
         let Some(excerpt) = &mut self.excerpt else { return Ok(()) };
         for (key, running) in &self.processes {
@@ -170,7 +173,12 @@ impl Excerpt {
     /// `now` is as far as the process's records have all come.
     fn take(&mut self, record: &Record, now: Nanos) {
         let Some(after) = self.after.get(&record.process) else { return };
-        let is_earlier = record.links.launch.as_ref().is_some_and(|launch| launch.call <= *after);
+        let is_earlier = match (&record.event, &record.links.launch) {
+            (Event::Call(call), _) => call.time.start < self.began,
+            (Event::Range(range), _) => range.start < self.began,
+            (_, Some(launch)) => launch.call <= *after || launch.time.start < self.began,
+            _ => false,
+        };
         let is_later = self.dismissed.is_some_and(|(end, _)| {
             let start = record.event.interval().map_or(now, |time| time.start);
             start >= end && !self.relinker.awaits(record)

@@ -14,7 +14,8 @@ use rocspan_wire::knock;
 
 use super::Shared;
 use super::follower::{self, Ending};
-use crate::live::process::{self, SharedMemory};
+use super::origin::{Origin, Tenant};
+use crate::live::process::{self, Process, SharedMemory};
 use crate::live::{Error, probe};
 use crate::sink::Sink;
 
@@ -25,8 +26,8 @@ const REST: u32 = 4;
 const LONGEST_REST: Duration = Duration::from_millis(500);
 /// The most processes that are followed at a time.
 const MAX_PROCESSES: usize = 1024;
-/// And of one user in one IPC namespace, so that one job cannot take all the places.
-const MAX_OF_ONE_USER: usize = 128;
+/// And of one user, in one pod if in any, so that nobody can take all the places.
+const MAX_OF_ONE_TENANT: usize = 128;
 
 /// The probe's folder, with the socket at which probes knock.
 pub struct Door {
@@ -77,17 +78,18 @@ fn lock(folder: File) -> io::Result<File> {
     }
 }
 
-/// A mailbox's IPC namespace and ID.
-type Place = (u64, i32);
+/// A mailbox's maker and ID. The numbers of a namespace and of its segments come again at once.
+type Place = (Process, i32);
 
 struct Follower {
-    user: u32,
+    mailbox: i32,
+    tenant: Tenant,
     thread: JoinHandle<Ending>,
 }
 
 pub struct Discovery<S> {
     shared: Arc<Shared<S>>,
-    followers: BTreeMap<Place, Follower>,
+    followers: BTreeMap<Process, Follower>,
     /// The mailboxes that are not tried again, for as long as they exist.
     given_up: BTreeSet<Place>,
     /// What the last search could not do. Each is said when it begins.
@@ -112,9 +114,9 @@ impl<S: Sink + 'static> Discovery<S> {
     }
 
     fn scan(&mut self) {
-        for (place, follower) in self.followers.extract_if(.., |_, it| it.thread.is_finished()) {
-            if !matches!(follower.thread.join(), Ok(Ending::Busy)) {
-                self.given_up.insert(place);
+        for (maker, follower) in self.followers.extract_if(.., |_, it| it.thread.is_finished()) {
+            if !matches!(follower.thread.join(), Ok(Ending::NotYet)) {
+                self.given_up.insert((maker, follower.mailbox));
             }
         }
         // The oldest process of each, which is the least likely to end meanwhile.
@@ -125,17 +127,16 @@ impl<S: Sink + 'static> Discovery<S> {
         let (mut found, mut troubles) = (BTreeSet::new(), BTreeSet::new());
         // Our own comes last, so that this thread keeps no container's namespace alive.
         for pid in members.into_values().chain([std::process::id()]) {
-            let namespace = match process::enter_ipc_namespace(pid) {
-                Ok(namespace) => namespace,
-                Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
+            if let Err(error) = process::enter_ipc_namespace(pid) {
+                if error.raw_os_error() == Some(libc::EPERM) {
                     troubles.insert("containers are left out: that needs CAP_SYS_ADMIN".into());
-                    continue;
                 }
-                Err(_) => continue,
-            };
+                continue;
+            }
             for mailbox in process::mailboxes() {
-                found.insert((namespace, mailbox.id));
-                troubles.extend(self.start(namespace, mailbox).err());
+                let Some(maker) = Process::with_pid(mailbox.maker) else { continue };
+                found.insert((maker, mailbox.id));
+                troubles.extend(self.start(maker, mailbox).err());
             }
         }
         self.given_up.retain(|place| found.contains(place));
@@ -144,27 +145,30 @@ impl<S: Sink + 'static> Discovery<S> {
     }
 
     /// The follower's thread is in the calling thread's namespace, and so is all that it makes.
-    fn start(&mut self, namespace: u64, mailbox: SharedMemory) -> Result<(), String> {
-        let (place, user) = ((namespace, mailbox.id), mailbox.user);
+    fn start(&mut self, maker: Process, mailbox: SharedMemory) -> Result<(), String> {
         // With more than its probe at it, `rocspan attach` has it.
         if mailbox.attached != 1
-            || self.followers.contains_key(&place)
-            || self.given_up.contains(&place)
+            || self.followers.contains_key(&maker)
+            || self.given_up.contains(&(maker, mailbox.id))
         {
             return Ok(());
-        }
-        let neighbours = self.followers.range((namespace, i32::MIN)..=(namespace, i32::MAX));
-        if neighbours.filter(|(_, follower)| follower.user == user).count() >= MAX_OF_ONE_USER {
-            return Err(format!("user {user} has over {MAX_OF_ONE_USER} processes: the rest wait"));
         }
         if self.followers.len() >= MAX_PROCESSES {
             return Err(format!("there are over {MAX_PROCESSES} processes: the rest wait"));
         }
+        let origin = Origin::of(maker, mailbox.user);
+        let tenant = origin.tenant();
+        if self.followers.values().filter(|it| it.tenant == tenant).count() >= MAX_OF_ONE_TENANT {
+            let user = mailbox.user;
+            return Err(format!(
+                "user {user} has over {MAX_OF_ONE_TENANT} processes: the rest wait"
+            ));
+        }
         let shared = self.shared.clone();
         let thread = thread::Builder::new().name("rocspan-follow".into());
-        let thread = thread.spawn(move || follower::run(&shared, mailbox));
+        let thread = thread.spawn(move || follower::run(&shared, maker, mailbox, origin));
         let thread = thread.map_err(|error| format!("cannot start a thread: {error}"))?;
-        self.followers.insert(place, Follower { user, thread });
+        self.followers.insert(maker, Follower { mailbox: mailbox.id, tenant, thread });
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use rocspan_wire::mailbox::State;
+use rocspan_wire::mailbox::{Mailbox, State};
 
 use super::origin::Origin;
 use super::shared_sink::SharedSink;
@@ -20,17 +20,26 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_NOTES: usize = 8;
 
 pub enum Ending {
-    /// Another rocspan has the mailbox, for now.
-    Busy,
+    /// The mailbox is not ready, or another rocspan has it for now.
+    NotYet,
     Over,
 }
 
-pub fn run<S: Sink + 'static>(shared: &Arc<Shared<S>>, mailbox: SharedMemory) -> Ending {
-    let Some(process) = Process::with_pid(mailbox.maker).filter(|it| has(*it, mailbox)) else {
+pub fn run<S: Sink + 'static>(
+    shared: &Arc<Shared<S>>,
+    process: Process,
+    found: SharedMemory,
+    origin: Origin,
+) -> Ending {
+    if !has(process, found) {
         return Ending::Over;
+    }
+    let followed = match claim_mailbox(found.id) {
+        Ok(Some(mailbox)) => follow(shared, process, &mailbox, origin),
+        Ok(None) | Err(Refusal::Busy) => return Ending::NotYet,
+        Err(why) => Err(why),
     };
-    match follow(shared, process, mailbox) {
-        Err(Refusal::Busy) => return Ending::Busy,
+    match followed {
         Err(Refusal::OtherBuild) => (shared.say)(format!(
             "cannot follow process {}: its probe is from another build of rocspan",
             process.pid
@@ -54,15 +63,15 @@ fn has(process: Process, mailbox: SharedMemory) -> bool {
 fn follow<S: Sink + 'static>(
     shared: &Arc<Shared<S>>,
     process: Process,
-    found: SharedMemory,
+    mailbox: &Mailbox,
+    origin: Origin,
 ) -> Result<(), Refusal> {
-    let Some(mailbox) = claim_mailbox(found.id)? else { return Ok(()) };
-    let origin = Origin::of(process, found.user);
+    let user = origin.user;
     let (pid, description) = (process.pid, origin.to_string());
     let settings = Settings { guest: Some(pid), ..shared.settings.clone() };
     let recorder = Recorder::start(settings, SharedSink::new(shared.clone(), origin))
         .map_err(|error| Refusal::System("cannot make its session", io::Error::other(error)))?;
-    let admitted = recorder.segment.admit(found.user);
+    let admitted = recorder.segment.admit(user);
     admitted.map_err(|error| Refusal::System("cannot share the rings with it", error))?;
     let gap = if mailbox.is_awaited() {
         ""
@@ -88,7 +97,7 @@ fn follow<S: Sink + 'static>(
         thread::park_timeout(POLL_INTERVAL);
     }
     recorder.set_capture(Capture::NOTHING);
-    let unfinished = dismiss([(&process, &mailbox)].into_iter());
+    let unfinished = dismiss([(&process, mailbox)].into_iter());
     let (_, outcome) = recorder.stop();
     if is_refused {
         return Err(Refusal::CannotJoin);

@@ -10,7 +10,7 @@ use regex::Regex;
 
 use crate::identity;
 use crate::live::process::{self, Process};
-use crate::record::{self, JobIdentity};
+use crate::record::{self, JobIdentity, Text};
 
 /// The kubelet keeps a folder `NAMESPACE_NAME_UID` here for each pod.
 const POD_LOGS: &str = "/var/log/pods";
@@ -18,10 +18,13 @@ const POD_LOGS: &str = "/var/log/pods";
 /// Where a process comes from.
 pub struct Origin {
     pid: u32,
-    user: u32,
+    pub user: u32,
     /// What counts in place of its own word.
     job: JobIdentity,
 }
+
+/// A user, and the namespace and name of a pod.
+pub type Tenant = (u32, Option<Text>, Option<Text>);
 
 impl Origin {
     pub fn of(process: Process, user: u32) -> Self {
@@ -30,13 +33,16 @@ impl Origin {
         Self { pid: process.pid, user, job }
     }
 
+    pub fn tenant(&self) -> Tenant {
+        (self.user, self.job.namespace.clone(), self.job.pod.clone())
+    }
+
     /// Puts these facts into what the process has said of itself.
     pub fn amend(&self, process: &mut record::Process) {
         let (known, said) = (self.job.clone(), &mut process.job);
         said.node = known.node;
         said.job_id = known.job_id.or(said.job_id.take());
-        said.pod = known.pod.or(said.pod.take());
-        said.namespace = known.namespace.or(said.namespace.take());
+        (said.pod, said.namespace) = (known.pod, known.namespace);
         process.properties = process.properties.with(record::Process::USER, self.user);
     }
 }

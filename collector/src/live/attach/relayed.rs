@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use rocspan_wire::mailbox::State;
 use rocspan_wire::outlet::{self, Outlet};
 
 use super::connect::claim_in;
-use super::{Error, RESPONSE_TIMEOUT, Refusal, wait_for};
+use super::{DRAIN_TIMEOUT, Error, RESPONSE_TIMEOUT, Refusal, wait_for};
 use crate::live::Capture;
 use crate::live::process::{self, Mapping, PROBE, Process, ROCM};
 
@@ -33,8 +33,10 @@ pub struct Relayed {
 
 struct Copy {
     /// The first process that it was asked for.
-    pid: u32,
+    process: Process,
     outlet: Arc<Outlet>,
+    /// Set at the end. The traced user can write to the outlet, and could keep it going for ever.
+    deadline: Arc<OnceLock<Instant>>,
     /// Starts the thread, which receives until the copy is over.
     start: Option<std::sync::mpsc::Sender<File>>,
     thread: JoinHandle<io::Result<()>>,
@@ -64,7 +66,7 @@ impl Relayed {
     }
 
     /// Takes in the tree's new processes, and starts each new copy in a file from `new_file`. Says
-    /// whether any process of the tree still lives.
+    /// whether there can be more to copy.
     pub fn follow(
         &mut self,
         kinds: Capture,
@@ -95,7 +97,15 @@ impl Relayed {
             } else {
                 continue;
             };
-            self.notes.push(format!("the rocspan that traces process {} {problem}", copy.pid));
+            let pid = copy.process.pid;
+            self.notes.push(format!("the rocspan that traces process {pid} {problem}"));
+        }
+        let mut copies = self.copies.values();
+        if copies.clone().all(|copy| copy.thread.is_finished())
+            && let Some(Copy { process, .. }) = copies.find(|copy| copy.process.is_alive())
+        {
+            self.notes.push(format!("the rocspan that traced process {} has stopped", process.pid));
+            return Ok(false);
         }
         Ok(is_alive)
     }
@@ -108,6 +118,7 @@ impl Relayed {
     /// Waits for the work in flight, and until the files are whole.
     pub fn end(self) -> io::Result<()> {
         for copy in self.copies.values() {
+            copy.deadline.get_or_init(|| Instant::now() + DRAIN_TIMEOUT + RESPONSE_TIMEOUT);
             let mailbox = copy.outlet.mailbox();
             _ = mailbox.advance(State::Called, State::Drained)
                 || mailbox.advance(State::Awake, State::Dismissed);
@@ -150,7 +161,7 @@ impl Relayed {
     fn add(&mut self, process: Process, place: Place) -> Result<(), Refusal> {
         let copy = match self.copies.remove(&place) {
             Some(copy) => copy,
-            None => in_namespace_of(process.pid, || Copy::claim(process.pid, place.1))
+            None => in_namespace_of(process.pid, || Copy::claim(process, place.1))
                 .ok_or(Refusal::NoSuchProcess)??,
         };
         copy.outlet.want(Some(process.inner_pid()));
@@ -162,40 +173,37 @@ impl Relayed {
 
 impl Copy {
     /// The calling thread must be in the outlet's namespace, so that the new one is too.
-    fn claim(pid: u32, id: i32) -> Result<Self, Refusal> {
+    fn claim(process: Process, id: i32) -> Result<Self, Refusal> {
         let outlet = claim_in(|| Outlet::open(id), Outlet::mailbox)?;
         let outlet = Arc::new(outlet.ok_or(Refusal::NoSuchProcess)?);
         outlet.want(None);
         let ((start, started), source) = (std::sync::mpsc::channel(), outlet.clone());
+        let deadline = Arc::new(OnceLock::new());
+        let until = deadline.clone();
         let thread = thread::Builder::new()
             .name("rocspan-copy".into())
-            .spawn(move || started.recv().map_or(Ok(()), |file| receive(&source, file)))
+            .spawn(move || started.recv().map_or(Ok(()), |file| receive(&source, file, &until)))
             .map_err(|error| Refusal::System("cannot start a thread", error))?;
-        Ok(Self { pid, outlet, start: Some(start), thread })
+        Ok(Self { process, outlet, deadline, start: Some(start), thread })
     }
 }
 
 /// A copy that ends early is a file that was cut off, and says so itself when it is read.
-fn receive(outlet: &Outlet, mut file: File) -> io::Result<()> {
-    let (mailbox, mut heard) = (outlet.mailbox(), Instant::now());
-    loop {
+fn receive(outlet: &Outlet, mut file: File, deadline: &OnceLock<Instant>) -> io::Result<()> {
+    let mailbox = outlet.mailbox();
+    while deadline.get().is_none_or(|deadline| Instant::now() < *deadline) {
         // Read first, so that the last piece is not missed.
-        let is_over = mailbox.is(State::Drained)
-            || mailbox.peer_attached() != Some(true)
-            || heard.elapsed() > RESPONSE_TIMEOUT;
-        if !mailbox.is(State::Dismissed) {
-            heard = Instant::now();
-        }
+        let is_over = mailbox.is(State::Drained) || mailbox.peer_attached() != Some(true);
         // Until the answer, a piece of an earlier copy may lie there.
         if mailbox.is(State::Called) && !is_over {
             mailbox.wait_while(State::Called, Some(POLL_INTERVAL));
         } else if let Some(piece) = outlet.receive(POLL_INTERVAL) {
             file.write_all(&piece)?;
-            heard = Instant::now();
         } else if is_over {
-            return Ok(());
+            break;
         }
     }
+    Ok(())
 }
 
 /// The outlet of the session whose table is among the segments that a process has mapped.

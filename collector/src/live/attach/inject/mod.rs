@@ -17,12 +17,15 @@ mod stub;
 
 use std::fs::Permissions;
 use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use forbidden::{ptrace_obstacle, why_forbidden};
 use memory::Memory;
+use nix::fcntl::{OFlag, open, openat};
+use nix::sys::stat::Mode;
 use remote_call::RemoteCall;
 use tempfile::NamedTempFile;
 
@@ -116,8 +119,8 @@ fn stop_safe_thread<'a>(
 }
 
 /// The path by which the process can read the probe. One that runs as another user, or has other
-/// mounts, gets a temporary copy.
-fn place_probe(process: Process) -> Option<(PathBuf, Option<NamedTempFile>)> {
+/// mounts, gets a temporary copy, which comes with its folder.
+fn place_probe(process: Process) -> Option<(PathBuf, Option<(NamedTempFile, OwnedFd)>)> {
     let from_here = |path: &Path| process.path(&format!("root{}", path.display()));
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let is_shared = |path: &PathBuf| {
@@ -126,15 +129,20 @@ fn place_probe(process: Process) -> Option<(PathBuf, Option<NamedTempFile>)> {
             && identity(path) == identity(&from_here(path))
     };
     let copy_into = |folder: &Path| {
-        if !system::allows_code(&from_here(folder)) {
+        // A link in the process's tree could lead to any folder of ours.
+        let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+        let root = open(&process.path("root"), flags, Mode::empty()).ok()?;
+        let enter = |outer, name| openat(outer, name, flags | OFlag::O_NOFOLLOW, Mode::empty());
+        let opened = folder.iter().skip(1).try_fold(root, enter).ok()?;
+        let here = PathBuf::from(format!("/proc/self/fd/{}", opened.as_raw_fd()));
+        if !system::allows_code(&here) {
             return None;
         }
         let mut name = tempfile::Builder::new();
-        let mut file =
-            name.prefix("librocspan-").suffix(".so").tempfile_in(from_here(folder)).ok()?;
+        let mut file = name.prefix("librocspan-").suffix(".so").tempfile_in(here).ok()?;
         file.write_all(probe::PROBE).ok()?;
         file.as_file().set_permissions(Permissions::from_mode(0o444)).ok()?;
-        Some((folder.join(file.path().file_name()?), Some(file)))
+        Some((folder.join(file.path().file_name()?), Some((file, opened))))
     };
     let cached = probe::path().ok().filter(is_shared).map(|path| (path, None));
     cached
