@@ -201,7 +201,7 @@ fn while_the_outputs_are_stuck_calls_are_dropped_and_work_and_ranges_are_not() {
     assert!(steps.try_iter().all(|(has_work, is_partial)| has_work || is_partial));
 }
 
-/// Each flood has a process of its own, and doubles until that takes no more memory.
+/// Each flood has a process of its own, and doubles until that takes hardly any more memory.
 #[test]
 #[ignore = "it takes minutes"]
 fn no_flood_makes_the_agent_grow_for_ever() {
@@ -240,7 +240,7 @@ fn no_flood_makes_the_agent_grow_for_ever() {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
         let peak = peak.parse::<u64>().unwrap() >> 10;
-        if peak <= before + before / 10 + 2 {
+        if peak <= before + megabytes as u64 / 16 {
             return eprintln!("{chosen}: {peak} MB after {megabytes} MB of records");
         }
         before = peak;

@@ -20,6 +20,8 @@ pub struct Bounds {
     pub thread_records: usize,
     /// The records of all captures, and again the nodes of all graphs.
     pub graph_nodes: usize,
+    /// The copies and parts that wait for further parts, which may have been dropped.
+    pub copy_parts: usize,
     /// How many more operations calls may announce than have come. The outputs pay for each.
     pub announced_work: i64,
     /// How long after its sweep a record may be dated. The outputs cut and drop by the latest time
@@ -37,6 +39,7 @@ impl Bounds {
         text_bytes: MAX_TAIL,
         thread_records: 1 << 23,
         graph_nodes: 1 << 23,
+        copy_parts: 1 << 18,
         announced_work: 1 << 40,
         time_ahead: Nanos::MAX,
     };
@@ -49,6 +52,7 @@ impl Bounds {
         text_bytes: 16 << 10,
         thread_records: 1 << 19,
         graph_nodes: 1 << 20,
+        copy_parts: 1 << 16,
         announced_work: 1 << 20,
         time_ahead: 5_000_000_000,
     };

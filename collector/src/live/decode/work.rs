@@ -24,8 +24,6 @@ use crate::record::{
     Unreported, Work,
 };
 
-/// How many copies and parts can wait for further parts, which may have been dropped.
-const MAX_UNFINISHED: usize = 1 << 18;
 /// How many kernels are remembered from their launch until they have run.
 const MAX_IN_FLIGHT: usize = 1 << 16;
 
@@ -73,6 +71,7 @@ pub struct Gpus {
     unfinished: HashMap<Correlation, Assembly>,
     /// How many further parts those have.
     parts_apart: usize,
+    most_unfinished: usize,
     pub contexts: Contexts,
     pub graphs: Graphs,
     replays: Replays,
@@ -86,8 +85,8 @@ pub struct Gpus {
 impl Gpus {
     pub fn new(keeps_parts: bool, bounds: &Bounds) -> Self {
         let (contexts, graphs) = (Contexts::new(bounds), Graphs::new(bounds));
-        let room_for_kernels = bounds.held_bytes / 2;
-        Self { keeps_parts, room_for_kernels, contexts, graphs, ..Self::default() }
+        let (room_for_kernels, most_unfinished) = (bounds.held_bytes / 2, bounds.copy_parts);
+        Self { keeps_parts, room_for_kernels, most_unfinished, contexts, graphs, ..Self::default() }
     }
 
     /// How many things have found no room since the last call.
@@ -331,7 +330,7 @@ impl Gpus {
                 };
                 out.push(Event::Work(timed.into_work(correlation)));
             }
-        } else if self.unfinished.len() + self.parts_apart > MAX_UNFINISHED {
+        } else if self.unfinished.len() + self.parts_apart > self.most_unfinished {
             self.flush_unfinished(out);
         }
     }

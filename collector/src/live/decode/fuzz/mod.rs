@@ -69,7 +69,15 @@ fn chunks(written: impl IntoIterator<Item = Written>) -> Vec<Chunk> {
 fn tiny(bounds: Bounds, size: usize) -> Bounds {
     let correlator = Limits { launches: size, early_work: size, open_ranges: size };
     let (held_bytes, thread_records, graph_nodes) = (size << 10, 16 * size, 8 * size);
-    Bounds { correlator, held_bytes, thread_records, graph_nodes, text_bytes: 2000, ..bounds }
+    Bounds {
+        correlator,
+        held_bytes,
+        thread_records,
+        graph_nodes,
+        copy_parts: size,
+        text_bytes: 2000,
+        ..bounds
+    }
 }
 
 /// Returns how many records went in, and how many came out.
