@@ -50,6 +50,13 @@ def test_kernels_have_their_kernel_queue_and_dispatch_ids(live):
     assert kernels[0].full_name == "graph_scale(order, float*, float)"
 
 
+def test_dispatch_ids_count_launches_and_the_nodes_of_graphs_in_their_order(live):
+    done = live("scripted", stdin="timed:3:1 wait graph:300 wait timed:2:1 wait graph:5 wait\n")
+    ids = [it.arguments["dispatch_id"] for it in done.named("timed_kernel", "kernel")]
+    assert ids == sorted(set(ids)) and len(ids) == 310
+    assert ids[3:303] == list(range(ids[3], ids[3] + 300))
+
+
 def test_copies_have_their_true_size_and_direction(live):
     done = live("mixed", gpus=2)
     ranges = done.timeline.of("roctx")

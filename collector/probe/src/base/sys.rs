@@ -221,3 +221,13 @@ pub unsafe fn slice<'a, T>(start: *const T, count: usize) -> &'a [T] {
     // SAFETY: the caller's promise.
     if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
 }
+
+/// Has this core fetch the memory of a value that is soon to be written. Any address may be given.
+#[inline(always)]
+pub fn prepare_to_write<T>(place: *const T) {
+    for offset in (0..size_of::<T>()).step_by(64) {
+        let line = place.addr().wrapping_add(offset);
+        // SAFETY: it is a hint, which neither faults nor changes memory.
+        unsafe { std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly)) };
+    }
+}

@@ -56,12 +56,14 @@ impl Plan {
             _ if matches!(role, Role::Copy | Role::Fill) => Stream::Default,
             _ => Stream::Unknown,
         };
-        let has_work = role.launches() || matches!(role, Role::Collective | Role::GroupEnd);
+        // Streams are numbered as they are made, and a launch inside a capture runs nothing.
+        let explains_work = role.launches()
+            || matches!(role, Role::StreamCreate | Role::BeginCapture | Role::EndCapture);
         Self {
             function: function.number,
             role,
             domain: Capture::of_function(name),
-            priority: if has_work { Priority::Launch } else { Priority::Call },
+            priority: if explains_work { Priority::Launch } else { Priority::Call },
             polling: Polling::of(name),
             argument_bytes: function
                 .arguments()

@@ -1,5 +1,7 @@
 //! The CPUs and GPUs that HSA knows, and their memory pools.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{PoisonError, RwLock};
 
 use rocspan_wire::records::{self, NO_AGENT, push_pair};
@@ -45,10 +47,10 @@ impl Agent {
 
 struct System {
     agents: Vec<(Agent, Vec<Handle>)>,
-    ticks_per_second: u64,
 }
 
-static SYSTEM: RwLock<System> = RwLock::new(System { agents: Vec::new(), ticks_per_second: 1 });
+static SYSTEM: RwLock<System> = RwLock::new(System { agents: Vec::new() });
+static TICKS_PER_SECOND: AtomicU64 = AtomicU64::new(1);
 
 fn with_system<T>(read: impl FnOnce(&System) -> T) -> T {
     read(&SYSTEM.read().unwrap_or_else(PoisonError::into_inner))
@@ -69,7 +71,8 @@ pub fn discover() {
         (Agent { handle, node, is_gpu: number(handle, DEVICE) == Some(DEVICE_GPU) }, pools)
     };
     let agents = handles.into_iter().map(with_pools).collect();
-    *SYSTEM.write().unwrap_or_else(PoisonError::into_inner) = System { agents, ticks_per_second };
+    *SYSTEM.write().unwrap_or_else(PoisonError::into_inner) = System { agents };
+    TICKS_PER_SECOND.store(ticks_per_second, Relaxed);
 }
 
 /// Tells the session about the agents, if HSA is up. It is one record, since the ordinal of each
@@ -118,8 +121,9 @@ pub fn node_of_pool(pool: Handle) -> u32 {
 }
 
 /// HSA's timestamps in nanoseconds.
+#[inline]
 pub fn to_nanoseconds(ticks: [u64; 2]) -> [u64; 2] {
-    match with_system(|system| system.ticks_per_second) {
+    match TICKS_PER_SECOND.load(Relaxed) {
         1_000_000_000 => ticks,
         rate => ticks.map(|t| (u128::from(t) * 1_000_000_000 / u128::from(rate.max(1))) as u64),
     }

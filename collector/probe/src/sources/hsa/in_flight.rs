@@ -1,18 +1,17 @@
 //! The kernels that have been given a completion signal of ours.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard};
 
 use rocspan_wire::records::UntimedCause;
 
 use super::api::{self, Handle, SUCCESS};
 use super::packet::Packet;
-use super::pending::{BATCH, BATCH_BYTES, Pending, record_kernel};
+use super::pending::{BATCH, BATCH_BYTES, Pending};
 use super::signal_state::Signal;
-use super::ticks::Line;
-use crate::base::{lock, output};
+use crate::base::{lock, output, sys};
 
 /// `HSA_AMD_SIGNAL_AMD_GPU_ONLY`: it raises no interrupt, and takes none of the driver's events.
 const QUIET: u64 = 1;
@@ -27,8 +26,8 @@ fn new_signal() -> Option<Handle> {
     (status == SUCCESS).then_some(signal)
 }
 
-/// Kernels with their signals, in the order of their launches.
-type Kernels = VecDeque<(Handle, Pending)>;
+/// A kernel with its signal. Each list of them is in the order of their launches.
+type Lent = (Handle, Pending);
 
 /// The kernels of one queue that have signals of ours.
 ///
@@ -44,42 +43,74 @@ pub struct QueueSignals {
 }
 
 struct Pool {
-    launched: Kernels,
+    launched: Vec<Lent>,
     spare: Vec<Handle>,
 }
 
 struct Watched {
-    running: Kernels,
+    running: VecDeque<Lent>,
     /// These two are only kept for their room. The second has places in `running`, with their ticks.
-    arrived: Kernels,
+    arrived: Vec<Lent>,
     finished: Vec<(usize, Option<[u64; 2]>)>,
 }
 
-/// Gives signals to a run of packets. The GPU may have those once this is dropped.
+/// Gives signals and dispatch IDs to a run of packets. The GPU may have those once this is dropped.
+///
+/// An atomic operation waits for all the stores before it, so a graph's kernels share each one.
 pub struct Lender<'a> {
     signals: &'a QueueSignals,
     /// It is locked for the first packet.
     pool: Option<MutexGuard<'a, Pool>>,
     lent: usize,
+    /// How many of the last of those have no ID yet.
+    without_id: usize,
 }
 
 impl Lender<'_> {
-    /// Gives the work's packet a signal.
+    /// Gives the work's packet a signal. A kernel whose ID is 0 gets one before anyone can see it.
     #[inline(always)]
     pub fn lend_to(&mut self, packet: &Packet, work: Pending) {
         let pool = self.pool.get_or_insert_with(|| lock(&self.signals.pool));
         let Some(signal) = pool.spare.pop().or_else(new_signal) else {
             return work.count_untimed(UntimedCause::NoTimestamps);
         };
-        pool.launched.push_back((signal, work));
+        self.without_id += usize::from(matches!(&work, Pending::Kernel(it, _) if it.dispatch == 0));
         self.lent += 1;
+        pool.launched.push((signal, work));
+        // The thread that records has read this memory last, most likely on another core.
+        sys::prepare_to_write(pool.launched.as_ptr_range().end.wrapping_add(1));
         packet.set_signal(signal);
+    }
+
+    /// The ID for a kernel that needs it at once.
+    #[inline]
+    pub fn next_id(&mut self) -> u64 {
+        self.give_ids(1)
+    }
+
+    /// Returns the first of so many more IDs.
+    #[inline(always)]
+    fn give_ids(&mut self, more: u64) -> u64 {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let count = std::mem::take(&mut self.without_id);
+        let end = NEXT_ID.fetch_add(count as u64 + more, Relaxed) + count as u64;
+        if let Some(pool) = &mut self.pool {
+            for ((_, work), back) in pool.launched.iter_mut().rev().zip(1..=count as u64) {
+                if let Pending::Kernel(dispatch, _) = work {
+                    dispatch.dispatch = end - back;
+                }
+            }
+        }
+        end
     }
 }
 
 impl Drop for Lender<'_> {
     #[inline(always)]
     fn drop(&mut self) {
+        if self.without_id > 0 {
+            self.give_ids(0);
+        }
         if self.lent > 0 {
             self.signals.unrecorded.fetch_add(self.lent, Relaxed);
         }
@@ -89,11 +120,11 @@ impl Drop for Lender<'_> {
 impl QueueSignals {
     pub const fn new() -> Self {
         Self {
-            pool: Mutex::new(Pool { launched: Kernels::new(), spare: Vec::new() }),
+            pool: Mutex::new(Pool { launched: Vec::new(), spare: Vec::new() }),
             unrecorded: AtomicUsize::new(0),
             watched: Mutex::new(Watched {
-                running: Kernels::new(),
-                arrived: Kernels::new(),
+                running: VecDeque::new(),
+                arrived: Vec::new(),
                 finished: Vec::new(),
             }),
         }
@@ -106,7 +137,7 @@ impl QueueSignals {
 
     #[inline(always)]
     pub fn lender(&self) -> Lender<'_> {
-        Lender { signals: self, pool: None, lent: 0 }
+        Lender { signals: self, pool: None, lent: 0, without_id: 0 }
     }
 
     /// Records the finished kernels. With `if_room`, it leaves those that the ring has no room for.
@@ -125,9 +156,7 @@ impl QueueSignals {
         let Watched { running, arrived, .. } = &mut *watched;
         if running.len() < wanted.min(self.len()) {
             std::mem::swap(arrived, &mut lock(&self.pool).launched);
-            // The few that are left move, and the many that have come stay where they are.
-            running.drain(..).rev().for_each(|kernel| arrived.push_front(kernel));
-            std::mem::swap(running, arrived);
+            running.extend(arrived.as_slice());
             arrived.clear();
         }
         watched
@@ -144,16 +173,10 @@ impl QueueSignals {
             finished.extend(state.map(|it| (at, Some(it.ticks).filter(|it| !it.contains(&0)))));
         }
         let Some(&(last, _)) = finished.last() else { return 0 };
-        let (seen_at, mut line) = (rocspan_wire::now(), None);
+        let seen_at = rocspan_wire::now();
         for &(at, ticks) in finished.iter() {
             let (signal, work) = &running[at];
-            if let (Pending::Kernel(dispatch, agent), Some(ticks)) = (work, ticks) {
-                let all = finished.iter().filter_map(|(_, ticks)| *ticks);
-                let line = line.get_or_insert_with(|| Line::through(*agent, all));
-                record_kernel(dispatch, line.nanoseconds(ticks), seen_at);
-            } else {
-                work.record(Signal::ours(*signal), None, seen_at);
-            }
+            work.record(Signal::ours(*signal), ticks, seen_at);
             Signal::ours(*signal).reset();
         }
         let count = finished.len();
@@ -172,7 +195,7 @@ impl QueueSignals {
     }
 
     /// Shows `visit` the kernels that are not recorded yet, in the order of their launches.
-    pub fn unfinished(&self, mut visit: impl FnMut(Signal, &mut Pending)) {
+    fn for_each(&self, mut visit: impl FnMut(Signal, &mut Pending)) {
         let running = &mut self.watched(usize::MAX).running;
         running.iter_mut().for_each(|(signal, work)| visit(Signal::ours(*signal), work));
     }
@@ -181,7 +204,7 @@ impl QueueSignals {
     /// ours, so that it falls only once the tool has read it too.
     pub fn collect_last(&self) {
         self.collect(false);
-        self.unfinished(|signal, work| {
+        self.for_each(|signal, work| {
             if let Some(ticks) = signal.read().map(|it| it.ticks).filter(|it| !it.contains(&0)) {
                 let work = std::mem::replace(work, Pending::Disowned);
                 work.record(signal, Some(ticks), rocspan_wire::now());
@@ -192,7 +215,7 @@ impl QueueSignals {
     /// The oldest kernel that has not finished, and how many there are from it on.
     pub fn oldest_unfinished(&self) -> Option<(Pending, usize)> {
         let running = &self.watched(usize::MAX).running;
-        let is_unfinished = |(signal, work): &(Handle, Pending)| {
+        let is_unfinished = |(signal, work): &Lent| {
             !matches!(work, Pending::Disowned)
                 && Signal::ours(*signal).read().is_some_and(|it| it.value >= 1 && it.ticks[1] == 0)
         };
@@ -202,7 +225,7 @@ impl QueueSignals {
 
     /// Lets the kernels that are in flight finish without a record.
     pub fn disown(&self) {
-        self.unfinished(|_, work| *work = Pending::Disowned);
+        self.for_each(|_, work| *work = Pending::Disowned);
     }
 
     /// Destroys the signals, once the queue can run no more. One that a tool still waits on is left.

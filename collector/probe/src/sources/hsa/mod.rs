@@ -29,7 +29,6 @@ mod signal_state;
 mod signals;
 #[cfg(test)]
 mod tests;
-mod ticks;
 pub mod traced;
 mod unfinished;
 mod unhook;

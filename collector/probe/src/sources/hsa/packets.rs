@@ -6,8 +6,6 @@
 //! been given a completion signal. No packet is added, copied or moved.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rocspan_wire::capture::Capture;
 use rocspan_wire::records::{Dispatch, Untimed, UntimedCause};
@@ -259,7 +257,10 @@ impl Held {
                         Content::Kernel(header) if is_wanted && !launch.passes_over() => {
                             let follow = || {
                                 let kernel = packet.kernel(header);
-                                let work = launch.describe(&kernel, thread)?;
+                                let is_lent = self.passage.is_none() && kernel.signal == 0;
+                                let work = launch.describe(&kernel, thread, |is_told| {
+                                    if is_lent && !is_told { 0 } else { lender.next_id() }
+                                })?;
                                 match self.passage {
                                     Some(it) => it.expect(queue, index, work, read == first),
                                     None => follow(packet, kernel.signal, work, &mut lender),
@@ -309,10 +310,15 @@ impl Launch<'_> {
         self.replay.as_mut().is_some_and(|replay| replay.passes_over(self.queue))
     }
 
-    /// What is known of a kernel before it runs, if it is to be recorded.
+    /// What is known of a kernel before it runs, if it is to be recorded. `id` gives its ID, and
+    /// is told whether the session hears of that now.
     #[inline(always)]
-    fn describe(&mut self, content: &Kernel, thread: u32) -> Option<Pending> {
-        static NEXT_DISPATCH: AtomicU64 = AtomicU64::new(1);
+    fn describe(
+        &mut self,
+        content: &Kernel,
+        thread: u32,
+        id: impl FnOnce(bool) -> u64,
+    ) -> Option<Pending> {
         let Self { origin, capture, agent, queue, .. } = *self;
         let Some(kernel) = self.kernels.kernel(content.object) else {
             output::count_drop();
@@ -323,13 +329,14 @@ impl Launch<'_> {
             Some(replay) => replay.kernel(kernel.id, content, is_wanted)?,
             None => is_wanted.then_some([0; 2])?,
         };
+        let is_told = capture.any(Capture::EARLY_KERNELS) && kernel.domain == Capture::KERNELS;
         let dispatch = Dispatch {
             start: 0,
             end: 0,
             bounds: [origin.start, 0],
             correlation: origin.correlation,
             stream: origin.stream,
-            dispatch: NEXT_DISPATCH.fetch_add(1, Relaxed),
+            dispatch: id(is_told),
             thread,
             agent: agent.node,
             queue,
@@ -344,7 +351,7 @@ impl Launch<'_> {
             replay,
             node,
         };
-        if capture.any(Capture::EARLY_KERNELS) && kernel.domain == Capture::KERNELS {
+        if is_told {
             output::tell_of_launch(&{ dispatch });
         }
         Some(Pending::Kernel(dispatch, agent.handle))

@@ -7,9 +7,9 @@ use std::sync::atomic::AtomicBool;
 
 use rocspan_wire::records::{Dispatch, Transfer, Untimed, UntimedCause};
 
+use super::agents;
 use super::api::{self, Handle};
 use super::signal_state::Signal;
-use super::{agents, ticks};
 use crate::base::output;
 
 /// How many operations are collected at a time, and the room that their records take.
@@ -25,24 +25,29 @@ pub enum Pending {
     Disowned,
 }
 
-/// `dispatch` is as it was at the launch.
-#[inline(always)]
-pub fn record_kernel(dispatch: &Dispatch, [start, end]: [u64; 2], seen_at: u64) {
-    output::emit(&Dispatch { start, end, bounds: [dispatch.bounds[0], seen_at], ..*dispatch }, &[]);
-}
-
 impl Pending {
     /// `signal` must have counted this work alone, and have fallen before `seen_at`. `ticks` is
     /// `None` unless a queue has written them since the launch.
     #[inline]
-    pub fn record(self, signal: Signal, ticks: Option<[u64; 2]>, seen_at: u64) {
+    pub fn record(&self, signal: Signal, ticks: Option<[u64; 2]>, seen_at: u64) {
+        let mut times = [0; 2];
         match (self, ticks) {
             (Self::Kernel(dispatch, agent), Some(ticks)) => {
-                record_kernel(&dispatch, ticks::to_nanoseconds(agent, ticks), seen_at);
+                // The end goes first, as in HSA itself: it may make HSA read its clocks anew.
+                for (tick, time) in ticks.into_iter().zip(&mut times).rev() {
+                    // SAFETY: it is an agent of this runtime.
+                    unsafe {
+                        api::hsa_amd_profiling_convert_tick_to_system_domain(*agent, tick, time)
+                    };
+                }
+                let [start, end] = agents::to_nanoseconds(times);
+                output::emit(
+                    &Dispatch { start, end, bounds: [dispatch.bounds[0], seen_at], ..*dispatch },
+                    &[],
+                );
             }
             (Self::Copy(_), _) if signal.is_unseen() => self.leave_to_tool(),
             (Self::Copy(transfer), _) if ticks.is_some() || signal.may_have_engine_ticks() => {
-                let mut times = [0; 2];
                 // SAFETY: HSA has taken the signal for a copy, and it exists until that is recorded.
                 let status = unsafe {
                     api::hsa_amd_profiling_get_async_copy_time(signal.handle(), &mut times)
@@ -52,7 +57,7 @@ impl Pending {
                 }
                 let [start, end] = agents::to_nanoseconds(times);
                 output::emit(
-                    &Transfer { start, end, bounds: [transfer.bounds[0], seen_at], ..transfer },
+                    &Transfer { start, end, bounds: [transfer.bounds[0], seen_at], ..*transfer },
                     &[],
                 );
             }
