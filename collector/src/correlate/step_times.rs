@@ -16,6 +16,8 @@ const BEHIND_UNSEEN_NS: u64 = 1_000_000;
 struct OnGpu {
     /// When the work that was launched before the step was over.
     ready: Nanos,
+    /// The same for work from before the trace.
+    behind_unseen: Nanos,
     /// From the first start to the last end of its own.
     hull: Option<Interval>,
     splitter: Splitter<()>,
@@ -24,16 +26,20 @@ struct OnGpu {
 }
 
 impl OnGpu {
+    fn ready(&self) -> Nanos {
+        self.ready.max(self.behind_unseen)
+    }
+
     fn add(&mut self, time: Interval, activity: Activity) {
         self.hull = Some(self.hull.unwrap_or(time).hull(time));
-        let earlier = Interval::new(0, self.ready);
+        let earlier = Interval::new(0, self.ready());
         self.splitter.add(time, activity, (), |gap, ()| self.waited_ns += gap.overlap(earlier));
     }
 
     /// Its busy time, and the length of `whole` without the time in which it only waited.
     fn finish(self, whole: Interval) -> Option<(Split, u64)> {
-        let Self { ready, hull, splitter, mut waited_ns } = self;
-        let (hull, earlier) = (hull?, Interval::new(0, ready));
+        let (hull, earlier) = (self.hull?, Interval::new(0, self.ready()));
+        let Self { splitter, mut waited_ns, .. } = self;
         let split = splitter.finish(|gap, ()| waited_ns += gap.overlap(earlier));
         let around = [Interval::new(whole.start, hull.start), Interval::new(hull.end, whole.end)];
         waited_ns += around.iter().map(|time| time.overlap(earlier)).sum::<u64>();
@@ -56,11 +62,21 @@ impl Gathered {
     }
 }
 
+/// The work so far on one GPU.
+#[derive(Default)]
+struct Seen {
+    /// Its latest end.
+    busy_until: Nanos,
+    /// From the launch of its first operation to the start of that.
+    first: Interval,
+    /// The steps that are behind unseen work by that operation's evidence.
+    behind_unseen: Vec<RecordId>,
+}
+
 #[derive(Default)]
 pub struct StepTimes {
     open: BTreeMap<RecordId, Gathered>,
-    /// The latest end so far on each GPU.
-    busy_until: BTreeMap<AgentId, Nanos>,
+    seen: BTreeMap<AgentId, Seen>,
     /// When work may have been launched, or has run, that no range knows of.
     untraced: Vec<Interval>,
     activities: Activities,
@@ -71,13 +87,13 @@ pub struct StepTimes {
 impl StepTimes {
     /// Its memory, in units of about 256 bytes.
     pub fn weight(&self) -> usize {
-        self.open.len() * (6 + self.busy_until.len()) + self.held / 16
+        self.open.len() * (6 + self.seen.len()) + self.held / 16
     }
 
     /// Takes a candidate that begins.
     pub fn open(&mut self, candidate: &Candidate) {
         let step = self.open.entry(candidate.id).or_default();
-        self.busy_until.iter().for_each(|(gpu, time)| step.wait_until(*gpu, *time));
+        self.seen.iter().for_each(|(gpu, seen)| step.wait_until(*gpu, seen.busy_until));
     }
 
     #[inline]
@@ -86,8 +102,21 @@ impl StepTimes {
             return self.lack_work(links);
         }
         let (gpu, launch) = (work.placement.agent, links.launch.as_deref());
-        let until = self.busy_until.entry(gpu).or_default();
-        let is_first = std::mem::replace(until, work.time.end.max(*until)) == 0;
+        let seen = self.seen.entry(gpu).or_default();
+        let wait =
+            Interval::new(launch.map_or(work.time.start, |it| it.time.start), work.time.start);
+        // Live, several threads report work, so the first operation may come after others.
+        let is_first =
+            seen.busy_until == 0 || wait.start < seen.first.start && wait.end < seen.first.end;
+        seen.busy_until = seen.busy_until.max(work.time.end);
+        if is_first {
+            seen.first = wait;
+            for id in seen.behind_unseen.drain(..) {
+                if let Some(step) = self.open.get_mut(&id) {
+                    step.gpus.entry(gpu).and_modify(|it| it.behind_unseen = 0);
+                }
+            }
+        }
         // Live work is reported after later steps have begun. Each of those tells the next.
         if let Some((_, next)) = launch.and_then(|it| self.open.range_mut(it.call..).next()) {
             next.wait_until(gpu, work.time.end);
@@ -97,10 +126,11 @@ impl StepTimes {
         let queued_ns = launch.map_or(0, |it| work.time.start.saturating_sub(it.time.end));
         for candidate in innermost.outwards().filter(|it| it.repeats.get() != Some(&false)) {
             let Some(step) = self.open.get_mut(&candidate.id) else { continue };
-            if is_first && queued_ns >= BEHIND_UNSEEN_NS {
-                step.wait_until(gpu, work.time.start);
-            }
             let on_gpu = step.gpus.entry(gpu).or_default();
+            if is_first && queued_ns >= BEHIND_UNSEEN_NS {
+                on_gpu.behind_unseen = work.time.start;
+                seen.behind_unseen.push(candidate.id);
+            }
             self.held -= on_gpu.splitter.held();
             on_gpu.add(work.time, activity);
             self.held += on_gpu.splitter.held();
@@ -148,7 +178,7 @@ impl StepTimes {
         let Gathered { gpus, silent_launch, lacks_work } = self.open.remove(&candidate.id)?;
         self.held -= gpus.values().map(|gpu| gpu.splitter.held()).sum::<usize>();
         if let Some((_, next)) = self.open.range_mut(candidate.id..).next() {
-            gpus.iter().for_each(|(gpu, it)| next.wait_until(*gpu, it.ready));
+            gpus.iter().for_each(|(gpu, it)| next.wait_until(*gpu, it.ready()));
         }
         if candidate.is_step() == Some(false) || host.usable_duration().is_none() {
             return None;

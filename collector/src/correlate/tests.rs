@@ -114,6 +114,27 @@ fn work_belongs_to_the_range_that_launched_it() {
 }
 
 #[test]
+fn a_step_is_not_behind_unseen_work_if_earlier_work_is_only_reported_later() {
+    const MS: u64 = 1_000_000;
+    let start_of_step = |earlier: Option<Event>| {
+        let mut events = vec![
+            call(Domain::Hip, 1, MS, MS + 1, earlier.is_some().into()),
+            range("step", 2, 10 * MS, Some(20 * MS)),
+            call(Domain::Hip, 3, 11 * MS, 11 * MS + 1, 2),
+            kernel(3, 15 * MS, 16 * MS),
+        ];
+        events.extend(earlier.into_iter().chain([kernel(3, 16 * MS, 17 * MS)]));
+        let (out, _) = run_one(Correlator::live(), events);
+        out.iter().find_map(|record| match &record.event {
+            Event::RangeSummary(summary) => summary.step.as_ref().map(|it| it.time.start),
+            _ => None,
+        })
+    };
+    assert_eq!(start_of_step(None), Some(15 * MS));
+    assert_eq!(start_of_step(Some(kernel(1, 2 * MS, 3 * MS))), Some(10 * MS));
+}
+
+#[test]
 fn damaged_times_are_marked_and_kept() {
     let events = vec![
         call(Domain::Hip, 1, 50, 60, 3),
