@@ -128,8 +128,11 @@ def llama(bench: Bench) -> Iterator[Row]:
         # It makes one token before those that it times.
         for_a_token = int(kernels.replace(",", "")) / (TOKENS * REPETITIONS + 1)
         release, ours = (ns / for_a_token / 1000 for ns in added(rounds, token_ns))
+        # A token is mostly waiting, so single rounds scatter.
+        each = sorted(added([it], token_ns)[1] / for_a_token / 1000 for it in rounds)
+        figure = f"{ours:.2f} µs (rounds from {each[0]:.2f} to {each[-1]:.2f})"
         what = f"Time added to llama.cpp's main thread for each kernel, {way}"
-        yield Row(what, "0.6 µs", f"{ours:.2f} µs", ours <= 0.6, f"{release:.2f} µs")
+        yield Row(what, "0.6 µs", figure, ours <= 0.6, f"{release:.2f} µs")
 
 
 def first_launch(bench: Bench) -> Iterator[Row]:

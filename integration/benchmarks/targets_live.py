@@ -62,7 +62,8 @@ def polls(bench: Bench) -> Iterator[Row]:
         began = time.perf_counter()
         done, peak = with_peak(bench.live(command), f"poll_loop {POLLS}")
         [lost] = re.findall(r"; lost ([\d,]+)", done.stderr)
-        return done, peak, f"{peak:,.0f} MB, {time.perf_counter() - began:.0f} s, {lost} lost"
+        seconds, size = time.perf_counter() - began, done.trace.stat().st_size / 1e6
+        return done, peak, f"{peak:,.0f} MB, {seconds:.0f} s, a file of {size:.1f} MB, {lost} lost"
 
     (*_, release), (done, peak, figure) = once(bench.release), once(bench.ours)
     steps, made = (int(word) for word in done.stdout.split()[::2])

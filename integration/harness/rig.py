@@ -39,7 +39,7 @@ ABSENT = 77
 @functools.cache
 def _built(runtime: str) -> Path:
     make = ["make", "-s", f"-j{os.cpu_count()}", f"ORACLES_DIR={ORACLES.resolve()}", runtime]
-    if ROCM:
+    if runtime == "installed":
         if not Path(ROCM, "lib/libamdhip64.so").exists():
             raise FileNotFoundError(f"{ROCM} has no HIP: set ROCSPAN_TEST_ROCM to ROCm's folder")
         make.append(f"ROCM={Path(ROCM).resolve()}")

@@ -75,13 +75,20 @@ def test_a_full_ring_drops_and_counts_and_keeps_the_names(live):
 @one_runtime
 def test_a_full_ring_drops_calls_before_launches_and_those_before_work_and_ranges(live):
     waits, launches = 12_000, 2_000
+
+    def is_all_written():
+        asked = [binary(), "summary", "--json", live.trace]
+        summary = subprocess.run(asked, capture_output=True, text=True).stdout
+        return '"last"' in summary and len(live.rig.device().kernels) > launches
+
     with live.started(live.command("scripted", ["--ring-size", 1])) as rocspan:
         ask(rocspan, "timed:1:1 wait")
         os.kill(rocspan.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, rocspan.pid, os.WSTOPPED)
         # The launches are not waited for, so that another thread's ring takes their kernels.
         ask(rocspan, f"{'wait ' * waits} timed:{launches}:1 push:last pop")
         os.kill(rocspan.pid, signal.SIGCONT)
-        wait_until("all kernels have run", lambda: len(live.rig.device().kernels) > launches)
+        wait_until("the ring is empty, and all kernels have run", is_all_written)
         done = live.finish(rocspan)
     found = tally(done.trace)
     assert (found.of("kernel"), found.of("roctx")) == ({"timed_kernel": launches + 1}, {"last": 1})
@@ -115,7 +122,7 @@ def ranges_in_pieces(folder):
 
 
 def ranges_in_spans(folder):
-    return sum(span.name in NAMES for span in read_spans(folder / "cut.otlp.jsonl"))
+    return sum(span.full_name in NAMES for span in read_spans(folder / "cut.otlp.jsonl"))
 
 
 def ranges_in_csv(folder):
@@ -170,7 +177,7 @@ def test_a_stuck_otlp_endpoint_holds_up_neither_the_program_nor_the_file(live):
     assert sum(found.of("roctx").values()) == 20_000
     [kept] = live.folder.glob("rocspan-unsent-*.otlp.jsonl")
     unsent = read_spans(kept)
-    assert sum(span.name in NAMES for span in unsent) == 20_000
+    assert sum(span.full_name in NAMES for span in unsent) == 20_000
     assert len(unsent) in reported_losses(done.stderr)
 
 

@@ -28,7 +28,8 @@ def test_each_step_keeps_its_polls_and_the_one_that_succeeded(live):
     done.assert_whole()
     records = done.named("hipEventQuery", "hip")
     assert calls(done.timeline, "hipEventQuery") == polls > 10 * len(records)
-    assert done.total("calls") == calls(done.timeline)
+    # HIP may ring a doorbell as it shuts down.
+    assert done.total("calls") == calls(done.timeline) + len(done.timeline.of("hsa"))
     successes = [it for it in records if it.arguments["result"] == 0]
     ranges, kernels = done.named("step", "roctx"), done.named("timed_kernel", "kernel")
     assert len(successes) == steps
@@ -96,6 +97,7 @@ def test_an_attachment_has_the_last_polls_of_a_thread_that_lives_on(live):
             with target.attached(*options) as attachment:
                 ask(target.process, f"wait poll:{POLLS}")
                 done = attachment.detach()
-            assert calls(done.timeline) == expected + 1
+            # The script also waits, and asks for the last error.
+            assert calls(done.timeline) == expected + 2
             assert calls(done.timeline, "hipStreamQuery") == expected
             assert done.total("records_filtered") == 0, "the probe itself leaves them out"
