@@ -131,7 +131,8 @@ pub fn records() -> Vec<Record> {
     let mut batches = batches_of_the_sample();
     batches
         .insert(0, vec![work(0, 91, 92, Operation::Transfer(fill)), Event::Sample(sample.into())]);
-    batches.insert(0, ranges.into_iter().chain([callback, barrier]).collect());
+    let polls = Event::Call(Call { folded: Folded { calls: 3, ns: 4 }, ..call(13, 72, 78, 0) });
+    batches.insert(0, ranges.into_iter().chain([callback, barrier, polls]).collect());
     batches.insert(
         1,
         WaitKind::ALL.map(wait).into_iter().chain([gap, work(0, 80, 90, kernel())]).collect(),
@@ -218,7 +219,7 @@ fn batches_of_the_sample() -> Vec<Vec<Event>> {
         Event::Call(Call { args: args.clone(), result: Some(-2), ..call(3, 200, 210, 3) }),
         work(3, 300, 400, Operation::Kernel(kernel_of_the_sample())),
         Event::Sample(Box::new(sample)),
-        Event::Call(Call { folded: Folded { calls: 3, ns: 30 }, ..call(4, 220, 260, 0) }),
+        Event::Call(call(4, 220, 260, 0)),
     ];
     let reading = CounterValue { name: "power".into(), value: 1.5 };
     let second = vec![
