@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from harness import kubernetes, node
+from harness import kubernetes, node, slurm
 from harness.command import binary
-from harness.node import CONTAINER, PROBE_DIR, as_user
+from harness.node import PROBE_DIR, as_user
 from harness.places import ROOT
 from harness.rig import one_runtime
 from harness.waiting import wait_until
@@ -74,22 +74,21 @@ def test_systemd_takes_the_unit_and_the_drop_in(tmp_path, rocspan):
     assert rocspan(*re.search(r"ExecStart=\S+ (.*)", UNIT)[1].split(), "--help").stdout
 
 
+@pytest.mark.slow
 @one_runtime
-def test_the_prolog_gets_a_task_to_an_agent_that_has_only_the_units_capabilities(live):
+def test_slurm_gets_its_tasks_to_an_agent_that_has_only_the_units_capabilities(live):
     bounded = [
         "setpriv",
         "--bounding-set=-all," + ",".join(f"+{it.lower()}" for it in CAPABILITIES),
     ]
-    # Slurm's part: it sets what the prolog prints, without a shell's expansions.
-    task = 'export $("$0" | sed -n "s/^export //p") TASK=1; exec "$@"'
-    with_prolog = ["sh", "-c", task, EXAMPLES / "slurm/task-prolog", *live.program("training 1")]
-    env = {"ROCSPAN_PROBE_DIR": PROBE_DIR, "SLURM_JOB_ID": "77", "SLURM_PROCID": "2"}
+    cluster = slurm.around(live.folder / "slurm", EXAMPLES / "slurm/task-prolog")
+    jobs = 'ROCSPAN_AGENT=off srun "$@" && srun --ntasks 2 "$@"'
+    words = ["sh", "-c", jobs, "-", "unshare", "--ipc", *as_user(1001), *live.program("training 1")]
     with node.running(live) as host, host.agent("--prometheus", 0, under=bounded) as agent:
-        for choice in ("off", ""):
-            under, chosen = [*CONTAINER, *as_user(1001)], {**env, "ROCSPAN_AGENT": choice}
-            with host.job(with_prolog, under, chosen, probe="") as job:
-                host.finish(job)
-        agent.until_it_says("left process")
-        assert agent.said.count("following process") == 1
+        with host.job(words, cluster, {"ROCSPAN_PROBE_DIR": PROBE_DIR}, probe="") as job:
+            host.finish(job)
+        agent.until_it_says("left process", 2)
+        assert agent.said.count("following process") == 2
         totals = ("rocm_kernel_duration_seconds_count", "job_id", "rank")
-        wait_until("it is counted", lambda: agent.totals(*totals) == {("77", "2"): 9})
+        expected = {("2", "0"): 9, ("2", "1"): 9}
+        wait_until("they are counted", lambda: agent.totals(*totals) == expected)
