@@ -212,12 +212,13 @@ def forked() -> None:
 
 
 def on_request() -> None:
-    """For each line of input: as many other calls as it says, a kernel, and then its stack."""
+    """For each line of input: as many marks as it says, a kernel, and then its stack."""
     arguments(0)
+    roctx = ctypes.CDLL(os.path.join(os.path.dirname(os.environ["HIP_LIBRARY"]), "libroctx64.so.4"))
     print("ready", flush=True)
     for line in sys.stdin:
         for _ in range(int(line)):
-            hip.hipGetLastError()
+            roctx.roctxMarkA(b"." * 64)
         number, frame = next(launcher.numbers), sys._getframe()
         launch, finish = hip.hipModuleLaunchKernel, hip.hipDeviceSynchronize
         (launch(*arguments(number)), finish(), say(number, frame))
