@@ -102,8 +102,9 @@ impl Node {
 #[inline]
 pub fn shape(grid: [u32; 3], workgroup: [u32; 3]) -> u32 {
     // HIP shrinks a workgroup that is larger than the grid.
-    let workgroup = [0, 1, 2].map(|axis| workgroup[axis].min(grid[axis]));
-    (grid.into_iter().chain(workgroup).map(u64::from).fold(1, mix) >> 32) as u32 | 1
+    let word =
+        |axis: usize| u64::from(workgroup[axis].min(grid[axis])) << 32 | u64::from(grid[axis]);
+    ([0, 1, 2].map(word).into_iter().fold(1, mix) >> 32) as u32 | 1
 }
 
 #[inline]

@@ -202,11 +202,15 @@ pub fn enter(mut origin: Origin, entry: Option<Entry>) {
         let correlation = new_correlation();
         let argument_bytes = argument_bytes as u32;
         let enter = Enter { time: now(), correlation, function, argument_bytes };
-        let epoch = output::open_with(priority, |ring| {
-            let polling = polling.filter(|_| depth == 0);
-            frame.is_poll.set(polling.is_some_and(|it| polls::enter(ring, it, &enter, tail)));
-            frame.is_poll.get() || ring.write(Enter::KIND, priority, enter.as_bytes(), tail)
-        });
+        let epoch = output::open_with(
+            priority,
+            #[inline(always)]
+            |ring| {
+                let polling = polling.filter(|_| depth == 0);
+                frame.is_poll.set(polling.is_some_and(|it| polls::enter(ring, it, &enter, tail)));
+                frame.is_poll.get() || ring.write(Enter::KIND, priority, enter.as_bytes(), tail)
+            },
+        );
         if let Some(epoch) = epoch {
             frame.epoch.set(epoch);
             (origin.correlation, origin.start) = (correlation, enter.time);
@@ -238,10 +242,14 @@ pub fn exit(describe: impl FnOnce(&mut Exit)) {
             destination: NO_AGENT,
         };
         describe(&mut exit);
-        output::close_with(frame.epoch.get(), |ring| {
-            is_poll && polls::exit(ring, &exit)
-                || ring.write(Exit::KIND, Exit::PRIORITY, exit.as_bytes(), &[])
-        });
+        output::close_with(
+            frame.epoch.get(),
+            #[inline(always)]
+            |ring| {
+                is_poll && polls::exit(ring, &exit)
+                    || ring.write(Exit::KIND, Exit::PRIORITY, exit.as_bytes(), &[])
+            },
+        );
     }
     if launches {
         LAUNCHING.fetch_sub(1, SeqCst);

@@ -47,13 +47,20 @@ pub fn emit<B: Body>(body: &B, tail: &[u8]) -> bool {
 /// The same for the beginning of a call or range. Returns the [`session::epoch`] that it is in.
 #[inline(always)]
 pub fn emit_opening<B: Body>(body: &B, tail: &[u8]) -> Option<u64> {
-    open_with(B::PRIORITY, |ring| ring.write(B::KIND, B::PRIORITY, body.as_bytes(), tail))
+    open_with(
+        B::PRIORITY,
+        #[inline(always)]
+        |ring| ring.write(B::KIND, B::PRIORITY, body.as_bytes(), tail),
+    )
 }
 
 /// The same, for a caller that writes the record itself and says whether it has.
 #[inline(always)]
 pub fn open_with(priority: Priority, write: impl FnOnce(&mut Writer) -> bool) -> Option<u64> {
-    let written = with_ring(|owner, ring| write(ring).then_some(owner.process_start));
+    let written = with_ring(
+        #[inline(always)]
+        |owner, ring| write(ring).then_some(owner.process_start),
+    );
     if written.is_none() && priority.is_counted() {
         session::segment().inspect(|segment| segment.count_dropped_no_ring());
     }
