@@ -34,7 +34,7 @@ use calls::Calls;
 use foldhash::HashSet;
 use held::Texts;
 use notes::Notes;
-use process::ProcessState;
+use process::{MAX_LOST, ProcessState};
 use rocspan_wire::capture::Capture;
 use rocspan_wire::escape::Escape;
 use rocspan_wire::records::{MAX_TAIL, Message, is_definition};
@@ -230,7 +230,8 @@ impl Decoder {
             self.processes.values().for_each(|process| process.pause(time, correlator));
         }
         // The count is the session's, so any process can report it.
-        self.dropped_no_ring += batch.dropped_no_ring;
+        self.dropped_no_ring =
+            self.dropped_no_ring.saturating_add(batch.dropped_no_ring).min(MAX_LOST);
         if let Some(process) = self.processes.values().next() {
             process.lose(
                 NO_RING,

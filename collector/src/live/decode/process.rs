@@ -43,7 +43,7 @@ const FEW_LAUNCHED: u32 = 16;
 /// Announced work may have been lost. One operation of it is written off in so many nanoseconds.
 const WRITE_OFF_NS: Nanos = 10_000;
 /// No loss that is reported at once is greater, so that sums of them do not overflow.
-const MAX_LOST: u64 = u32::MAX as u64;
+pub const MAX_LOST: u64 = u32::MAX as u64;
 
 /// A GPU reads some dozens of counters at a time, with short names.
 const MAX_COUNTERS: usize = 1 << 10;
