@@ -124,6 +124,7 @@ impl Meter {
             // These count at most as records. A range is measured from its summary.
             Event::Call(_)
             | Event::Thread(_)
+            | Event::ThreadEnd(_)
             | Event::Range(_)
             | Event::RangeEnd(_)
             | Event::Mark(_)
@@ -215,7 +216,11 @@ impl Meter {
             Event::RangeSummary(range) => {
                 let names = &self.owners.at(&state.owner).names;
                 let reading = readings::range(range, |table, name, _| names.label(table, name));
-                ([Some(reading), None, None], range.time.end)
+                let step = range.step.as_ref().map(|step| {
+                    let name = names.label(Table::Steps, &range.owner.family);
+                    (Key::new(Metric::StepDuration, None, Some(name)), step.time.duration())
+                });
+                ([Some(reading), step, None], range.time.end)
             }
             _ => return, // an observer is shown no other kind
         };

@@ -101,16 +101,27 @@ struct Timestamp {
 }
 
 pub fn render(points: &[Point<'_>]) -> Vec<u8> {
-    families(points).flat_map(|it| family(it).encode_length_delimited_to_vec()).collect()
+    let has_exemplars = |point: &Point<'_>| {
+        point.value.histogram.as_ref().is_some_and(|it| !it.exemplars.is_empty())
+    };
+    let mut bytes = Vec::new();
+    for family in families(points) {
+        // Prometheus 3.5 skips as many of a series's exemplars as it has read in the message so far.
+        for points in family.points.split_inclusive(|point| has_exemplars(point)) {
+            bytes.extend(message(&family, points).encode_length_delimited_to_vec());
+        }
+    }
+    bytes
 }
 
-fn family(Family { name, description, points }: Family<'_>) -> MetricFamily {
+/// Of some of a family's series.
+fn message(Family { name, description, .. }: &Family<'_>, points: &[&Point<'_>]) -> MetricFamily {
     let (kind, name) = match description.kind {
-        Kind::Counter => (COUNTER, name + "_total"),
-        Kind::UpDown | Kind::Gauge => (GAUGE, name),
-        Kind::Histogram => (HISTOGRAM, name),
+        Kind::Counter => (COUNTER, format!("{name}_total")),
+        Kind::UpDown | Kind::Gauge => (GAUGE, name.clone()),
+        Kind::Histogram => (HISTOGRAM, name.clone()),
     };
-    let metric = |point: &Point<'_>| {
+    let metric = |point: &&Point<'_>| {
         let value = description.unit.real(point.value.total);
         Metric {
             labels: point.labels().into_iter().map(label).collect(),
@@ -119,7 +130,7 @@ fn family(Family { name, description, points }: Family<'_>) -> MetricFamily {
             histogram: point.value.histogram.as_ref().map(|it| native(it, value)),
         }
     };
-    let metrics = points.into_iter().map(metric).collect();
+    let metrics = points.iter().map(metric).collect();
     MetricFamily { name, help: description.help.into(), kind, metrics }
 }
 
