@@ -1,12 +1,13 @@
 # Test these with: promtool test rules alerts_test.yaml
 groups:
-  # It fires within 30 s of the launch: 15 s, 2 s in rocspan, a scrape, and an evaluation.
+  # It fires 12 s after the launch, plus up to 3 s in rocspan, a scrape or push, and an evaluation.
   - name: rocspan-hangs
     interval: 1s
     rules:
       - alert: GpuHung
-        # `operation` is set once one operation has been the oldest for 10 s.
-        expr: rocm_gpu_oldest_pending_seconds{operation!=""} >= 15
+        # `operation` is set once one operation has been the oldest for 10 s. Raise the threshold
+        # if ranks wait longer for each other on purpose, as while one saves a checkpoint.
+        expr: rocm_gpu_oldest_pending_seconds{operation!=""} >= 12
         labels:
           severity: critical
         annotations:

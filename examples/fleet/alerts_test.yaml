@@ -2,18 +2,18 @@ rule_files: [alerts.yaml]
 evaluation_interval: 1s
 
 tests:
-  # It was launched at 4 s, and the scrape at 20 s finds a value that is 2 s old: the worst case.
+  # It was launched at 6 s, and the scrape at 20 s finds a value that is 3 s old: the worst case.
   - name: A hung collective fires within 30 s, and a deep queue does not
     interval: 10s
     input_series:
       - series: rocm_gpu_oldest_pending_seconds{hostname="a", gpu_id="0"}
-        values: 0 4 stale
+        values: 0 1 stale
       - series: rocm_gpu_oldest_pending_seconds{hostname="a", gpu_id="0", operation="k", collective="ncclAllReduce"}
-        values: _ _ 14 24 stale
+        values: _ _ 11 21 stale
       - series: rocm_gpu_oldest_pending_seconds{hostname="a", gpu_id="1"}
         values: 60x4
       - series: rocm_gpu_oldest_pending_seconds{hostname="b", gpu_id="2", operation="gemm"}
-        values: _ _ _ _ 15
+        values: _ _ _ _ 12
     alert_rule_test:
       - {alertname: GpuHung, eval_time: 29s}
       - alertname: GpuHung

@@ -1,4 +1,5 @@
-# The dashboard and the alerts need native histograms: --enable-feature=native-histograms.
+# The dashboard and the alerts need native histograms: --enable-feature=native-histograms, or from
+# Prometheus 3.8 on, `scrape_native_histograms: true` under `global`.
 global:
   scrape_interval: 10s
 

@@ -104,6 +104,9 @@ def exporter(text: str) -> Iterator[str]:
             self.end_headers()
             self.wfile.write(text.encode())
 
+        def log_message(self, *_: object) -> None:
+            pass
+
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

@@ -4,13 +4,13 @@ import math
 import re
 import time
 from collections import defaultdict
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 from pytest import approx
 
-from harness import fleet, metrics
+from harness import fleet, metrics, node
 from harness.collectives import joined
-from harness.fleet import DASHBOARD, FLEET, QUERIES, filled
+from harness.fleet import DASHBOARD, QUERIES, filled
 from harness.live import ask, hear
 from harness.ports import free_ports
 from harness.rig import need_null_gpu, one_runtime
@@ -32,23 +32,14 @@ SLOW = 9997
 GAUGES = ["Memory in use", "Scratch in use"]
 
 
-@contextmanager
-def agent(live, *options, env):
-    command = live.command(["sh", "-c", "env | tr '\\n' '\\t'; echo; cat"], [*options, "--graph-trace", "graph"])
-    with live.started(command, 2, env) as run:
-        yield dict(it.split("=", 1) for it in hear(run).split("\t") if "=" in it)
-        live.finish(run)
-
-
 class Jobs:
-    """A training job, a job of two ranks, one that hangs, one that idles, and one that loses work."""
+    """A job that trains, one of two ranks, one that hangs, one that idles, and one with losses."""
 
-    def __init__(self, live, stack, env):
+    def __init__(self, host, stack):
         def start(program, job, rank=0, gpu=0):
             identity = {"SLURM_JOB_ID": job, "SLURM_PROCID": rank, "HIP_VISIBLE_DEVICES": gpu}
-            words = [str(word) for word in live.program(program)]
-            own = env | {name: str(value) for name, value in identity.items()}
-            return stack.enter_context(live.started(words, 2, own))
+            env = {name: str(value) for name, value in identity.items()}
+            return stack.enter_context(host.job(program, env=env, gpus=2))
 
         hung = start("rccl_script", "hung", gpu=1)
         ask(hung, joined(0, file="hung") + "capture allreduce:9999 instantiate replay:1")
@@ -57,8 +48,14 @@ class Jobs:
         for number, rank in enumerate(self.ranks):
             ask(rank, joined(0, file=f"id{number}"))
         assert hear(start("rank 0 2", "idle")) == "waiting"
-        assert live.finish(start("hsa_unusual doorbell", "lossy")).status == 0
+        assert host.live.finish(start("hsa_unusual doorbell", "lossy")).status == 0
         self.steps = self.rounds = 0
+
+    def pids(self):
+        """As the device's log has them."""
+        pids = {str(n): node.find(it.pid, "rccl_script") for n, it in enumerate(self.ranks)}
+        pids["train"] = node.find(self.trainer.pid, "scripted")
+        return {name: node.in_node(pid) for name, pid in pids.items()}
 
     def work(self, steps, kernel_ns, counts):
         """Each rank does four all-reduces of its count."""
@@ -70,11 +67,12 @@ class Jobs:
 
     def scraped(self, store):
         """The time of a scrape that has all their work so far."""
+        # Each rank also runs one kernel as it starts, and waits for it.
         counts = {
-            "kernel": 2 * self.steps + 8 * self.rounds,
+            "kernel": 2 * self.steps + 8 * self.rounds + 2,
             "copy": self.steps,
             "step": self.steps,
-            "sync": self.steps + 2 * self.rounds,
+            "sync": self.steps + 2 * self.rounds + 2,
         }
         count = 'sum(histogram_count(rocm_%s_duration_seconds{job_id=~"train|pair"}))'
         at = 0
@@ -95,11 +93,6 @@ def between(first, last):
 
 def quantile(values, share):
     return sorted(values)[math.ceil(share * len(values)) - 1]
-
-
-def alert_expression(name):
-    pattern = rf"alert: {name}\n +expr: \|\n(.*?)\n +for:"
-    return re.search(pattern, (FLEET / "alerts.yaml").read_text(), re.DOTALL)[1]
 
 
 def rates(trace, kernels, since, seconds):
@@ -150,26 +143,34 @@ def test_each_query_and_alert_gives_what_happened(live, tmp_path):
     with (
         fleet.exporter(POWER) as amd,
         fleet.back_end(tmp_path, {"rocspan": f"127.0.0.1:{port}", "amd": amd}) as back,
+        node.running(live) as host,
     ):
-        store, asked = back.prometheus, set()
+        store, asked, fired = back.prometheus, set(), set()
+        of_jobs = {"job_id": "train|pair"}
 
         def panel(title, at=None, **chosen):
             asked.add(title)
             return [store.query(filled(it, **chosen), time=at or "") for it in QUERIES[title]]
 
-        def firing():
+        def note_alerts():
+            """That of the job with losses ends when its series expire."""
             alerts = [it for it in store.api("alerts")["alerts"] if it["state"] == "firing"]
-            return {(it["labels"]["job_id"], it["annotations"]["summary"]) for it in alerts}
+            fired.update(
+                (it["labels"].get("job_id"), it["annotations"]["summary"]) for it in alerts
+            )
+            return fired
 
         outputs = ["--prometheus", port, "--otlp", back.collector, "--otlp-metrics", back.collector]
         env = {"NODE_NAME": NODE, "OTEL_METRIC_EXPORT_INTERVAL": "2000"}
-        with agent(live, *outputs, env=env) as for_jobs, ExitStack() as stack:
-            jobs = Jobs(live, stack, for_jobs)
+        with host.agent(*outputs, "-o", live.trace, env=env) as agent, ExitStack() as stack:
+            launched = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+            jobs = Jobs(host, stack)
             jobs.work(3, MS, [10, 10])
             first = jobs.scraped(store)
             since = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
             jobs.work(11, MS, [10, 10])
             middle = jobs.scraped(store)
+            note_alerts()
             jobs.work(10, 50 * MS, [SLOW, 10])
             last = jobs.scraped(store)
 
@@ -178,13 +179,14 @@ def test_each_query_and_alert_gives_what_happened(live, tmp_path):
                 ("hung", "GPU 1 of n1 is stuck in ncclAllReduce"),
                 ("lossy", f"Records are missing from the metrics of n1: {cause}"),
             }
-            wait_until("the alerts fire", lambda: firing() == alerts)
+            wait_until("the alerts fire", lambda: note_alerts() >= alerts)
+            assert fired == alerts
             [stuck] = panel("Stuck operations")
             [(labels, age)] = stuck.items()
-            # The labels' names are in the order of the alphabet, and the second is the communicator.
-            assert labels[:1] + labels[2:] == ("ncclAllReduce", "1", NODE, "hung", "graph 1", "0")
-            [hung] = live.rig.device().hung
-            assert 15 <= age < (time.clock_gettime_ns(time.CLOCK_BOOTTIME) - hung.start) / 1e9 + 60
+            # The labels are in the order of their names, and the second is the communicator.
+            assert labels[0] == "ncclAllReduce"
+            assert labels[2:] == ("1", NODE, "hung", "graph 1", "0", "1")
+            assert 12 <= age < (time.clock_gettime_ns(time.CLOCK_BOOTTIME) - launched) / 1e9
             assert panel("Oldest pending operation", job_id="hung")[0]["1", NODE] >= age
             assert panel("Pending operations", job_id="hung") == [{("1", NODE): 1}]
             assert panel("Hung GPUs") + panel("Hung GPUs", job_id="pair") == [{(): 1}, {(): 0}]
@@ -195,19 +197,25 @@ def test_each_query_and_alert_gives_what_happened(live, tmp_path):
                 assert held == back.pushed.query(filled(QUERIES[title][0], job_id="idle")) != {}
             pushed = 'sum(rocm_kernel_duration_seconds_count{job_id="train"})'
             wait_until("it is pushed", lambda: back.pushed.query(pushed) == {(): 2 * jobs.steps})
+            hangs = filled(*QUERIES["Stuck operations"])
+            wait_until("the hang is pushed", lambda: set(back.pushed.query(hangs)) == {labels})
             assert set(panel("Spans waiting to be sent")[0]) == {()}
-            settled = time.time()
-            pids = {"train": jobs.trainer.pid, "0": jobs.ranks[0].pid, "1": jobs.ranks[1].pid}
+            assert metrics.get(agent.url.replace("/metrics", "/healthz")) == "ok\n"
+            settled, pids = time.time(), jobs.pids()
+            assert agent.stop() == 0
 
         def steps_sent():
-            return sum(span.name.startswith("step#") for span in back.spans.spans())
+            return {(it.trace_id, it.span_id) for it in back.spans.spans() if it.name == STEP}
 
-        wait_until("the steps are spans", lambda: steps_sent() == jobs.steps)
+        wait_until("the steps are spans", lambda: len(steps_sent()) == jobs.steps)
+        [found] = store.api("query_exemplars", query=filled(QUERIES["Step duration"][1], **of_jobs))
+        linked = {(it["labels"]["trace_id"], it["labels"]["span_id"]) for it in found["exemplars"]}
+        assert linked <= steps_sent()
         ran = live.rig.device().kernels
         every = {name: [it for it in ran if it.pid == pid] for name, pid in pids.items()}
         kernels = {name: [it for it in all if it.start > since] for name, all in every.items()}
         steps, expected = rates(live.trace, kernels, since, last - first)
-        window = {"__rate_interval": between(first, last), "job_id": "train|pair"}
+        window = {"__rate_interval": between(first, last), **of_jobs}
         for title, values in expected.items():
             assert panel(title, last, **window) == [approx(it, rel=2e-3) for it in values], title
 
@@ -220,20 +228,27 @@ def test_each_query_and_alert_gives_what_happened(live, tmp_path):
         ]
 
         # These count whole intervals, so they are asked when the last is over.
-        later, of_jobs = settled + 10, {"job_id": "train|pair"}
+        later = settled + 10
         assert panel("GPUs traced", later) == [{(): 2}]
         assert panel("Kernels", later, **of_jobs) == [{(): sum(map(len, every.values()))}]
         assert panel("Records lost", later, job_id="train") == [{(): 0}]
-        timed = store.query('sum(histogram_count(rocm_kernel_duration_seconds{job_id="lossy"}))')
-        assert panel("Records lost", later) == [{(): 40 - timed.get((), 0)}]
-        total = {name: sum(it.end - it.start for it in all) / 1e9 for name, all in every.items()}
-        by_time = {("timed_kernel",): total["train"], (COLLECTIVE,): total["0"] + total["1"]}
+        timed = 'sum(histogram_count(rocm_kernel_duration_seconds{job_id="lossy"}))'
+        untimed = 40 - store.query(timed, time=middle).get((), 0)
+        assert panel("Records lost", later, job_id="lossy") == [{(): untimed}]
+        by_name = {
+            ("timed_kernel",): [*every["train"], every["0"][0], every["1"][0]],
+            (COLLECTIVE,): every["0"][1:] + every["1"][1:],
+        }
+        by_time = {name: sum(it.end - it.start for it in of) / 1e9 for name, of in by_name.items()}
         assert panel("Kernels by time", later, **of_jobs) == [approx(by_time, rel=2e-3)]
         assert asked == set(QUERIES)
 
-        # These alerts look at an hour, so their ranges become those between the three scrapes.
+        rules = {it["name"]: it for group in store.api("rules")["groups"] for it in group["rules"]}
+        assert {it.get("lastError") for it in rules.values()} == {None}
+
+        # The others wait for minutes, so their ranges become those between the three scrapes.
         def alert(name, labels):
-            text = alert_expression(name).replace("[5m]", f"[{between(middle, last)}]")
+            text = rules[name]["query"].replace("[5m]", f"[{between(middle, last)}]")
             earlier = f"[{between(first, middle)}] offset {round((last - middle) * 1000)}ms"
             text = text.replace("[1h] offset 5m", earlier)
             return store.query(f"max by ({labels}) ({text})", time=last)
@@ -245,6 +260,10 @@ def test_each_query_and_alert_gives_what_happened(live, tmp_path):
         lead = (waits[0] - waits[1]) / 2 / (last - middle)
         expected = {("pair", "1"): lead} if lead > 0.1 else {}
         assert alert("StragglerRank", "job_id, rank") == approx(expected, rel=2e-3)
+        undelivered = store.query("sum by (signal) (rocspan_otlp_undelivered_total)", time=last)
+        assert undelivered == {("metrics",): 0, ("traces",): 0}
+        assert alert("RocspanCannotDeliver", "signal") == alert("RocspanAgentDown", "job") == {}
+        wait_until("the agent is missed", lambda: store.query(rules["RocspanAgentDown"]["query"]))
 
         offered = {}
         for variable in DASHBOARD["templating"]["list"][1:]:

@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 from harness import metrics
-from harness.live import Live, hear
+from harness.live import Live, ask, hear
 from harness.metrics import exported, get, lint, samples, union
 from harness.places import EXAMPLE
 from harness.receiver import attributes, free_ports
@@ -266,6 +266,26 @@ def test_deltas_follow_one_another_and_add_up(rocspan, receiver, tmp_path):
     assert sum(it["sum"] for it in kernels) == approx(sum(durations))
     in_buckets = [sum(map(int, it["positive"]["bucketCounts"])) for it in kernels]
     assert in_buckets == [int(it["count"]) for it in kernels] and sum(in_buckets) == 1000
+
+
+def test_a_live_runs_deltas_add_up_and_what_is_held_stays_cumulative(newest, receiver):
+    env = {
+        "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE": "delta",
+        "OTEL_METRIC_EXPORT_INTERVAL": "500",
+    }
+
+    def counts():
+        return [int(it["count"]) for it in points(receiver, "rocm.kernel.duration")]
+
+    command = newest.command("scripted", ["--otlp-metrics", receiver.http])
+    with newest.started(command, env=env) as run:
+        ask(run, "timed:3:1 wait")
+        wait_until("they are pushed", lambda: sum(counts()) == 3)
+        ask(run, "timed:4:1 wait")
+        newest.finish(run)
+    assert sum(counts()) == 7 and 0 not in counts()
+    assert {it["temporality"] for it in points(receiver, "rocm.gpu.busy")} == {DELTA}
+    assert {it["temporality"] for it in points(receiver, "rocspan.otlp.queued")} == {CUMULATIVE}
 
 
 def test_malformed_variables_are_said_and_ignored(rocspan, receiver):
