@@ -26,6 +26,8 @@ With no output named, it serves metrics at 127.0.0.1:9464. Spans are those of --
 /// Trace every process of this node that has the dormant probe, for as long as it runs
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("graph_trace", |it| it.default_value("graph")))]
+// Even if each token is a step, 200 agents then stay within what Tempo accepts by default.
+#[command(mut_arg("otlp_budget", |it| it.default_value("250")))]
 pub struct Agent {
     /// Keep the probe, librocspan.so, in this folder, which all users may then read. Programs that
     /// load it from there are traced from their first kernel [default: that of `rocspan probe`]
