@@ -68,15 +68,17 @@ pub struct Lender<'a> {
 
 impl Lender<'_> {
     /// Gives the work's packet a signal. A kernel whose ID is 0 gets one before anyone can see it.
+    /// `work` is a function so that the value is made where it stays, and is not copied there.
     #[inline(always)]
-    pub fn lend_to(&mut self, packet: &Packet, work: Pending) {
+    pub fn lend_to(&mut self, packet: &Packet, work: impl Fn() -> Pending) {
         let pool = self.pool.get_or_insert_with(|| lock(&self.signals.pool));
         let Some(signal) = pool.spare.pop().or_else(new_signal) else {
-            return work.count_untimed(UntimedCause::NoTimestamps);
+            return work().count_untimed(UntimedCause::NoTimestamps);
         };
-        self.without_id += usize::from(matches!(&work, Pending::Kernel(it, _) if it.dispatch == 0));
+        self.without_id +=
+            usize::from(matches!(work(), Pending::Kernel(it, _) if it.dispatch == 0));
         self.lent += 1;
-        pool.launched.push((signal, work));
+        pool.launched.push((signal, work()));
         // The thread that records has read this memory last, most likely on another core.
         sys::prepare_to_write(pool.launched.as_ptr_range().end.wrapping_add(1));
         packet.set_signal(signal);

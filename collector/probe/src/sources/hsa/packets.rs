@@ -12,7 +12,7 @@ use rocspan_wire::records::{Dispatch, Untimed, UntimedCause};
 
 use super::agents::Agent;
 use super::borrowed::Owner;
-use super::in_flight::{Lender, QueueSignals};
+use super::in_flight::QueueSignals;
 use super::packet::{Content, Kernel, Packet};
 use super::passage::Passage;
 use super::pending::Pending;
@@ -258,12 +258,14 @@ impl Held {
                             let follow = || {
                                 let kernel = packet.kernel(header);
                                 let is_lent = self.passage.is_none() && kernel.signal == 0;
-                                let work = launch.describe(&kernel, thread, |is_told| {
+                                let dispatch = launch.describe(&kernel, thread, |is_told| {
                                     if is_lent && !is_told { 0 } else { lender.next_id() }
                                 })?;
+                                let work = || Pending::Kernel(dispatch, agent.handle);
                                 match self.passage {
-                                    Some(it) => it.expect(queue, index, work, read == first),
-                                    None => follow(packet, kernel.signal, work, &mut lender),
+                                    None if is_lent => lender.lend_to(packet, work),
+                                    None => follow(kernel.signal, work()),
+                                    Some(it) => it.expect(queue, index, work(), read == first),
                                 }
                                 Some(())
                             };
@@ -318,7 +320,7 @@ impl Launch<'_> {
         content: &Kernel,
         thread: u32,
         id: impl FnOnce(bool) -> u64,
-    ) -> Option<Pending> {
+    ) -> Option<Dispatch> {
         let Self { origin, capture, agent, queue, .. } = *self;
         let Some(kernel) = self.kernels.kernel(content.object) else {
             output::count_drop();
@@ -354,17 +356,14 @@ impl Launch<'_> {
         if is_told {
             output::tell_of_launch(&{ dispatch });
         }
-        Some(Pending::Kernel(dispatch, agent.handle))
+        Some(dispatch)
     }
 }
 
-/// Arranges for a kernel's times to be taken. `signal` is the one that its packet came with.
-#[inline(always)]
-fn follow(packet: &Packet, signal: api::Handle, work: Pending, lender: &mut Lender) {
-    match signal {
-        0 => lender.lend_to(packet, work),
-        // SAFETY: the GPU is about to use it as a signal too.
-        _ if unsafe { borrowed::follow(signal, work, Owner::Program) } => {}
-        _ => borrowed::count_unfollowed(work),
+/// Arranges for a kernel's times to be taken from the signal that its packet came with.
+fn follow(signal: api::Handle, work: Pending) {
+    // SAFETY: the GPU is about to use it as a signal too.
+    if !unsafe { borrowed::follow(signal, work, Owner::Program) } {
+        borrowed::count_unfollowed(work);
     }
 }

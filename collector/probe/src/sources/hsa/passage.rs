@@ -163,7 +163,7 @@ impl State {
         let signal = packet.signal();
         let owner = if signal == kernel.signal { Owner::Program } else { Owner::Tool };
         if signal == 0 {
-            return signals.lender().lend_to(packet, work);
+            return signals.lender().lend_to(packet, || work);
         }
         let may_go_unheard = owner == Owner::Tool && self.route == Route::Markers;
         // SAFETY: the GPU is about to use the signal. We hear of its end, or HSA keeps it for us.
