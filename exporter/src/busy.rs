@@ -24,6 +24,8 @@ use rocspan_collector::record::{Interval, Nanos};
 pub struct Busy {
     /// By their starts. No two touch.
     stretches: BTreeMap<Nanos, Stretch>,
+    /// Those after them, for as long as they come in order.
+    newest: Vec<(Nanos, Stretch)>,
     most: usize,
     total: u64,
 }
@@ -37,7 +39,7 @@ struct Stretch {
 
 impl Default for Busy {
     fn default() -> Self {
-        Self { stretches: BTreeMap::new(), most: 1 << 16, total: 0 }
+        Self { stretches: BTreeMap::new(), newest: Vec::new(), most: 1 << 16, total: 0 }
     }
 }
 
@@ -58,10 +60,26 @@ impl Busy {
         if time.start == 0 || time.duration() == 0 {
             return 0;
         }
+        let last =
+            self.newest.last().map(|(_, it)| it).or_else(|| self.stretches.values().next_back());
+        let growth = if last.is_none_or(|it| it.end < time.start) {
+            self.newest.push((time.start, Stretch { end: time.end, idle: 0 }));
+            time.duration()
+        } else {
+            self.stretches.extend(self.newest.drain(..));
+            self.merge(time)
+        };
+        if self.stretches.len() + self.newest.len() > self.most {
+            self.coarsen();
+        }
+        self.total += growth;
+        growth
+    }
+
+    /// Joins an interval with the stretches that it touches, and returns what it adds to them.
+    fn merge(&mut self, time: Interval) -> u64 {
         let (mut whole, mut idle, mut counted) = (time, 0, 0);
-        let is_last = self.stretches.last_key_value().is_none_or(|(_, it)| it.end < time.start);
-        while !is_last
-            && let Some((&start, &old)) = self.stretches.range(..=time.end).next_back()
+        while let Some((&start, &old)) = self.stretches.range(..=time.end).next_back()
             && old.end >= time.start
         {
             self.stretches.remove(&start);
@@ -72,17 +90,12 @@ impl Busy {
             whole = whole.hull(Interval::new(start, old.end));
         }
         self.stretches.insert(whole.start, Stretch { end: whole.end, idle });
-        if self.stretches.len() > self.most {
-            self.coarsen();
-        }
-        let growth = whole.duration() - idle - counted;
-        self.total += growth;
-        growth
+        whole.duration() - idle - counted
     }
 
     /// Joins the older half of the stretches in pairs.
     fn coarsen(&mut self) {
-        let mut old = std::mem::take(&mut self.stretches).into_iter();
+        let mut old = std::mem::take(&mut self.stretches).into_iter().chain(self.newest.drain(..));
         let mut joined = Vec::with_capacity(self.most);
         while joined.len() < self.most / 4
             && let (Some((start, first)), Some((next, second))) = (old.next(), old.next())
@@ -118,7 +131,7 @@ mod tests {
     fn a_long_kernel_that_is_reported_after_many_short_ones_is_still_exact() {
         let mut busy = Busy { most: 16, ..Busy::default() };
         (1..=1000).for_each(|n| _ = busy.add(Interval::new(10 * n, 10 * n + 3)));
-        assert!(busy.stretches.len() <= 16);
+        assert!(busy.stretches.len() + busy.newest.len() <= 16);
         assert_eq!(busy.total(), 3000);
         busy.add(Interval::new(5, 10_005));
         assert_eq!(busy.total(), 10_000);

@@ -97,7 +97,7 @@ macro_rules! records {
 
         impl<'a> Message<'a> {
             /// `None` if the record is none of ours.
-            #[inline]
+            #[inline(always)]
             pub fn read(kind: u32, content: &'a [u8]) -> Option<Self> {
                 match kind {
                     $($name::KIND => $name::read(content).map(|(b, tail)| Self::$name(b, tail)),)*

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use rocspan_wire::records::Message;
+use rocspan_wire::records::{Body, Enter, Exit, Mark, PausedPop, PausedPush, Pop, Push, Start};
 use rocspan_wire::ring;
 use rocspan_wire::segment::Chunk;
 
@@ -16,15 +16,15 @@ pub fn times(bytes: &[u8]) -> impl Iterator<Item = (Nanos, usize)> {
     let mut offset = 0;
     ring::split(bytes).filter_map(move |(kind, content)| {
         offset += ring::record_bytes(content.len());
-        let time = match Message::read(kind, content)? {
-            Message::Enter(it, _) => it.time,
-            Message::Exit(it, _) => it.time,
-            Message::Push(it, _) => it.time,
-            Message::Pop(it, _) => it.time,
-            Message::PausedPush(it, _) => it.time,
-            Message::PausedPop(it, _) => it.time,
-            Message::Start(it, _) => it.time,
-            Message::Mark(it, _) => it.time,
+        let time = match kind {
+            Enter::KIND => Enter::read(content)?.0.time,
+            Exit::KIND => Exit::read(content)?.0.time,
+            Push::KIND => Push::read(content)?.0.time,
+            Pop::KIND => Pop::read(content)?.0.time,
+            PausedPush::KIND => PausedPush::read(content)?.0.time,
+            PausedPop::KIND => PausedPop::read(content)?.0.time,
+            Start::KIND => Start::read(content)?.0.time,
+            Mark::KIND => Mark::read(content)?.0.time,
             _ => return None,
         };
         Some((time, offset))
