@@ -50,13 +50,20 @@ fn text(json: &str) -> Cow<'_, str> {
 /// For arrays of small whole numbers and of strings without escapes, which have one spelling.
 fn without_spaces(json: &str) -> Option<String> {
     let (mut compact, mut in_string, mut digits) = (Vec::with_capacity(json.len()), false, 0);
-    for &byte in json.as_bytes() {
+    let mut rest = json.as_bytes();
+    while let Some(&byte) = rest.split_off_first() {
         digits = if byte.is_ascii_digit() { digits + 1 } else { 0 };
         match byte {
             b'\\' => return None,
             b'"' => in_string = !in_string,
             _ if in_string => {}
-            b' ' | b'\n' | b'\r' | b'\t' => continue,
+            b' ' | b'\n' | b'\r' | b'\t' => {
+                // In an indented file, most of an array is spaces.
+                while let Some(after) = rest.strip_prefix(b"    ") {
+                    rest = after;
+                }
+                continue;
+            }
             b'0' if compact.last() == Some(&b'-') => return None,
             b'[' | b']' | b',' | b'-' | b'0'..=b'9' if digits < 19 => {}
             _ => return None,
@@ -102,6 +109,7 @@ mod tests {
     fn an_array_is_spelled_as_serde_spells_it() {
         for json in [
             r#"[[8, -64], [],  ["a, b", ""]]"#,
+            "[\n          1,\n          \"     a\"\n     ]",
             r#"["\u00e9 \" ", 1]"#,
             "[-0, 1.50, 1e3, 123456789012345678901]",
             r#"[{"b": 1, "a": null}]"#,

@@ -44,12 +44,12 @@ pub struct Unpacker<'a> {
 }
 
 impl Pack for u64 {
-    #[inline]
+    #[inline(always)]
     fn pack(&self, out: &mut Packer) {
         put_varint(&mut out.bytes, *self);
     }
 
-    #[inline]
+    #[inline(always)]
     fn unpack(from: &mut Unpacker<'_>) -> Option<Self> {
         take_varint(&mut from.bytes)
     }
@@ -59,13 +59,13 @@ impl Pack for u64 {
 macro_rules! pack_as {
     ($type:ty, $other:ty, $to:expr, $from:expr) => {
         impl Pack for $type {
-            #[inline]
+            #[inline(always)]
             fn pack(&self, out: &mut Packer) {
                 let to: fn(&$type) -> $other = $to;
                 to(self).pack(out);
             }
 
-            #[inline]
+            #[inline(always)]
             fn unpack(from: &mut Unpacker<'_>) -> Option<Self> {
                 <$other>::unpack(from).map($from)
             }
@@ -126,11 +126,13 @@ pack_as!(bool, u64, |value| (*value).into(), |value| value != 0);
 pack_as!(f64, u64, |value| value.to_bits().swap_bytes(), |bits| f64::from_bits(bits.swap_bytes()));
 
 impl<T: Pack> Pack for Option<T> {
+    #[inline(always)]
     fn pack(&self, out: &mut Packer) {
         out.bytes.push(self.is_some().into());
         self.iter().for_each(|value| value.pack(out));
     }
 
+    #[inline(always)]
     fn unpack(from: &mut Unpacker<'_>) -> Option<Self> {
         Some(if *from.bytes.split_off_first()? == 0 { None } else { Some(T::unpack(from)?) })
     }

@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::io;
 use std::marker::PhantomData;
-use std::mem::{replace, swap};
+use std::mem::replace;
 use std::panic::resume_unwind;
 use std::thread::JoinHandle;
 
@@ -78,14 +78,15 @@ impl<const N: usize, T: Pack> Sorter<N, T> {
         Ok(Sorted { heads, runs, disk, dictionary: self.packer.dictionary, values: PhantomData })
     }
 
-    /// Waits for the run before, and takes its buffers in exchange for the full ones.
+    /// Waits for the run before, and fills its buffers with this one.
     fn end_run(&mut self) -> io::Result<Spill<N>> {
         let mut spill = match self.spilling.take() {
             Some(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic))?,
             None => replace(&mut self.spill, Spill::new(false)),
         };
-        swap(&mut spill.entries, &mut self.entries);
-        swap(&mut spill.values, &mut self.packer.bytes);
+        // Copies, so that the next run goes into memory that this core has in its cache.
+        spill.entries.append(&mut self.entries);
+        spill.values.append(&mut self.packer.bytes);
         Ok(spill)
     }
 }
