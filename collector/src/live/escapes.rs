@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rocspan_wire::escape::Escape;
 
 use super::Recorder;
-use super::process::{self, Mapping, PROBE, Process};
+use super::process::{self, Mapping, Process};
 
 /// A process that uses a GPU has this mapped.
 const HSA: [&str; 1] = ["libhsa-runtime64"];
@@ -48,11 +48,10 @@ impl EscapeWatch {
             if !maps.iter().any(Mapping::is_main_stack) {
                 continue;
             }
-            let [has_hsa, has_probe] =
-                [HSA, PROBE].map(|name| maps.iter().any(|mapping| mapping.is_of(&name)));
+            let has_hsa = maps.iter().any(|mapping| mapping.is_of(&HSA));
             // Its report would not reach us.
             let is_cut_off = process.has_other("ipc") && process.has_other("net");
-            let why = match (has_probe, is_cut_off) {
+            let why = match (process::has_probe(&maps), is_cut_off) {
                 (false, _) => Some("it was started without the probe"),
                 (true, true) => Some("it has its own IPC and network namespaces"),
                 (true, false) => None,

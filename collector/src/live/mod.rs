@@ -24,6 +24,7 @@ mod drain;
 mod error;
 mod escapes;
 mod installation;
+mod ipc;
 mod libraries;
 mod outlet;
 mod platforms;

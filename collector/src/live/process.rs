@@ -4,20 +4,17 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use nix::sched::{CloneFlags, setns};
 use procfs::process::{
     MMPermissions, MMapPath, MemoryMap, MemoryMaps, Stat, Status, all_processes,
 };
 use procfs::{FromRead, ProcResult};
-use rocspan_wire::{mailbox, segment};
+use rocspan_wire::segment;
 
-/// How the names of the probe's file, and of the libraries that it traces, begin.
-pub const PROBE: [&str; 1] = ["librocspan"];
-pub const ROCM: [&str; 4] =
+/// How the names of the libraries that the probe traces begin.
+const ROCM: [&str; 4] =
     ["libamdhip64", "libhsa-runtime64", "libroctx64", "librocprofiler-sdk-roctx"];
 
 /// A process. Its start time tells it from a later one that gets the same ID.
@@ -35,19 +32,6 @@ pub struct Mapping {
     pub offset: u64,
     path: MMapPath,
     inode: u64,
-}
-
-/// A System V segment of shared memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SharedMemory {
-    pub id: i32,
-    pub bytes: usize,
-    /// The ID of the process that made it, or 0 if that is out of our sight.
-    pub maker: u32,
-    /// The user as whom it did so.
-    pub user: u32,
-    /// How often it is mapped.
-    pub attached: u32,
 }
 
 impl Process {
@@ -178,55 +162,24 @@ impl Mapping {
         self.path == MMapPath::Stack
     }
 
-    /// The ID of the [`SharedMemory`] that it maps.
+    /// The ID of the [`SharedMemory`](super::ipc::SharedMemory) that it maps.
     pub fn shared_memory(&self) -> Option<i32> {
         matches!(self.path, MMapPath::Vsys(_)).then_some(self.inode as i32)
     }
 }
 
-/// The segments of the calling thread's IPC namespace.
-///
-/// procfs reads this file's user IDs as `u16`, and fails on all of it if any is larger.
-pub fn shared_memory() -> Vec<SharedMemory> {
-    let read = |line: &str| {
-        let [_key, id, _mode, bytes, maker, _last, attached, _owner, _group, user] =
-            *line.split_whitespace().collect::<Vec<_>>().first_chunk()?;
-        Some(SharedMemory {
-            id: id.parse().ok()?,
-            bytes: bytes.parse().ok()?,
-            maker: maker.parse().ok()?,
-            user: user.parse().ok()?,
-            attached: attached.parse().ok()?,
-        })
-    };
-    read_text("/proc/sysvipc/shm".into()).unwrap_or_default().lines().filter_map(read).collect()
+pub fn has_probe(maps: &[Mapping]) -> bool {
+    maps.iter().any(|mapping| mapping.is_of(&["librocspan"]))
 }
 
-/// Those of them that have a mailbox's size.
-pub fn mailboxes() -> Vec<SharedMemory> {
-    shared_memory().into_iter().filter(|it| it.bytes == mailbox::BYTES).collect()
+pub fn has_rocm(maps: &[Mapping]) -> bool {
+    maps.iter().any(|mapping| mapping.is_of(&ROCM))
 }
 
 /// The IDs of all processes.
 pub fn all_ids() -> impl Iterator<Item = u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-/// The number of a process's IPC namespace.
-pub fn ipc_namespace(pid: u32) -> Option<u64> {
-    Some(fs::metadata(format!("/proc/{pid}/ns/ipc")).ok()?.ino())
-}
-
-/// Moves the calling thread into a process's IPC namespace, unless it is there, and returns the
-/// number of that. The threads that it starts afterwards are there too. It takes `CAP_SYS_ADMIN`.
-pub fn enter_ipc_namespace(pid: u32) -> io::Result<u64> {
-    let namespace = fs::File::open(format!("/proc/{pid}/ns/ipc"))?;
-    let number = namespace.metadata()?.ino();
-    if number != fs::metadata("/proc/thread-self/ns/ipc")?.ino() {
-        setns(namespace, CloneFlags::CLONE_NEWIPC)?;
-    }
-    Ok(number)
 }
 
 /// Reads a file of `/proc`, in which names need not be UTF-8.

@@ -11,7 +11,8 @@ use super::shared_sink::SharedSink;
 use super::{Shared, lock};
 use crate::live::attach::Refusal;
 use crate::live::attach::connect::{claim_mailbox, dismiss};
-use crate::live::process::{Process, SharedMemory};
+use crate::live::ipc::SharedMemory;
+use crate::live::process::Process;
 use crate::live::{Capture, Recorder, Settings};
 use crate::sink::Sink;
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::Shared;
 use crate::live::attach::Refusal;
 use crate::live::attach::connect::connect;
-use crate::live::process::{self, PROBE, Process, ROCM};
+use crate::live::ipc;
+use crate::live::process::{self, Process, has_probe, has_rocm};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Reading a process's maps is slow. So after its first rounds, it gets one round in so many.
@@ -24,7 +25,7 @@ pub fn run<S>(shared: &Shared<S>) {
             (process, count.filter(|count| !is_due(*count) || !settle(process, shared)))
         };
         rounds = others.filter_map(Process::with_pid).map(round).collect();
-        _ = process::enter_ipc_namespace(std::process::id());
+        _ = ipc::enter_namespace(std::process::id());
         thread::park_timeout(INTERVAL);
     }
 }
@@ -32,12 +33,11 @@ pub fn run<S>(shared: &Shared<S>) {
 /// Says whether the process has the probe now, or never will.
 fn settle<S>(process: Process, shared: &Shared<S>) -> bool {
     let (pid, maps) = (process.pid, process.maps().unwrap_or_default());
-    let has = |names: &[&str]| maps.iter().any(|mapping| mapping.is_of(names));
-    if has(&PROBE) || !has(&ROCM) {
-        return has(&PROBE);
+    if has_probe(&maps) || !has_rocm(&maps) {
+        return has_probe(&maps);
     }
     // If that fails, `connect` says that the process is in a container.
-    _ = process::enter_ipc_namespace(pid);
+    _ = ipc::enter_namespace(pid);
     (shared.say)(match connect(process, &[]) {
         Err(Refusal::NoSafeThread) => return false,
         Err(why) => format!("cannot load the probe into process {pid}: {why}"),

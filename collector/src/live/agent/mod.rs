@@ -4,6 +4,7 @@
 //! what a process writes can change only its own trace, and can fill only its own backlog.
 
 mod discovery;
+mod door;
 mod follower;
 mod injection;
 mod origin;
@@ -16,7 +17,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use discovery::{Discovery, Door};
+use discovery::Discovery;
+use door::Door;
 
 use super::{Error, Outcome, Settings, TRIM_INTERVAL, probe, system};
 use crate::record::RecordCounts;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use rocspan_wire::mailbox::{Mailbox, State};
 
 use super::{DRAIN_TIMEOUT, Refusal, inject, wait_for};
-use crate::live::process::{self, Mapping, PROBE, Process, ROCM, SharedMemory};
+use crate::live::ipc::{self, SharedMemory};
+use crate::live::process::{Process, has_probe, has_rocm};
 
 /// A probe needs a moment to go dormant after the previous attachment.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
@@ -22,25 +23,24 @@ pub enum Connection {
     Unrelated,
 }
 
-/// `mailboxes` is what [`process::mailboxes`] gave a moment ago.
+/// `mailboxes` is what [`ipc::mailboxes`] gave a moment ago.
 pub fn connect(process: Process, mailboxes: &[SharedMemory]) -> Result<Connection, Refusal> {
     if let Some(mailbox) = claim(process, mailboxes)? {
         return Ok(Connection::Claimed(mailbox));
     }
     let maps = process.maps().map_err(|_| inject::why_forbidden(process))?;
-    let has = |names: &[&str]| maps.iter().any(|mapping: &Mapping| mapping.is_of(names));
-    if !has(&PROBE) && !has(&ROCM) {
+    if !has_probe(&maps) && !has_rocm(&maps) {
         return Ok(Connection::Unrelated);
     }
     if process.has_other("ipc") {
         return Err(Refusal::Container(process.pid));
     }
-    if has(&PROBE) {
+    if has_probe(&maps) {
         let is_traced = process.session().is_some_and(|it| !it.is_empty())
             && maps.iter().any(|mapping| mapping.shared_memory().is_some());
         return if is_traced { Err(Refusal::UnderRun) } else { Ok(Connection::NotYet) };
     }
-    let claimed = inject::load_probe(process, &maps, || claim(process, &process::mailboxes()))?;
+    let claimed = inject::load_probe(process, &maps, || claim(process, &ipc::mailboxes()))?;
     Ok(Connection::Injected(claimed))
 }
 

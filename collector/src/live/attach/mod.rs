@@ -36,8 +36,8 @@ use rocspan_wire::escape::Escape;
 use rocspan_wire::mailbox::{Mailbox, State};
 use rocspan_wire::segment::Segment;
 
-use super::process::{self, Process};
-use super::{Capture, Outcome, Recorder, probe, system};
+use super::process::Process;
+use super::{Capture, Outcome, Recorder, ipc, probe, system};
 use crate::sink::Sink;
 
 /// How long the end of an attachment waits for the work in flight.
@@ -164,7 +164,7 @@ impl Attachment {
         let tree = Process::trees(self.attached.keys().copied().chain(pending).chain([self.root]));
         // A process that has called `exec` has another probe, or none.
         self.attached.retain(|_, mailbox| mailbox.peer_attached() == Some(true));
-        let mailboxes = process::mailboxes();
+        let mailboxes = ipc::mailboxes();
         for &process in &tree {
             if self.attached.contains_key(&process) || self.skipped.contains(&process) {
                 continue;

@@ -13,8 +13,8 @@ use rocspan_wire::outlet::{self, Outlet};
 
 use super::connect::claim_in;
 use super::{DRAIN_TIMEOUT, Error, RESPONSE_TIMEOUT, Refusal, wait_for};
-use crate::live::Capture;
-use crate::live::process::{self, Mapping, PROBE, Process, ROCM};
+use crate::live::process::{Mapping, Process, has_probe, has_rocm};
+use crate::live::{Capture, ipc};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -138,9 +138,8 @@ impl Relayed {
                 continue;
             }
             let (pid, maps) = (process.pid, process.maps().unwrap_or_default());
-            let has = |names: &[&str]| maps.iter().any(|mapping| mapping.is_of(names));
             let mapped: Vec<_> = maps.iter().filter_map(Mapping::shared_memory).collect();
-            let place = (has(&PROBE) && !mapped.is_empty()).then(|| find_outlet(pid, &mapped));
+            let place = (has_probe(&maps) && !mapped.is_empty()).then(|| find_outlet(pid, &mapped));
             match place.flatten().map(|place| self.add(process, place)) {
                 Some(Ok(())) => {}
                 Some(Err(why)) => {
@@ -148,7 +147,7 @@ impl Relayed {
                     self.notes.push(refusal.to_string());
                     refusals.push(refusal);
                 }
-                None if has(&ROCM) && !has(&PROBE) => self.notes.push(format!(
+                None if has_rocm(&maps) && !has_probe(&maps) => self.notes.push(format!(
                     "process {pid} is left out, since no rocspan traces it; attach to it by itself"
                 )),
                 None => continue,
@@ -209,7 +208,7 @@ fn receive(outlet: &Outlet, mut file: File, deadline: &OnceLock<Instant>) -> io:
 /// The outlet of the session whose table is among the segments that a process has mapped.
 fn find_outlet(pid: u32, mapped: &[i32]) -> Option<Place> {
     let id = in_namespace_of(pid, || {
-        let all = process::shared_memory();
+        let all = ipc::shared_memory();
         let mut outlets = all.iter().filter(|it| it.bytes == outlet::BYTES);
         let found = outlets.find(|outlet| {
             // Anyone can make an outlet that names a session, but not as that session's maker.
@@ -221,11 +220,11 @@ fn find_outlet(pid: u32, mapped: &[i32]) -> Option<Place> {
         });
         found.map(|outlet| outlet.id)
     });
-    Some((process::ipc_namespace(pid)?, id??))
+    Some((ipc::namespace(pid)?, id??))
 }
 
 /// `None` if we may not enter the process's IPC namespace.
 fn in_namespace_of<T: Send>(pid: u32, work: impl FnOnce() -> T + Send) -> Option<T> {
-    let enter_and_work = || process::enter_ipc_namespace(pid).ok().map(|_| work());
+    let enter_and_work = || ipc::enter_namespace(pid).ok().map(|_| work());
     thread::scope(|scope| scope.spawn(enter_and_work).join()).ok()?
 }

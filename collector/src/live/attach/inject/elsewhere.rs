@@ -1,7 +1,7 @@
 //! Stands in for the injector on processors other than x86-64, which have no probe.
 
 use super::Refusal;
-use super::process::{Mapping, Process};
+use crate::live::process::{Mapping, Process};
 
 pub fn why_forbidden(_: Process) -> Refusal {
     Refusal::OtherUser

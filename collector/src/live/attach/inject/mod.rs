@@ -29,8 +29,8 @@ use nix::sys::stat::Mode;
 use remote_call::RemoteCall;
 use tempfile::NamedTempFile;
 
-use super::process::{Mapping, Process};
 use super::{LoadFailure, RESPONSE_TIMEOUT, Refusal, wait_for};
+use crate::live::process::{Mapping, Process};
 use crate::live::{probe, system};
 
 const PAGE: u64 = 4096;
