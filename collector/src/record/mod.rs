@@ -8,6 +8,7 @@ mod collectives;
 mod context;
 mod counts;
 mod deep;
+mod fields;
 mod gpu;
 mod host;
 mod job;
@@ -28,6 +29,7 @@ pub use collectives::*;
 pub use context::{Context, GraphNode};
 pub use counts::{Gap, Loss, RecordCounts};
 pub use deep::{Cycles, Instruction, SideContent, SideFile, ThreadTrace, WaveEvent, WaveSite};
+pub use fields::{Fields, FieldsBuilder, RawFields};
 pub use gpu::{
     Barrier, Counter, CounterValue, Direction, Kernel, Operation, Placement, Registers, Sample,
     Transfer, WavePlace, WaveState, Work,
@@ -49,7 +51,7 @@ pub use process::{Agent, AgentId, AgentKind, Process, ProcessEnd, ProcessKey, Th
 pub use rocspan_wire::roles::Role;
 pub use stack::*;
 pub use step::{Candidate, Split, Step, StepTime, Undecided};
-pub use text::{Fields, FieldsBuilder, Interner, RawFields, Text};
+pub use text::{Interner, Text};
 pub use time::{Anchor, AnchorOrigin, Interval, Nanos};
 pub use wait::{Wait, WaitKind};
 
