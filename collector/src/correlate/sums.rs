@@ -14,9 +14,10 @@ use crate::record::{
     RangeSummary, Record, RecordId, Unique, Work,
 };
 
-/// A live process's ranges share about so many extents, and each may have from the second to the
-/// third. The deeper that ranges nest, the more of them repeat each stream.
+/// A live process's ranges share about so many extents. The deeper that ranges nest, the more of
+/// them repeat each stream.
 const SHARED_EXTENTS: usize = 1 << 17;
+/// The bounds of one range's share.
 const MIN_EXTENTS: usize = 8;
 const MAX_EXTENTS: usize = 1 << 12;
 

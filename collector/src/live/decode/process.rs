@@ -33,12 +33,14 @@ use crate::record::{
 /// How many batches the stop of a range waits for its start, which may have been dropped. The start
 /// is in the next batch at the latest, and a batch is read only when its successor has come.
 const MAX_STOP_WAIT_BATCHES: usize = 3;
-/// Of more open start-and-stop ranges, the older half is forgotten. The correlator has ended those.
+/// With so many start-and-stop ranges open, the older half is forgotten. The correlator has ended
+/// those.
 const MAX_STARTED: usize = 1 << 17;
 /// So many threads are remembered after their end, for the work that they have launched.
 pub const MAX_ENDED: usize = 1 << 10;
-/// No call launches more operations, and one that launches as few as the second is always believed.
+/// A call that announces more operations is not believed.
 const MAX_LAUNCHED: u32 = 1 << 24;
+/// A call that announces up to so many is believed even beyond `Bounds::announced_work`.
 const FEW_LAUNCHED: u32 = 16;
 /// Announced work may have been lost. One operation of it is written off in so many nanoseconds.
 const WRITE_OFF_NS: Nanos = 10_000;

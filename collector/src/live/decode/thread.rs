@@ -14,7 +14,7 @@ use crate::record::{
 const MAX_WAITING: usize = 1 << 16;
 /// Calls that seem to nest deeper than this have lost their returns.
 const MAX_CALLS: usize = 1 << 10;
-/// Of more open ranges than this, the older half is forgotten. The correlator has ended those.
+/// With more open ranges than this, the older half is forgotten. The correlator has ended those.
 const MAX_RANGES: usize = 1 << 17;
 /// So much room is kept when a thread no longer needs it.
 const SPARE: usize = 64;

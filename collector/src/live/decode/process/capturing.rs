@@ -13,7 +13,7 @@ use crate::live::decode::held::Texts;
 use crate::live::decode::thread::ThreadState;
 use crate::record::{Context, Correlation, Fields, FieldsBuilder, Nanos, Range, Text, Tid};
 
-/// Of more ranges than this, or more text than a record holds, a node has the innermost.
+/// A node keeps only its innermost ranges: so many, and no more text than a record holds.
 const MAX_RANGES: usize = 256;
 const MAX_STARTED: usize = 4096;
 

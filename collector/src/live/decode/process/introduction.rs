@@ -13,9 +13,9 @@ use crate::live::decode::held::cut;
 use crate::live::decode::{Out, Shared, agents};
 use crate::record::{Anchor, Event, Fields, Process, Text, Thread, Tid};
 
-/// Of a variable, which may list the UUIDs of all GPUs; and of a name, which sinks keep for each
-/// thread.
+/// A variable may list the UUIDs of all GPUs.
 const MAX_VARIABLE_BYTES: usize = 4 << 10;
+/// Sinks keep a name for each thread.
 const MAX_NAME_BYTES: usize = 256;
 const MAX_VERSIONS: usize = 8;
 /// How often a process's agents may change. It describes them each time that it starts HSA.

@@ -12,6 +12,7 @@ use rocspan_wire::stacks::{MAX_TEXT, Stamp};
 
 use super::elf::{Place, Tables};
 use super::files::Root;
+use crate::live::decode::held::cut;
 use crate::live::decode::notes::Notes;
 use crate::record::{CodeAddress, Frame, Interner, Text};
 
@@ -79,7 +80,7 @@ impl Binaries {
             || format!("{}+{offset:#x}", binary.name.rsplit('/').next().unwrap_or_default());
         let frame = |Place { symbol, file, line }| Frame {
             function: texts.intern(&symbol.map_or_else(by_address, |it| function_name(&it))),
-            file: file.map(|file| texts.intern(&file[..file.floor_char_boundary(MAX_TEXT)])),
+            file: file.map(|file| texts.intern(cut(&file, MAX_TEXT))),
             line,
             address: Some(CodeAddress { binary: binary.name.clone(), offset }),
         };
@@ -112,7 +113,7 @@ pub fn function_name(symbol: &str) -> String {
     struct Limited(String);
     impl fmt::Write for Limited {
         fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0 += &text[..text.floor_char_boundary(MAX_TEXT - self.0.len())];
+            self.0 += cut(text, MAX_TEXT - self.0.len());
             if self.0.len() < MAX_TEXT { Ok(()) } else { Err(fmt::Error) }
         }
     }
@@ -124,5 +125,5 @@ pub fn function_name(symbol: &str) -> String {
             return name.0;
         }
     }
-    symbol[..symbol.floor_char_boundary(MAX_TEXT)].into()
+    cut(symbol, MAX_TEXT).into()
 }
