@@ -4,12 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use rocspan::live::Capture;
 use rocspan::live::agent::{NodeAgent, Options};
 
 use super::closing;
-use super::ending::Ending;
 use super::live_options::LiveOptions;
 use super::new_files::NewFiles;
 use super::signals::BlockedSignals;
@@ -49,7 +48,7 @@ impl Agent {
             "--stacks native reads the files that a program names, which the agent never does: use \
              rocspan run"
         );
-        let signals = BlockedSignals::block().context("cannot take over the signals")?;
+        let signals = BlockedSignals::block()?;
         signals.allow_stops();
         let outputs = &mut self.options.outputs;
         outputs.metrics.whole_node = true;
@@ -67,13 +66,13 @@ impl Agent {
         let probe = agent.probe().display();
         closing::say(format_args!("ready for programs with LD_PRELOAD={probe}"));
 
-        let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());
+        let mut ending = self.options.ending();
         let mut tended = Ok(());
         while tended.is_ok() && !ending.note(&signals.receive(TEND_INTERVAL)) {
             tended = agent.tend();
         }
         let closed = ending.finish(&signals, || agent.stop());
         tended.map_err(anyhow::Error::from_boxed)?;
-        Ok(if closed.is_written { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(closed.status())
     }
 }

@@ -1,7 +1,7 @@
-//! `rocspan attach` and `rocspan probe`.
+//! `rocspan attach`.
 
 use std::fs::{self, File, Permissions};
-use std::io::{BufRead, Write};
+use std::io::BufRead;
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 use std::thread::{self, JoinHandle};
@@ -11,7 +11,7 @@ use anyhow::{Context, bail};
 use nix::sys::signal::{SigSet, Signal};
 use rocspan::filter::Filter;
 use rocspan::live::Settings;
-use rocspan::live::attach::{self, Attachment, Relayed};
+use rocspan::live::attach::{Attachment, Relayed};
 use rocspan::recording::Inputs;
 use rocspan::sink::Sink;
 
@@ -64,9 +64,9 @@ impl Attach {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
         let kinds = self.options.kinds()?;
         // Before any thread is started.
-        let signals = BlockedSignals::block().context("cannot take over the signals")?;
+        let signals = BlockedSignals::block()?;
         signals.allow_stops();
-        let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());
+        let mut ending = self.options.ending();
         if let Some(relayed) = Relayed::prepare(self.pid)? {
             return self.copy(relayed, &signals, &mut ending);
         }
@@ -82,7 +82,7 @@ impl Attach {
             Ok(is_alive.then(|| attachment.processes()))
         })?;
         let closed = ending.finish(&signals, || attachment.end(recorder));
-        Ok(if closed.is_written { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(closed.status())
     }
 
     /// Stores what the rocspans that trace the tree send, and then exports that.
@@ -186,17 +186,5 @@ fn wait_for_enter() {
     _ = SigSet::from(Signal::SIGTTIN).thread_block();
     while !matches!(std::io::stdin().lock().skip_until(b'\n'), Ok(1..)) {
         thread::park();
-    }
-}
-
-/// Print the path of the probe; in LD_PRELOAD, it does what `run --dormant` does
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  LD_PRELOAD=$(rocspan probe) python serve.py")]
-pub struct Probe;
-
-impl Probe {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        writeln!(std::io::stdout(), "{}", attach::probe_path()?.display())?;
-        Ok(ExitCode::SUCCESS)
     }
 }

@@ -3,6 +3,7 @@
 //! A scheduler sends SIGTERM, and SIGKILL some seconds later. A user who presses Ctrl-C twice wants
 //! the prompt back.
 
+use std::process::ExitCode;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -94,6 +95,13 @@ impl Ending {
 /// How the outputs were closed.
 pub struct Closed {
     /// None of them failed, and nothing was refused.
-    pub is_written: bool,
+    is_written: bool,
     pub has_refusals: bool,
+}
+
+impl Closed {
+    /// The exit status of a command that has no program's status to pass on.
+    pub fn status(&self) -> ExitCode {
+        if self.is_written { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
 }

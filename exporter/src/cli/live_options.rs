@@ -6,6 +6,7 @@ use rocspan::live::sdk::Sdk;
 use rocspan::live::{Capture, Recorder, Settings};
 use rocspan::retention::Relay;
 
+use super::ending::Ending;
 use super::filters::FilterOptions;
 use super::live_outputs::LiveOutputs;
 use super::log_level::LogLevel;
@@ -115,7 +116,12 @@ impl LiveOptions {
         Ok((recorder, new_files))
     }
 
-    /// Those of a session.
+    /// What ends the trace, and hurries its receivers when a signal asks for that.
+    pub fn ending(&self) -> Ending {
+        Ending::new(self.outputs.otlp.receiver.shutdown_wait.clone())
+    }
+
+    /// The settings of a session.
     pub fn settings(&self, sdk: Option<Sdk>) -> anyhow::Result<Settings> {
         Ok(Settings {
             capture: self.kinds()?,

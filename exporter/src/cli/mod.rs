@@ -19,6 +19,7 @@ mod new_files;
 mod open;
 mod otlp;
 mod outputs;
+mod probe;
 mod progress;
 mod recordings;
 mod retention;
@@ -77,7 +78,7 @@ enum Command {
     Send(send::Send),
     Doctor(doctor::Doctor),
     Completions(completions::Completions),
-    Probe(attach::Probe),
+    Probe(probe::Probe),
     #[command(hide = true)]
     WakeParent(run::WakeParent),
 }

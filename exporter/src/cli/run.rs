@@ -26,7 +26,6 @@ pub use stops::WakeParent;
 use supervisor::Supervisor;
 
 use super::attach::Attach;
-use super::ending::Ending;
 use super::live_options::LiveOptions;
 use super::rocprofv3::NeedlessOptions;
 use super::sdk::SdkOptions;
@@ -109,7 +108,7 @@ impl Run {
             return Ok(cannot_start(program, &why.into()));
         }
         let sdk = self.sdk.choose(&self.options.sdk_context()?, program)?;
-        let signals = BlockedSignals::block().context("cannot take over the signals")?;
+        let signals = BlockedSignals::block()?;
         if !ranks::has_own(&self.profile_mpi_ranks) {
             return Ok(cannot_start(program, &self.command(&signals).exec()));
         }
@@ -153,7 +152,7 @@ impl Run {
         let foreground = Foreground::find(child.id());
         _ = descriptors::release_inherited();
 
-        let mut ending = Ending::new(self.options.outputs.otlp.receiver.shutdown_wait.clone());
+        let mut ending = self.options.ending();
         let (mut escapes, mut error_pipe) =
             (EscapeWatch::new(child.id()), ErrorPipe::find(child.id()));
         let status = Supervisor::new(&child, signals, &mut ending).wait(&mut child, || {

@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use std::process::Command;
 use std::time::Duration;
 
+use anyhow::Context;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
@@ -27,7 +28,11 @@ pub struct BlockedSignals {
 }
 
 impl BlockedSignals {
-    pub fn block() -> io::Result<Self> {
+    pub fn block() -> anyhow::Result<Self> {
+        Self::take_over().context("cannot take over the signals")
+    }
+
+    fn take_over() -> io::Result<Self> {
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         let pending = SignalFd::with_flags(&SigSet::all(), flags)?;
         let original_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;

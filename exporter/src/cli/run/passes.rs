@@ -16,7 +16,7 @@ use crate::cli::signals::BlockedSignals;
 /// that fails, or is asked to end, is the last.
 pub fn in_turn(lines: &[Vec<OsString>]) -> anyhow::Result<ExitCode> {
     let rocspan = std::env::current_exe().context("cannot find rocspan's own file")?;
-    let signals = BlockedSignals::block().context("cannot take over the signals")?;
+    let signals = BlockedSignals::block()?;
     let mut ending = Ending::new(Default::default());
     for (line, number) in lines.iter().zip(1..) {
         if LogLevel::Info.is_on() {
