@@ -1,4 +1,5 @@
-# An agent on each node that has an AMD GPU. It serves metrics on its pod's port 9464.
+# An agent on each node that has an AMD GPU. It pushes spans and metrics to a Collector. To scrape its
+# pod's port 9464 instead, remove --otlp-metrics.
 # Replace the image with your own that has rocspan in it, and the endpoint with your Collector's.
 apiVersion: v1
 kind: Namespace
@@ -33,7 +34,7 @@ spec:
         - name: agent
           image: registry.example/rocspan:latest
           command: [rocspan, agent]
-          args: [--probe-dir=/var/lib/rocspan, "--prometheus=0.0.0.0:9464", --otlp]
+          args: [--probe-dir=/var/lib/rocspan, "--prometheus=0.0.0.0:9464", --otlp, --otlp-metrics]
           env:
             - name: OTEL_EXPORTER_OTLP_ENDPOINT
               value: http://collector.monitoring:4318

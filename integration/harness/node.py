@@ -130,11 +130,17 @@ class Node:
 
     @contextmanager
     def agent(
-        self, *options: object, env: Mapping[str, str] | None = None, under: Words = ()
+        self,
+        *options: object,
+        env: Mapping[str, str] | None = None,
+        under: Words = (),
+        has_free_port: bool = True,
     ) -> Iterator[Agent]:
         """Starts an agent, and waits until it is ready."""
         log = self.live.folder / f"agent{next(_logs)}.log"
         log.touch()
+        # The default port is for one agent of a machine.
+        options += () if "--prometheus" in options or not has_free_port else ("--prometheus", 0)
         command = [*under, binary(self.live.release), "agent", "--probe-dir", PROBE_DIR, *options]
         words = self.inside("sh", "-c", 'exec "$@" 2>"$0"', log, *command)
         with self.live.started(words, env={"LD_PRELOAD": "", **(env or {})}) as starter:

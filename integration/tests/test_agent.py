@@ -11,8 +11,8 @@ from harness import excerpts, node, timeline
 from harness.command import binary
 from harness.compiler import compiled
 from harness.live import ask
-from harness.node import CONTAINER, PROBE_DIR, as_user, find
-from harness.rig import one_runtime
+from harness.node import CONTAINER, PROBE_DIR, as_user, find, in_node
+from harness.rig import need_null_gpu, one_runtime
 from harness.waiting import wait_until
 
 KERNELS = "rocm_kernel_duration_seconds_count"
@@ -197,6 +197,29 @@ def test_a_job_that_overwrites_its_session_harms_no_other(live, host):
             agent.until_it_says("left process", round)
         assert agent.stop() == 0
     assert "panicked" not in agent.said
+
+
+@one_runtime
+def test_it_serves_metrics_on_loopback_whatever_else_it_writes(host):
+    alone = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    with host.agent("-o", "node.pftrace", under=alone, has_free_port=False) as agent:
+        assert agent.url == "http://127.0.0.1:9464/metrics"
+
+
+@one_runtime
+def test_a_hang_still_shows_after_a_restart(host):
+    need_null_gpu("kernels that may hang")
+    with host.agent() as first, host.job("scripted", env={"JOB_NAME": "a", "RANK": "3"}) as job:
+        ask(job, "timed:2:1 wait hang")
+        pending = "rocm_gpu_pending_operations", "rank"
+        wait_until("it shows", lambda: first.totals(*pending) == {("3",): 1})
+        pid = in_node(find(job.pid, "scripted"))
+        first.until_it_says(f"process {pid} is scripted, rank 3, job_id a")
+        first.stop(signal.SIGKILL)
+        with host.agent() as second:
+            oldest = "rocm_gpu_oldest_pending_seconds", "rank", "operation"
+            wait_until("it is stuck", lambda: ("3", "unknown kernel") in second.totals(*oldest))
+            assert second.totals(*pending) == {("3",): 1}
 
 
 @one_runtime

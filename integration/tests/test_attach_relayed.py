@@ -104,7 +104,7 @@ def test_it_ends_when_the_agent_does(live):
 
 @one_runtime
 @pytest.mark.parametrize("place", ["host", "container"])
-def test_an_alert_is_followed_by_a_timeline(live, place):
+def test_an_alert_is_followed_by_a_timeline(live, place, rocspan):
     need_null_gpu("kernels that may hang")
     trace = live.folder / "alert.pftrace"
     with (
@@ -137,8 +137,11 @@ def test_an_alert_is_followed_by_a_timeline(live, place):
 
         def shows_the_hang():
             with attaching(user, "--duration", "1ms") as started:
-                assert live.finish(started).status == 0
-            return evidence <= set(tally(trace).of("wait"))
+                done = live.finish(started)
+            assert done.status == 0
+            return all(wait in done.stderr for wait in evidence)
 
         wait_until("an attachment shows the hang", shows_the_hang)
+        assert evidence <= set(tally(trace).of("wait"))
+        assert evidence <= {it["name"] for it in rocspan.summary(rocspan.export(trace))["stuck"]}
         assert agent.said.count("following process") == 1

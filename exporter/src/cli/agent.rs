@@ -17,16 +17,19 @@ const TEND_INTERVAL: Duration = Duration::from_millis(100);
 
 const EXAMPLES: &str = "\
 Examples:
-  rocspan agent --probe-dir /opt/rocspan --prometheus 0.0.0.0:9464 --otlp http://collector:4318
-  LD_PRELOAD=/opt/rocspan/librocspan.so python train.py
+  rocspan agent --probe-dir /var/lib/rocspan --prometheus 0.0.0.0:9464 --otlp http://collector:4318
+  LD_PRELOAD=/var/lib/rocspan/librocspan.so python train.py
 
-With no output named, it serves metrics at 127.0.0.1:9464. Spans are those of --otlp-detail steps.";
+Without --prometheus or --otlp-metrics, it serves metrics at 127.0.0.1:9464. It writes no file unless
+you name one, adds no rank to its port, and has no --stacks native.";
 
 /// Trace every process of this node that has the dormant probe, for as long as it runs
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("graph_trace", |it| it.default_value("graph")))]
 // Even if each token is a step, 200 agents then stay within what Tempo accepts by default.
 #[command(mut_arg("otlp_budget", |it| it.default_value("250")))]
+// Nothing is traced until the next agent starts.
+#[command(mut_arg("deadline", |it| it.default_value("5s")))]
 pub struct Agent {
     /// Keep the probe, librocspan.so, in this folder, which all users may then read. Programs that
     /// load it from there are traced from their first kernel [default: that of `rocspan probe`]
@@ -53,7 +56,7 @@ impl Agent {
         let outputs = &mut self.options.outputs;
         outputs.metrics.whole_node = true;
         outputs.otlp.default_detail = rocspan::otlp::Detail::Steps;
-        if !outputs.has_any() {
+        if !outputs.metrics.is_asked_for() {
             outputs.metrics.serve_by_default();
         }
         let settings = self.options.settings(None)?;

@@ -3,6 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::BufRead;
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use rocspan::live::Settings;
 use rocspan::live::attach::{Attachment, Relayed};
 use rocspan::recording::Inputs;
 use rocspan::sink::Sink;
+use rocspan::summary::SummarySink;
 
 use super::ending::Ending;
 use super::live_options::LiveOptions;
@@ -97,14 +99,17 @@ impl Attach {
         }
         let (outputs, stem) = (&self.options.outputs, self.stem(relayed.name()));
         let mode = Mode::Export { inputs: &[], generation: 0 };
-        let sinks = outputs.open(mode, &stem, &mut NewFiles::default())?;
+        let mut sinks = outputs.open(mode, &stem, &mut NewFiles::default())?;
+        if LogLevel::Info.is_on() {
+            sinks.push_watcher(SummarySink::live());
+        }
         let sinks = Filter::new(self.options.selection()?, sinks);
         // It stays if we are killed or fail.
         let (folder, mut parts) = (outputs.folder(), Vec::new());
         let mut private = tempfile::Builder::new();
         private.prefix("rocspan-attach-").permissions(Permissions::from_mode(0o700));
         let folder = private.tempdir_in(&folder).with_context(|| folder.display().to_string());
-        let folder = folder?.keep();
+        let folder: PathBuf = folder?.keep().components().collect();
         if LogLevel::Info.is_on() {
             let (pid, folder) = (self.pid, folder.display());
             closing::say(format_args!(

@@ -21,8 +21,9 @@ pub struct Retention {
     rotate: Option<u64>,
 
     /// Keep only the newest N pieces, and remove each older one that this run wrote
-    #[arg(long, value_name = "N", requires = "rotate")]
-    keep_pieces: Option<NonZeroU32>,
+    #[arg(long, value_name = "N", requires = "rotate",
+        value_parser = clap::value_parser!(u32).range(1..))]
+    keep_pieces: Option<u32>,
 
     #[arg(skip)]
     pub flight: Option<Flight>,
@@ -83,7 +84,11 @@ impl Retention {
             }
             (None, bytes) => {
                 let all = Rotation::in_dialect(file, placing.clone(), generation, bytes, dialect)?;
-                Box::new(all.keeping(self.keep_pieces.unwrap_or(NonZeroU32::MAX)))
+                Box::new(
+                    all.keeping(
+                        self.keep_pieces.and_then(NonZeroU32::new).unwrap_or(NonZeroU32::MAX),
+                    ),
+                )
             }
         })
     }

@@ -167,7 +167,9 @@ impl Sink for MetricsSink {
         self.step(|this, meter| this.encode_live(meter, true));
         let mut report = self.pusher.map_or(Ok(Report::default()), Pusher::finish)?;
         if let Some(server) = &self.server {
-            if self.metrics.meter().options.live {
+            // The next agent is waiting for the port.
+            let super::Options { live, whole_node, .. } = self.metrics.meter().options;
+            if live && !whole_node {
                 server.wait_for_last_scrape();
             }
             report.written.push(format!("metrics at {}", server.url()));

@@ -30,6 +30,7 @@ mod ranges;
 mod samples;
 mod source_lines;
 mod steps;
+mod stuck;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -102,6 +103,7 @@ impl SummarySink {
     /// have when the correlator is finished.
     pub fn into_summary(mut self) -> Summary {
         self.ended.trust.list_doubts();
+        self.ended.stuck.sort_by_key(|it| Reverse(it.waited_ns));
         self.ended.gpus.sort_by_key(|gpu| gpu.place.rank);
         self.ended.steps.sort_by_key(|steps| steps.rank);
         self.ended.graphs.sort_by_key(|graph| Reverse(graph.time.total_ns));

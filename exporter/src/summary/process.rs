@@ -18,6 +18,7 @@ use super::model::{
     Gpu, HostActivity, IdleCause, IdleGap, Place, ProcessTitle, Straggler, Summary,
 };
 use super::steps::StepTable;
+use super::stuck::StuckTable;
 use super::trust::Evidence;
 use super::usage::Usage;
 
@@ -37,6 +38,7 @@ pub struct ProcessState {
     graphs: GraphTable,
     work: GpuTotals,
     lateness: Straggler,
+    stuck: StuckTable,
     activities: Activities,
     evidence: Evidence,
     /// Whether it has ranges, and whether work has been tied to a launch or a range.
@@ -56,6 +58,7 @@ impl ProcessState {
             Event::Thread(thread) => _ = self.process.rename(thread),
             Event::Agent(agent) => _ = self.agents.insert(agent.id, (**agent).clone()),
             Event::Work(work) => self.work(work, links),
+            Event::Wait(wait) => self.stuck.add(wait),
             Event::Pause(pause) if pause.time.duration() > 0 => {
                 let gpus = self.gpus.values_mut().map(|(usage, _)| usage);
                 gpus.chain([&mut self.unused]).for_each(|it| it.pause(pause.time));
@@ -124,7 +127,9 @@ impl ProcessState {
             summary.trust.paused_ns.saturating_add(self.unused.busy_or_paused_ns());
         let (host, pid, rank) =
             (self.process.node().map(String::from), self.process.pid, self.process.job.rank);
-        if !self.gpus.is_empty() {
+        if self.gpus.is_empty() {
+            summary.stuck.extend(std::mem::take(&mut self.stuck).rows(&self.process));
+        } else {
             let name = self.process.name.as_deref().map(Into::into);
             summary.processes.push(ProcessTitle { host: host.clone(), pid, rank, name });
         }

@@ -98,7 +98,7 @@ fn follow<S: Sink + 'static>(
         thread::park_timeout(POLL_INTERVAL);
     }
     recorder.set_capture(Capture::NOTHING);
-    let unfinished = dismiss([(&process, mailbox)].into_iter());
+    dismiss([(&process, mailbox)].into_iter()).into_iter().for_each(shared.say);
     let (_, outcome) = recorder.stop();
     if is_refused {
         return Err(Refusal::CannotJoin);
@@ -107,13 +107,11 @@ fn follow<S: Sink + 'static>(
     let mut account = outcome.account;
     let gaps = std::mem::take(&mut account.gaps).into_iter();
     let failure = outcome.failure.map(|failure| failure.to_string());
-    for note in
-        failure.into_iter().chain(unfinished).chain(gaps).chain(outcome.notes).take(MAX_NOTES)
-    {
+    for note in failure.into_iter().chain(gaps).chain(outcome.notes).take(MAX_NOTES) {
         (shared.say)(format!("process {pid}: {:.300}", note.replace('\n', " ")));
     }
     let (records, lost) = (account.records_out(), account.records_lost());
-    (shared.say)(format!("left process {pid} after {records} records; lost {lost}"));
+    (shared.say)(format!("left process {pid}: records {records}; lost {lost}"));
     // A process names its own causes of loss, so they would pile up here.
     account.lost.clear();
     account.lost.extend((lost > 0).then(|| ("see each process".into(), lost)));

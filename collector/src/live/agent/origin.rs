@@ -45,6 +45,14 @@ impl Origin {
         (said.pod, said.namespace) = (known.pod, known.namespace);
         process.properties = process.properties.with(record::Process::USER, self.user);
     }
+
+    /// The line of the log that leads from an alert's labels to the process.
+    pub fn introduction(&self, process: &record::Process) -> String {
+        let name = process.name.as_deref().unwrap_or("unnamed");
+        let fields = process.job.fields().filter(|(name, _)| ["rank", "job_id"].contains(name));
+        let fields: String = fields.map(|(name, value)| format!(", {name} {value:.100}")).collect();
+        format!("process {} is {name:.100}{fields}", self.pid).replace('\n', " ")
+    }
 }
 
 impl fmt::Display for Origin {

@@ -15,11 +15,13 @@ pub struct SharedSink<S: Sink> {
     origin: Origin,
     /// The process whose first record the sink has had, and not its last.
     open: Option<ProcessKey>,
+    /// The log has said who it is.
+    is_named: bool,
 }
 
 impl<S: Sink> SharedSink<S> {
     pub fn new(shared: Arc<Shared<S>>, origin: Origin) -> Self {
-        Self { shared, origin, open: None }
+        Self { shared, origin, open: None, is_named: false }
     }
 }
 
@@ -31,6 +33,9 @@ impl<S: Sink> Sink for SharedSink<S> {
             if let Event::Process(said) = &run[0].event {
                 let (key, mut process) = (run[0].process, said.clone());
                 self.origin.amend(&mut process);
+                if !std::mem::replace(&mut self.is_named, true) {
+                    (self.shared.say)(self.origin.introduction(&process));
+                }
                 self.open = Some(key);
                 let event = Event::Process(process);
                 sink.write(slice::from_ref(&Record { event, ..run[0].clone() }))?;

@@ -86,7 +86,7 @@ impl Recording {
     pub fn is_empty(&self) -> bool {
         let mut preambles = self.processes.iter().flat_map(|traced| &traced.preamble);
         records(&self.order, self.sections.as_ref()) == 0
-            && !preambles.any(|e| matches!(e, Event::Loss(_)) || e.is_untimed())
+            && !preambles.any(|e| matches!(e, Event::Loss(_) | Event::Wait(_)) || e.is_untimed())
     }
 
     /// Says when the first record was made, in nanoseconds since 1970. Without this, the time is

@@ -56,6 +56,8 @@ pub struct Summary {
     pub collectives: Vec<CollectiveTotals>,
     /// The ranks that kept others waiting at collectives.
     pub stragglers: Vec<Straggler>,
+    /// The long waits of the processes that have no GPU work in the trace.
+    pub stuck: Vec<Stuck>,
     /// The counters, each once for every kernel that it was read for.
     pub counters: Vec<CounterTotals>,
     /// The thread traces.
@@ -200,6 +202,21 @@ pub struct Straggler {
     pub came_last: u64,
     /// How long the first to come had waited by then, in all.
     pub late_ns: u64,
+}
+
+/// A call that did not return for long, or a launch whose work did not finish.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Stuck {
+    /// The host's name.
+    pub host: Option<String>,
+    /// The process's ID.
+    pub pid: u32,
+    /// The process's rank in its job.
+    pub rank: Option<u32>,
+    /// Such as `Blocked in hipStreamSynchronize`.
+    pub name: String,
+    /// How long it had lasted when it was last reported.
+    pub waited_ns: u64,
 }
 
 /// The transfers of one direction.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::page::{Name, Page};
 use super::places::who;
 use super::units::{UNKNOWN, count, duration, optional, share};
-use crate::summary::{Gpu, HostActivity, IdleCause, IdleGap, Straggler, Summary};
+use crate::summary::{Gpu, HostActivity, IdleCause, IdleGap, Straggler, Stuck, Summary};
 
 const BAR: usize = 20;
 /// The gaps get fewer rows than other tables, since the sixth longest seldom adds anything.
@@ -71,6 +71,19 @@ impl Page {
         self.table(&["Late by", "Came last", "Process"], rows);
     }
 
+    pub fn stuck(&mut self, waits: &[Stuck]) {
+        if waits.is_empty() {
+            return;
+        }
+        self.section("Stuck", "the long waits of processes that finished no GPU work");
+        let titles = self.titles.clone();
+        let rows = waits.iter().map(|it| {
+            let process = titles.process((it.host.as_deref(), it.pid, it.rank));
+            (vec![duration(it.waited_ns)], Name::Plain(format!("{process}: {}", it.name)))
+        });
+        self.table(&["At least", "Wait"], rows);
+    }
+
     pub fn idle_by_cause(&mut self, gpus: &[Gpu]) {
         let of_all = |cause| {
             let each = gpus.iter().filter_map(|gpu| gpu.idle_by_cause.as_ref()?.get(&cause));
@@ -100,7 +113,7 @@ impl Page {
             return;
         }
         let remark = match gpus.iter().any(|gpu| gpu.incomplete) {
-            true => "work that is missing from the trace may have run in them",
+            true => "work that is missing or filtered out may have run in them",
             false => "and what the thread that ended each was doing",
         };
         self.section("Longest idle gaps", remark);

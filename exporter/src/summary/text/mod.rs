@@ -53,6 +53,7 @@ impl Summary {
     /// Every section that has something to say.
     pub fn text(&self, layout: Layout) -> String {
         let mut page = Page::new(layout, &self.processes);
+        page.stuck(&self.stuck);
         page.steps(&self.steps);
         page.kernels(&self.kernels);
         page.graphs(&self.graphs);
@@ -74,9 +75,12 @@ impl Summary {
         page.into_text()
     }
 
-    /// The top kernels and the GPUs.
+    /// The top kernels and the GPUs, or else what is stuck.
     pub fn brief(&self, layout: Layout) -> String {
         let mut page = Page::new(Layout { rows: layout.rows.min(5), ..layout }, &self.processes);
+        if self.kernels.is_empty() {
+            page.stuck(&self.stuck);
+        }
         page.kernels(&self.kernels);
         page.layout.rows = layout.rows;
         page.gpus(&self.gpus);

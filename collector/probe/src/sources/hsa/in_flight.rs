@@ -208,8 +208,7 @@ impl QueueSignals {
         self.collect(false);
         self.for_each(|signal, work| {
             if let Some(ticks) = signal.read().map(|it| it.ticks).filter(|it| !it.contains(&0)) {
-                let work = std::mem::replace(work, Pending::Disowned);
-                work.record(signal, Some(ticks), rocspan_wire::now());
+                work.disown().record(signal, Some(ticks), rocspan_wire::now());
             }
         });
     }
@@ -217,9 +216,8 @@ impl QueueSignals {
     /// The oldest kernel that has not finished, and how many there are from it on.
     pub fn oldest_unfinished(&self) -> Option<(Pending, usize)> {
         let running = &self.watched(usize::MAX).running;
-        let is_unfinished = |(signal, work): &Lent| {
-            !matches!(work, Pending::Disowned)
-                && Signal::ours(*signal).read().is_some_and(|it| it.value >= 1 && it.ticks[1] == 0)
+        let is_unfinished = |(signal, _): &Lent| {
+            Signal::ours(*signal).read().is_some_and(|it| it.value >= 1 && it.ticks[1] == 0)
         };
         let first = running.iter().position(is_unfinished)?;
         Some((running[first].1, running.len() - first))
@@ -227,7 +225,7 @@ impl QueueSignals {
 
     /// Lets the kernels that are in flight finish without a record.
     pub fn disown(&self) {
-        self.for_each(|_, work| *work = Pending::Disowned);
+        self.for_each(|_, work| _ = work.disown());
     }
 
     /// Destroys the signals, once the queue can run no more. One that a tool still waits on is left.

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::AtomicBool;
 
-use rocspan_wire::records::{Dispatch, Transfer, Untimed, UntimedCause};
+use rocspan_wire::records::{Dispatch, Transfer, Unfinished, Untimed, UntimedCause};
 
 use super::agents;
 use super::api::{self, Handle};
@@ -21,11 +21,40 @@ pub enum Pending {
     /// With its agent.
     Kernel(Dispatch, Handle),
     Copy(Transfer),
-    /// Its session has ended.
-    Disowned,
+    /// Its session has ended. A later one learns only that it is unfinished.
+    Disowned(Unfinished),
 }
 
 impl Pending {
+    /// As the oldest of its GPU's operations.
+    pub fn unfinished(&self) -> Unfinished {
+        match self {
+            Self::Kernel(it, _) => Unfinished {
+                launched: it.bounds[0],
+                dispatch: it.dispatch,
+                agent: it.agent,
+                kernel: it.kernel,
+                collectives: it.collectives,
+                replay: it.replay,
+                node: it.node,
+                ..Unfinished::default()
+            },
+            Self::Copy(it) => Unfinished {
+                launched: it.bounds[0],
+                agent: if agents::is_gpu(it.source) { it.source } else { it.destination },
+                ..Unfinished::default()
+            },
+            Self::Disowned(it) => *it,
+        }
+    }
+
+    /// Returns what it was. It loses the numbers that only its own session knows.
+    pub fn disown(&mut self) -> Self {
+        let Unfinished { launched, dispatch, agent, .. } = self.unfinished();
+        let left = Unfinished { launched, dispatch, agent, ..Unfinished::default() };
+        std::mem::replace(self, Self::Disowned(left))
+    }
+
     /// `signal` must have counted this work alone, and have fallen before `seen_at`. `ticks` is
     /// `None` unless a queue has written them since the launch.
     #[inline]
@@ -83,7 +112,7 @@ impl Pending {
         let (correlation, part, replay, node) = match self {
             Self::Kernel(it, _) => (it.correlation, it.part.into(), it.replay, it.node),
             Self::Copy(it) => (it.correlation, it.part, it.replay, it.node),
-            Self::Disowned => return,
+            Self::Disowned(_) => return,
         };
         let dispatch = if let Self::Kernel(it, _) = self { it.dispatch } else { 0 };
         output::emit(

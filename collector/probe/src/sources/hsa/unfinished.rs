@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rocspan_wire::records::Unfinished;
 
 use super::pending::{BATCH_BYTES, Pending};
-use super::{agents, borrowed, queues};
+use super::{borrowed, queues};
 use crate::base::output;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -46,25 +46,7 @@ impl Reporter {
 
     /// Adds `count` operations of one GPU, of which `oldest` was launched first.
     fn add(&mut self, oldest: Pending, count: usize) {
-        let mut new = match oldest {
-            Pending::Kernel(it, _) => Unfinished {
-                launched: it.bounds[0],
-                dispatch: it.dispatch,
-                agent: it.agent,
-                kernel: it.kernel,
-                collectives: it.collectives,
-                replay: it.replay,
-                node: it.node,
-                ..Unfinished::default()
-            },
-            Pending::Copy(it) => Unfinished {
-                launched: it.bounds[0],
-                agent: if agents::is_gpu(it.source) { it.source } else { it.destination },
-                ..Unfinished::default()
-            },
-            Pending::Disowned => return,
-        };
-        new.operations = count as u32;
+        let new = Unfinished { operations: count as u32, ..oldest.unfinished() };
         let Some(known) = self.gpus.iter_mut().find(|gpu| gpu.agent == new.agent) else {
             return self.gpus.push(new);
         };
