@@ -1,5 +1,6 @@
 """The pytest fixtures that every test file may use, and the order of the tests."""
 
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,11 @@ from harness.live import Live
 from harness.places import CORPUS
 from harness.receiver import Receiver, receiving
 from harness.rig import EACH_RUNTIME, ROCM, Rig
+
+
+def pytest_configure() -> None:
+    """A shell ignores Ctrl-C for a job in the background, and the tests' programs would too."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:

@@ -31,7 +31,8 @@ def test_a_program_records_itself(live):
         done = live.finish(process)
     assert done.status == 0, done.stderr
     assert "not traced" not in done.stderr
-    warm_up, step, total = done.stdout.splitlines()
+    # Two threads report work, so the ranges may be summed up in either order.
+    total, step, warm_up = sorted(done.stdout.splitlines())
     assert total == "6 calls, 0 records lost"
     times = [fill.end - fill.start for fill in live.rig.device().dispatches[-4:]]
     for line, name, fills in (warm_up, "warm up", times[:1]), (step, "step", times[1:]):
