@@ -5,7 +5,7 @@ import re
 import resource
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import NamedTuple
 
 from benchmarks.bench import Bench, Row
@@ -20,7 +20,7 @@ PEER = Path(ROCM, "bin/rocprofv3") if ROCM and Path(ROCM, "bin/rocprofv3").exist
 LAUNCHES = 400_000
 # The peer is so much slower that fewer launches tell its cost as well.
 PEER_LAUNCHES = 20_000
-TOKENS, REPETITIONS = 128, 8
+TOKENS, REPETITIONS = 4, 150
 
 
 class Run(NamedTuple):
@@ -118,17 +118,17 @@ def llama(bench: Bench) -> Iterator[Row]:
     app = apps.llama_bench(bench.folder, "-p", 0, "-n", TOKENS, "-r", REPETITIONS, "-o", "json")
 
     def token_ns(it: Run) -> float:
+        """A token waits 21 times, and the slower ones measure the scheduler."""
         samples: list[int] = json.loads(it.done.stdout)[0]["samples_ns"]
-        return median(samples) / TOKENS
+        return quantiles(samples, n=10)[0] / TOKENS
 
     for way, env in [("with graphs", {}), ("without", {"GGML_CUDA_DISABLE_GRAPHS": "1"})]:
-        env = {**app.env, **env}
-        rounds = [one_round(bench, "hip6.4", app.words, env=env) for _ in range(bench.rounds)]
+        env = {**app.env, **env, "NULLGPU_POLL_NS": "0"}
+        rounds = [one_round(bench, "hip6.4", app.words, env=env) for _ in range(2 * bench.rounds)]
         [kernels] = re.findall(r"read .* ([\d,]+) kernels", rounds[0].ours.done.stderr)
         # It makes one token before those that it times.
         for_a_token = int(kernels.replace(",", "")) / (TOKENS * REPETITIONS + 1)
         release, ours = (ns / for_a_token / 1000 for ns in added(rounds, token_ns))
-        # A token is mostly waiting, so single rounds scatter.
         each = sorted(added([it], token_ns)[1] / for_a_token / 1000 for it in rounds)
         figure = f"{ours:.2f} µs (rounds from {each[0]:.2f} to {each[-1]:.2f})"
         what = f"Time added to llama.cpp's main thread for each kernel, {way}"

@@ -60,7 +60,7 @@ def with_peak(live: Live, program: str) -> tuple[Traced, float]:
 def polls(bench: Bench) -> Iterator[Row]:
     def once(command: Path) -> tuple[Traced, float, str]:
         began = time.perf_counter()
-        done, peak = with_peak(bench.live(command), f"poll_loop {POLLS}")
+        done, peak = with_peak(bench.live(command, "hip7"), f"poll_loop {POLLS}")
         [lost] = re.findall(r"; lost ([\d,]+)", done.stderr)
         seconds, size = time.perf_counter() - began, done.trace.stat().st_size / 1e6
         return done, peak, f"{peak:,.0f} MB, {seconds:.0f} s, a file of {size:.1f} MB, {lost} lost"
