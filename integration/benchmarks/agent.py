@@ -4,14 +4,13 @@ It fails above 100 MB, or 5% of a core for each process at 100 tokens a second.
 """
 
 import argparse
-import os
-import re
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.launch_loop import positive
+from benchmarks.measure import cpu_seconds_in, peak_kb
 from harness import apps, metrics, node
 from harness.live import Live
 from harness.node import Agent
@@ -23,8 +22,7 @@ SCRAPE_INTERVAL_S = 5
 
 
 def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return cpu_seconds_in(Path(f"/proc/{pid}/stat").read_text())
 
 
 def tokens(agent: Agent) -> dict[tuple[str, ...], float]:
@@ -54,12 +52,13 @@ def main() -> None:
             time.sleep(SCRAPE_INTERVAL_S)
             text = metrics.get(agent.url)
         ended = time.monotonic(), cpu_seconds(agent.pid), sum(tokens(agent).values())
-        peak = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{agent.pid}/status").read_text())
+        peak = peak_kb(agent.pid)
+        assert peak is not None, agent.said
         lost = sum(agent.totals("rocspan_lost_records_total").values())
     seconds, cpu, made = (end - start for start, end in zip(began, ended, strict=True))
     rate, share = made / seconds / PROCESSES, cpu / seconds / PROCESSES
     # As if all of the cost grew with the tokens, which overstates it.
-    at_100, megabytes = share * max(1, 100 / rate), int(peak[0]) / 1000
+    at_100, megabytes = share * max(1, 100 / rate), peak / 1000
     series = sum(not line.startswith("#") for line in text.splitlines()) / PROCESSES
     print(f"{rate:.0f} tokens a second in each of {PROCESSES} processes; {lost:.0f} records lost")
     print(f"{share:.2%} of a core for each, and at most {at_100:.2%} at 100 tokens a second")

@@ -1,6 +1,8 @@
 """What one run of a command costs."""
 
 import os
+import re
+import resource
 import subprocess
 import tempfile
 import time
@@ -19,6 +21,27 @@ class Cost:
     peak_bytes: int
     stdout: str
     stderr: str
+
+
+def cpu(cost: Cost) -> float:
+    return cost.cpu_seconds
+
+
+def children_cpu_seconds() -> float:
+    """Of all the processes that have been waited for."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def cpu_seconds_in(stat: str) -> float:
+    """From the text of a process's `/proc/PID/stat`."""
+    user, system = stat.rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_kb(pid: int) -> int | None:
+    """The most memory that a process has had so far, or `None` once it has ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) if found else None
 
 
 @cache

@@ -3,21 +3,15 @@
 The receiver decodes each request and throws it away, which is the least that any pipeline does.
 """
 
-import os
 import re
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measure import Cost, measure
+from benchmarks.measure import Cost, children_cpu_seconds, measure
 from harness.command import binary
 from harness.receiver import receiving
 
 PROTOCOLS = ("http/protobuf", "grpc")
-
-
-def children_cpu_seconds() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
 
 
 def spans_sent(cost: Cost) -> int:

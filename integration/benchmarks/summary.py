@@ -1,11 +1,11 @@
 """What the short summary adds to the CPU time of `rocspan run` itself."""
 
-import os
 import statistics
 import tempfile
 from pathlib import Path
 
 from benchmarks import launch_loop
+from benchmarks.measure import cpu_seconds_in
 from harness.live import Live
 from harness.rig import Rig
 
@@ -18,8 +18,7 @@ def cpu_seconds(live: Live, launches: int, log_level: str) -> float:
     done = live(command, "--log-level", log_level, env=launch_loop.INSTANT_KERNELS)
     if ("Kernels: " in done.stderr) != (log_level == "info"):
         raise SystemExit(f"the log level does not switch the summary:\n{done.stderr}")
-    user, system = done.stdout.rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    return cpu_seconds_in(done.stdout)
 
 
 def main() -> None:

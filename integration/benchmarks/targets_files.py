@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks import scaling
 from benchmarks.bench import Bench, Missing, Row
-from benchmarks.measure import Cost, measure
+from benchmarks.measure import Cost, cpu, measure
 from harness.places import CORPUS, TOOLS
 from harness.reference.rocpd import count
 
@@ -17,10 +17,6 @@ PYTORCH_TRACES = {
     "A ResNet's PyTorch trace": "mi300-resnet-train/resnet_act_checkpoint.json.gz",
     "A PyTorch trace of four ranks": "four-ranks-merged/merged_all_events.json.gz",
 }
-
-
-def cpu(cost: Cost) -> float:
-    return cost.cpu_seconds
 
 
 def export(command: Path, bench: Bench, *words: str | Path) -> Cost:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import resource
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from statistics import median, quantiles
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from benchmarks.bench import Bench, Row
 from benchmarks.launch import cost
 from benchmarks.launch_loop import INSTANT_KERNELS
+from benchmarks.measure import children_cpu_seconds
 from harness import apps
 from harness.code_objects import of_empty_kernels
 from harness.live import Live, Traced, Words
@@ -40,11 +40,11 @@ def run(
 ) -> Run:
     """With `None` for options, it is not traced."""
     env = {**INSTANT_KERNELS, **(env or {})}
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    before = children_cpu_seconds()
     done = live.untraced(program, env) if options is None else live(program, *options, env=env)
     if done.status != 0 or (options is not None and "lost 0" not in done.stderr):
         raise SystemExit(f"{program} ended with status {done.status}:\n{done.stderr}")
-    return Run(done, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+    return Run(done, children_cpu_seconds() - before)
 
 
 def one_round(

@@ -10,7 +10,7 @@ from statistics import median
 
 from benchmarks.bench import Bench, Row
 from benchmarks.launch_loop import INSTANT_KERNELS, traced
-from benchmarks.measure import example, measure
+from benchmarks.measure import example, measure, peak_kb
 from harness.command import environment
 from harness.live import Live, Traced
 
@@ -48,13 +48,12 @@ def million(bench: Bench) -> Iterator[Row]:
 
 def with_peak(live: Live, program: str) -> tuple[Traced, float]:
     """A run, and the most megabytes that rocspan itself had in it."""
-    peak_kb = 0
+    peak = 0
     with live.started(live.command(program)) as rocspan:
         while rocspan.poll() is None:
-            status = Path(f"/proc/{rocspan.pid}/status").read_text()
-            peak_kb = max([peak_kb, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+            peak = max(peak, peak_kb(rocspan.pid) or 0)
             time.sleep(0.02)
-        return live.finish(rocspan), peak_kb * 1024 / 1e6
+        return live.finish(rocspan), peak * 1024 / 1e6
 
 
 def polls(bench: Bench) -> Iterator[Row]:

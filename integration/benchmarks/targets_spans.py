@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import span_cost
 from benchmarks.bench import Bench, Row
 from benchmarks.distance import far_away
-from benchmarks.measure import Cost, measure
+from benchmarks.measure import Cost, cpu, measure
 from harness.receiver import receiving
 from harness.synthetic import Run
 
@@ -29,10 +29,6 @@ def launches(bench: Bench, count: int) -> Path:
 def send(command: Path, recording: Path, url: str, protocol: str) -> Cost:
     setting = f"OTEL_EXPORTER_OTLP_PROTOCOL={protocol}"
     return measure("env", setting, command, "export", recording, "--otlp", url)
-
-
-def cpu(cost: Cost) -> float:
-    return cost.cpu_seconds
 
 
 def span_json(bench: Bench) -> Iterator[Row]:
