@@ -49,13 +49,13 @@ pub fn namespace(pid: u32) -> Option<u64> {
     Some(fs::metadata(format!("/proc/{pid}/ns/ipc")).ok()?.ino())
 }
 
-/// Moves the calling thread into a process's IPC namespace, unless it is there, and returns the
-/// number of that. The threads that it starts afterwards are there too. It takes `CAP_SYS_ADMIN`.
-pub fn enter_namespace(pid: u32) -> io::Result<u64> {
+/// Moves the calling thread into a process's IPC namespace, unless it is there. The threads that it
+/// starts afterwards are there too. It takes `CAP_SYS_ADMIN`.
+pub fn enter_namespace(pid: u32) -> io::Result<()> {
     let namespace = fs::File::open(format!("/proc/{pid}/ns/ipc"))?;
     let number = namespace.metadata()?.ino();
     if number != fs::metadata("/proc/thread-self/ns/ipc")?.ino() {
         setns(namespace, CloneFlags::CLONE_NEWIPC)?;
     }
-    Ok(number)
+    Ok(())
 }

@@ -109,6 +109,11 @@ impl<'a> HipFunction<&'a str> {
         })
     }
 
+    /// Where the last of its recorded arguments ends.
+    pub fn argument_bytes(self) -> usize {
+        self.arguments().map(|it| it.offset + it.kind.bytes()).max().unwrap_or(0)
+    }
+
     /// What it does.
     pub fn role(self) -> Role {
         Role::of(self.name)

@@ -69,6 +69,7 @@ impl<S: Sink + 'static> Discovery<S> {
         }
         let (mut found, mut troubles) = (BTreeSet::new(), BTreeSet::new());
         // Our own comes last, so that this thread keeps no container's namespace alive.
+        ipc::namespace(std::process::id()).map(|own| members.remove(&own));
         for pid in members.into_values().chain([std::process::id()]) {
             if let Err(error) = ipc::enter_namespace(pid) {
                 if error.raw_os_error() == Some(libc::EPERM) {

@@ -58,9 +58,8 @@ impl From<HipFunction<&str>> for Function {
                 _ => plain.push(offset..offset + kind.bytes()),
             }
         }
-        let ends = function.arguments().map(|it| it.offset + it.kind.bytes());
         Self {
-            argument_bytes: ends.max().unwrap_or(0),
+            argument_bytes: function.argument_bytes(),
             plain,
             streams,
             name: function.name.into(),

@@ -65,11 +65,7 @@ impl Plan {
             domain: Capture::of_function(name),
             priority: if explains_work { Priority::Launch } else { Priority::Call },
             polling: Polling::of(name),
-            argument_bytes: function
-                .arguments()
-                .map(|argument| argument.offset + argument.kind.bytes())
-                .max()
-                .unwrap_or(0),
+            argument_bytes: function.argument_bytes(),
             stream,
             out: all(Kind::Out).next(),
             texts: all(Kind::Text).collect(),

@@ -100,9 +100,8 @@ impl Graphs {
     }
 
     pub fn forget(&mut self, gone: GraphGone) {
-        self.under_way.remove(&gone.capture);
+        self.forget_capture(gone.capture);
         self.made_of.remove(&gone.graph);
-        self.sizes[0] -= self.captures.remove(&gone.capture).map_or(0, |it| it.size);
         self.sizes[1] -= self.executables.remove(&gone.graph).map_or(0, |it| it.nodes.len() + 1);
     }
 
@@ -166,14 +165,18 @@ impl Graphs {
         executable.origins.clone()
     }
 
+    fn forget_capture(&mut self, id: u32) {
+        self.under_way.remove(&id);
+        self.sizes[0] -= self.captures.remove(&id).map_or(0, |it| it.size);
+    }
+
     fn grow(&mut self, which: usize, by: usize) {
         self.sizes[which] += by;
         while self.sizes[0] > self.most_nodes
             && let Some(&capture) = self.captures.keys().next()
         {
             self.forgotten += 1;
-            self.under_way.remove(&capture);
-            self.sizes[0] -= self.captures.remove(&capture).map_or(0, |it| it.size);
+            self.forget_capture(capture);
         }
         while self.sizes[1] > self.most_nodes
             && let Some((_, oldest)) = self.executables.pop_first()

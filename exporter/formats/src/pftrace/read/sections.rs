@@ -25,7 +25,7 @@ struct Placed {
 }
 
 impl Placed {
-    fn shares(&self) -> impl Iterator<Item = (ProcessKey, &Share)> {
+    fn shares(&self) -> impl DoubleEndedIterator<Item = (ProcessKey, &Share)> {
         self.keys.iter().copied().zip(&self.section.shares)
     }
 }
@@ -85,10 +85,7 @@ impl Sections {
     /// Each share that is still to be read, in their order, with the earliest place that any of its
     /// records has in the order of time.
     pub fn starts(&self) -> impl DoubleEndedIterator<Item = (ProcessKey, Nanos)> {
-        self.unread.iter().flat_map(|placed| {
-            let starts = placed.section.shares.iter().map(Share::start);
-            placed.keys.iter().copied().zip(starts)
-        })
+        self.unread.iter().flat_map(Placed::shares).map(|(key, share)| (key, share.start()))
     }
 
     /// Leaves out the sections that have nothing to do with `window`, and returns how many records
